@@ -11,6 +11,7 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -49,6 +50,19 @@ def brief(function: Function) -> Function:
     """Mark a compiled function as over in microseconds, less than handing over the GIL takes."""
     function.targetoptions["nogil"] = False  # type: ignore[attr-defined]
     return function
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def _fence(_: Any) -> Any:
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        builder.fence("acq_rel")
+        return context.get_dummy_value()
+
+    return numba.void(), emit
+
+
+fence = cast(Callable[[], None], _fence)
+"""Keeps a flag and the data that it vouches for in order, as other threads see them."""
 
 
 def _compile(function: Function, fastmath: set[str] | bool) -> Function:

@@ -5,7 +5,7 @@ from scipy import sparse
 from svmtune.kernels.formulas import Kernel
 from svmtune.kernels.points import Frame
 from svmtune.kernels.shared import SharedKernels
-from svmtune.kernels.stored import StoredMatrix
+from svmtune.kernels.stored import Entries, StoredMatrix
 from svmtune.kernels.streamed import StreamedMatrix, kernel_product
 from svmtune.workers import Workers
 from tests.reference import kernel_matrix
@@ -31,6 +31,11 @@ def expected(A, B, kernel):
     return values - 1 if kernel.uses_distances else values
 
 
+def values_of(matrix):
+    rows = np.arange(len(matrix))
+    return np.array([matrix.product(rows, rows[k : k + 1], np.ones(1)) for k in rows])
+
+
 @pytest.mark.parametrize("kernel", KERNELS, ids=str)
 @pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
 def test_products_over_many_tiles_match_the_formula(kernel, container):
@@ -46,9 +51,14 @@ def test_products_over_many_tiles_match_the_formula(kernel, container):
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-14), (np.float32, 5e-7)])
 def test_the_exponential_keeps_its_relative_precision_from_tiny_to_huge(dtype, tolerance):
-    distances = np.r_[0, np.geomspace(1e-30, 1e30, 20_000), np.inf].astype(dtype)[None]
-    values = np.empty_like(distances)
-    Kernel("rbf", 1.0).apply(distances, values)
+    distances = (
+        np.r_[0, np.geomspace(1e-30, 1e30, 142**2 - 2), np.inf].astype(dtype).reshape(142, 142)
+    )
+    values = distances.copy()
+    if dtype is np.float64:
+        Kernel("rbf", 1.0).apply(values)
+    else:
+        values = values_of(StoredMatrix(Entries.on_demand(distances, 1.0, values), 1.0))
     np.testing.assert_allclose(values, np.expm1(-distances.astype(float)), rtol=tolerance)
 
 
@@ -58,7 +68,7 @@ def test_close_rows_stay_apart_in_far_flung_clusters():
     kernel = Kernel("rbf", 1.0)
     matrix = StreamedMatrix(kernel, Frame.around(X, centred=True).place(X), Workers(), 64)
     block = matrix.block(np.arange(40), np.float64)
-    np.testing.assert_allclose(block.values, expected(X, X, kernel), atol=1e-6)
+    np.testing.assert_allclose(values_of(block), expected(X, X, kernel), atol=1e-6)
 
 
 @pytest.mark.parametrize("unit", [1e-30, 1.0, 1e30])
@@ -73,7 +83,19 @@ def test_shared_kernels_follow_each_change_of_kernel_in_any_units(unit):
         Kernel("poly", 0.1 / unit**2, 2, 1.0),
         gaussian,
     ]:
-        np.testing.assert_allclose(shared.matrix(kernel).values, expected(X, X, kernel), atol=1e-6)
+        np.testing.assert_allclose(
+            values_of(shared.matrix(kernel)), expected(X, X, kernel), atol=1e-6
+        )
+
+
+def test_only_the_rows_that_are_read_are_made():
+    X, kernel = mixed_rows(50), Kernel("rbf", 0.1)
+    shared, sources, weights = SharedKernels(X, Workers(), 2**20), np.array([3, 40]), np.ones(2)
+    values_of(shared.matrix(Kernel("rbf", 5.0)))  # Leaves another gamma's values in every row.
+    matrix = shared.matrix(kernel)
+    product = matrix.product(np.arange(50), sources, weights)
+    np.testing.assert_allclose(product, expected(X, X[sources], kernel) @ weights, atol=1e-6)
+    assert np.flatnonzero(matrix.entries.is_filled).tolist() == [3, 40]
 
 
 def test_kernels_are_streamed_when_they_do_not_fit_in_memory():
@@ -88,5 +110,5 @@ def test_a_stored_product_takes_targets_in_any_order():
     values += values.T
     targets, sources = np.array([3, 4, 4, 30, 400, 499, 0, 1]), np.array([7, 7, 2, 499, 250])
     weights = rng.normal(size=5)
-    product = StoredMatrix(values, 10.0).product(targets, sources, weights)
+    product = StoredMatrix(Entries.filled(values), 10.0).product(targets, sources, weights)
     np.testing.assert_allclose(product, values[np.ix_(targets, sources)] @ weights)

@@ -9,7 +9,7 @@ import numpy as np
 
 from svmtune.arrays import Features, Floats
 from svmtune.compiled import fused
-from svmtune.kernels.exponential import expm1_double, expm1_single
+from svmtune.kernels.exponential import expm1_double
 
 PARAMETERS: dict[str, tuple[str, ...]] = {
     "linear": (),
@@ -96,25 +96,14 @@ class Kernel:
             return np.asarray((self.gamma * squared_norms + abs(self.coef0)) ** (self.degree / 2))
         return None
 
-    def apply(self, pairwise: Floats, out: Floats) -> None:
-        """Turn a contiguous tile of distances or inner products into kernel values."""
-        if out is not pairwise and out.dtype == np.float32:
-            _decay_single(pairwise.reshape(-1), np.float32(self.gamma), out.reshape(-1))
-            return
-        if out is not pairwise:
-            out[...] = pairwise
+    def apply(self, tile: Floats) -> None:
+        """Turn a contiguous tile of distances or inner products into kernel values, in place."""
         if self.uses_distances:
-            _decay(out.reshape(-1), self.gamma)
+            _decay(tile.reshape(-1), self.gamma)
         elif self.name == "sigmoid":
-            _sigmoid(out.reshape(-1), self.gamma, self.coef0)
+            _sigmoid(tile.reshape(-1), self.gamma, self.coef0)
         elif self.name == "poly":
-            _polynomial(out, self.gamma, self.coef0, self.degree)
-
-
-@fused
-def _decay_single(distances: Floats, gamma: np.float32, out: Floats) -> None:
-    for k in range(out.size):
-        out[k] = expm1_single(-gamma * distances[k])
+            _polynomial(tile, self.gamma, self.coef0, self.degree)
 
 
 @fused

@@ -5,7 +5,7 @@ from scipy import sparse
 
 from svmtune.arrays import Features, Floats
 from svmtune.kernels.formulas import Kernel
-from svmtune.kernels.stored import StoredMatrix
+from svmtune.kernels.stored import Entries, StoredMatrix
 
 _ASYMMETRY = 1e-5
 
@@ -42,4 +42,4 @@ def given_matrix(kernel: Kernel, X: Features, memory: int) -> StoredMatrix:
         )
     values *= -0.5
     values += given
-    return StoredMatrix(values, bound)
+    return StoredMatrix(Entries.filled(values), bound)

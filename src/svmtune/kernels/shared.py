@@ -6,7 +6,7 @@ from svmtune.arrays import Features, Floats
 from svmtune.kernels.formulas import Kernel
 from svmtune.kernels.given import given_matrix
 from svmtune.kernels.points import Frame, Points
-from svmtune.kernels.stored import StoredMatrix
+from svmtune.kernels.stored import Entries, StoredMatrix
 from svmtune.kernels.streamed import StreamedMatrix, checked_bound
 from svmtune.kernels.tiles import even_slices, for_each_tile, needs_differences
 from svmtune.memory import largest_block
@@ -30,7 +30,7 @@ class SharedKernels:
         self._largest_block = largest_block(memory, n_folds)
         self._points: dict[bool, Points] = {}
         self._given: dict[Kernel, StoredMatrix] = {}
-        self._kernel: Kernel | None = None
+        self._latest: dict[Kernel, Entries] = {}
         self._pairwise: Floats = np.empty((0, 0))
         self._values: Floats = np.empty((0, 0))
         self._geometry: tuple[bool, bool, int] | None = None
@@ -57,9 +57,10 @@ class SharedKernels:
         if self._geometry != _geometry(kernel) or exact > self._is_exact:
             self._is_exact = exact
             self._compute_pairwise(kernel, points, dtype)
-        if kernel != self._kernel:
-            self._compute_values(kernel)
-        return StoredMatrix(self._values, bound, kernel.sizes(points.norms))
+        if kernel not in self._latest:
+            self._latest.clear()  # First, since its room is about to be overwritten.
+            self._latest[kernel] = self._entries(kernel)
+        return StoredMatrix(self._latest[kernel], bound, kernel.sizes(points.norms))
 
     def _points_for(self, kernel: Kernel) -> Points:
         centred = kernel.allows_centring
@@ -68,7 +69,7 @@ class SharedKernels:
         return self._points[centred]
 
     def _compute_pairwise(self, kernel: Kernel, points: Points, dtype: type[np.floating]) -> None:
-        self._kernel = self._geometry = None
+        self._latest, self._geometry = {}, None
         self._pairwise = np.empty((len(points), len(points)), dtype)
         self._values = np.empty_like(self._pairwise)
         # Distances are kept in units of a typical one, so that any features fit float32's range.
@@ -91,18 +92,18 @@ class SharedKernels:
         )
         self._geometry = _geometry(kernel)
 
-    def _compute_values(self, kernel: Kernel) -> None:
-        in_units = kernel
+    def _entries(self, kernel: Kernel) -> Entries:
         if kernel.uses_distances:
-            in_units = Kernel(
-                "rbf", min(kernel.gamma * self._unit, float(np.finfo(np.float32).max))
-            )
-        size, self._kernel = len(self._values), None  # In case this is interrupted.
-        self._workers.map(
-            lambda rows: in_units.apply(self._pairwise[rows], self._values[rows]),
-            even_slices(size, max(_ENTRIES_A_TASK // size, 1)),
-        )
-        self._kernel = kernel
+            gamma = min(kernel.gamma * self._unit, float(np.finfo(np.float32).max))
+            return Entries.on_demand(self._pairwise, gamma, self._values)
+
+        def fill(rows: slice) -> None:
+            self._values[rows] = self._pairwise[rows]
+            kernel.apply(self._values[rows])
+
+        size = len(self._values)
+        self._workers.map(fill, even_slices(size, max(_ENTRIES_A_TASK // size, 1)))
+        return Entries.filled(self._values)
 
 
 def _geometry(kernel: Kernel) -> tuple[bool, bool, int]:

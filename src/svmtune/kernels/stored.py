@@ -1,25 +1,51 @@
-"""A kernel matrix held in memory."""
+"""A kernel matrix held in memory, whose rows may be made only when they are first read."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from svmtune.arrays import Floats, Indices
-from svmtune.compiled import inner, vectorised
+from svmtune.arrays import Floats, Indices, Mask
+from svmtune.compiled import fence, fused, inner, vectorised
+from svmtune.kernels.exponential import expm1_single
 
 # Reading through a gap this short costs less than starting a new run.
 _BRIDGED_GAP = 48
 
 
+class Entries(NamedTuple):
+    """A symmetric matrix, in float32 or float64. Call `fill_row` before reading a row of it."""
+
+    values: Floats
+    diagonal: Floats
+    is_filled: Mask
+    distances: Floats
+    """In float32. A row that is not filled yet is `exp(-gamma * distances) - 1`."""
+    gamma: np.float32
+
+    @classmethod
+    def filled(cls, values: Floats) -> "Entries":
+        no_distances, every_row = np.empty((0, 0), np.float32), np.ones(len(values), dtype=bool)
+        return cls(values, values.diagonal().copy(), every_row, no_distances, np.float32(0))
+
+    @classmethod
+    def on_demand(cls, distances: Floats, gamma: float, room: Floats) -> "Entries":
+        """A solve reads only the rows of the variables that move, which are often few."""
+        zeros, no_row = np.zeros(len(room), room.dtype), np.zeros(len(room), dtype=bool)
+        return cls(room, zeros, no_row, distances, np.float32(gamma))
+
+
 @dataclass(frozen=True)
 class StoredMatrix:
-    values: Floats
-    """Symmetric, in float32 or float64."""
+    entries: Entries
     bound: float
     """No value is larger in magnitude."""
     sizes: Floats | None = None
     """Where rows differ in size: no value is larger than the product of its two rows' sizes."""
+
+    def __len__(self) -> int:
+        return len(self.entries.values)
 
     @cached_property
     def typical(self) -> float:
@@ -28,13 +54,28 @@ class StoredMatrix:
 
     def product(self, targets: Indices, sources: Indices, coefficients: Floats) -> Floats:
         """K[targets, sources] @ coefficients. It is fastest for targets in ascending runs."""
-        return stored_product(self.values, targets, sources, coefficients)
+        return stored_product(self.entries, targets, sources, coefficients)
+
+
+@inner
+@fused
+def fill_row(matrix: Entries, row: int) -> None:
+    """Threads need no lock: two that fill one row at once write the same values."""
+    if not matrix.is_filled[row]:
+        values, distances, gamma = matrix.values, matrix.distances, matrix.gamma
+        for k in range(len(values)):
+            values[row, k] = expm1_single(-gamma * distances[row, k])
+        fence()
+        matrix.is_filled[row] = True
+    fence()
 
 
 @vectorised
-def stored_product(values: Floats, targets: Indices, sources: Indices, weights: Floats) -> Floats:
-    """values[targets][:, sources] @ weights, summed in float64."""
-    product = np.empty(len(targets))
+def stored_product(matrix: Entries, targets: Indices, sources: Indices, weights: Floats) -> Floats:
+    """matrix[targets][:, sources] @ weights, summed in float64."""
+    for source in sources:
+        fill_row(matrix, source)
+    values, product = matrix.values, np.empty(len(targets))
     first = 0
     while first < len(targets):
         last = first

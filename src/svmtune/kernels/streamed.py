@@ -9,7 +9,7 @@ import numpy as np
 from svmtune.arrays import Floats, Indices
 from svmtune.kernels.formulas import Kernel
 from svmtune.kernels.points import Points
-from svmtune.kernels.stored import StoredMatrix
+from svmtune.kernels.stored import Entries, StoredMatrix
 from svmtune.kernels.tiles import TileUser, for_each_tile, needs_differences
 from svmtune.workers import Workers
 
@@ -55,7 +55,7 @@ def _for_each_kernel_tile(
     kernel: Kernel, left: Points, right: Points, use: TileUser, workers: Workers
 ) -> None:
     def use_values(rows: slice, columns: slice, tile: Floats) -> None:
-        kernel.apply(tile, tile)
+        kernel.apply(tile)
         use(rows, columns, tile)
 
     exact = needs_differences(kernel, right)
@@ -118,4 +118,4 @@ class StreamedMatrix:
             values[rows, columns] = tile
 
         _for_each_kernel_tile(kernel, points, points, store, self.workers)
-        return StoredMatrix(values, self.bound, kernel.sizes(points.norms))
+        return StoredMatrix(Entries.filled(values), self.bound, kernel.sizes(points.norms))

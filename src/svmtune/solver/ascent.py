@@ -8,7 +8,7 @@ import numpy as np
 
 from svmtune.arrays import Floats, Indices
 from svmtune.compiled import compiled, index, inlined, inner
-from svmtune.kernels.stored import stored_product
+from svmtune.kernels.stored import Entries, stored_product
 from svmtune.solver.block import gather_block
 from svmtune.solver.newton import free_variables, newton
 from svmtune.solver.smo import smo
@@ -28,7 +28,7 @@ _BLOCK_GAP_SHARE = 0.2
 
 @compiled
 def ascend(
-    matrix: Floats,
+    matrix: Entries,
     scale: float,
     ends: Indices,
     rows: Indices,
@@ -71,7 +71,7 @@ def ascend(
 @inlined
 @compiled
 def _ascend_one(
-    matrix: Floats,
+    matrix: Entries,
     scale: float,
     rows: Indices,
     beta: Floats,
@@ -141,7 +141,7 @@ def _newton_work(n_free: int, step_work: int) -> float:
 @inner
 @compiled
 def _write_back(
-    matrix: Floats, rows: Indices, members: Indices, values: Floats, beta: Floats, residual: Floats
+    matrix: Entries, rows: Indices, members: Indices, values: Floats, beta: Floats, residual: Floats
 ) -> int:
     """Take over the members' new values, updating every residual in float64."""
     moved, changes = np.empty(len(members), np.int64), np.empty(len(members))

@@ -12,7 +12,7 @@ import numpy as np
 
 from svmtune.arrays import Floats, Indices
 from svmtune.compiled import brief, compiled
-from svmtune.kernels.stored import StoredMatrix, stored_product
+from svmtune.kernels.stored import Entries, StoredMatrix, stored_product
 from svmtune.solver.ascent import ascend
 from svmtune.solver.problem import Expansion, Problem, Start, Status
 from svmtune.solver.smo import LARGEST_BLOCK
@@ -78,7 +78,7 @@ class BatchSolution:
             sums = [matrix.product(rows, *self.expansion(k)) for k in range(len(batch))]
             return np.column_stack(sums) + self.biases
         joined_sums = _products(
-            matrix.values, batch.ends, batch.joined.rows, self.beta, rows, False
+            matrix.entries, batch.ends, batch.joined.rows, self.beta, rows, False
         )
         return joined_sums.reshape(len(batch), len(rows)).T + self.biases
 
@@ -119,11 +119,11 @@ def solve_batch(
     if isinstance(matrix, StoredMatrix) and _rounding(joined, matrix) < _SPARE * tol:
         if not knows_residual:
             residual = joined.target - _products(
-                matrix.values, ends, joined.rows, beta, joined.rows, True
+                matrix.entries, ends, joined.rows, beta, joined.rows, True
             )
         aim, knows_residual = (1 - _SPARE) * tol, True
         ascend(
-            matrix.values,
+            matrix.entries,
             matrix.typical,
             ends,
             joined.rows,
@@ -151,7 +151,7 @@ def solve_batch(
 def _rounding(joined: Problem, matrix: StoredMatrix) -> float:
     """Far more than a residual's error, even if every variable crossed its box many times."""
     widest = float((joined.upper - joined.lower).max(initial=0))
-    return _ROUNDING * matrix.bound * widest * math.sqrt(len(matrix.values))
+    return _ROUNDING * matrix.bound * widest * math.sqrt(len(matrix))
 
 
 @brief
@@ -178,7 +178,12 @@ def _warm_starts(
 
 @compiled
 def _products(
-    values: Floats, ends: Indices, rows: Indices, beta: Floats, targets: Indices, each_its_own: bool
+    matrix: Entries,
+    ends: Indices,
+    rows: Indices,
+    beta: Floats,
+    targets: Indices,
+    each_its_own: bool,
 ) -> Floats:
     """K @ beta for each problem in turn: at its own part of `targets`, or at all of them."""
     out = np.empty(len(targets) * (1 if each_its_own else len(ends) - 1))
@@ -189,7 +194,7 @@ def _products(
             sources[count], weights[count] = rows[i], beta[i]
             count += beta[i] != 0
         at = targets[ends[k] : ends[k + 1]] if each_its_own else targets
-        for value in stored_product(values, at, sources[:count], weights[:count]):
+        for value in stored_product(matrix, at, sources[:count], weights[:count]):
             out[filled] = value
             filled += 1
     return out

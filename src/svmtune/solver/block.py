@@ -5,14 +5,15 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtune.arrays import Floats, Indices, Mask
-from svmtune.compiled import inner, vectorised
+from svmtune.compiled import index, inner, vectorised
+from svmtune.kernels.stored import Entries, fill_row
 
 # Blocks are padded with fixed variables to whole vectors, so that no loop has a scalar tail.
 _PADDING = 32
 
 
 class Block(NamedTuple):
-    matrix: Floats
+    matrix: Entries
     rows: Indices
     kernel: Floats
     """matrix[rows][:, rows]. A row of it is valid only once `gathered` says so."""
@@ -30,7 +31,7 @@ class Block(NamedTuple):
 @inner
 @vectorised
 def gather_block(
-    matrix: Floats,
+    matrix: Entries,
     rows: Indices,
     members: Indices,
     beta: Floats,
@@ -44,10 +45,10 @@ def gather_block(
     block = Block(
         matrix,
         np.empty(size, np.uint32),
-        np.empty((size, size), matrix.dtype),
+        np.empty((size, size), matrix.values.dtype),
         np.empty(size, np.bool_),
-        np.empty(size, matrix.dtype),
-        np.empty(size, matrix.dtype),
+        np.empty(size, matrix.values.dtype),
+        np.empty(size, matrix.values.dtype),
         np.empty(size),
         np.empty(size),
         np.empty(size),
@@ -56,7 +57,7 @@ def gather_block(
     for k in range(size):
         member = members[min(k, len(members) - 1)]
         block.rows[k], block.gathered[k] = rows[member], False
-        block.diagonal[k] = matrix[rows[member], rows[member]]
+        block.diagonal[k] = matrix.diagonal[rows[member]]
         block.residual[k] = residual[member] - bias
         block.beta[k], block.lower[k], block.upper[k] = beta[member], lower[member], upper[member]
         if k >= len(members):
@@ -68,8 +69,9 @@ def gather_block(
 @vectorised
 def gather_row(block: Block, i: int) -> None:
     """Most of a working set never moves, so a row is fetched when its variable first does."""
-    matrix, rows, kernel = block.matrix, block.rows, block.kernel
-    source = rows[i]
+    values, rows, kernel = block.matrix.values, block.rows, block.kernel
+    source = index(rows[i])
+    fill_row(block.matrix, source)
     for k in range(len(rows)):
-        kernel[i, k] = matrix[source, rows[k]]
+        kernel[i, k] = values[source, rows[k]]
     block.gathered[i] = True

@@ -24,6 +24,8 @@ DEFAULT_MAX_STEPS = 5_000_000
 _ROUNDING = float(np.finfo(np.float64).eps)
 _KEENEST_A_BLOCK = 192
 _SAMPLED_A_BLOCK = 384
+WHOLE_BLOCK = 2 * _SAMPLED_A_BLOCK
+"""A problem of up to this many variables is one block."""
 _FLOAT32_RANGE = 2.0**29
 
 # The hard margin's multipliers sum to 1 / margin^2. Past this, in the kernel's own units, the
@@ -48,7 +50,7 @@ def solve(
     if max_steps is None:
         max_steps = max(DEFAULT_MAX_STEPS, 200 * len(problem.rows))
     limits = _Limits(int(max_steps), deadline, check)
-    if isinstance(matrix, StoredMatrix) or len(problem.rows) <= 2 * _SAMPLED_A_BLOCK:
+    if isinstance(matrix, StoredMatrix) or len(problem.rows) <= WHOLE_BLOCK:
         return _solve(problem, matrix, float(tol), start, limits)
     copies = Copies.of(problem, matrix.first_copies)
     return copies.unmerged(
@@ -147,7 +149,7 @@ def _length(vector: Floats) -> float:
 
 def _advance_in_memory(point: _Iterate, matrix: StoredMatrix, tol: float, max_steps: int) -> None:
     steps, curvature, point.newton_credit = ascend(
-        matrix.values,
+        matrix.entries,
         matrix.typical,
         np.array([0, len(point.rows)]),
         point.rows,
@@ -191,7 +193,7 @@ def _block_members(point: _Iterate, most: int) -> Indices:
     next block tilts it back, and few of them end as support vectors.
     """
     beta, residual, lower, upper = point.beta, point.residual, point.lower, point.upper
-    if len(beta) <= min(2 * _SAMPLED_A_BLOCK, most):
+    if len(beta) <= min(WHOLE_BLOCK, most):
         return np.arange(len(beta))
     members = [choose_working_set(beta, residual, lower, upper, _KEENEST_A_BLOCK, most)]
     room = min(_SAMPLED_A_BLOCK, (most - len(members[0])) // 2)

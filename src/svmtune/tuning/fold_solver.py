@@ -138,7 +138,7 @@ class FoldSolver:
 def _distance(first: Settings, second: Settings) -> float:
     """How unlike two points' solutions should be, in octaves of C."""
     a, b = first.kernel, second.kernel
-    if replace(a, gamma=b.gamma, coef0=b.coef0) != b:
+    if (a.name, a.degree, a.function) != (b.name, b.degree, b.function):
         return math.inf
     in_gamma = _octaves(a.gamma, b.gamma)
     # A larger gamma bends the boundary as a larger C does, so one can make up for the other.
