@@ -17,9 +17,11 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean, median
 
+import joblib
 from matplotlib.figure import Figure
 
 from svmtune import Psi, SvmtuneWarning, read_data
+from svmtune.memory import resolve_limit
 from svmtune.plots import plot_performance_profile
 from svmtune.study.pairing import pair_files
 from svmtune.study.problem import HeldOutProblem
@@ -32,6 +34,8 @@ DOCS = Path(__file__).parents[1] / "docs"
 LEFT_OUT = {"breast-cancer", "splice_scale", "skin_nonskin"}
 MOST_SMALL_ROWS = 5000
 READINGS = (10, 0.1)
+# Of the minutes, so that one hard search cannot keep all the later ones from starting.
+SHARE_A_SEARCH = 0.1
 
 PUBLISHED = {
     "Most efficient": ("8.8%", "47.1%", "47.1%"),
@@ -61,19 +65,32 @@ def run_all(problems, study):
     return [answer for problem in problems for answer in run_problem(problem, study)]
 
 
-def run_until(deadline, problems, study):
+def run_large(problems, study, seconds):
     """The answers that are stored or that can be had in time, by (problem, method)."""
+    deadline, answers = time.monotonic() + seconds, {}
 
-    def stop_when_late():
-        if time.monotonic() >= deadline:
-            raise OutOfTime
+    def attempt(problem, method, study, allowance):
+        own_deadline = min(deadline, time.monotonic() + allowance)
 
-    runs = [(problem, method) for problem in problems for method in ("coordinate", "mads")]
-    answers = {}
-    for problem, method in [*runs, *((problem, "grid") for problem in problems)]:
+        def stop_when_late():
+            if time.monotonic() >= own_deadline:
+                raise OutOfTime
+
         with suppress(OutOfTime):
             alone = replace(study, methods=(method,))
-            (answers[problem.name, method],) = run_problem(problem, alone, stop_when_late)
+            found = run_problem(problem, alone, stop_when_late, guard=stop_when_late)
+            (answers[problem.name, method],) = found
+
+    # A search spends most of its time on one thread, so each core takes its own.
+    cores = joblib.cpu_count()
+    on_one_core = replace(study, n_jobs=1, memory_limit=resolve_limit(None) // cores)
+    joblib.Parallel(cores, require="sharedmem", batch_size=1)(
+        joblib.delayed(attempt)(problem, method, on_one_core, SHARE_A_SEARCH * seconds)
+        for problem in problems
+        for method in ("coordinate", "mads")
+    )
+    for problem in problems:
+        attempt(problem, "grid", study, seconds)
     return answers
 
 
@@ -219,7 +236,7 @@ def main():
         theta1: run_all(small, replace(study, merit=Psi(1, theta1=theta1))) for theta1 in READINGS
     }
     print(f"The {len(small)} small problems are done.", file=sys.stderr)
-    of_large = run_until(time.monotonic() + 60 * arguments.minutes, large, study)
+    of_large = run_large(large, study, 60 * arguments.minutes)
 
     # A verdict needs all three answers, since each is held against the others.
     whole = {p.name for p in large if all((p.name, method) in of_large for method in PAPER_METHODS)}
