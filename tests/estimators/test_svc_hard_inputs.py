@@ -220,3 +220,12 @@ def test_large_values_in_a_mostly_empty_column_keep_their_differences():
     X, times = np.c_[rng.normal(size=(400, 2)), np.zeros(400)], rng.normal(size=60)
     X[:60, 2], y = 1e8 + times, np.r_[times > 0, X[60:, 0] > 0]
     assert model_kkt_gap(SVC(C=10, gamma=1.0).fit(X, y), X, y) <= 1e-3
+
+
+@pytest.mark.parametrize("C", [1e14, np.inf])
+def test_a_far_class_does_not_cost_two_close_ones_their_precision(C):
+    noise = np.random.default_rng(0).normal(size=(60, 2))
+    y = np.repeat([0, 1, 2], [25, 25, 10])
+    X = 1e-7 * (noise + 8 * y[:, None]) + 5 * (y[:, None] == 2)
+    model = SVC(C=C, gamma=1.0).fit(X, y)
+    assert (model.status_, model.score(X, y)) == ("solved", 1)

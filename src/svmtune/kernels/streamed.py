@@ -78,6 +78,9 @@ class StreamedMatrix:
     largest_block: int
     """The side of the largest block that the memory limit allows."""
 
+    def __len__(self) -> int:
+        return len(self.points)
+
     @cached_property
     def bound(self) -> float:
         return checked_bound(self.kernel, self.points)

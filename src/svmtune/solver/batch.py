@@ -4,7 +4,6 @@ Python costs about 0.1 ms a problem, and holds the GIL meanwhile. That is more t
 takes to solve. Whatever one compiled pass leaves unsolved goes to `solve`.
 """
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -16,13 +15,9 @@ from svmtune.kernels.stored import Entries, StoredMatrix, stored_product
 from svmtune.solver.ascent import ascend
 from svmtune.solver.problem import Expansion, Problem, Start, Status
 from svmtune.solver.smo import LARGEST_BLOCK
-from svmtune.solver.solve import DEFAULT_MAX_STEPS, Matrix, solve
+from svmtune.solver.solve import DEFAULT_MAX_STEPS, SPARE, Matrix, is_far_from_rounding, solve
 from svmtune.solver.warm_start import rescale
 from svmtune.solver.working_set import bias_of, extremes
-
-# The compiled pass aims this far inside the tolerance, and is used only if rounding is far less.
-_SPARE = 0.01
-_ROUNDING = 100 * float(np.finfo(np.float64).eps)
 
 
 @dataclass(frozen=True)
@@ -116,12 +111,12 @@ def solve_batch(
 
     gaps, biases = np.full(len(batch), np.inf), np.empty(len(batch))
     check()
-    if isinstance(matrix, StoredMatrix) and _rounding(joined, matrix) < _SPARE * tol:
+    if isinstance(matrix, StoredMatrix) and is_far_from_rounding(joined, matrix, tol):
         if not knows_residual:
             residual = joined.target - _products(
                 matrix.entries, ends, joined.rows, beta, joined.rows, True
             )
-        aim, knows_residual = (1 - _SPARE) * tol, True
+        aim, knows_residual = (1 - SPARE) * tol, True
         ascend(
             matrix.entries,
             matrix.typical,
@@ -139,19 +134,13 @@ def solve_batch(
         _review(ends, beta, residual, joined.lower, joined.upper, gaps, biases)
 
     statuses = [Status.SOLVED]
-    for k in np.flatnonzero(~(gaps <= (1 - _SPARE) * tol)).tolist():
+    for k in np.flatnonzero(~(gaps <= (1 - SPARE) * tol)).tolist():
         part = batch.part(k)
         start = Start(beta[part], residual[part] if knows_residual else None)
         solution = solve(batch.problem(k), matrix, tol=tol, start=start, check=check)
         beta[part], residual[part], biases[k] = solution.beta, solution.residual, solution.bias
         statuses.append(solution.status)
     return BatchSolution(batch, beta, residual, biases, Status.worst(statuses))
-
-
-def _rounding(joined: Problem, matrix: StoredMatrix) -> float:
-    """Far more than a residual's error, even if every variable crossed its box many times."""
-    widest = float((joined.upper - joined.lower).max(initial=0))
-    return _ROUNDING * matrix.bound * widest * math.sqrt(len(matrix))
 
 
 @brief

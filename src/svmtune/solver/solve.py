@@ -20,6 +20,8 @@ Matrix = StoredMatrix | StreamedMatrix
 
 # Far more than a well-scaled problem needs, yet every solve ends.
 DEFAULT_MAX_STEPS = 5_000_000
+# A pass ahead of `solve` aims this far inside the tolerance, which leaves room for rounding.
+SPARE = 0.01
 
 _ROUNDING = float(np.finfo(np.float64).eps)
 _KEENEST_A_BLOCK = 192
@@ -56,6 +58,12 @@ def solve(
     return copies.unmerged(
         _solve(copies.merged(), matrix, float(tol), start and copies.merged_start(start), limits)
     )
+
+
+def is_far_from_rounding(problem: Problem, matrix: Matrix, tol: float) -> bool:
+    """Whether residuals stay far finer than `tol`, even if every variable crosses its box often."""
+    widest = float((problem.upper - problem.lower).max(initial=0))
+    return 100 * _ROUNDING * matrix.bound * widest * math.sqrt(len(matrix)) < SPARE * tol
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,7 @@ from svmtune.kernels.points import Frame
 from svmtune.kernels.streamed import StreamedMatrix, kernel_product
 from svmtune.memory import largest_block
 from svmtune.solver.problem import Expansion, Problem, Solution, Status
-from svmtune.solver.solve import WHOLE_BLOCK, Matrix, solve
+from svmtune.solver.solve import WHOLE_BLOCK, Matrix, is_far_from_rounding, solve
 from svmtune.solver.warm_start import start_near
 from svmtune.svm.machine import Machine, origin
 from svmtune.svm.regression import Regression
@@ -70,7 +70,7 @@ def train(
     problems = task.problems(np.arange(X.shape[0]), settings)
     matrix, bias_shift = _exact_matrix(settings.kernel, scaled, resources, len(problems))
     if guesses is None and isinstance(matrix, StreamedMatrix):
-        matrix = _stored_if_shared(matrix, problems, resources.memory)
+        matrix = _stored_if_shared(matrix, problems, resources.memory, params["tol"])
 
     def solve_one(place: int) -> Solution:
         solution = solve(
@@ -154,13 +154,20 @@ def _exact_matrix(
     return StreamedMatrix(kernel, points, workers, side), bias_shift
 
 
-def _stored_if_shared(matrix: StreamedMatrix, problems: Sequence[Problem], memory: int) -> Matrix:
-    """Small pairs would each compute all of their values, which together is more than the whole."""
-    n_rows = len(matrix.points)
-    fits = n_rows <= min(_MOST_ROWS_TO_STORE, largest_block(memory))
-    if fits and len(problems) > 1 and all(len(pair.rows) <= WHOLE_BLOCK for pair in problems):
-        return matrix.block(np.arange(n_rows), np.float64)
-    return matrix
+def _stored_if_shared(
+    matrix: StreamedMatrix, problems: Sequence[Problem], memory: int, tol: float
+) -> Matrix:
+    """Small pairs would each compute all of their values, which together is more than the whole.
+
+    Near the limit of precision a pair needs a matrix of its own, with its own bound on rounding.
+    """
+    if len(problems) == 1 or len(matrix) > min(_MOST_ROWS_TO_STORE, largest_block(memory)):
+        return matrix
+    can_share = all(
+        len(pair.rows) <= WHOLE_BLOCK and is_far_from_rounding(pair, matrix, tol)
+        for pair in problems
+    )
+    return matrix.block(np.arange(len(matrix)), np.float64) if can_share else matrix
 
 
 def _shared_layout(task: Task, expansions: Sequence[Expansion]) -> tuple[Indices, Floats]:
