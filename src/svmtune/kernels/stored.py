@@ -20,6 +20,8 @@ class Entries(NamedTuple):
     values: Floats
     diagonal: Floats
     is_filled: Mask
+    is_begun: Mask
+    """Only a hint, so that two threads seldom make the same row."""
     distances: Floats
     """In float32. A row that is not filled yet is `exp(-gamma * distances) - 1`."""
     gamma: np.float32
@@ -27,13 +29,15 @@ class Entries(NamedTuple):
     @classmethod
     def filled(cls, values: Floats) -> "Entries":
         no_distances, every_row = np.empty((0, 0), np.float32), np.ones(len(values), dtype=bool)
-        return cls(values, values.diagonal().copy(), every_row, no_distances, np.float32(0))
+        return cls(
+            values, values.diagonal().copy(), every_row, every_row, no_distances, np.float32(0)
+        )
 
     @classmethod
     def on_demand(cls, distances: Floats, gamma: float, room: Floats) -> "Entries":
         """A solve reads only the rows of the variables that move, which are often few."""
         zeros, no_row = np.zeros(len(room), room.dtype), np.zeros(len(room), dtype=bool)
-        return cls(room, zeros, no_row, distances, np.float32(gamma))
+        return cls(room, zeros, no_row, no_row.copy(), distances, np.float32(gamma))
 
 
 @dataclass(frozen=True)
@@ -62,6 +66,7 @@ class StoredMatrix:
 def fill_row(matrix: Entries, row: int) -> None:
     """Threads need no lock: two that fill one row at once write the same values."""
     if not matrix.is_filled[row]:
+        matrix.is_begun[row] = True
         values, distances, gamma = matrix.values, matrix.distances, matrix.gamma
         for k in range(len(values)):
             values[row, k] = expm1_single(-gamma * distances[row, k])
@@ -73,8 +78,14 @@ def fill_row(matrix: Entries, row: int) -> None:
 @vectorised
 def stored_product(matrix: Entries, targets: Indices, sources: Indices, weights: Floats) -> Floats:
     """matrix[targets][:, sources] @ weights, summed in float64."""
+    # Folds want much the same rows in the same order, so each first skips those that another makes.
     for source in sources:
-        fill_row(matrix, source)
+        if not matrix.is_begun[source]:
+            fill_row(matrix, source)
+    for source in sources:
+        if not matrix.is_filled[source]:
+            fill_row(matrix, source)
+    fence()
     values, product = matrix.values, np.empty(len(targets))
     first = 0
     while first < len(targets):
