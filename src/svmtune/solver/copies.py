@@ -39,19 +39,17 @@ class Copies:
 
     def unmerged(self, solution: Solution) -> Solution:
         """Copies are filled one after another, which makes the fewest support vectors."""
-        run = np.repeat(np.arange(len(self.starts)), np.diff(np.r_[self.starts, len(self.order)]))
+        lengths = np.diff(np.r_[self.starts, len(self.order)])
+        run = np.repeat(np.arange(len(self.starts)), lengths)
         total, merged_box = (
             solution.beta[run],
             (solution.problem.upper + solution.problem.lower)[run],
         )
         box = (self.problem.upper + self.problem.lower)[self.order]  # One bound is zero.
-        values = np.where(total == merged_box, box, 0.0)
-        for place in np.flatnonzero(
-            (solution.beta != 0) & (solution.beta != merged_box[self.starts])
-        ):
-            members = slice(
-                self.starts[place], self.starts[place + 1] if place + 1 < len(self.starts) else None
-            )
+        values = np.where(total == merged_box, box, total)
+        is_partial = (solution.beta != 0) & (solution.beta != merged_box[self.starts])
+        for place in np.flatnonzero(is_partial & (lengths > 1)):
+            members = slice(self.starts[place], self.starts[place] + lengths[place])
             values[members] = _filled(solution.beta[place], box[members])
         beta, residual = np.empty_like(values), np.empty_like(values)
         beta[self.order], residual[self.order] = values, solution.residual[run]

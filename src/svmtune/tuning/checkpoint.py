@@ -87,6 +87,8 @@ def fingerprint(*arrays: Any) -> str:
 
 def describe(value: Any) -> str:
     """A setting as text that is the same in every process, and differs where the setting does."""
+    if type(value) in (float, int):  # Most of a point, which every evaluation describes.
+        return repr(value)
     match value:
         case Mapping():
             entries = (f"{describe(key)}: {describe(item)}" for key, item in value.items())

@@ -20,15 +20,15 @@ def suggest_thorough(scaled: Features, task: Task, sv_rate: float) -> Iterator[D
     if n_features > _MOST_FEATURES or n_rows * n_features > 2**24:
         return
     X = scaled.toarray() if sparse.issparse(scaled) else scaled
-    variances = X.var(axis=0)
-    X = X[:, variances > 0]
-    z = (X - X.mean(axis=0)) / np.sqrt(variances[variances > 0])
+    lowest, highest = X.min(axis=0), X.max(axis=0)
+    z = X - X.mean(axis=0)
+    variances = np.einsum("ij,ij->j", z, z) / n_rows
+    z /= np.sqrt(np.where((lowest < highest) & (variances > 0), variances, np.inf))
     squares = z * z
+    kurtoses = np.einsum("ij,ij->j", squares, squares) / n_rows
 
     # A rare indicator has a huge kurtosis and is no trouble, so the scaled size counts too.
-    heavy = np.count_nonzero(
-        ((squares * squares).mean(axis=0) > _HEAVY_KURTOSIS) & (np.abs(X).max(axis=0) > 5)
-    )
+    heavy = np.count_nonzero((kurtoses > _HEAVY_KURTOSIS) & (np.maximum(-lowest, highest) > 5))
     if 3 * heavy >= n_features:
         yield Diagnostic(
             "heavy_tails",
