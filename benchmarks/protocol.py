@@ -88,9 +88,9 @@ def cut(folder, name, split):
 
 
 def timed(work, enough=2.0):
-    """The median seconds and the last result, over up to five runs or `enough` seconds."""
+    """The median seconds and the last result, over up to 25 runs or `enough` seconds."""
     times = []
-    while len(times) < 5 and sum(times) < enough:
+    while len(times) < 25 and sum(times) < enough:
         began = time.perf_counter()
         result = work()
         times.append(time.perf_counter() - began)
