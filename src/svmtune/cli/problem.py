@@ -2,13 +2,14 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from svmtune.cli.options import Job, parse_scoring
+from svmtune.cli.options import Job, parse_class_weight, parse_scoring
 from svmtune.cli.paths import read_labelled
 from svmtune.cli.table_options import Columns, FileFormat
-from svmtune.cli.task import CLASSIFICATION, choose_task
+from svmtune.cli.task import CLASSIFICATION, REGRESSION, choose_task, refuse_unless
 from svmtune.diagnostics import SvmtuneWarning
 from svmtune.files.content import Dataset
 from svmtune.reports.columns import column_facts
@@ -47,6 +48,15 @@ class Problem:
             "file_notes": [note.text for note in training.notes if note.column is None],
         }
         return cls(training, testing, task, scoring or [usual], facts)
+
+    def options_for_classes(
+        self, *, class_weight: str | None, epsilon: str | None, **others: Any
+    ) -> dict[str, Any]:
+        """What only a classifier takes. An option that belongs to the other task is refused."""
+        options = {"class_weight": parse_class_weight(class_weight, self.training.y), **others}
+        refuse_unless(CLASSIFICATION, self.task, **options)
+        refuse_unless(REGRESSION, self.task, epsilon=epsilon)
+        return options
 
 
 def _warn_if_same(training: Dataset, testing: Dataset) -> None:

@@ -46,7 +46,7 @@ def train(
     """
     from svmtune.cli.fitting import fit_and_report
     from svmtune.cli.problem import Problem
-    from svmtune.cli.task import CLASSIFICATION, REGRESSION, refuse_unless
+    from svmtune.cli.task import REGRESSION
     from svmtune.estimators.svc import SVC
     from svmtune.estimators.svr import SVR
 
@@ -64,13 +64,9 @@ def train(
     }
 
     def build(problem: Problem) -> SVC | SVR:
-        for_classes = {
-            "class_weight": options.parse_class_weight(class_weight, problem.training.y),
-            "probability": probability,
-            "threshold": threshold,
-        }
-        refuse_unless(CLASSIFICATION, problem.task, **for_classes)
-        refuse_unless(REGRESSION, problem.task, epsilon=epsilon)
+        for_classes = problem.options_for_classes(
+            class_weight=class_weight, epsilon=epsilon, probability=probability, threshold=threshold
+        )
         svm = SVR(**common) if problem.task == REGRESSION else SVC(**common, **for_classes)
         if epsilon is not None:
             svm.set_params(epsilon=options.parse_value(epsilon))

@@ -81,7 +81,7 @@ def tune(
     """
     from svmtune.cli.fitting import fit_and_report
     from svmtune.cli.problem import Problem
-    from svmtune.cli.task import CLASSIFICATION, REGRESSION, refuse_unless
+    from svmtune.cli.task import REGRESSION
     from svmtune.estimators.tuned_svc import TunedSVC
     from svmtune.estimators.tuned_svr import TunedSVR
 
@@ -111,13 +111,12 @@ def tune(
     }
 
     def build(problem: Problem) -> TunedSVC | TunedSVR:
-        for_classes = {
-            "class_weight": options.parse_class_weight(class_weight, problem.training.y),
-            "probability": probability,
-            "tune_threshold": tune_threshold,
-        }
-        refuse_unless(CLASSIFICATION, problem.task, **for_classes)
-        refuse_unless(REGRESSION, problem.task, epsilon=epsilon)
+        for_classes = problem.options_for_classes(
+            class_weight=class_weight,
+            epsilon=epsilon,
+            probability=probability,
+            tune_threshold=tune_threshold,
+        )
         scoring = problem.scoring if len(problem.scoring) > 1 else problem.scoring[0]
         if problem.task == REGRESSION:
             return TunedSVR(scoring=scoring, **common)
