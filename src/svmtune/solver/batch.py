@@ -88,7 +88,7 @@ def solve_batch(
     check: Callable[[], None],
 ) -> BatchSolution:
     """As `solve` for each problem, warm-started from `earlier` as by `warm_start`."""
-    joined, ends = batch.joined, batch.ends
+    joined, ends, aim = batch.joined, batch.ends, (1 - SPARE) * tol
     beta, residual, knows_residual = (
         np.zeros(len(joined.rows)),
         joined.target.copy(),
@@ -116,7 +116,7 @@ def solve_batch(
             residual = joined.target - _products(
                 matrix.entries, ends, joined.rows, beta, joined.rows, True
             )
-        aim, knows_residual = (1 - SPARE) * tol, True
+        knows_residual = True
         ascend(
             matrix.entries,
             matrix.typical,
@@ -134,7 +134,7 @@ def solve_batch(
         _review(ends, beta, residual, joined.lower, joined.upper, gaps, biases)
 
     statuses = [Status.SOLVED]
-    for k in np.flatnonzero(~(gaps <= (1 - SPARE) * tol)).tolist():
+    for k in np.flatnonzero(~(gaps <= aim)).tolist():
         part = batch.part(k)
         start = Start(beta[part], residual[part] if knows_residual else None)
         solution = solve(batch.problem(k), matrix, tol=tol, start=start, check=check)
