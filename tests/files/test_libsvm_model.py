@@ -1,4 +1,3 @@
-import contextlib
 import math
 import pickle
 import tracemalloc
@@ -183,10 +182,23 @@ def test_a_file_that_is_cut_off_anywhere_is_refused(load_text):
             load_text(THREE_CLASSES[:size])
 
 
-def test_no_changed_byte_raises_anything_but_a_value_error(load_text):
-    whole = THREE_CLASSES.encode()
-    rng = np.random.default_rng(0)
+def test_a_changed_byte_gives_a_model_that_predicts_or_a_value_error(load_text):
+    whole, rows = THREE_CLASSES.encode(), np.eye(99)
+    rng, read, refused = np.random.default_rng(0), set(), set()
     for at in range(len(whole)):
-        for byte in rng.choice(list(b"\0\n\x0c\x1c #-9:e\xff"), 3, replace=False).tolist():
-            with contextlib.suppress(ValueError):
-                load_text(whole[:at] + bytes([byte]) + whole[at + 1 :]).predict(np.ones((1, 99)))
+        for byte in {whole[at], *rng.choice(list(b"\0\n\x0c\x1c #-9:e\xff"), 3).tolist(), ord("9")}:
+            try:
+                model = load_text(whole[:at] + bytes([byte]) + whole[at + 1 :])
+            except ValueError:
+                refused.add((at, byte))
+                continue
+            read.add((at, byte))
+            assert set(model.predict(rows)) <= set(model.classes_)
+            assert np.isfinite(model.decision_function(rows)).all()
+
+    assert set(enumerate(whole)) <= read
+    # Another digit in a value is another model. In a name or a count it is a fault.
+    for value in b"gamma 0.5", b"rho 0.1", b"label 5", b"-1 1 2:1":
+        assert (whole.index(value) + len(value) - 1, ord("9")) in read
+    for fault in b"gamma", b"rbf", b"nr_class 3", b"total_sv 3", b"nr_sv 1":
+        assert (whole.index(fault) + len(fault) - 1, ord("9")) in refused

@@ -6,10 +6,11 @@ import shutil
 from pathlib import Path
 
 import pytest
-from sklearn.model_selection import KFold
+from sklearn.base import clone
 
 from svmtune import SvmtuneWarning, TunedSVC
 from svmtune.tuning.checkpoint import open_checkpoint
+from tests.long.released import SEARCHES
 from tests.long.rows import rings
 
 X, Y = rings(120)
@@ -114,14 +115,14 @@ def test_a_disk_that_fills_up_costs_neither_the_result_nor_earlier_entries(
     assert evaluated[4:] == evaluated[2:4]
 
 
-def test_a_file_of_format_1_still_resumes(evaluated, tmp_path):
-    """Never write that file again: it stands for the ones that users have."""
-    path = Path(shutil.copy(Path(__file__).with_name("format-1.checkpoint"), tmp_path))
-    _, *entries = map(json.loads, path.read_text().splitlines())
-    tuner = TunedSVC(
-        method="grid", space={"C": [1.0, 8.0], "gamma": 0.5}, cv=KFold(3), checkpoint=path
-    ).fit(X, Y)
-    assert not evaluated
-    assert tuner.cv_results_["mean_test_score"].tolist() == [
+@pytest.mark.filterwarnings("ignore::svmtune.SvmtuneWarning")
+@pytest.mark.parametrize("name", SEARCHES)
+def test_a_released_checkpoint_answers_every_point_of_its_search(tmp_path, name):
+    sample = Path(__file__).with_name("formats") / f"{name}.checkpoint"
+    path = Path(shutil.copy(sample, tmp_path))
+    search = clone(SEARCHES[name]).set_params(checkpoint=path).fit(X.tolist(), Y.tolist())
+    assert path.read_bytes() == sample.read_bytes()  # A point that was evaluated would be added.
+    _, *entries = map(json.loads, sample.read_text().splitlines())
+    assert set(search.cv_results_["mean_test_score"]) == {
         entry["result"]["scores"][0]["mean"] for entry in entries
-    ]
+    }
