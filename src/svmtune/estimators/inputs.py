@@ -105,7 +105,7 @@ def _kept_rows(estimator: Any, X: Any, kept: Indices) -> Features:
 
 def forget_fit(estimator: Any) -> None:
     """So that a fit that fails cannot leave an old model beside the new data's width and names."""
-    for name in ("_trained", "_result", "best_estimator_", "layout_"):
+    for name in ("_model", "_result", "best_estimator_"):
         vars(estimator).pop(name, None)
 
 

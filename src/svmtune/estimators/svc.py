@@ -1,21 +1,22 @@
 """The support vector classifier, with fixed parameters."""
 
 from dataclasses import replace
-from typing import Any, Self
+from functools import partial
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from svmtune.arrays import Floats, Indices, Labels
+from svmtune.arrays import Floats, Labels
 from svmtune.estimators.inputs import TrainingData, classification_data
 from svmtune.estimators.parameters import check_parameters, seed_of
 from svmtune.estimators.svm import BaseSVM
 from svmtune.memory import resolve_limit
 from svmtune.solver.problem import Expansion
-from svmtune.svm.calibration import Calibration, calibrated_scores
-from svmtune.svm.classification import Classification, class_scores, vote
+from svmtune.svm.calibration import Calibration
+from svmtune.svm.output import Classes
 from svmtune.svm.settings import ClassWeight
 from svmtune.svm.training import Resources
 from svmtune.tuning.answers import Answers, held_out_answers
@@ -89,8 +90,6 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         A number for two classes, and otherwise an array with one for each pair.
     """
 
-    _calibration: Calibration | None
-
     def __init__(
         self,
         C: float = 1.0,
@@ -152,35 +151,16 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Labels:
         """The label of each row. With `probability=True`, it is the most probable one."""
-
-        def positions(decisions: Floats) -> Indices:
-            n_classes = len(self.classes_)
-            if self._calibration or (self.break_ties and n_classes > 2):
-                scores = self._scores(decisions)
-                return vote(scores[:, None], 2) if n_classes == 2 else scores.argmax(axis=1)
-            return vote(decisions, n_classes)
-
-        predicted = self._from_decisions(X, positions)
-        return np.asarray(self.classes_[predicted])
+        return self._from_decisions(X, partial(self._classes.predict, break_ties=self.break_ties))
 
     def decision_function(self, X: Any) -> Floats:
         """For two classes, a value that is positive for `classes_[1]`. Else as in scikit-learn.
 
         With `probability=True` the values are log-odds, or for more classes log-probabilities.
         """
-
-        def values(decisions: Floats) -> Floats:
-            if self.decision_function_shape == "ovr" or len(self.classes_) == 2:
-                return self._scores(decisions)
-            if self._calibration is None:
-                return -decisions
-            scores, (first, second) = (
-                self._scores(decisions),
-                np.triu_indices(len(self.classes_), 1),
-            )
-            return scores[:, first] - scores[:, second]
-
-        return self._from_decisions(X, values)
+        classes = self._classes
+        by_pair = self.decision_function_shape == "ovo" and len(classes.labels) > 2
+        return self._from_decisions(X, classes.pair_scores if by_pair else classes.scores)
 
     @available_if(has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
@@ -192,15 +172,22 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         """The logarithm of `predict_proba`."""
         return self._from_decisions(X, self._log_probabilities)
 
-    def _scores(self, decisions: Floats) -> Floats:
-        if self._calibration is None:
-            return class_scores(decisions, len(self.classes_))
-        return calibrated_scores(self._log_probabilities(decisions))
+    @property
+    def classes_(self) -> Labels:
+        return self._classes.labels
+
+    @property
+    def class_weight_(self) -> Floats:
+        return self._classes.weights
+
+    @property
+    def _classes(self) -> Classes:
+        return cast(Classes, self._fitted.output)
 
     def _log_probabilities(self, decisions: Floats) -> Floats:
-        if self._calibration is None:
+        if (calibration := self._classes.calibration) is None:
             raise NotFittedError("This model was fitted with probability=False. Fit it again.")
-        return self._calibration.log_probabilities(decisions, len(self.classes_))
+        return calibration.log_probabilities(decisions, len(self.classes_))
 
     def _held_out(self, data: TrainingData) -> tuple[Answers, list[Expansion] | None]:
         """Answers to calibrate on, from a cross-validation that also warms up the real fit."""
@@ -216,12 +203,18 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
 
     def _finish(self, data: TrainingData, held_out: Answers | None) -> None:
         task: Any = data.task
-        self.classes_ = task.classes
-        self.class_weight_ = task.class_weights(self.class_weight, np.arange(len(data.kept)))
-        self._calibration = None
-        if self.probability and held_out and isinstance(held_out.task, Classification):
-            self._calibration = Calibration.fit(held_out.task, held_out.decisions)
-        machine = replace(
-            self._trained.machine, intercepts=self._trained.machine.intercepts - self.threshold
+        weights, calibration = (
+            task.class_weights(self.class_weight, np.arange(len(data.kept))),
+            None,
         )
-        self._trained = replace(self._trained, machine=machine)
+        if self.probability and held_out:
+            tested: Any = held_out.task
+            calibration = Calibration.fit(
+                held_out.decisions, tested.y, tested.weights, task.n_groups
+            )
+        function = replace(
+            self._model.function, intercepts=self._model.function.intercepts - self.threshold
+        )
+        self._model = replace(
+            self._model, function=function, output=Classes(task.classes, weights, calibration)
+        )

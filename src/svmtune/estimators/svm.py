@@ -17,8 +17,10 @@ from svmtune.diagnostics import SvmtuneWarning
 from svmtune.estimators.inputs import TrainingData, canonical, is_precomputed, prediction_rows
 from svmtune.kernels.tiles import even_slices
 from svmtune.memory import resolve_limit
+from svmtune.old_pickles import upgraded_state
 from svmtune.solver.problem import Expansion, Status
-from svmtune.svm.training import Resources, SolveReport, Trained, train
+from svmtune.svm.model import Model, SolveReport
+from svmtune.svm.training import Resources, train
 from svmtune.tuning.answers import Answers
 from svmtune.workers import start_workers
 
@@ -37,7 +39,7 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
     sharpness: float
     memory_limit: float | str | None
     n_jobs: int | None
-    _trained: Trained
+    _model: Model
 
     def _check_scale(self) -> None:
         if (self.scale is not None or self.sharpness) and is_precomputed(self):
@@ -54,33 +56,34 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
     ) -> None:
         with start_workers(self.n_jobs) as workers:
             resources = Resources(workers, resolve_limit(self.memory_limit))
-            trained = train(
+            model = train(
                 data.X, data.task, self.get_params(deep=False), resources, guesses, deadline
             )
-        self._trained = replace(trained, support=data.kept[trained.support])
+        self._model = replace(model, support=data.kept[model.support])
         self.shape_fit_ = (data.n_given, data.X.shape[1])
-        _warn_about(trained.report, self.tol)
+        _warn_about(model.report, self.tol)
 
     def _finish(self, data: TrainingData, held_out: Answers | None) -> None:
         """What follows the solve. `held_out` has answers for rows that their model did not see."""
 
     def _from_decisions(self, X: Any, finish: Callable[[Floats], Labels]) -> Labels:
-        """`finish` of the machine's decisions, a chunk at a time so that only the result grows."""
-        machine = self._fitted.machine
+        """`finish` of the model's decisions, a chunk at a time so that only the result grows."""
+        model = self._fitted
         X = prediction_rows(self, X)
-        width = len(machine.intercepts) + (
+        width = len(model.function.intercepts) + (
             X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
         )
         chunks = even_slices(X.shape[0], min(_ROWS_A_CHUNK, max(_VALUES_A_CHUNK // width, 1)))
-        columns = self._trained.support if is_precomputed(self) else None
         with start_workers(self.n_jobs) as workers:
-            pieces = (X[rows] if columns is None else X[rows][:, columns] for rows in chunks)
             return np.concatenate(
-                [finish(machine.decide(canonical(piece), workers)) for piece in pieces]
+                [finish(model.decide(canonical(X[rows]), workers)) for rows in chunks]
             )
 
     def __sklearn_is_fitted__(self) -> bool:
-        return hasattr(self, "_trained")
+        return hasattr(self, "_model")
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(upgraded_state(state))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
@@ -89,14 +92,14 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         return tags
 
     @property
-    def _fitted(self) -> Trained:
+    def _fitted(self) -> Model:
         check_is_fitted(self)
-        return self._trained
+        return self._model
 
     @property
     def _sign(self) -> float:
         """With more than two classes, scikit-learn's positive side is a pair's first class."""
-        return 1.0 if len(self._fitted.machine.intercepts) == 1 else -1.0
+        return 1.0 if len(self._fitted.function.intercepts) == 1 else -1.0
 
     @property
     def support_(self) -> Indices:
@@ -106,38 +109,44 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
     @property
     def support_vectors_(self) -> Features:
         """The support vectors as they were given: `X[support_]`."""
-        return self._fitted.machine.vectors
+        return self._fitted.support_vectors
 
     @property
     def n_support_(self) -> Indices:
         """The number of support vectors of each class."""
-        return self._fitted.machine.group_sizes.astype(np.int32)
+        return self._fitted.function.group_sizes.astype(np.int32)
 
     @property
     def dual_coef_(self) -> Floats:
         """The support vectors' coefficients, laid out as in scikit-learn."""
-        return self._sign * self._fitted.machine.coefficients
+        return self._sign * self._fitted.function.coefficients
 
     @property
     def intercept_(self) -> Floats:
         """The constant in each decision function. For the linear kernel it goes with `coef_`."""
-        machine = self._fitted.machine
-        has_plane = machine.kernel.name == "linear" and not (
-            machine.scaling and machine.scaling.knots
-        )
-        return self._sign * (machine.plane()[1] if has_plane else machine.intercepts)
+        plane = self._fitted.plane()
+        return self._sign * (plane[1] if plane else self._model.function.intercepts)
 
     @property
     def coef_(self) -> Floats:
         """The linear kernel's weights, in the units of the features as they were given."""
-        if self._fitted.machine.kernel.name != "linear":
-            raise AttributeError("coef_ is only available when using a linear kernel")
-        return self._sign * self._trained.machine.plane()[0]
+        if plane := self._fitted.plane():
+            return self._sign * plane[0]
+        raise AttributeError(
+            "coef_ is only available when using a linear kernel, and not on the features' ranks"
+        )
+
+    @property
+    def layout_(self) -> Any:
+        """How to read a file into this model's columns. Only a loaded model can have one."""
+        if self._fitted.layout is None:
+            raise AttributeError("This model was not saved with a layout.")
+        return self._model.layout
 
     @property
     def feature_weights_(self) -> Floats | None:
         """What each scaled feature is multiplied by, or None if `sharpness` is 0."""
-        scaling = self._fitted.machine.scaling
+        scaling = self._fitted.scaling
         return None if scaling is None else scaling.weights
 
     @property

@@ -74,7 +74,7 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
 
     def predict(self, X: Any) -> Floats:
         """The value at each row."""
-        return self._from_decisions(X, lambda decisions: decisions[:, 0])
+        return self._from_decisions(X, self._fitted.output.predict)
 
     @property
     def n_iter_(self) -> Any:

@@ -207,6 +207,10 @@ class BaseTuner(ClientHolder, BaseSearch):
         ]
 
     @property
+    def layout_(self) -> Any:
+        return self._best.layout_
+
+    @property
     def n_support_vectors_(self) -> int:
         """Of the final model, which is trained on all rows."""
         return len(self._best.support_)

@@ -19,10 +19,11 @@ from svmtune.files.values import from_json
 from svmtune.kernels.formulas import Kernel
 from svmtune.solver.problem import Status
 from svmtune.svm.calibration import Calibration
-from svmtune.svm.machine import Machine
+from svmtune.svm.function import DecisionFunction
+from svmtune.svm.model import Model, SolveReport
+from svmtune.svm.output import Classes, Values
 from svmtune.svm.quantiles import Knots
 from svmtune.svm.scaling import Scaling
-from svmtune.svm.training import SolveReport, Trained
 from svmtune.tuning.result import SearchResult
 from svmtune.tuning.trial import Trial
 
@@ -31,16 +32,10 @@ _TRANSFORMS = ("ranks", "affine", "weights")
 
 def restore_model(document: Document) -> Any:
     svm = _estimator(document["estimator"])
-    n_features, output = int(document["features"]["count"]), document["output"]
-    _of_kind(output, "classes" if isinstance(svm, SVC) else "value")
-    n_groups = _set_classes(svm, output) if isinstance(svm, SVC) else 1
-    machine = _machine(
-        document["machine"], _scaling(document["transforms"], n_features), n_groups, n_features
-    )
-    _require(svm.kernel == machine.kernel.name, "kernel")
-    svm._trained = _trained(document["training"], machine)
-    svm.shape_fit_ = (int(document["training"]["rows"]), n_features)
+    svm._model = _model(document, has_classes=isinstance(svm, SVC))
+    _require(svm.kernel == svm._model.function.kernel.name, "kernel")
     _set_inputs(svm, document)
+    svm.shape_fit_ = (int(document["training"]["rows"]), svm.n_features_in_)
     if document["search"] is None:
         return svm
 
@@ -56,36 +51,55 @@ def _estimator(stored: Document) -> Any:
     )
 
 
-def _set_classes(svm: SVC, output: Document) -> int:
-    classes = output["classes"]
-    svm.classes_ = (
-        classes if isinstance(classes, np.ndarray) else np.array(from_json(classes), dtype=object)
-    )
-    count = len(svm.classes_)
-    _require(svm.classes_.ndim == 1 and 2 <= count <= MAX_CLASSES, "classes")
-    svm.class_weight_, svm._calibration = _array(output, "class_weight", count), None
-    if output["calibration"] is not None:
-        stored, n_pairs = (
-            _of_kind(output["calibration"], "pairwise sigmoid"),
-            count * (count - 1) // 2,
-        )
-        svm._calibration = Calibration(
-            _array(stored, "slopes", n_pairs), _array(stored, "offsets", n_pairs)
-        )
-    return count
-
-
 def _set_inputs(estimator: Any, document: Document) -> None:
-    estimator.n_features_in_, names = (
-        int(document["features"]["count"]),
-        document["features"]["names"],
-    )
-    if names is not None:
+    estimator.n_features_in_ = int(document["features"]["count"])
+    if (names := document["features"]["names"]) is not None:
         _require(len(names) == estimator.n_features_in_, "feature names")
         estimator.feature_names_in_ = np.array(names, dtype=object)
-    if document["layout"] is not None:
-        estimator.layout_ = layout_from_json(document["layout"])
-        _require(estimator.layout_.n_features == estimator.n_features_in_, "layout")
+
+
+def _model(document: Document, *, has_classes: bool) -> Model:
+    n_features, machine = int(document["features"]["count"]), document["machine"]
+    output = _of_kind(document["output"], "classes" if has_classes else "value")
+    classes = _classes(output) if has_classes else None
+    n_groups = len(classes.labels) if classes else 1
+    n_pairs = max(n_groups * (n_groups - 1) // 2, 1)
+
+    scaling = _scaling(document["transforms"], n_features)
+    kernel = _kernel(machine["kernel"])
+    sizes = _array(machine, "group_sizes", n_groups, dtype=np.int64)
+    _require(bool((sizes >= 0).all()), "group_sizes")
+    n_vectors = sum(sizes.tolist())
+    vectors = _vectors(machine, n_vectors, 0 if kernel.name == "precomputed" else n_features)
+    with np.errstate(over="ignore", invalid="ignore"):  # Predicting refuses what overflows.
+        transformed = vectors if scaling is None else scaling.apply(vectors)
+    function = DecisionFunction(
+        kernel,
+        transformed,
+        sizes,
+        _array(machine, "coefficients", max(n_groups - 1, 1), n_vectors),
+        _array(machine, "intercepts", n_pairs),
+    )
+
+    layout = None if document["layout"] is None else layout_from_json(document["layout"])
+    _require(layout is None or layout.n_features == n_features, "layout")
+    support = _array(document["training"], "support", n_vectors, dtype=np.int64)
+    report = _report(document["training"], n_pairs)
+    return Model(scaling, function, classes or Values(), support, vectors, report, layout)
+
+
+def _classes(output: Document) -> Classes:
+    labels = output["classes"]
+    if not isinstance(labels, np.ndarray):
+        labels = np.array(from_json(labels), dtype=object)
+    _require(labels.ndim == 1 and 2 <= len(labels) <= MAX_CLASSES, "classes")
+    calibration, n_pairs = None, len(labels) * (len(labels) - 1) // 2
+    if output["calibration"] is not None:
+        stored = _of_kind(output["calibration"], "pairwise sigmoid")
+        calibration = Calibration(
+            _array(stored, "slopes", n_pairs), _array(stored, "offsets", n_pairs)
+        )
+    return Classes(labels, _array(output, "class_weight", len(labels)), calibration)
 
 
 def _scaling(transforms: list[Document], n_features: int) -> Scaling | None:
@@ -117,22 +131,10 @@ def _knots(stored: Document, n_features: int) -> Knots:
     )
 
 
-def _machine(stored: Document, scaling: Scaling | None, n_groups: int, n_features: int) -> Machine:
-    kernel = stored["kernel"]
-    check_parameters(
-        {"kernel": kernel["name"], **{name: kernel[name] for name in ("gamma", "degree", "coef0")}}
-    )
-    sizes = _array(stored, "group_sizes", n_groups, dtype=np.int64)
-    _require(bool((sizes >= 0).all()), "group_sizes")
-    n_vectors = sum(sizes.tolist())
-    return Machine(
-        Kernel.of(kernel["name"], kernel),
-        scaling,
-        _vectors(stored, n_vectors, 0 if kernel["name"] == "precomputed" else n_features),
-        sizes,
-        _array(stored, "coefficients", max(n_groups - 1, 1), n_vectors),
-        _array(stored, "intercepts", max(n_groups * (n_groups - 1) // 2, 1)),
-    )
+def _kernel(stored: Document) -> Kernel:
+    params = {name: stored[name] for name in ("gamma", "degree", "coef0")}
+    check_parameters({"kernel": stored["name"], **params})
+    return Kernel.of(stored["name"], params)
 
 
 def _vectors(stored: Document, n_vectors: int, n_features: int) -> Features:
@@ -147,17 +149,13 @@ def _vectors(stored: Document, n_vectors: int, n_features: int) -> Features:
     return vectors
 
 
-def _trained(stored: Document, machine: Machine) -> Trained:
-    n_pairs = len(machine.intercepts)
+def _report(stored: Document, n_pairs: int) -> SolveReport:
     figures = ("kkt_gaps", "margins", "primal_objectives", "dual_objectives")
-    report = SolveReport(
+    return SolveReport(
         status=Status(stored["status"]),
         met_negative_curvature=bool(stored["met_negative_curvature"]),
         steps=_array(stored, "steps", n_pairs, dtype=np.int64),
         **{name: _array(stored, name, n_pairs, finite=False) for name in figures},
-    )
-    return Trained(
-        machine, _array(stored, "support", machine.vectors.shape[0], dtype=np.int64), report
     )
 
 

@@ -17,8 +17,8 @@ from svmtune.estimators.tuned_svc import TunedSVC
 from svmtune.estimators.tuned_svr import TunedSVR
 from svmtune.files.layout import Layout
 from svmtune.files.values import to_json
-from svmtune.svm.machine import Machine
-from svmtune.svm.training import Trained
+from svmtune.svm.model import Model
+from svmtune.svm.output import Classes, Output, Values
 from svmtune.tuning.result import SearchResult
 
 Document = dict[str, Any]
@@ -48,10 +48,10 @@ def describe_model(model: Any, layout: Layout | None) -> Document:
             "count": int(svm.n_features_in_),
             "names": None if names is None else list(names),
         },
-        "transforms": _transforms(svm._trained.machine),
-        "machine": _machine(svm._trained.machine),
-        "output": _output(svm),
-        "training": _training(svm._trained) | {"rows": int(svm.shape_fit_[0])},
+        "transforms": _transforms(svm._model),
+        "machine": _machine(svm._model),
+        "output": _output(svm._model.output),
+        "training": _training(svm._model) | {"rows": int(svm.shape_fit_[0])},
         "search": None if svm is model else {"tuner": _estimator(model), **_search(model._result)},
     }
 
@@ -67,9 +67,9 @@ def _estimator(estimator: Any) -> Document:
     return {"kind": type(estimator).__name__, "params": stored}
 
 
-def _transforms(machine: Machine) -> list[Document]:
+def _transforms(model: Model) -> list[Document]:
     """In the order in which they apply."""
-    if (scaling := machine.scaling) is None:
+    if (scaling := model.scaling) is None:
         return []
     steps: list[Document] = [{"kind": "affine", "offset": scaling.offset, "spread": scaling.spread}]
     if knots := scaling.knots:
@@ -87,8 +87,8 @@ def _transforms(machine: Machine) -> list[Document]:
     return steps
 
 
-def _machine(machine: Machine) -> Document:
-    kernel = machine.kernel
+def _machine(model: Model) -> Document:
+    function, kernel = model.function, model.function.kernel
     return {
         "kernel": {
             "name": kernel.name,
@@ -96,28 +96,29 @@ def _machine(machine: Machine) -> Document:
             "degree": kernel.degree,
             "coef0": kernel.coef0,
         },
-        "vectors": _matrix(machine.vectors),
-        "group_sizes": machine.group_sizes,
-        "coefficients": machine.coefficients,
-        "intercepts": machine.intercepts,
+        "vectors": _matrix(model.support_vectors),
+        "group_sizes": function.group_sizes,
+        "coefficients": function.coefficients,
+        "intercepts": function.intercepts,
     }
 
 
-def _output(svm: Any) -> Document:
-    if isinstance(svm, SVR):
-        return {"kind": "value"}
-    calibration = svm._calibration
-    return {
-        "kind": "classes",
-        "classes": _labels(svm.classes_),
-        "class_weight": svm.class_weight_,
-        "calibration": calibration
-        and {
-            "kind": "pairwise sigmoid",
-            "slopes": calibration.slopes,
-            "offsets": calibration.offsets,
-        },
-    }
+def _output(output: Output) -> Document:
+    match output:
+        case Values():
+            return {"kind": "value"}
+        case Classes(labels, weights, calibration):
+            sigmoids = calibration and {
+                "kind": "pairwise sigmoid",
+                "slopes": calibration.slopes,
+                "offsets": calibration.offsets,
+            }
+            return {
+                "kind": "classes",
+                "classes": _labels(labels),
+                "class_weight": weights,
+                "calibration": sigmoids,
+            }
 
 
 def _matrix(X: Features) -> Any:
@@ -133,10 +134,10 @@ def _labels(labels: Labels) -> Any:
     return to_json(labels)
 
 
-def _training(trained: Trained) -> Document:
-    report = trained.report
+def _training(model: Model) -> Document:
+    report = model.report
     return {
-        "support": trained.support,
+        "support": model.support,
         "status": report.status.value,
         "met_negative_curvature": bool(report.met_negative_curvature),
         "steps": report.steps,

@@ -81,6 +81,10 @@ class Frame:
         with np.errstate(over="ignore"):
             return Points(dense, rest, norms + rest.power(2).sum(axis=1))
 
+    def origin(self, n_features: int) -> Points:
+        """Where a row of zeros lies."""
+        return self.place(sparse.csr_matrix((1, n_features)))
+
     def _sparse_part(self, X: Features) -> sparse.csr_array:
         is_sparse = np.ones(X.shape[1], dtype=bool)
         is_sparse[self.dense_columns] = False

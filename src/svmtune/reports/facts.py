@@ -25,7 +25,7 @@ def model_facts(model: Any, layout: Layout | None) -> Facts:
     """All that a model file holds. Only a tuner has the keys of a search."""
     svm = getattr(model, "best_estimator_", model)
     rows, features = svm.shape_fit_
-    kernel = svm._trained.machine.kernel
+    kernel = svm._model.function.kernel
     params = {name: getattr(kernel, name) for name in PARAMETERS[kernel.name]}
     tube = {} if is_classifier(svm) else {"epsilon": svm.epsilon}
     facts = {

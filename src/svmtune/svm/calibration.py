@@ -6,8 +6,7 @@ from itertools import combinations
 import numpy as np
 from scipy.special import expit, log_expit
 
-from svmtune.arrays import Floats, Mask
-from svmtune.svm.classification import Classification
+from svmtune.arrays import Floats, Indices, Mask
 
 _NEWTON_STEPS = 50
 # Coupling needs every pair to leave the other class some chance.
@@ -22,13 +21,13 @@ class Calibration:
     offsets: Floats
 
     @classmethod
-    def fit(cls, task: Classification, decisions: Floats) -> "Calibration":
-        """`decisions` must come from machines that were not trained on the task's rows."""
+    def fit(cls, decisions: Floats, y: Indices, weights: Floats, n_classes: int) -> "Calibration":
+        """`decisions`, of shape (rows, pairs), must come from models that did not see the rows."""
         sigmoids = []
-        for pair, (first, second) in enumerate(combinations(range(task.n_groups), 2)):
-            members = (task.y == first) | (task.y == second)
+        for pair, (first, second) in enumerate(combinations(range(n_classes), 2)):
+            members = (y == first) | (y == second)
             sigmoids.append(
-                _platt(decisions[members, pair], task.y[members] == second, task.weights[members])
+                _platt(decisions[members, pair], y[members] == second, weights[members])
             )
         slopes, offsets = np.array(sigmoids).T
         return cls(slopes, offsets)

@@ -12,6 +12,7 @@ import numpy as np
 
 from svmtune.arrays import Floats, Indices, Labels
 from svmtune.solver.problem import Problem
+from svmtune.svm.output import vote
 from svmtune.svm.settings import ClassWeight, Settings
 
 
@@ -86,34 +87,3 @@ def check_class_weight(class_weight: Any, labels: Labels) -> None:
             raise ValueError(
                 f"The class_weight of {label!r} must be a number >= 0; got {weight!r}."
             )
-
-
-def vote(decisions: Floats, n_classes: int) -> Indices:
-    """The class that wins the most pairs. Ties go to the earlier class."""
-    if n_classes == 2:
-        return (decisions[:, 0] > 0).astype(np.intp)
-    return np.asarray(_votes(decisions, n_classes).argmax(axis=1))
-
-
-def class_scores(decisions: Floats, n_classes: int) -> Floats:
-    """scikit-learn's `decision_function`: votes, plus a confidence too small to outweigh one."""
-    if n_classes == 2:
-        return decisions[:, 0]
-    confidence = _sum_by_class(-decisions, decisions, n_classes)
-    return np.asarray(_votes(decisions, n_classes) + confidence / (3 * (np.abs(confidence) + 1)))
-
-
-def _votes(decisions: Floats, n_classes: int) -> Floats:
-    for_second = (decisions > 0).astype(np.float64)
-    return _sum_by_class(1 - for_second, for_second, n_classes)
-
-
-def _sum_by_class(for_first: Floats, for_second: Floats, n_classes: int) -> Floats:
-    totals = np.zeros((len(for_first), n_classes))
-    start = 0
-    for first in range(n_classes - 1):
-        pairs = slice(start, start + n_classes - 1 - first)
-        totals[:, first] += for_first[:, pairs].sum(axis=1)
-        totals[:, first + 1 :] += for_second[:, pairs]
-        start = pairs.stop
-    return totals

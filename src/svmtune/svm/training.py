@@ -17,7 +17,9 @@ from svmtune.memory import largest_block
 from svmtune.solver.problem import Expansion, Problem, Solution, Status
 from svmtune.solver.solve import WHOLE_BLOCK, Matrix, is_far_from_rounding, solve
 from svmtune.solver.warm_start import start_near
-from svmtune.svm.machine import Machine, origin
+from svmtune.svm.function import DecisionFunction
+from svmtune.svm.model import Model, SolveReport
+from svmtune.svm.output import Values
 from svmtune.svm.regression import Regression
 from svmtune.svm.relevance import feature_weights, importances
 from svmtune.svm.scaling import Scaling
@@ -35,26 +37,6 @@ class Resources:
     memory: int
 
 
-@dataclass(frozen=True)
-class SolveReport:
-    """The worst status, and the other figures once for each pair of classes."""
-
-    status: Status
-    met_negative_curvature: bool
-    steps: Indices
-    kkt_gaps: Floats
-    margins: Floats
-    primal_objectives: Floats
-    dual_objectives: Floats
-
-
-@dataclass(frozen=True)
-class Trained:
-    machine: Machine
-    support: Indices
-    report: SolveReport
-
-
 def train(
     X: Features,
     task: Task,
@@ -62,7 +44,7 @@ def train(
     resources: Resources,
     guesses: Sequence[Expansion] | None = None,
     deadline: float = math.inf,
-) -> Trained:
+) -> Model:
     """Solve on float64 kernel values, starting from a guess for each problem if there is one."""
     scaling = _fit_scaling(X, task, params, resources.workers)
     scaled = X if scaling is None else scaling.apply(X)
@@ -97,8 +79,10 @@ def train(
         )
     vectors = np.empty((len(support), 0)) if settings.kernel.name == "precomputed" else X[support]
     sizes = np.bincount(task.groups[support], minlength=task.n_groups)
-    machine = Machine(settings.kernel, scaling, vectors, sizes, coefficients, intercepts)
-    return Trained(machine, support, _report(solutions, settings.kernel.may_be_indefinite))
+    transformed = vectors if scaling is None else scaled[support]
+    function = DecisionFunction(settings.kernel, transformed, sizes, coefficients, intercepts)
+    report = _report(solutions, settings.kernel.may_be_indefinite)
+    return Model(scaling, function, Values(), support, vectors, report)
 
 
 def are_tiny(problems: Sequence[Problem]) -> bool:
@@ -145,9 +129,9 @@ def _exact_matrix(
             return 0.0
         rows, coefficients = expansion
         return float(
-            kernel_product(kernel, origin(frame, scaled), points.take(rows), coefficients, workers)[
-                0
-            ]
+            kernel_product(
+                kernel, frame.origin(scaled.shape[1]), points.take(rows), coefficients, workers
+            )[0]
         )
 
     side = largest_block(resources.memory, n_problems)

@@ -8,7 +8,8 @@ import numpy as np
 
 from svmtune.arrays import Floats, Indices, Labels, Mask
 from svmtune.svm.calibration import Calibration, calibrated_scores
-from svmtune.svm.classification import Classification, class_scores
+from svmtune.svm.classification import Classification
+from svmtune.svm.output import class_scores
 from svmtune.svm.task import Task
 from svmtune.tuning.folds import Split
 
@@ -53,7 +54,9 @@ def held_out_answers(
         return Answers(tested, tested.predict(decisions), decisions)
     logs = np.empty((len(decisions), tested.n_groups))
     for part in parts(tested):
-        calibration = Calibration.fit(tested.take(np.flatnonzero(~part)), decisions[~part])
+        calibration = Calibration.fit(
+            decisions[~part], tested.y[~part], tested.weights[~part], tested.n_groups
+        )
         logs[part] = calibration.log_probabilities(decisions[part], tested.n_groups)
     return Answers(tested, logs.argmax(axis=1), decisions, logs)
 

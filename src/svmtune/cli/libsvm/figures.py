@@ -44,7 +44,7 @@ def laplace_lines(scale: float) -> str:
 
 def solve_lines(svm: BaseSVM, model: LibsvmModel, y: Labels) -> Iterator[str]:
     """What svm-train says of each pair of classes. `y` holds positions in the model's labels."""
-    report = svm._trained.report
+    report = svm._model.report
     for pair, (multipliers, bounds, nu) in enumerate(_pairs(svm, model, y)):
         n_bounded = np.count_nonzero(multipliers >= _AT_THE_BOUND * bounds)
         yield f"optimization finished, #iter = {report.steps[pair]}"

@@ -20,15 +20,14 @@ from svmtune.estimators.svm import BaseSVM
 from svmtune.estimators.svr import SVR
 from svmtune.files import limits
 from svmtune.files.layout import LibsvmLayout
-from svmtune.svm.machine import Machine
+from svmtune.svm.function import DecisionFunction
 
 Estimator = TypeVar("Estimator", bound=BaseSVM)
 
 
 class AnyWidth(BaseSVM):
-    layout_: LibsvmLayout
     _used_columns: Indices
-    _folded_machine: Machine
+    _folded_function: DecisionFunction
 
     @property
     def _is_imported(self) -> bool:
@@ -45,7 +44,7 @@ class AnyWidth(BaseSVM):
                 f"{self.n_features_in_:,}."
             )
         twin = _plain(self)
-        twin._trained = replace(self._trained, machine=self._folded_machine)
+        twin._model = replace(self._model, function=self._folded_function)
         twin.n_features_in_ = len(self._used_columns) + 1
         return twin._from_decisions(_folded(rows, self._used_columns), finish)
 
@@ -60,15 +59,17 @@ class ImportedSVR(AnyWidth, SVR):
 
 def of_any_width(svm: SVC | SVR) -> AnyWidth:
     """From an estimator that has no scaling, and the layout of a LIBSVM file."""
-    machine = svm._trained.machine
-    if machine.scaling is not None or not isinstance(svm.layout_, LibsvmLayout):
+    model = svm._model
+    if model.scaling or not isinstance(svm.layout_, LibsvmLayout):
         raise ValueError("only a model that came from LIBSVM takes rows of any width")
     opened = _recast(svm, ImportedSVC) if isinstance(svm, SVC) else _recast(svm, ImportedSVR)
     widest = limits.MAX_FEATURE_INDEX + 1 - svm.layout_.first_index
-    opened.layout_ = replace(svm.layout_, n_features=widest)
-    vectors = csr_matrix(machine.vectors)
+    opened._model = replace(model, layout=replace(model.layout, n_features=widest))
+    vectors = csr_matrix(model.function.vectors)
     opened._used_columns = np.unique(vectors.indices)
-    opened._folded_machine = replace(machine, vectors=_folded(vectors, opened._used_columns))
+    opened._folded_function = replace(
+        model.function, vectors=_folded(vectors, opened._used_columns)
+    )
     return opened
 
 
@@ -76,7 +77,8 @@ def of_fixed_width(svm: AnyWidth) -> BaseSVM:
     """The inverse of `of_any_width`."""
     plain = _plain(svm)
     if svm._is_imported:
-        plain.layout_ = replace(svm.layout_, n_features=svm.n_features_in_)
+        layout = replace(svm.layout_, n_features=svm.n_features_in_)
+        plain._model = replace(svm._model, layout=layout)
     return plain
 
 

@@ -30,7 +30,7 @@ def export_model(fitted: Any) -> Export:
     """Raises a `ValueError` whose message is the reason, if LIBSVM cannot express the model."""
     svm, layout = getattr(fitted, "best_estimator_", fitted), getattr(fitted, "layout_", None)
     first_index = layout.first_index if isinstance(layout, LibsvmLayout) else 1
-    _check_kernel(svm._trained.machine.kernel.name)
+    _check_kernel(svm._model.function.kernel.name)
     _check_votes(svm)
     feature_names = dict(enumerate(_feature_names(svm, layout), first_index))
     ranges = _ranges(svm, first_index)
@@ -44,21 +44,20 @@ def export_model(fitted: Any) -> Export:
 
 def as_libsvm_model(svm: BaseSVM, labels: Sequence[int], first_index: int) -> LibsvmModel:
     """A model of the scaled features, in which `labels` stand for the estimator's classes."""
-    machine, sign = svm._trained.machine, -1.0 if labels else 1.0
-    scaled = machine.vectors if machine.scaling is None else machine.scaling.apply(machine.vectors)
-    vectors = csr_matrix(scaled, copy=True)
+    function, sign = svm._model.function, -1.0 if labels else 1.0
+    vectors = csr_matrix(function.vectors, copy=True)
     vectors.eliminate_zeros()
     model = LibsvmModel(
-        machine.kernel,
+        function.kernel,
         tuple(labels),
-        machine.group_sizes,
+        function.group_sizes,
         renumbered(vectors, first_index),
-        sign * machine.coefficients,
-        -sign * machine.intercepts,
+        sign * function.coefficients,
+        -sign * function.intercepts,
     )
-    if machine.kernel.name == "rbf":  # LIBSVM's is ours plus one.
+    if function.kernel.name == "rbf":  # LIBSVM's is ours plus one.
         model = replace(model, rho=model.rho + model.coefficient_sums())
-    if calibration := getattr(svm, "_calibration", None):
+    if calibration := getattr(svm._model.output, "calibration", None):
         model = replace(model, prob_a=-calibration.slopes, prob_b=calibration.offsets)
     return model
 
@@ -81,7 +80,7 @@ def _check_votes(svm: Any) -> None:
 
 
 def _ranges(svm: BaseSVM, first_index: int) -> str | None:
-    scaling = svm._trained.machine.scaling
+    scaling = svm._model.scaling
     if scaling is None:
         return None
     if scaling.knots is not None:

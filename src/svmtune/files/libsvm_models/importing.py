@@ -15,8 +15,9 @@ from svmtune.files.libsvm_models.model import LibsvmModel, renumbered
 from svmtune.kernels.formulas import PARAMETERS
 from svmtune.solver.problem import Status
 from svmtune.svm.calibration import Calibration
-from svmtune.svm.machine import Machine
-from svmtune.svm.training import SolveReport, Trained
+from svmtune.svm.function import DecisionFunction
+from svmtune.svm.model import Model, SolveReport
+from svmtune.svm.output import Classes, Values
 
 # As a share of a model's own numbers: a few roundings.
 _NEGLIGIBLE = 2.0**-46
@@ -34,35 +35,41 @@ def import_model(model: LibsvmModel, first_index: int | None = None) -> AnyWidth
     if len(model.labels) == 2 and model.labels[0] > model.labels[1]:
         model = model.swapped()
 
-    svm, machine = _classifier(model) if model.labels else SVR(), _machine(model, first_index)
-    n_vectors, n_features = machine.vectors.shape
+    classes, function = _classes(model) if model.labels else None, _function(model, first_index)
+    n_vectors, n_features = function.vectors.shape
+    svm = SVC(probability=bool(classes.calibration)) if classes else SVR()
     svm.set_params(
         C=_largest_coefficient(model) or 1.0,
         kernel=model.kernel.name,
         **{name: getattr(model.kernel, name) for name in PARAMETERS[model.kernel.name]},
     )
-    svm._trained = Trained(machine, np.arange(n_vectors), _unknown_solve(len(model.rho)))
+    svm._model = Model(
+        None,
+        function,
+        classes or Values(),
+        np.arange(n_vectors),
+        function.vectors,
+        _unknown_solve(len(model.rho)),
+        LibsvmLayout(first_index, n_features),
+    )
     svm.shape_fit_, svm.n_features_in_ = (max(n_vectors, 1), n_features), n_features
-    svm.layout_ = LibsvmLayout(first_index, n_features)
     return of_any_width(svm)
 
 
-def _classifier(model: LibsvmModel) -> SVC:
-    svm = SVC()
-    svm.classes_, svm.class_weight_ = np.array(model.labels), np.ones(len(model.labels))
-    svm._calibration = None
-    if model.prob_a is not None and model.prob_b is not None:
-        svm.probability, svm._calibration = True, Calibration(-model.prob_a, model.prob_b)
-    return svm
+def _classes(model: LibsvmModel) -> Classes:
+    classes = Classes(np.array(model.labels), np.ones(len(model.labels)))
+    if model.prob_a is None or model.prob_b is None:
+        return classes
+    return replace(classes, calibration=Calibration(-model.prob_a, model.prob_b))
 
 
-def _machine(model: LibsvmModel, first_index: int) -> Machine:
+def _function(model: LibsvmModel, first_index: int) -> DecisionFunction:
     # Our Gaussian kernel is LIBSVM's minus one.
     constants = (model.coefficient_sums() if model.kernel.name == "rbf" else 0.0) - model.rho
     sign = -1.0 if model.labels else 1.0
     vectors = renumbered(model.vectors, -first_index)
-    return Machine(
-        model.kernel, None, vectors, model.group_sizes, sign * model.coefficients, sign * constants
+    return DecisionFunction(
+        model.kernel, vectors, model.group_sizes, sign * model.coefficients, sign * constants
     )
 
 

@@ -20,7 +20,7 @@ LABEL_RANGE = range(-(2**31), 2**31)
 class LibsvmModel:
     """Decision values `sum(coefficient * k(vector, row)) - rho`.
 
-    The layout is `Machine`'s, but here a positive decision favours the pair's first label.
+    The layout is `DecisionFunction`'s, but here a positive decision favours the pair's first label.
     """
 
     kernel: Kernel

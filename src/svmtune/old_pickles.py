@@ -1,0 +1,57 @@
+"""Opening estimators that were pickled before a fitted SVM was one `Model`.
+
+Such a pickle names classes that no longer exist. Each is unpickled as a bag of its attributes, and
+the estimator then builds its model from those.
+"""
+
+import sys
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from svmtune.svm.function import DecisionFunction
+from svmtune.svm.model import Model, SolveReport
+from svmtune.svm.output import Classes, Values
+
+_FORMER_CLASSES = {
+    "svmtune.svm.machine": ["Machine"],
+}
+import svmtune.svm.training as _training  # noqa: E402
+
+vars(_training).update(Trained=SimpleNamespace)
+
+for _module, _classes in _FORMER_CLASSES.items():
+    sys.modules[_module] = ModuleType(_module)
+    vars(sys.modules[_module]).update(dict.fromkeys(_classes, SimpleNamespace))
+
+
+def upgraded_state(state: dict[str, Any]) -> dict[str, Any]:
+    """An SVM's pickled attributes, as this release has them."""
+    if "_trained" not in state:
+        return state
+    state = dict(state)
+    trained = state.pop("_trained")
+    machine = trained.machine
+    state["_model"] = Model(
+        machine.scaling,
+        _function(machine),
+        Classes(state.pop("classes_"), state.pop("class_weight_"), state.pop("_calibration"))
+        if "classes_" in state
+        else Values(),
+        trained.support,
+        machine.vectors,
+        SolveReport(**vars(trained.report)),
+        state.pop("layout_", None),
+    )
+    if "_folded_machine" in state:
+        state["_folded_function"] = _function(state.pop("_folded_machine"))
+    return state
+
+
+def _function(machine: Any) -> DecisionFunction:
+    return DecisionFunction(
+        machine.kernel,
+        machine.scaling.apply(machine.vectors) if machine.scaling else machine.vectors,
+        machine.group_sizes,
+        machine.coefficients,
+        machine.intercepts,
+    )

@@ -1,0 +1,66 @@
+"""A fitted SVM: all that predicting, saving and exporting need to know of it."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from svmtune.arrays import Features, Floats, Indices
+from svmtune.solver.problem import Status
+from svmtune.svm.function import DecisionFunction
+from svmtune.svm.output import Output
+from svmtune.svm.scaling import Scaling
+from svmtune.workers import Workers
+
+
+@dataclass(frozen=True)
+class SolveReport:
+    """The worst status, and the other figures once for each pair of classes."""
+
+    status: Status
+    met_negative_curvature: bool
+    steps: Indices
+    kkt_gaps: Floats
+    margins: Floats
+    primal_objectives: Floats
+    dual_objectives: Floats
+
+
+@dataclass(frozen=True)
+class Model:
+    """Raw rows pass through the transforms, then the function, and then the output."""
+
+    scaling: Scaling | None
+    function: DecisionFunction
+    output: Output
+
+    support: Indices
+    """The training row that each of the function's vectors came from."""
+    support_vectors: Features
+    """Those rows, before the transforms."""
+    report: SolveReport
+    layout: Any = None
+    """How `read_data` reads a file into this model's columns, if it was trained on a file."""
+
+    def decide(self, X: Features, workers: Workers) -> Floats:
+        """From raw rows, (rows, features), to decision values, (rows, pairs)."""
+        if self.function.kernel.name == "precomputed":
+            X = X.take(self.support, axis=1)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return self.function.decide(
+                X if self.scaling is None else self.scaling.apply(X), workers
+            )
+
+    def plane(self) -> tuple[Floats, Floats] | None:
+        """Weights, (pairs, features), and intercepts on the raw features, if the model is linear."""
+        if self.function.kernel.name != "linear" or (self.scaling and self.scaling.knots):
+            return None
+        weights, intercepts = self.function.weights(), self.function.intercepts
+        if self.scaling is None:
+            return weights, intercepts
+        raw = (
+            weights
+            / self.scaling.spread
+            * (1 if self.scaling.weights is None else self.scaling.weights)
+        )
+        return raw, intercepts - raw @ self.scaling.offset

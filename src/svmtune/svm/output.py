@@ -1,0 +1,81 @@
+"""The last step of a model: from decision values to what its user asked for.
+
+Pairs of classes run (0, 1), (0, 2) ... (1, 2) ..., and a positive decision favours a pair's second
+class. `decisions` always has the shape (rows, pairs), and a regression counts as one pair.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from svmtune.arrays import Floats, Indices, Labels
+from svmtune.svm.calibration import Calibration, calibrated_scores
+
+
+@dataclass(frozen=True)
+class Values:
+    def predict(self, decisions: Floats) -> Floats:
+        return decisions[:, 0]
+
+
+@dataclass(frozen=True)
+class Classes:
+    labels: Labels
+    weights: Floats
+    """What C was multiplied by for each class."""
+    calibration: Calibration | None = None
+
+    def predict(self, decisions: Floats, *, break_ties: bool = False) -> Labels:
+        """The most probable label if calibrated, and otherwise the one that wins the most pairs."""
+        n_classes = len(self.labels)
+        if not (self.calibration or break_ties):
+            return self.labels[vote(decisions, n_classes)]
+        scores = self.scores(decisions)
+        return self.labels[vote(scores[:, None], 2) if n_classes == 2 else scores.argmax(axis=1)]
+
+    def scores(self, decisions: Floats) -> Floats:
+        """Of shape (rows, classes), or (rows,) for two classes."""
+        if self.calibration is None:
+            return class_scores(decisions, len(self.labels))
+        return calibrated_scores(self.calibration.log_probabilities(decisions, len(self.labels)))
+
+    def pair_scores(self, decisions: Floats) -> Floats:
+        """Of shape (rows, pairs). As in scikit-learn, a positive one favours the first class."""
+        if self.calibration is None:
+            return -decisions
+        scores, (first, second) = self.scores(decisions), np.triu_indices(len(self.labels), 1)
+        return scores[:, first] - scores[:, second]
+
+
+Output = Classes | Values
+
+
+def vote(decisions: Floats, n_classes: int) -> Indices:
+    """The class that wins the most pairs. Ties go to the earlier class."""
+    if n_classes == 2:
+        return (decisions[:, 0] > 0).astype(np.intp)
+    return np.asarray(_votes(decisions, n_classes).argmax(axis=1))
+
+
+def class_scores(decisions: Floats, n_classes: int) -> Floats:
+    """scikit-learn's `decision_function`: votes, plus a confidence too small to outweigh one."""
+    if n_classes == 2:
+        return decisions[:, 0]
+    confidence = _sum_by_class(-decisions, decisions, n_classes)
+    return np.asarray(_votes(decisions, n_classes) + confidence / (3 * (np.abs(confidence) + 1)))
+
+
+def _votes(decisions: Floats, n_classes: int) -> Floats:
+    for_second = (decisions > 0).astype(np.float64)
+    return _sum_by_class(1 - for_second, for_second, n_classes)
+
+
+def _sum_by_class(for_first: Floats, for_second: Floats, n_classes: int) -> Floats:
+    totals = np.zeros((len(for_first), n_classes))
+    start = 0
+    for first in range(n_classes - 1):
+        pairs = slice(start, start + n_classes - 1 - first)
+        totals[:, first] += for_first[:, pairs].sum(axis=1)
+        totals[:, first + 1 :] += for_second[:, pairs]
+        start = pairs.stop
+    return totals
