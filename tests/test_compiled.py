@@ -14,10 +14,10 @@ pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="moves the user'
 
 PROGRAM = """
 import numpy as np
-from svmtune.kernels import formulas
+from svmtune.kernels import catalogue
 
-formulas.Kernel("rbf", 1.0).apply(tile := np.ones((1, 1)))
-print(formulas.__file__, f"{tile.item():.4f}")
+catalogue.Gaussian(1.0).apply(tile := np.ones((1, 1)))
+print(catalogue.__file__, f"{tile.item():.4f}")
 """
 
 
@@ -35,7 +35,7 @@ def compiles(tmp_path):
         done = subprocess.run(
             [sys.executable, "-c", PROGRAM], env=variables, capture_output=True, text=True
         )
-        assert done.stdout == f"{package / 'kernels' / 'formulas.py'} -0.6321\n", done.stderr
+        assert done.stdout == f"{package / 'kernels' / 'catalogue.py'} -0.6321\n", done.stderr
         return "Compiling for this processor" in done.stderr
 
     return run

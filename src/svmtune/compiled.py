@@ -29,6 +29,12 @@ def fused(function: Function) -> Function:
     return _compile(function, fastmath={"contract"})
 
 
+def fused_by_address(function: Callable[..., None], signature: Any) -> Any:
+    """Like `fused`, but compiled now, as a C function whose `address` other code may call."""
+    options = {"error_model": "numpy", "fastmath": {"contract"}}
+    return _cached(function, lambda cache: numba.cfunc(signature, cache=cache, **options))
+
+
 def vectorised(function: Function) -> Function:
     """Like `fused`, and sums may be reordered. NaN and infinity keep their meaning."""
     return _compile(function, fastmath={"reassoc", "contract", "nsz"})
@@ -66,19 +72,23 @@ fence = cast(Callable[[], None], _fence)
 
 
 def _compile(function: Function, fastmath: set[str] | bool) -> Function:
-    # Numba's cache misses edits to a callee in another file. It names its entries after the
-    # function, so a name that carries the package's checksum goes stale with any of them.
-    function.__qualname__ += f"_{_checksum(Path(inspect.getfile(function)).parent)}"
     options = {
         "nogil": True,
         "error_model": "numpy",
         "fastmath": fastmath,
         "no_cfunc_wrapper": True,
     }
+    return cast(Function, _cached(function, lambda cache: numba.njit(cache=cache, **options)))
+
+
+def _cached(function: Callable[..., object], compiler: Callable[[bool], Any]) -> Any:
+    # Numba's cache misses edits to a callee in another file. It names its entries after the
+    # function, so a name that carries the package's checksum goes stale with any of them.
+    function.__qualname__ += f"_{_checksum(Path(inspect.getfile(function)).parent)}"
     try:
-        return cast(Function, numba.njit(function, cache=True, **options))
+        return compiler(True)(function)
     except RuntimeError:  # Neither the package's folder nor the user's cache folder is writable.
-        return cast(Function, numba.njit(function, **options))
+        return compiler(False)(function)
 
 
 @functools.cache

@@ -8,12 +8,14 @@ import sys
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from svmtune.kernels.catalogue import kernel_of
 from svmtune.svm.function import DecisionFunction
 from svmtune.svm.model import Model, SolveReport
 from svmtune.svm.output import Classes, Values
 
 _FORMER_CLASSES = {
     "svmtune.svm.machine": ["Machine"],
+    "svmtune.kernels.formulas": ["Kernel"],
 }
 import svmtune.svm.training as _training  # noqa: E402
 
@@ -49,7 +51,7 @@ def upgraded_state(state: dict[str, Any]) -> dict[str, Any]:
 
 def _function(machine: Any) -> DecisionFunction:
     return DecisionFunction(
-        machine.kernel,
+        kernel_of(machine.kernel.function or machine.kernel.name, vars(machine.kernel)),
         machine.scaling.apply(machine.vectors) if machine.scaling else machine.vectors,
         machine.group_sizes,
         machine.coefficients,

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from svmtune.kernels.formulas import Kernel
+from svmtune.kernels.catalogue import Gaussian, Laplacian, Linear, Polynomial, Sigmoid
 from svmtune.kernels.points import Frame
 from svmtune.kernels.shared import SharedKernels
 from svmtune.kernels.stored import Entries, StoredMatrix
@@ -11,12 +11,12 @@ from svmtune.workers import Workers
 from tests.reference import kernel_matrix
 
 KERNELS = [
-    Kernel("rbf", 0.05),
-    Kernel("laplacian", 0.05),
-    Kernel("linear"),
-    Kernel("poly", 0.1, 5, 1.0),
-    Kernel("poly", 0.1, 0, 1.0),
-    Kernel("sigmoid", 0.1, coef0=-0.5),
+    Gaussian(0.05),
+    Laplacian(0.05),
+    Linear(),
+    Polynomial(0.1, 5, 1.0),
+    Polynomial(0.1, 0, 1.0),
+    Sigmoid(0.1, coef0=-0.5),
 ]
 
 
@@ -27,8 +27,8 @@ def mixed_rows(n_rows, seed=0):
 
 
 def expected(A, B, kernel):
-    values = kernel_matrix(A, B, kernel.name, kernel.gamma, kernel.degree, kernel.coef0)
-    return values - 1 if kernel.uses_distances else values
+    values = kernel_matrix(A, B, kernel.name, **kernel.params)
+    return values - kernel.offset
 
 
 def values_of(matrix):
@@ -41,7 +41,7 @@ def values_of(matrix):
 def test_products_over_many_tiles_match_the_formula(kernel, container):
     A, B = mixed_rows(300), mixed_rows(1100, seed=1)
     coefficients = np.random.default_rng(2).normal(size=(1100, 3))
-    frame = Frame.around(container(B), centred=kernel.uses_distances)
+    frame = Frame.around(container(B), centred=kernel.distance_power > 0)
     points = frame.place(container(A)), frame.place(container(B))
     product = kernel_product(kernel, *points, coefficients, Workers())
     np.testing.assert_allclose(
@@ -56,16 +56,18 @@ def test_the_exponential_keeps_its_relative_precision_from_tiny_to_huge(dtype, t
     )
     values = distances.copy()
     if dtype is np.float64:
-        Kernel("rbf", 1.0).apply(values)
+        Gaussian(1.0).apply(values)
     else:
-        values = values_of(StoredMatrix(Entries.on_demand(distances, 1.0, values), 1.0))
+        values = values_of(
+            StoredMatrix(Entries.on_demand(distances, Gaussian.decay, 1.0, values), 1.0)
+        )
     np.testing.assert_allclose(values, np.expm1(-distances.astype(float)), rtol=tolerance)
 
 
 def test_close_rows_stay_apart_in_far_flung_clusters():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(40, 2)) + np.repeat([[0], [1e9]], 20, axis=0)
-    kernel = Kernel("rbf", 1.0)
+    kernel = Gaussian(1.0)
     matrix = StreamedMatrix(kernel, Frame.around(X, centred=True).place(X), Workers(), 64)
     block = matrix.block(np.arange(40), np.float64)
     np.testing.assert_allclose(values_of(block), expected(X, X, kernel), atol=1e-6)
@@ -75,12 +77,12 @@ def test_close_rows_stay_apart_in_far_flung_clusters():
 def test_shared_kernels_follow_each_change_of_kernel_in_any_units(unit):
     X = mixed_rows(50) * unit
     shared = SharedKernels(X, Workers(), 2**20)
-    gaussian, wider = Kernel("rbf", 0.1 / unit**2), Kernel("rbf", 0.01 / unit**2)
+    gaussian, wider = Gaussian(0.1 / unit**2), Gaussian(0.01 / unit**2)
     for kernel in [
         gaussian,
         wider,
-        Kernel("laplacian", 0.1 / unit),
-        Kernel("poly", 0.1 / unit**2, 2, 1.0),
+        Laplacian(0.1 / unit),
+        Polynomial(0.1 / unit**2, 2, 1.0),
         gaussian,
     ]:
         np.testing.assert_allclose(
@@ -89,9 +91,9 @@ def test_shared_kernels_follow_each_change_of_kernel_in_any_units(unit):
 
 
 def test_only_the_rows_that_are_read_are_made():
-    X, kernel = mixed_rows(50), Kernel("rbf", 0.1)
+    X, kernel = mixed_rows(50), Gaussian(0.1)
     shared, sources, weights = SharedKernels(X, Workers(), 2**20), np.array([3, 40]), np.ones(2)
-    values_of(shared.matrix(Kernel("rbf", 5.0)))  # Leaves another gamma's values in every row.
+    values_of(shared.matrix(Gaussian(5.0)))  # Leaves another gamma's values in every row.
     matrix = shared.matrix(kernel)
     product = matrix.product(np.arange(50), sources, weights)
     np.testing.assert_allclose(product, expected(X, X[sources], kernel) @ weights, atol=1e-6)
@@ -100,8 +102,8 @@ def test_only_the_rows_that_are_read_are_made():
 
 def test_kernels_are_streamed_when_they_do_not_fit_in_memory():
     X = mixed_rows(400)
-    assert isinstance(SharedKernels(X, Workers(), 2**21).matrix(Kernel()), StoredMatrix)
-    assert isinstance(SharedKernels(X, Workers(), 2**20).matrix(Kernel()), StreamedMatrix)
+    assert isinstance(SharedKernels(X, Workers(), 2**21).matrix(Gaussian()), StoredMatrix)
+    assert isinstance(SharedKernels(X, Workers(), 2**20).matrix(Gaussian()), StreamedMatrix)
 
 
 def test_a_stored_product_takes_targets_in_any_order():

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from svmtune.kernels.formulas import Kernel
+from svmtune.kernels.catalogue import Gaussian, kernel_of
 from svmtune.kernels.points import Frame
 from svmtune.kernels.streamed import StreamedMatrix
 from svmtune.solver.batch import Batch, solve_batch
@@ -14,7 +14,7 @@ from svmtune.workers import Workers
 from tests.reference import kernel_matrix, kkt_gap
 
 kernels = st.builds(
-    Kernel,
+    lambda name, **params: kernel_of(name, params),
     name=st.sampled_from(["rbf", "rbf", "laplacian", "linear", "poly", "sigmoid"]),
     gamma=st.floats(-12, 3).map(lambda exponent: 2.0**exponent),
     degree=st.integers(1, 3),
@@ -54,7 +54,7 @@ def streamed(X, kernel, largest_block=4096):
 
 
 def true_gap(X, kernel, solution):
-    K = kernel_matrix(X, X, kernel.name, kernel.gamma, kernel.degree, kernel.coef0)
+    K = kernel_matrix(X, X, kernel.name, **kernel.params)
     problem = solution.problem
     return kkt_gap(K, solution.beta, problem.target, problem.lower, problem.upper)
 
@@ -92,7 +92,7 @@ def test_solved_means_within_tolerance_from_a_warm_start(rows, kernel, other, C,
 @given(labelled_rows(), st.integers(0, 100))
 def test_any_guess_at_the_coefficients_becomes_a_feasible_start(rows, seed):
     X, target, weights = rows
-    problem, kernel = classifier(target, weights), Kernel("rbf", 0.5)
+    problem, kernel = classifier(target, weights), Gaussian(0.5)
     start = start_near(problem, (problem.rows, np.random.default_rng(seed).normal(size=len(X))))
     assert true_gap(X, kernel, solve(problem, streamed(X, kernel), tol=1e-3, start=start)) <= 1e-3
 
@@ -106,7 +106,7 @@ def noisy():
 
 def test_blocks_smaller_than_the_free_set_reach_the_same_optimum(noisy):
     X, target = noisy
-    problem, kernel = classifier(target, 4.0), Kernel("rbf", 1.0)
+    problem, kernel = classifier(target, 4.0), Gaussian(1.0)
     roomy = solve(problem, streamed(X, kernel), tol=1e-4)
     cramped = solve(problem, streamed(X, kernel, largest_block=64), tol=1e-4)
     assert np.count_nonzero((roomy.beta != 0) & (np.abs(roomy.beta) < 4)) > 64
@@ -116,7 +116,7 @@ def test_blocks_smaller_than_the_free_set_reach_the_same_optimum(noisy):
 
 def test_newton_steps_keep_a_large_C_from_taking_millions_of_steps(noisy):
     X, target = noisy
-    kernel = Kernel("rbf", 0.1)
+    kernel = Gaussian(0.1)
     solution = solve(classifier(target, 2.0**15), streamed(X, kernel), tol=1e-3)
     assert true_gap(X, kernel, solution) <= 1e-3
     assert solution.steps < 200_000
@@ -124,7 +124,7 @@ def test_newton_steps_keep_a_large_C_from_taking_millions_of_steps(noisy):
 
 def test_a_warm_start_in_C_saves_steps(noisy):
     X, target = noisy
-    matrix = streamed(X, Kernel("rbf", 0.2))
+    matrix = streamed(X, Gaussian(0.2))
     earlier, problem = solve(classifier(target, 1.0), matrix, tol=1e-3), classifier(target, 1.2)
     warm = solve(problem, matrix, tol=1e-3, start=warm_start(problem, earlier, same_kernel=True))
     assert warm.steps < solve(problem, matrix, tol=1e-3).steps / 2
@@ -132,28 +132,28 @@ def test_a_warm_start_in_C_saves_steps(noisy):
 
 def test_a_solve_cut_short_says_so_and_stays_feasible(noisy):
     X, target = noisy
-    solution = solve(classifier(target, 1.0), streamed(X, Kernel()), tol=1e-3, max_steps=10)
+    solution = solve(classifier(target, 1.0), streamed(X, Gaussian()), tol=1e-3, max_steps=10)
     assert (solution.status, solution.steps) == (Status.WORK_LIMIT, 10)
-    assert solution.gap == pytest.approx(true_gap(X, Kernel(), solution))
+    assert solution.gap == pytest.approx(true_gap(X, Gaussian(), solution))
 
 
 def test_a_tolerance_below_the_rounding_is_not_claimed(noisy):
     X, target = noisy
-    solution = solve(classifier(target, 100.0), streamed(X, Kernel()), tol=1e-17)
+    solution = solve(classifier(target, 100.0), streamed(X, Gaussian()), tol=1e-17)
     assert solution.status is Status.PRECISION_LIMIT
-    assert true_gap(X, Kernel(), solution) < 1e-9
+    assert true_gap(X, Gaussian(), solution) < 1e-9
 
 
 @pytest.mark.parametrize("label", [-1.0, 1.0])
 def test_one_class_alone_gets_its_own_label_as_the_bias(label):
     problem = classifier(np.full(3, label), 1.0)
-    assert solve(problem, streamed(np.eye(3), Kernel()), tol=1e-3).bias == label
+    assert solve(problem, streamed(np.eye(3), Gaussian()), tol=1e-3).bias == label
 
 
 @pytest.mark.parametrize("warm", [False, True])
 def test_copied_rows_are_solved_as_one_and_shared_out_again(noisy, warm):
     X, target = noisy[0][:, :2].round(), noisy[1]
-    box, kernel = np.random.default_rng(1).uniform(0.5, 2, len(X)), Kernel("rbf", 0.5)
+    box, kernel = np.random.default_rng(1).uniform(0.5, 2, len(X)), Gaussian(0.5)
     problem, matrix = classifier(target, box), streamed(X, kernel)
     start = (
         warm_start(problem, solve(classifier(target, box / 3), matrix, tol=1e-3), same_kernel=True)
@@ -187,7 +187,7 @@ def test_a_batch_solves_each_of_its_problems(rows, kernel, other, C, new_C, same
     if solution.status is not Status.SOLVED:
         assert matrix.bound * max(C, new_C) * 1e-13 > 1e-3
         return
-    K = kernel_matrix(X, X, kernel.name, kernel.gamma, kernel.degree, kernel.coef0)
+    K = kernel_matrix(X, X, kernel.name, **kernel.params)
     decisions = solution.decide(matrix, everything)
     for k, part in enumerate(parts):
         problem, beta = solution.batch.problem(k), solution.beta[batch.part(k)]

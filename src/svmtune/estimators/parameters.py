@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
-from svmtune.kernels.formulas import PARAMETERS
+from svmtune.kernels.catalogue import KERNELS
 from svmtune.svm import scaling
 
 Rule = tuple[Callable[[Any], bool], str]
@@ -52,9 +52,7 @@ _NOT_NEGATIVE: Rule = (_number(lambda value: 0 <= value < math.inf), "a number t
 
 RULES: dict[str, Rule] = {
     "C": (_number(lambda value: value > 0), "a positive number, or infinity for the hard margin"),
-    "kernel": _either(
-        _one_of(*(name for name in PARAMETERS if name != "callable")), (callable, "a function")
-    ),
+    "kernel": _either(_one_of(*KERNELS), (callable, "a function")),
     "sharpness": _NOT_NEGATIVE,
     "effort": _one_of("standard", "thorough"),
     "epsilon": _NOT_NEGATIVE,

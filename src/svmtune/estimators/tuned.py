@@ -17,7 +17,8 @@ from svmtune.estimators.rows import Rows
 from svmtune.estimators.searched import BaseSearch
 from svmtune.estimators.svm import BaseSVM
 from svmtune.estimators.wishes import checked_wishes
-from svmtune.kernels.formulas import Kernel
+from svmtune.kernels.catalogue import kernel_of
+from svmtune.kernels.given import GivenKernel
 from svmtune.memory import resolve_limit
 from svmtune.search import Grid
 from svmtune.svm.training import Resources
@@ -114,7 +115,7 @@ class BaseTuner(ClientHolder, BaseSearch):
             tol=self.tol * data.task.unit, memory_limit=self.memory_limit, n_jobs=self.n_jobs
         )
         # Only the user knows what their own kernel makes of scaled features.
-        is_given = any(Kernel.of(kernel, {}).is_given for kernel in wishes.kernels)
+        is_given = any(isinstance(kernel_of(kernel), GivenKernel) for kernel in wishes.kernels)
         svm.set_params(scale=None if is_given and self.scale == "auto" else self.scale)
         clone(svm).set_params(kernel=self.kernel)._check_scale()
         job = Job(

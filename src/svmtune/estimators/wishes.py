@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from svmtune.estimators.parameters import check_parameters
-from svmtune.kernels.formulas import parameters_of
+from svmtune.kernels.catalogue import kernel_of
 from svmtune.search import Range
 from svmtune.tuning.plan import IN_OCTAVES, Wishes, is_choices
 
@@ -55,7 +55,10 @@ def _checked_start(start: Any, kernels: list[str], own: tuple[str, ...]) -> dict
 
 
 def _searchable(kernels: list[str], own: tuple[str, ...]) -> list[str]:
-    return [*own, *dict.fromkeys(name for kernel in kernels for name in parameters_of(kernel))]
+    return [
+        *own,
+        *dict.fromkeys(name for kernel in kernels for name in kernel_of(kernel).parameters()),
+    ]
 
 
 def _values(name: str, wish: Any) -> list[Any]:

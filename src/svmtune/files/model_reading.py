@@ -16,7 +16,8 @@ from svmtune.estimators.svc import SVC
 from svmtune.files.layout import layout_from_json
 from svmtune.files.model_writing import ESTIMATORS, Document
 from svmtune.files.values import from_json
-from svmtune.kernels.formulas import Kernel
+from svmtune.kernels.catalogue import kernel_of
+from svmtune.kernels.kernel import Kernel
 from svmtune.solver.problem import Status
 from svmtune.svm.calibration import Calibration
 from svmtune.svm.function import DecisionFunction
@@ -70,7 +71,7 @@ def _model(document: Document, *, has_classes: bool) -> Model:
     sizes = _array(machine, "group_sizes", n_groups, dtype=np.int64)
     _require(bool((sizes >= 0).all()), "group_sizes")
     n_vectors = sum(sizes.tolist())
-    vectors = _vectors(machine, n_vectors, 0 if kernel.name == "precomputed" else n_features)
+    vectors = _vectors(machine, n_vectors, 0 if kernel.is_precomputed else n_features)
     with np.errstate(over="ignore", invalid="ignore"):  # Predicting refuses what overflows.
         transformed = vectors if scaling is None else scaling.apply(vectors)
     function = DecisionFunction(
@@ -134,7 +135,7 @@ def _knots(stored: Document, n_features: int) -> Knots:
 def _kernel(stored: Document) -> Kernel:
     params = {name: stored[name] for name in ("gamma", "degree", "coef0")}
     check_parameters({"kernel": stored["name"], **params})
-    return Kernel.of(stored["name"], params)
+    return kernel_of(stored["name"], params)
 
 
 def _vectors(stored: Document, n_vectors: int, n_features: int) -> Features:

@@ -90,12 +90,7 @@ def _transforms(model: Model) -> list[Document]:
 def _machine(model: Model) -> Document:
     function, kernel = model.function, model.function.kernel
     return {
-        "kernel": {
-            "name": kernel.name,
-            "gamma": kernel.gamma,
-            "degree": kernel.degree,
-            "coef0": kernel.coef0,
-        },
+        "kernel": {"name": kernel.name, "gamma": 1.0, "degree": 3, "coef0": 0.0} | kernel.params,
         "vectors": _matrix(model.support_vectors),
         "group_sizes": function.group_sizes,
         "coefficients": function.coefficients,

@@ -6,8 +6,11 @@ clamped where the result has reached -1, so no denormal ever arises.
 """
 
 import math
+from typing import Any
 
 import numpy as np
+from numba import float32
+from numba.extending import overload
 
 from svmtune.compiled import fused, inner
 
@@ -22,9 +25,20 @@ _TAYLOR_DOUBLE = tuple(1 / math.factorial(power) for power in range(12, 0, -1))
 _TAYLOR_SINGLE = tuple(np.float32(1 / math.factorial(power)) for power in range(7, 0, -1))
 
 
+def expm1(x: float) -> float:
+    """For compiled code, which gets the version below that has the precision of x."""
+    return math.expm1(x)
+
+
+@overload(expm1, strict=False)  # type: ignore[untyped-decorator]
+def _by_precision(x: Any) -> Any:
+    version: Any = _single if x == float32 else _double
+    return lambda x: version(x)
+
+
 @inner
 @fused
-def expm1_double(x: float) -> float:
+def _double(x: float) -> float:
     x = x if x > -40.0 else -40.0
     rounded = x * _LOG2_E + _ROUNDER_DOUBLE
     r = x - (rounded - _ROUNDER_DOUBLE) * _LN_2
@@ -37,7 +51,7 @@ def expm1_double(x: float) -> float:
 
 @inner
 @fused
-def expm1_single(x: np.float32) -> np.float32:
+def _single(x: np.float32) -> np.float32:
     x = x if x > np.float32(-20) else np.float32(-20)
     rounded = x * np.float32(_LOG2_E) + _ROUNDER_SINGLE
     r = x - (rounded - _ROUNDER_SINGLE) * np.float32(_LN_2)

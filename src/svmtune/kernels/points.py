@@ -26,6 +26,10 @@ class Points:
     def __len__(self) -> int:
         return len(self.norms)
 
+    @property
+    def largest_norm(self) -> float:
+        return float(self.norms.max(initial=0.0))
+
     def first_copies(self) -> Indices:
         """For each point, the first one that equals it."""
         rng = np.random.default_rng(0)

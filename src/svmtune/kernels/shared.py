@@ -3,12 +3,12 @@
 import numpy as np
 
 from svmtune.arrays import Features, Floats
-from svmtune.kernels.formulas import Kernel
-from svmtune.kernels.given import given_matrix
+from svmtune.kernels.given import GivenKernel
+from svmtune.kernels.kernel import DistanceKernel, Kernel
 from svmtune.kernels.points import Frame, Points
 from svmtune.kernels.stored import Entries, StoredMatrix
 from svmtune.kernels.streamed import StreamedMatrix, checked_bound
-from svmtune.kernels.tiles import even_slices, for_each_tile, needs_differences
+from svmtune.kernels.tiles import even_slices, for_each_tile
 from svmtune.memory import largest_block
 from svmtune.workers import Workers
 
@@ -33,27 +33,27 @@ class SharedKernels:
         self._latest: dict[Kernel, Entries] = {}
         self._pairwise: Floats = np.empty((0, 0))
         self._values: Floats = np.empty((0, 0))
-        self._geometry: tuple[bool, bool, int] | None = None
+        self._geometry: tuple[bool, int] | None = None
         self._is_exact = False
         self._unit = 1.0
 
     def matrix(self, kernel: Kernel, price: float = 1.0) -> StoredMatrix | StreamedMatrix:
         """The kernel's matrix, valid until the next call. `price` is C in the target's units."""
-        if kernel.is_given:
+        if isinstance(kernel, GivenKernel):
             if kernel not in self._given:
-                self._given = {kernel: given_matrix(kernel, self._X, self._memory)}
+                self._given = {kernel: kernel.matrix(self._X, self._memory)}
             return self._given[kernel]
         points = self._points_for(kernel)
         bound = checked_bound(kernel, points)
         # Only the distance kernels' values are sure to be ones that float32 can tell apart.
-        dtype: type[np.floating] = np.float32 if kernel.uses_distances else np.float64
+        dtype: type[np.floating] = np.float32 if kernel.distance_power else np.float64
         too_large = 2 * len(points) ** 2 * np.dtype(dtype).itemsize > min(
             self._memory, _MOST_WORTH_STORING
         )
-        if too_large or (kernel.uses_distances and price * bound > _LARGEST_FLOAT32_TERM):
+        if too_large or (kernel.distance_power and price * bound > _LARGEST_FLOAT32_TERM):
             return StreamedMatrix(kernel, points, self._workers, self._largest_block)
         # Float32 hides a thousand times more cancellation than a final fit may have.
-        exact = needs_differences(kernel, points, slack=1000)
+        exact = kernel.needs_differences(points.largest_norm / 1000)
         if self._geometry != _geometry(kernel) or exact > self._is_exact:
             self._is_exact = exact
             self._compute_pairwise(kernel, points, dtype)
@@ -73,9 +73,9 @@ class SharedKernels:
         self._pairwise = np.empty((len(points), len(points)), dtype)
         self._values = np.empty_like(self._pairwise)
         # Distances are kept in units of a typical one, so that any features fit float32's range.
-        self._unit = float(np.median(points.norms)) or float(points.norms.max()) or 1.0
+        self._unit = float(np.median(points.norms)) or points.largest_norm or 1.0
         self._unit **= kernel.distance_power / 2
-        factor = 1 / self._unit if kernel.uses_distances else 1.0
+        factor = 1 / self._unit if kernel.distance_power else 1.0
 
         def store(rows: slice, columns: slice, tile: Floats) -> None:
             with np.errstate(over="ignore"):
@@ -86,16 +86,15 @@ class SharedKernels:
             points,
             store,
             self._workers,
-            distances=kernel.uses_distances,
             by_differences=self._is_exact,
             power=kernel.distance_power,
         )
         self._geometry = _geometry(kernel)
 
     def _entries(self, kernel: Kernel) -> Entries:
-        if kernel.uses_distances:
+        if isinstance(kernel, DistanceKernel):
             gamma = min(kernel.gamma * self._unit, float(np.finfo(np.float32).max))
-            return Entries.on_demand(self._pairwise, gamma, self._values)
+            return Entries.on_demand(self._pairwise, kernel.decay, gamma, self._values)
 
         def fill(rows: slice) -> None:
             self._values[rows] = self._pairwise[rows]
@@ -106,5 +105,5 @@ class SharedKernels:
         return Entries.filled(self._values)
 
 
-def _geometry(kernel: Kernel) -> tuple[bool, bool, int]:
-    return kernel.uses_distances, kernel.allows_centring, kernel.distance_power
+def _geometry(kernel: Kernel) -> tuple[bool, int]:
+    return kernel.allows_centring, kernel.distance_power

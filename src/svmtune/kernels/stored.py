@@ -8,7 +8,7 @@ import numpy as np
 
 from svmtune.arrays import Floats, Indices, Mask
 from svmtune.compiled import fence, fused, inner, vectorised
-from svmtune.kernels.exponential import expm1_single
+from svmtune.kernels.decay import Decay, call_row_loop, row_loop
 
 # Reading through a gap this short costs less than starting a new run.
 _BRIDGED_GAP = 48
@@ -23,21 +23,31 @@ class Entries(NamedTuple):
     is_begun: Mask
     """Only a hint, so that two threads seldom make the same row."""
     distances: Floats
-    """In float32. A row that is not filled yet is `exp(-gamma * distances) - 1`."""
+    """In float32. A row that is not filled yet is `decay(gamma * distances)`."""
     gamma: np.float32
+    row_loop: int
+    """The address of the compiled loop that applies the kernel's decay."""
 
     @classmethod
     def filled(cls, values: Floats) -> "Entries":
         no_distances, every_row = np.empty((0, 0), np.float32), np.ones(len(values), dtype=bool)
         return cls(
-            values, values.diagonal().copy(), every_row, every_row, no_distances, np.float32(0)
+            values, values.diagonal().copy(), every_row, every_row, no_distances, np.float32(0), 0
         )
 
     @classmethod
-    def on_demand(cls, distances: Floats, gamma: float, room: Floats) -> "Entries":
+    def on_demand(cls, distances: Floats, decay: Decay, gamma: float, room: Floats) -> "Entries":
         """A solve reads only the rows of the variables that move, which are often few."""
         zeros, no_row = np.zeros(len(room), room.dtype), np.zeros(len(room), dtype=bool)
-        return cls(room, zeros, no_row, no_row.copy(), distances, np.float32(gamma))
+        return cls(
+            room,
+            zeros,
+            no_row,
+            no_row.copy(),
+            distances,
+            np.float32(gamma),
+            row_loop(decay).address,
+        )
 
 
 @dataclass(frozen=True)
@@ -67,9 +77,9 @@ def fill_row(matrix: Entries, row: int) -> None:
     """Threads need no lock: two that fill one row at once write the same values."""
     if not matrix.is_filled[row]:
         matrix.is_begun[row] = True
-        values, distances, gamma = matrix.values, matrix.distances, matrix.gamma
-        for k in range(len(values)):
-            values[row, k] = expm1_single(-gamma * distances[row, k])
+        size = len(matrix.values)
+        start, stop = row * size, (row + 1) * size
+        call_row_loop(matrix.row_loop, matrix.distances, matrix.values, start, stop, matrix.gamma)
         fence()
         matrix.is_filled[row] = True
     fence()

@@ -7,10 +7,10 @@ from functools import cached_property
 import numpy as np
 
 from svmtune.arrays import Floats, Indices
-from svmtune.kernels.formulas import Kernel
+from svmtune.kernels.kernel import Kernel
 from svmtune.kernels.points import Points
 from svmtune.kernels.stored import Entries, StoredMatrix
-from svmtune.kernels.tiles import TileUser, for_each_tile, needs_differences
+from svmtune.kernels.tiles import TileUser, for_each_tile
 from svmtune.workers import Workers
 
 _LARGEST_SAFE_VALUE = 1e150
@@ -18,16 +18,15 @@ _LARGEST_SAFE_VALUE = 1e150
 
 class KernelOverflowError(ValueError):
     def __init__(self, kernel: Kernel) -> None:
-        remedy = "Scale the features" + (
-            ", or lower gamma or degree" if kernel.name == "poly" else ""
+        super().__init__(
+            f"The {kernel.name} kernel overflows on these features. {kernel.overflow_remedy}."
         )
-        super().__init__(f"The {kernel.name} kernel overflows on these features. {remedy}.")
 
 
 def checked_bound(kernel: Kernel, points: Points) -> float:
     """The largest magnitude in the points' kernel matrix, which must leave room for sums."""
-    bound = kernel.bound(float(points.norms.max(initial=0.0)))
-    if not math.isfinite(bound) or bound > _LARGEST_SAFE_VALUE:
+    bound = kernel.bound(points.largest_norm) if math.isfinite(points.largest_norm) else math.inf
+    if not bound <= _LARGEST_SAFE_VALUE:
         raise KernelOverflowError(kernel)
     return bound
 
@@ -36,7 +35,7 @@ def kernel_product(
     kernel: Kernel, targets: Points, sources: Points, coefficients: Floats, workers: Workers
 ) -> Floats:
     """K[targets, sources] @ coefficients, in memory that does not grow with the matrix."""
-    if kernel.name == "linear":
+    if kernel.is_linear:
         product = targets.dense @ (sources.dense.T @ coefficients)
         if targets.sparse is not None and sources.sparse is not None:
             product += targets.sparse @ (sources.sparse.T @ coefficients)
@@ -58,15 +57,9 @@ def _for_each_kernel_tile(
         kernel.apply(tile)
         use(rows, columns, tile)
 
-    exact = needs_differences(kernel, right)
+    exact = kernel.needs_differences(right.largest_norm)
     for_each_tile(
-        left,
-        right,
-        use_values,
-        workers,
-        distances=kernel.uses_distances,
-        by_differences=exact,
-        power=kernel.distance_power,
+        left, right, use_values, workers, power=kernel.distance_power, by_differences=exact
     )
 
 

@@ -8,7 +8,6 @@ from scipy import sparse
 
 from svmtune.arrays import Floats, Indices
 from svmtune.compiled import fused, index
-from svmtune.kernels.formulas import Kernel
 from svmtune.kernels.points import Points
 from svmtune.workers import Workers
 
@@ -19,8 +18,6 @@ _TILE_ENTRIES = 2**16
 
 # Below this share of |x|^2 + |z|^2, a distance got by subtraction is all rounding.
 _CANCELLED = 8 * float(np.finfo(np.float64).eps)
-# Past this value of gamma |x|^2, that rounding would show in a Gaussian kernel's tenth digit.
-_CANCELLATION_SHOWS = 1e6
 
 
 class _Compressed(NamedTuple):
@@ -36,28 +33,21 @@ class _Compressed(NamedTuple):
         return cls(matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data)
 
 
-def needs_differences(kernel: Kernel, points: Points, slack: float = 1.0) -> bool:
-    """Whether |x|^2 + |z|^2 - 2 x.z is not the kernel's distance, or its rounding would show."""
-    magnified = kernel.gamma * float(points.norms.max(initial=0)) > _CANCELLATION_SHOWS * slack
-    return kernel.uses_distances and (magnified or kernel.distance_power != 2)
-
-
 def for_each_tile(
     left: Points,
     right: Points,
     use: TileUser,
     workers: Workers,
     *,
-    distances: bool,
-    by_differences: bool = False,
-    power: int = 2,
+    power: int,
+    by_differences: bool,
 ) -> None:
     """Call `use(rows, columns, tile)` until all of `left` has met all of `right`.
 
     Calls for the same rows come one after another, from left to right, so `use` may accumulate
     without a lock and gets the same sums on any number of threads. It may overwrite the tile.
-    Distances `by_differences` are exact however far the points are from the origin, but slow.
-    Only they can have the `power` 1, which gives the Manhattan distance.
+    A tile holds inner products if `power` is 0, and otherwise distances. Those `by_differences`
+    are exact however far the points are from the origin, but slow. Only they can have the power 1.
     """
     if not len(left) or not len(right):
         return
@@ -78,7 +68,7 @@ def for_each_tile(
                 _add_sparse_distances(left_sparse, rows.start, panel_sparse, power, tile)
             elif left_sparse and panel_sparse:
                 _add_sparse_products(left_sparse, rows.start, panel_sparse, tile)
-            if distances and not by_differences:
+            if power and not by_differences:
                 _products_to_distances(tile, left.norms[rows], right.norms[columns])
             use(rows, columns, tile)
 

@@ -13,7 +13,6 @@ from svmtune.files.content import Dataset
 from svmtune.files.labels import plain_spelling
 from svmtune.files.layout import Layout, TableLayout
 from svmtune.files.libsvm_models.any_width import AnyWidth
-from svmtune.kernels.formulas import PARAMETERS
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
 from svmtune.tuning.metrics import positive_class
 from svmtune.tuning.sample import stage_sizes
@@ -26,7 +25,7 @@ def model_facts(model: Any, layout: Layout | None) -> Facts:
     svm = getattr(model, "best_estimator_", model)
     rows, features = svm.shape_fit_
     kernel = svm._model.function.kernel
-    params = {name: getattr(kernel, name) for name in PARAMETERS[kernel.name]}
+    params = kernel.params
     tube = {} if is_classifier(svm) else {"epsilon": svm.epsilon}
     facts = {
         "task": "classification" if is_classifier(svm) else "regression",

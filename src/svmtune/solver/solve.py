@@ -216,5 +216,5 @@ def _block_members(point: _Iterate, most: int) -> Indices:
 def _block_precision(point: _Iterate, matrix: StreamedMatrix, tol: float) -> type[np.floating]:
     """Float32 while the float64 residual bears it out: the next block then mends its errors."""
     largest_term = matrix.bound * max(point.upper.max(), -point.lower.min())
-    safe = matrix.kernel.uses_distances and largest_term < _FLOAT32_RANGE * tol
+    safe = matrix.kernel.distance_power > 0 and largest_term < _FLOAT32_RANGE * tol
     return np.float32 if safe and not point.needs_float64 else np.float64

@@ -9,7 +9,7 @@ from math import comb
 import numpy as np
 
 from svmtune.arrays import Floats, Indices
-from svmtune.kernels.formulas import Kernel
+from svmtune.kernels.catalogue import Gaussian
 from svmtune.kernels.points import Frame
 from svmtune.kernels.shared import SharedKernels
 from svmtune.kernels.streamed import StreamedMatrix, kernel_product
@@ -74,7 +74,7 @@ class Trainer:
 
     def evaluate(self, log2_Cs: Sequence[float], log2_gamma: float) -> Iterator[Evaluation]:
         """The first C starts from nothing, and each of the others from the one before."""
-        kernel = Kernel("rbf", 2.0**log2_gamma)
+        kernel = Gaussian(2.0**log2_gamma)
         n_rows = len(self._points)
         values_a_model = (n_rows + len(self._y_test)) * comb(len(self._task.classes), 2)
         models = zip(log2_Cs, self._train_along(log2_Cs, kernel), strict=True)
@@ -89,7 +89,7 @@ class Trainer:
                     status=Status.worst([solution.status for solution in model]).value,
                 )
 
-    def _train_along(self, log2_Cs: Sequence[float], kernel: Kernel) -> Iterator[_Model]:
+    def _train_along(self, log2_Cs: Sequence[float], kernel: Gaussian) -> Iterator[_Model]:
         matrix, rows = self._matrix(kernel, 2.0 ** max(log2_Cs)), np.arange(len(self._points))
         latest: dict[int, Solution] = {}
         for log2_C in log2_Cs:
@@ -102,7 +102,7 @@ class Trainer:
                 )
             yield list(latest.values())
 
-    def _matrix(self, kernel: Kernel, C: float) -> Matrix:
+    def _matrix(self, kernel: Gaussian, C: float) -> Matrix:
         """Stored in float32 if that fits and is precise enough, and else streamed in float64."""
         if self._can_store and max(C, kernel.gamma) <= _LARGEST_STORED:
             return self._kernels.matrix(kernel)
@@ -112,10 +112,10 @@ class Trainer:
     def _kernels(self) -> SharedKernels:
         """The largest gamma so far sets the distances' precision, so the largest comes first."""
         kernels = SharedKernels(self._X, self._workers, self._memory)
-        kernels.matrix(Kernel("rbf", _LARGEST_STORED))
+        kernels.matrix(Gaussian(_LARGEST_STORED))
         return kernels
 
-    def _decide(self, kernel: Kernel, models: list[_Model]) -> list[Floats]:
+    def _decide(self, kernel: Gaussian, models: list[_Model]) -> list[Floats]:
         """Each model's decisions, (test rows, pairs), from one pass over the test rows' kernel."""
         solutions = [solution for model in models for solution in model]
         support = _support(solutions)

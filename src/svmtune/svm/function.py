@@ -7,8 +7,8 @@ from itertools import combinations, pairwise
 import numpy as np
 
 from svmtune.arrays import Features, Floats, Indices
-from svmtune.kernels.formulas import Kernel
-from svmtune.kernels.given import given_values
+from svmtune.kernels.given import GivenKernel
+from svmtune.kernels.kernel import Kernel
 from svmtune.kernels.points import Frame, Points
 from svmtune.kernels.streamed import KernelOverflowError, kernel_product
 from svmtune.workers import Workers
@@ -33,8 +33,8 @@ class DecisionFunction:
 
     def decide(self, X: Features, workers: Workers) -> Floats:
         """Of shape (rows, pairs). A precomputed X has a column for each vector."""
-        if self.kernel.is_given:
-            sums = self._combine(given_values(self.kernel, X, self.vectors))
+        if isinstance(self.kernel, GivenKernel):
+            sums = self._combine(self.kernel.between(X, self.vectors))
         else:
             sums = self._expand(self._frame.place(X), workers)
         decisions = sums + self._constants
@@ -76,7 +76,7 @@ class DecisionFunction:
     @cached_property
     def _constants(self) -> Floats:
         """The intercepts, allowing for the linear kernel being evaluated from a moved origin."""
-        if self.kernel.name != "linear":
+        if not self.kernel.is_linear:
             return self.intercepts
         origin = self._frame.origin(self.vectors.shape[1])
         return self.intercepts - self._expand(origin, Workers()).ravel()

@@ -44,7 +44,7 @@ class Model:
 
     def decide(self, X: Features, workers: Workers) -> Floats:
         """From raw rows, (rows, features), to decision values, (rows, pairs)."""
-        if self.function.kernel.name == "precomputed":
+        if self.function.kernel.is_precomputed:
             X = X.take(self.support, axis=1)
         with np.errstate(over="ignore", invalid="ignore"):
             return self.function.decide(
@@ -52,8 +52,8 @@ class Model:
             )
 
     def plane(self) -> tuple[Floats, Floats] | None:
-        """Weights, (pairs, features), and intercepts on the raw features, if the model is linear."""
-        if self.function.kernel.name != "linear" or (self.scaling and self.scaling.knots):
+        """Weights, (pairs, features), and intercepts on the raw features. None if not linear."""
+        if not self.function.kernel.is_linear or (self.scaling and self.scaling.knots):
             return None
         weights, intercepts = self.function.weights(), self.function.intercepts
         if self.scaling is None:

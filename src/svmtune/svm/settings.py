@@ -8,7 +8,8 @@ import numpy as np
 from scipy import sparse
 
 from svmtune.arrays import Features
-from svmtune.kernels.formulas import Kernel, parameters_of
+from svmtune.kernels.catalogue import kernel_of
+from svmtune.kernels.kernel import Kernel
 
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
 
@@ -23,12 +24,13 @@ class Settings:
     @classmethod
     def of(cls, params: Mapping[str, Any], scaled: Features) -> "Settings":
         """From an estimator's parameters. The features settle a gamma of "scale" or "auto"."""
-        if isinstance(rule := params.get("gamma"), str) and "gamma" in parameters_of(
-            params["kernel"]
+        if (
+            isinstance(rule := params.get("gamma"), str)
+            and "gamma" in kernel_of(params["kernel"]).parameters()
         ):
             spread = 1.0 if rule == "auto" else _variance(scaled)
             params = {**params, "gamma": 1 / (scaled.shape[1] * spread) if spread > 1e-300 else 1.0}
-        kernel = Kernel.of(params["kernel"], params)
+        kernel = kernel_of(params["kernel"], params)
         return cls(
             kernel, float(params["C"]), params.get("class_weight"), float(params.get("epsilon", 0))
         )

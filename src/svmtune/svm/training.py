@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from svmtune.arrays import Features, Floats, Indices
-from svmtune.kernels.formulas import Kernel
-from svmtune.kernels.given import given_matrix
+from svmtune.kernels.given import GivenKernel
+from svmtune.kernels.kernel import Kernel
 from svmtune.kernels.points import Frame
 from svmtune.kernels.streamed import StreamedMatrix, kernel_product
 from svmtune.memory import largest_block
@@ -77,7 +77,7 @@ def train(
         raise ValueError(
             f"The solve overflowed at C = {settings.C:g}. Scale the features, or lower C."
         )
-    vectors = np.empty((len(support), 0)) if settings.kernel.name == "precomputed" else X[support]
+    vectors = np.empty((len(support), 0)) if settings.kernel.is_precomputed else X[support]
     sizes = np.bincount(task.groups[support], minlength=task.n_groups)
     transformed = vectors if scaling is None else scaled[support]
     function = DecisionFunction(settings.kernel, transformed, sizes, coefficients, intercepts)
@@ -119,13 +119,13 @@ def _exact_matrix(
     kernel: Kernel, scaled: Features, resources: Resources, n_problems: int
 ) -> tuple[Matrix, Callable[[Expansion], float]]:
     """The matrix, and what to add to a bias because the linear kernel's origin was moved."""
-    if kernel.is_given:
-        return given_matrix(kernel, scaled, resources.memory), lambda _: 0.0
+    if isinstance(kernel, GivenKernel):
+        return kernel.matrix(scaled, resources.memory), lambda _: 0.0
     frame = Frame.around(scaled, centred=kernel.allows_centring)
     points, workers = frame.place(scaled), resources.workers
 
     def bias_shift(expansion: Expansion) -> float:
-        if kernel.name != "linear":
+        if not kernel.is_linear:
             return 0.0
         rows, coefficients = expansion
         return float(

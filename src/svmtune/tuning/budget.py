@@ -6,7 +6,7 @@ import time
 import numpy as np
 
 from svmtune.arrays import Features
-from svmtune.kernels.formulas import Kernel
+from svmtune.kernels.catalogue import Gaussian
 from svmtune.kernels.points import Frame
 from svmtune.kernels.streamed import kernel_product
 from svmtune.tuning.trial import Trial
@@ -48,6 +48,6 @@ def _time_an_entry(X: Features) -> float:
     for _ in range(2):  # The first call may have to load compiled code.
         began = time.perf_counter()
         with np.errstate(all="ignore"):
-            kernel_product(Kernel(gamma=0.0), points, points, np.ones(len(points)), Workers())
+            kernel_product(Gaussian(gamma=0.0), points, points, np.ones(len(points)), Workers())
         seconds.append(time.perf_counter() - began)
     return min(seconds) / len(points) ** 2

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from svmtune.arrays import Floats
-from svmtune.kernels.formulas import Kernel
+from svmtune.kernels.catalogue import Gaussian
+from svmtune.kernels.kernel import Kernel
 from svmtune.kernels.shared import SharedKernels
 from svmtune.solver.batch import Batch, BatchSolution, solve_batch
 from svmtune.solver.problem import Expansion, Status
@@ -109,7 +110,7 @@ class FoldSolver:
 
     def _batches_at_unit_price(self, settings: Settings) -> list[Batch]:
         """Each fold's problems. A change of C or of the kernel leaves them as they are."""
-        unit = replace(settings, kernel=Kernel(), C=1.0)
+        unit = replace(settings, kernel=Gaussian(), C=1.0)
         if self._unit_batches is None or self._unit_batches[0] != unit:
             task, splits = self.sample.task, self.sample.splits
             self._unit_batches = (
@@ -138,19 +139,23 @@ class FoldSolver:
 def _distance(first: Settings, second: Settings) -> float:
     """How unlike two points' solutions should be, in octaves of C."""
     a, b = first.kernel, second.kernel
-    if (a.name, a.degree, a.function) != (b.name, b.degree, b.function):
+    if type(a) is not type(b) or _others(a) != _others(b):
         return math.inf
-    in_gamma = _octaves(a.gamma, b.gamma)
+    in_gamma = _octaves(vars(a).get("gamma", 1), vars(b).get("gamma", 1))
     # A larger gamma bends the boundary as a larger C does, so one can make up for the other.
     distance = (
         abs(_octaves(first.C, second.C) + 2 * in_gamma)
         + abs(in_gamma)
-        + abs(a.coef0 - b.coef0)
+        + abs(vars(a).get("coef0", 0) - vars(b).get("coef0", 0))
         + abs(_octaves(first.epsilon, second.epsilon))
         + (first.class_weight != second.class_weight)
         + (a != b) / 2
     )
     return math.inf if math.isnan(distance) else distance
+
+
+def _others(kernel: Kernel) -> object:
+    return vars(kernel) | {"gamma": 0, "coef0": 0}
 
 
 def _octaves(first: float, second: float) -> float:

@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.kernels.formulas import parameters_of
+from svmtune.kernels.catalogue import kernel_of
 from svmtune.search import Range
 
 # Octaves of (C, gamma) from the centre. The score is flat wherever gamma is far off, so these
 # spread along and across the ridge of constant C * gamma on which good points lie.
 _PROBES = ((0, 0), (4, 0), (8, 0), (4, -4), (9, -4), (10, -8), (3, 3))
-_OCTAVES = {"C": (-12, 20), "gamma": (-16, 14), "epsilon": (-11, 3)}
+_OCTAVES = {"C": (-12, 20), "epsilon": (-11, 3)}
 _OCTAVES_OF_A_GRID = {"C": (-5, 15), "gamma": (-15, 3), "epsilon": (-5, 1)}
 
 STEPS = {"C": 2.0, "gamma": 2.0, "epsilon": 2.0, "degree": 1.0, "coef0": 0.5, "sharpness": 0.5}
 """First poll sizes, in octaves for C, gamma and epsilon."""
-IN_OCTAVES = tuple(_OCTAVES)
+IN_OCTAVES = tuple(_OCTAVES_OF_A_GRID)
 
 
 @dataclass(frozen=True)
@@ -59,25 +59,23 @@ def plan_search(centre: dict[str, Any], unit: float, wishes: Wishes, *, for_grid
     """`centre` has a value for the kernel and each of its parameters; `unit` is the target's."""
     kernel = centre["kernel"]
     middle = {**centre, "C": unit, "gamma": 1.0} if for_grid else centre
-    defaults: dict[str, Any] = {
+    defaults = kernel_of(kernel).ranges(centre) | {
         name: Range(middle[name] * 2.0**low, middle[name] * 2.0**high, log=True)
         for name, (low, high) in (_OCTAVES_OF_A_GRID if for_grid else _OCTAVES).items()
         if name in centre
     }
-    defaults["degree"] = Range(2, 5, integer=True)
-    # A polynomial's coef0 only trades off against gamma and C.
-    defaults["coef0"] = 1.0 if kernel == "poly" else Range(-3.0, 0.0)
 
     others = [
         name for name in ("class_weight", "epsilon") if name in centre or name in wishes.space
     ]
-    names = [*parameters_of(kernel), *others, "C"]
+    names = [*kernel_of(kernel).parameters(), *others, "C"]
     space = {"kernel": kernel} | {
         name: wishes.space.get(name, defaults.get(name)) for name in names
     }
 
     targets = [
-        centre | {"C": centre["C"] * 2.0**c, "gamma": centre["gamma"] * 2.0**g} for c, g in _PROBES
+        centre | {"C": centre["C"] * 2.0**c, "gamma": centre.get("gamma", 1) * 2.0**g}
+        for c, g in _PROBES
     ]
     if closed := {name: _middle(wish) for name, wish in wishes.space.items() if _is_closed(wish)}:
         targets.append(centre | closed)

@@ -55,8 +55,7 @@ def as_libsvm_model(svm: BaseSVM, labels: Sequence[int], first_index: int) -> Li
         sign * function.coefficients,
         -sign * function.intercepts,
     )
-    if function.kernel.name == "rbf":  # LIBSVM's is ours plus one.
-        model = replace(model, rho=model.rho + model.coefficient_sums())
+    model = replace(model, rho=model.rho + function.kernel.offset * model.coefficient_sums())
     if calibration := getattr(svm._model.output, "calibration", None):
         model = replace(model, prob_a=-calibration.slopes, prob_b=calibration.offsets)
     return model

@@ -12,7 +12,6 @@ from svmtune.estimators.svr import SVR
 from svmtune.files.layout import LibsvmLayout
 from svmtune.files.libsvm_models.any_width import AnyWidth, of_any_width
 from svmtune.files.libsvm_models.model import LibsvmModel, renumbered
-from svmtune.kernels.formulas import PARAMETERS
 from svmtune.solver.problem import Status
 from svmtune.svm.calibration import Calibration
 from svmtune.svm.function import DecisionFunction
@@ -27,7 +26,7 @@ def import_model(model: LibsvmModel, first_index: int | None = None) -> AnyWidth
     """Column 0 of a row is `first_index`: by default 1, unless a support vector uses index 0."""
     if first_index is None:
         first_index = 0 if 0 in model.vectors.indices else 1
-    if model.kernel.name == "linear":
+    if model.kernel.is_linear:
         model = _with_zero_sums(model)
     if model.labels:
         model = _with_ties_to_second(model)
@@ -39,9 +38,7 @@ def import_model(model: LibsvmModel, first_index: int | None = None) -> AnyWidth
     n_vectors, n_features = function.vectors.shape
     svm = SVC(probability=bool(classes.calibration)) if classes else SVR()
     svm.set_params(
-        C=_largest_coefficient(model) or 1.0,
-        kernel=model.kernel.name,
-        **{name: getattr(model.kernel, name) for name in PARAMETERS[model.kernel.name]},
+        C=_largest_coefficient(model) or 1.0, kernel=model.kernel.name, **model.kernel.params
     )
     svm._model = Model(
         None,
@@ -64,8 +61,7 @@ def _classes(model: LibsvmModel) -> Classes:
 
 
 def _function(model: LibsvmModel, first_index: int) -> DecisionFunction:
-    # Our Gaussian kernel is LIBSVM's minus one.
-    constants = (model.coefficient_sums() if model.kernel.name == "rbf" else 0.0) - model.rho
+    constants = model.kernel.offset * model.coefficient_sums() - model.rho
     sign = -1.0 if model.labels else 1.0
     vectors = renumbered(model.vectors, -first_index)
     return DecisionFunction(

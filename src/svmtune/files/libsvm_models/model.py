@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from svmtune.arrays import Floats, Indices
-from svmtune.kernels.formulas import Kernel
+from svmtune.kernels.kernel import Kernel
 
 KERNEL_TYPES = {"linear": "linear", "poly": "polynomial", "rbf": "rbf", "sigmoid": "sigmoid"}
 """From our names to LIBSVM's, in the order of svm-train's `-t`."""

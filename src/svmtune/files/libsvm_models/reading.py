@@ -18,7 +18,8 @@ from svmtune.files.libsvm_models.model import KERNEL_TYPES, LABEL_RANGE, LibsvmM
 from svmtune.files.libsvm_text import parse_libsvm
 from svmtune.files.source import Source
 from svmtune.files.text import Text, decode
-from svmtune.kernels.formulas import PARAMETERS, Kernel
+from svmtune.kernels.catalogue import KERNELS, kernel_of
+from svmtune.kernels.kernel import Kernel
 
 HEAD_BYTES = 1024
 
@@ -60,11 +61,11 @@ def _kernel(header: Header) -> Kernel:
         field: header.whole_numbers(field, 1, _DEGREES)[0]
         if field == "degree"
         else header.numbers(field, 1)[0]
-        for field in PARAMETERS[name]
+        for field in KERNELS[name].parameters()
     }
     if params.get("gamma", 0) < 0:
         raise header.fault("gamma", "must not be negative")
-    return Kernel.of(name, params)
+    return kernel_of(name, params)
 
 
 def _labels(header: Header) -> tuple[int, ...]:

@@ -8,7 +8,6 @@ import numpy as np
 
 from svmtune.files.labels import plain_spelling
 from svmtune.files.libsvm_models.model import KERNEL_TYPES, LibsvmModel
-from svmtune.kernels.formulas import PARAMETERS
 
 
 def write_libsvm_model(model: LibsvmModel, file: IO[bytes]) -> None:
@@ -21,11 +20,7 @@ def _header(model: LibsvmModel) -> Iterator[str]:
     yield f"svm_type {'c_svc' if model.labels else 'epsilon_svr'}"
     yield f"kernel_type {KERNEL_TYPES[kernel.name]}"
     fields: dict[str, Any] = {
-        **{
-            name: getattr(kernel, name)
-            for name in ("degree", "gamma", "coef0")
-            if name in PARAMETERS[kernel.name]
-        },
+        **{name: kernel.params.get(name) for name in ("degree", "gamma", "coef0")},
         "nr_class": len(model.labels) or 2,
         "total_sv": model.vectors.shape[0],
         "rho": model.rho,

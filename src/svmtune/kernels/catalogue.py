@@ -1,0 +1,161 @@
+"""The built-in kernels, and any kernel from what its user calls it."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from svmtune.arrays import Features, Floats
+from svmtune.compiled import fused
+from svmtune.kernels.exponential import expm1
+from svmtune.kernels.given import FunctionKernel, Precomputed
+from svmtune.kernels.kernel import DistanceKernel, Kernel, typical_distance, typical_norm
+from svmtune.search import Range
+
+
+class Gaussian(DistanceKernel):
+    """exp(-gamma |x - z|^2)"""
+
+    name = "rbf"
+
+    @staticmethod
+    def decay(x: float) -> float:
+        return expm1(-x)
+
+    def bound(self, squared_norm: float) -> float:
+        return min(1.0, 4 * self.gamma * squared_norm)
+
+
+class Laplacian(DistanceKernel):
+    """exp(-gamma sum(|x - z|))"""
+
+    name = "laplacian"
+    distance_power = 1
+    decay = staticmethod(Gaussian.decay)
+
+
+class Linear(Kernel):
+    """x.z"""
+
+    name = "linear"
+    allows_centring = True
+    is_linear = True
+
+    def apply(self, tile: Floats) -> None:
+        pass
+
+    def bound(self, squared_norm: float) -> float:
+        return squared_norm
+
+    def sizes(self, squared_norms: Floats) -> Floats:
+        return np.sqrt(squared_norms)
+
+    def typical_value(self, X: Features) -> float:
+        return typical_distance(X, 2)
+
+
+@dataclass(frozen=True)
+class Polynomial(Kernel):
+    """(gamma x.z + coef0)^degree"""
+
+    gamma: float = 1.0
+    degree: int = 3
+    coef0: float = 0.0
+
+    name = "poly"
+    overflow_remedy = "Scale the features, or lower gamma or degree"
+
+    @property
+    def may_be_indefinite(self) -> bool:
+        return self.coef0 < 0
+
+    def apply(self, tile: Floats) -> None:
+        _polynomial(tile, self.gamma, self.coef0, self.degree)
+
+    def bound(self, squared_norm: float) -> float:
+        with np.errstate(over="ignore"):
+            return float(np.float64(self.gamma * squared_norm + abs(self.coef0)) ** self.degree)
+
+    def sizes(self, squared_norms: Floats) -> Floats:
+        return np.asarray((self.gamma * squared_norms + abs(self.coef0)) ** (self.degree / 2))
+
+    def centre(self, X: Features) -> dict[str, Any]:
+        return {"gamma": 1 / typical_norm(X), "degree": 3, "coef0": 1.0}
+
+    def ranges(self, centre: dict[str, Any]) -> dict[str, Any]:
+        # coef0 only trades off against gamma and C.
+        return super().ranges(centre) | {"degree": Range(2, 5, integer=True), "coef0": 1.0}
+
+
+@dataclass(frozen=True)
+class Sigmoid(Kernel):
+    """tanh(gamma x.z + coef0)"""
+
+    gamma: float = 1.0
+    coef0: float = 0.0
+
+    name = "sigmoid"
+    may_be_indefinite = True
+
+    def apply(self, tile: Floats) -> None:
+        _sigmoid(tile.reshape(-1), self.gamma, self.coef0)
+
+    def bound(self, squared_norm: float) -> float:
+        return float(np.tanh(self.gamma * squared_norm + abs(self.coef0)))
+
+    def centre(self, X: Features) -> dict[str, Any]:
+        return {"gamma": 1 / typical_norm(X), "coef0": -1.0}
+
+    def ranges(self, centre: dict[str, Any]) -> dict[str, Any]:
+        return super().ranges(centre) | {"coef0": Range(-3.0, 0.0)}
+
+
+KERNELS: dict[str, type[Kernel]] = {
+    kind.name: kind
+    for kind in (
+        Linear,
+        Polynomial,
+        Sigmoid,
+        Gaussian,
+        Laplacian,
+        Precomputed,
+    )
+}
+
+
+def kernel_of(choice: Any, params: Mapping[str, Any] | None = None) -> Kernel:
+    """From a name or a function. It takes from `params` only the parameters that it has."""
+    if callable(choice):
+        return FunctionKernel(choice)
+    kind, given = KERNELS[choice], params or {}
+    # In each default's type, since Numba would compile again for a whole-number gamma.
+    own = {
+        name: type(getattr(kind, name))(given[name]) for name in kind.parameters() if name in given
+    }
+    return kind(**own)
+
+
+@fused
+def _sigmoid(values: Floats, gamma: float, coef0: float) -> None:
+    for k in range(values.size):
+        inner = gamma * values[k] + coef0
+        decay = expm1(-2.0 * abs(inner))
+        values[k] = math.copysign(decay / (decay + 2.0), inner)
+
+
+@fused
+def _polynomial(values: Floats, gamma: float, coef0: float, degree: int) -> None:
+    rows, columns = values.shape
+    base = np.empty(columns)
+    for i in range(rows):
+        for k in range(columns):
+            base[k] = gamma * values[i, k] + coef0
+            values[i, k] = 1.0
+        exponent = degree
+        while exponent:
+            for k in range(columns):
+                values[i, k] *= base[k] if exponent & 1 else 1.0
+                base[k] *= base[k]
+            exponent >>= 1
