@@ -8,6 +8,11 @@ import sys
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
+from svmtune.features.ranks import Ranks
+from svmtune.features.recipe import transformed
+from svmtune.features.relevance import Weights
+from svmtune.features.scaling import Scaling
+from svmtune.features.transform import Transform
 from svmtune.kernels.catalogue import kernel_of
 from svmtune.svm.function import DecisionFunction
 from svmtune.svm.model import Model, SolveReport
@@ -15,6 +20,8 @@ from svmtune.svm.output import Classes, Values
 
 _FORMER_CLASSES = {
     "svmtune.svm.machine": ["Machine"],
+    "svmtune.svm.quantiles": ["Knots"],
+    "svmtune.svm.scaling": ["Scaling"],
     "svmtune.kernels.formulas": ["Kernel"],
 }
 import svmtune.svm.training as _training  # noqa: E402
@@ -34,7 +41,7 @@ def upgraded_state(state: dict[str, Any]) -> dict[str, Any]:
     trained = state.pop("_trained")
     machine = trained.machine
     state["_model"] = Model(
-        machine.scaling,
+        _transforms(machine.scaling),
         _function(machine),
         Classes(state.pop("classes_"), state.pop("class_weight_"), state.pop("_calibration"))
         if "classes_" in state
@@ -49,10 +56,18 @@ def upgraded_state(state: dict[str, Any]) -> dict[str, Any]:
     return state
 
 
+def _transforms(scaling: Any) -> tuple[Transform, ...]:
+    if scaling is None:
+        return ()
+    ranks = [] if scaling.knots is None else [Ranks(**vars(scaling.knots))]
+    weights = [] if scaling.weights is None else [Weights(scaling.weights)]
+    return (*ranks, Scaling(scaling.offset, scaling.spread), *weights)
+
+
 def _function(machine: Any) -> DecisionFunction:
     return DecisionFunction(
         kernel_of(machine.kernel.function or machine.kernel.name, vars(machine.kernel)),
-        machine.scaling.apply(machine.vectors) if machine.scaling else machine.vectors,
+        transformed(machine.vectors, _transforms(machine.scaling)),
         machine.group_sizes,
         machine.coefficients,
         machine.intercepts,

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from svmtune.features.recipe import SCALES
 from svmtune.kernels.catalogue import KERNELS
-from svmtune.svm import scaling
 
 Rule = tuple[Callable[[Any], bool], str]
 
@@ -74,7 +74,7 @@ RULES: dict[str, Rule] = {
     "degree": (_whole(lambda value: 0 <= value <= 1000), "a whole number from 0 to 1000"),
     "coef0": (_number(math.isfinite), "a finite number"),
     "tol": _POSITIVE,
-    "scale": _one_of(*scaling.METHODS, None),
+    "scale": _one_of(*SCALES, None),
     "max_iter": (
         _whole(lambda value: -1 <= value < 2**62),
         "a whole number, or -1 for the default limit",

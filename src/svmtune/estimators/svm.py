@@ -15,6 +15,7 @@ from sklearn.utils.validation import check_is_fitted
 from svmtune.arrays import Features, Floats, Indices, Labels
 from svmtune.diagnostics import SvmtuneWarning
 from svmtune.estimators.inputs import TrainingData, canonical, is_precomputed, prediction_rows
+from svmtune.features.relevance import Weights
 from svmtune.kernels.tiles import even_slices
 from svmtune.memory import resolve_limit
 from svmtune.old_pickles import upgraded_state
@@ -146,8 +147,8 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
     @property
     def feature_weights_(self) -> Floats | None:
         """What each scaled feature is multiplied by, or None if `sharpness` is 0."""
-        scaling = self._fitted.scaling
-        return None if scaling is None else scaling.weights
+        steps = self._fitted.transforms
+        return next((step.weights for step in steps if isinstance(step, Weights)), None)
 
     @property
     def n_iter_(self) -> Indices:

@@ -13,6 +13,10 @@ from svmtune.diagnostics import Diagnostic
 from svmtune.estimators.inputs import MAX_CLASSES
 from svmtune.estimators.parameters import check_parameters
 from svmtune.estimators.svc import SVC
+from svmtune.features.ranks import Ranks
+from svmtune.features.recipe import transformed
+from svmtune.features.relevance import Weights
+from svmtune.features.scaling import Scaling
 from svmtune.files.layout import layout_from_json
 from svmtune.files.model_writing import ESTIMATORS, Document
 from svmtune.files.values import from_json
@@ -23,12 +27,8 @@ from svmtune.svm.calibration import Calibration
 from svmtune.svm.function import DecisionFunction
 from svmtune.svm.model import Model, SolveReport
 from svmtune.svm.output import Classes, Values
-from svmtune.svm.quantiles import Knots
-from svmtune.svm.scaling import Scaling
 from svmtune.tuning.result import SearchResult
 from svmtune.tuning.trial import Trial
-
-_TRANSFORMS = ("ranks", "affine", "weights")
 
 
 def restore_model(document: Document) -> Any:
@@ -66,17 +66,20 @@ def _model(document: Document, *, has_classes: bool) -> Model:
     n_groups = len(classes.labels) if classes else 1
     n_pairs = max(n_groups * (n_groups - 1) // 2, 1)
 
-    scaling = _scaling(document["transforms"], n_features)
+    transforms = tuple(
+        _TRANSFORMS[_of_kind(step, *_TRANSFORMS)["kind"]](step, n_features)
+        for step in document["transforms"]
+    )
     kernel = _kernel(machine["kernel"])
     sizes = _array(machine, "group_sizes", n_groups, dtype=np.int64)
     _require(bool((sizes >= 0).all()), "group_sizes")
     n_vectors = sum(sizes.tolist())
     vectors = _vectors(machine, n_vectors, 0 if kernel.is_precomputed else n_features)
     with np.errstate(over="ignore", invalid="ignore"):  # Predicting refuses what overflows.
-        transformed = vectors if scaling is None else scaling.apply(vectors)
+        seen_by_kernel = transformed(vectors, transforms)
     function = DecisionFunction(
         kernel,
-        transformed,
+        seen_by_kernel,
         sizes,
         _array(machine, "coefficients", max(n_groups - 1, 1), n_vectors),
         _array(machine, "intercepts", n_pairs),
@@ -86,7 +89,7 @@ def _model(document: Document, *, has_classes: bool) -> Model:
     _require(layout is None or layout.n_features == n_features, "layout")
     support = _array(document["training"], "support", n_vectors, dtype=np.int64)
     report = _report(document["training"], n_pairs)
-    return Model(scaling, function, classes or Values(), support, vectors, report, layout)
+    return Model(transforms, function, classes or Values(), support, vectors, report, layout)
 
 
 def _classes(output: Document) -> Classes:
@@ -103,33 +106,28 @@ def _classes(output: Document) -> Classes:
     return Classes(labels, _array(output, "class_weight", len(labels)), calibration)
 
 
-def _scaling(transforms: list[Document], n_features: int) -> Scaling | None:
-    if not transforms:
-        return None
-    steps = {step["kind"]: _of_kind(step, *_TRANSFORMS) for step in transforms}
-    _require(
-        [step["kind"] for step in transforms] == [kind for kind in _TRANSFORMS if kind in steps],
-        "transforms",
-    )
-    scaling = Scaling(
-        _array(steps["affine"], "offset", n_features),
-        _array(steps["affine"], "spread", n_features),
-        _knots(steps["ranks"], n_features) if "ranks" in steps else None,
-        _array(steps["weights"], "weights", n_features) if "weights" in steps else None,
-    )
+def _scaling(stored: Document, n_features: int) -> Scaling:
+    scaling = Scaling(_array(stored, "offset", n_features), _array(stored, "spread", n_features))
     _require(bool((scaling.spread > 0).all()), "spread")
     return scaling
 
 
-def _knots(stored: Document, n_features: int) -> Knots:
+def _ranks(stored: Document, n_features: int) -> Ranks:
     count, n_knots = stored["values"].shape
     columns = _array(stored, "columns", count, dtype=np.int64)
     _require(
         n_knots > 0 and bool((np.diff(columns, prepend=-1, append=n_features) > 0).all()), "columns"
     )
-    return Knots(
+    return Ranks(
         columns, _array(stored, "values", count, n_knots), _array(stored, "ranks", count, n_knots)
     )
+
+
+def _weights(stored: Document, n_features: int) -> Weights:
+    return Weights(_array(stored, "weights", n_features))
+
+
+_TRANSFORMS = {Ranks.kind: _ranks, Scaling.kind: _scaling, Weights.kind: _weights}
 
 
 def _kernel(stored: Document) -> Kernel:

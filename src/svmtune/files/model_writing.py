@@ -1,6 +1,7 @@
 """A fitted estimator as the document in a model file.
 
-Every key is written out by hand, so that renaming something in the code cannot change the format.
+Keys are written out by hand, so that renaming something in the code cannot change the format. Only
+a transform's and a kernel's fields are stored under their own names.
 """
 
 from typing import Any
@@ -48,7 +49,7 @@ def describe_model(model: Any, layout: Layout | None) -> Document:
             "count": int(svm.n_features_in_),
             "names": None if names is None else list(names),
         },
-        "transforms": _transforms(svm._model),
+        "transforms": [{"kind": step.kind, **vars(step)} for step in svm._model.transforms],
         "machine": _machine(svm._model),
         "output": _output(svm._model.output),
         "training": _training(svm._model) | {"rows": int(svm.shape_fit_[0])},
@@ -65,26 +66,6 @@ def _estimator(estimator: Any) -> Document:
         if name not in ("callback", "checkpoint", "client")
     }
     return {"kind": type(estimator).__name__, "params": stored}
-
-
-def _transforms(model: Model) -> list[Document]:
-    """In the order in which they apply."""
-    if (scaling := model.scaling) is None:
-        return []
-    steps: list[Document] = [{"kind": "affine", "offset": scaling.offset, "spread": scaling.spread}]
-    if knots := scaling.knots:
-        steps.insert(
-            0,
-            {
-                "kind": "ranks",
-                "columns": knots.columns,
-                "values": knots.values,
-                "ranks": knots.ranks,
-            },
-        )
-    if scaling.weights is not None:
-        steps.append({"kind": "weights", "weights": scaling.weights})
-    return steps
 
 
 def _machine(model: Model) -> Document:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from svmtune.arrays import Features, Floats, Indices
+from svmtune.features.recipe import transformed
+from svmtune.features.transform import Plane, Transform
 from svmtune.solver.problem import Status
 from svmtune.svm.function import DecisionFunction
 from svmtune.svm.output import Output
-from svmtune.svm.scaling import Scaling
 from svmtune.workers import Workers
 
 
@@ -30,7 +31,7 @@ class SolveReport:
 class Model:
     """Raw rows pass through the transforms, then the function, and then the output."""
 
-    scaling: Scaling | None
+    transforms: tuple[Transform, ...]
     function: DecisionFunction
     output: Output
 
@@ -47,20 +48,13 @@ class Model:
         if self.function.kernel.is_precomputed:
             X = X.take(self.support, axis=1)
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.function.decide(
-                X if self.scaling is None else self.scaling.apply(X), workers
-            )
+            return self.function.decide(transformed(X, self.transforms), workers)
 
-    def plane(self) -> tuple[Floats, Floats] | None:
-        """Weights, (pairs, features), and intercepts on the raw features. None if not linear."""
-        if not self.function.kernel.is_linear or (self.scaling and self.scaling.knots):
+    def plane(self) -> Plane | None:
+        """The decision values as a linear function of the raw features, if they are one."""
+        if not (self.function.kernel.is_linear and all(step.is_affine for step in self.transforms)):
             return None
-        weights, intercepts = self.function.weights(), self.function.intercepts
-        if self.scaling is None:
-            return weights, intercepts
-        raw = (
-            weights
-            / self.scaling.spread
-            * (1 if self.scaling.weights is None else self.scaling.weights)
-        )
-        return raw, intercepts - raw @ self.scaling.offset
+        plane = self.function.weights(), self.function.intercepts
+        for transform in reversed(self.transforms):
+            plane = transform.plane_before(plane)
+        return plane

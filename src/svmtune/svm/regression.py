@@ -14,6 +14,7 @@ class Regression:
     y: Floats
     weights: Floats
 
+    classes = None
     n_groups = 1
 
     @property

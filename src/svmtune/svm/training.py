@@ -2,13 +2,15 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from svmtune.arrays import Features, Floats, Indices
+from svmtune.features.recipe import fit_transforms, recipe_for, transformed
+from svmtune.features.transform import Examples
 from svmtune.kernels.given import GivenKernel
 from svmtune.kernels.kernel import Kernel
 from svmtune.kernels.points import Frame
@@ -21,8 +23,6 @@ from svmtune.svm.function import DecisionFunction
 from svmtune.svm.model import Model, SolveReport
 from svmtune.svm.output import Values
 from svmtune.svm.regression import Regression
-from svmtune.svm.relevance import feature_weights, importances
-from svmtune.svm.scaling import Scaling
 from svmtune.svm.settings import Settings
 from svmtune.svm.task import Task
 from svmtune.workers import Workers
@@ -46,8 +46,8 @@ def train(
     deadline: float = math.inf,
 ) -> Model:
     """Solve on float64 kernel values, starting from a guess for each problem if there is one."""
-    scaling = _fit_scaling(X, task, params, resources.workers)
-    scaled = X if scaling is None else scaling.apply(X)
+    recipe = recipe_for(params["scale"], params["sharpness"])
+    transforms, scaled = fit_transforms(recipe, X, Examples(X, task, resources.workers))
     settings = Settings.of(params, scaled)
     problems = task.problems(np.arange(X.shape[0]), settings)
     matrix, bias_shift = _exact_matrix(settings.kernel, scaled, resources, len(problems))
@@ -79,10 +79,11 @@ def train(
         )
     vectors = np.empty((len(support), 0)) if settings.kernel.is_precomputed else X[support]
     sizes = np.bincount(task.groups[support], minlength=task.n_groups)
-    transformed = vectors if scaling is None else scaled[support]
-    function = DecisionFunction(settings.kernel, transformed, sizes, coefficients, intercepts)
+    function = DecisionFunction(
+        settings.kernel, transformed(vectors, transforms), sizes, coefficients, intercepts
+    )
     report = _report(solutions, settings.kernel.may_be_indefinite)
-    return Model(scaling, function, Values(), support, vectors, report)
+    return Model(transforms, function, Values(), support, vectors, report)
 
 
 def are_tiny(problems: Sequence[Problem]) -> bool:
@@ -102,17 +103,6 @@ def unbounded_reason(task: Task, kernel: Kernel) -> str:
         f"The classes are not separable with the {kernel.name} kernel, so there is no hard "
         "margin. Use a finite C, or scale the features if the margin is only too thin to compute."
     )
-
-
-def _fit_scaling(
-    X: Features, task: Task, params: Mapping[str, Any], workers: Workers
-) -> Scaling | None:
-    scaling = None if params["scale"] is None else Scaling.fit(X, params["scale"])
-    if not params["sharpness"]:
-        return scaling
-    scaling = scaling or Scaling(np.zeros(X.shape[1]), np.ones(X.shape[1]))
-    weights = feature_weights(importances(X, task, workers), params["sharpness"], scaling.apply(X))
-    return replace(scaling, weights=weights)
 
 
 def _exact_matrix(

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.arrays import Features, Floats, Indices
+from svmtune.arrays import Features, Floats
+from svmtune.features.recipe import Recipe, fit_transforms, recipe_for, transformed
+from svmtune.features.transform import Examples
 from svmtune.kernels.streamed import KernelOverflowError
 from svmtune.solver.problem import Expansion, Status
-from svmtune.svm.relevance import feature_weights, importances
-from svmtune.svm.scaling import Scaling, stretched
 from svmtune.svm.settings import Settings
 from svmtune.svm.training import Resources, unbounded_reason
 from svmtune.tuning.fold_solver import FoldResult, FoldSolver
@@ -70,7 +70,9 @@ class HeldOutSolver:
 
     def scaled(self, scale: str | None) -> Features:
         if scale not in self._scaled:
-            self._scaled[scale] = _scale(self.sample.X, scale, learned_from=slice(None))
+            self._scaled[scale] = self._fit(
+                recipe_for(scale, 0), Examples(self.sample.X, None, self.resources.workers)
+            )
         return self._scaled[scale]
 
     def _solvers_for(self, params: Mapping[str, Any]) -> list[FoldSolver]:
@@ -97,25 +99,27 @@ class HeldOutSolver:
             replace(self.resources, memory=self.resources.memory // len(sample.splits)),
             [],
         )
-        for fold, split in enumerate(sample.splits):
-            X = _scale(sample.X, scale, split.train) if own_scaler else self.scaled(scale)
-            if sharpness:
-                X = stretched(
-                    X, feature_weights(self._importances[fold], sharpness, X[split.train])
-                )
+        for examples, split in zip(self._examples, sample.splits, strict=True):
+            recipe = recipe_for(scale, sharpness)
+            X = sample.X if own_scaler else self.scaled(scale)
+            X = transformed(
+                X,
+                fit_transforms(recipe if own_scaler else recipe[-1:], X[split.train], examples)[0],
+            )
             part = replace(sample, X=X, splits=[split]).take(np.union1d(split.train, split.test))
             solvers.append(FoldSolver(part, share, tol))
         return solvers
 
     @cached_property
-    def _importances(self) -> list[Floats]:
+    def _examples(self) -> list[Examples]:
         sample, workers = self.sample, self.resources.workers
-        return workers.map(
-            lambda split: importances(
-                sample.X[split.train], sample.task.take(split.train), workers
-            ),
-            sample.splits,
-        )
+        return [
+            Examples(sample.X[each.train], sample.task.take(each.train), workers)
+            for each in sample.splits
+        ]
+
+    def _fit(self, recipe: Recipe, examples: Examples) -> Features:
+        return fit_transforms(recipe, examples.X, examples)[1]
 
     def _preparation(self, params: Mapping[str, Any]) -> Preparation:
         return params.get("scale", self.fixed["scale"]), params.get(
@@ -124,7 +128,3 @@ class HeldOutSolver:
 
     def _settings(self, params: Mapping[str, Any]) -> Settings:
         return Settings.of({**self.fixed, **params}, self.scaled(self._preparation(params)[0]))
-
-
-def _scale(X: Features, scale: str | None, learned_from: Indices | slice) -> Features:
-    return X if scale is None else Scaling.fit(X[learned_from], scale).apply(X)

@@ -60,7 +60,7 @@ class ImportedSVR(AnyWidth, SVR):
 def of_any_width(svm: SVC | SVR) -> AnyWidth:
     """From an estimator that has no scaling, and the layout of a LIBSVM file."""
     model = svm._model
-    if model.scaling or not isinstance(svm.layout_, LibsvmLayout):
+    if model.transforms or not isinstance(svm.layout_, LibsvmLayout):
         raise ValueError("only a model that came from LIBSVM takes rows of any width")
     opened = _recast(svm, ImportedSVC) if isinstance(svm, SVC) else _recast(svm, ImportedSVR)
     widest = limits.MAX_FEATURE_INDEX + 1 - svm.layout_.first_index

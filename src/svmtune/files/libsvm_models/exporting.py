@@ -79,10 +79,10 @@ def _check_votes(svm: Any) -> None:
 
 
 def _ranges(svm: BaseSVM, first_index: int) -> str | None:
-    scaling = svm._model.scaling
-    if scaling is None:
+    transforms = svm._model.transforms
+    if not transforms:
         return None
-    if scaling.knots is not None:
+    if not all(step.is_affine for step in transforms):
         raise ValueError(
             "it uses quantile scaling, and svm-scale can only shift and stretch. Train it with "
             "--scale auto, standard or range."
@@ -92,7 +92,7 @@ def _ranges(svm: BaseSVM, first_index: int) -> str | None:
             "its training file counts features from 0, and svm-scale does not scale index 0 "
             "properly. Number the features from 1, or train with --scale none."
         )
-    return range_file(scaling, svm.n_features_in_)
+    return range_file(transforms, svm.n_features_in_)
 
 
 def _feature_names(svm: BaseSVM, layout: Layout | None) -> Sequence[str]:

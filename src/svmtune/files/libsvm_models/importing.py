@@ -41,7 +41,7 @@ def import_model(model: LibsvmModel, first_index: int | None = None) -> AnyWidth
         C=_largest_coefficient(model) or 1.0, kernel=model.kernel.name, **model.kernel.params
     )
     svm._model = Model(
-        None,
+        (),
         function,
         classes or Values(),
         np.arange(n_vectors),

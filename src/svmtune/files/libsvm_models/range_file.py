@@ -1,22 +1,25 @@
 """A scaling as the range file that `svm-scale -r` applies."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
+from svmtune.features.recipe import transformed
+from svmtune.features.transform import Transform
 from svmtune.files.labels import plain_spelling
-from svmtune.svm.scaling import Scaling
 
 # So far beyond any offset that the offset's rounding cannot disturb the slope measured there.
 _FAR = 2.0**300
 _DIGITS_OF_SVM_SCALE = 1e-6
 
 
-def range_file(scaling: Scaling, n_features: int) -> str:
-    """Each feature's line gives the two values that the scaling, an affine one, takes to -1 and 1.
+def range_file(transforms: Sequence[Transform], n_features: int) -> str:
+    """Each feature's line gives the two values that the affine `transforms` take to -1 and 1.
 
     Raises a `ValueError` if there are no such two among the floats.
     """
     with np.errstate(all="ignore"):
-        at_zero, far = scaling.apply(np.outer([0, _FAR], np.ones(n_features)))
+        at_zero, far = transformed(np.outer([0, _FAR], np.ones(n_features)), transforms)
         slopes = (far - at_zero) / _FAR
         # svm-scale leaves out a feature whose two values are equal.
         lows, highs = np.where(slopes == 0, 0.0, [(-1 - at_zero) / slopes, (1 - at_zero) / slopes])

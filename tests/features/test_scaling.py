@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from svmtune.svm.scaling import METHODS, Scaling
+from svmtune.features.recipe import SCALES, fit_transforms, recipe_for
+from svmtune.features.scaling import Scaling
 
 RNG = np.random.default_rng(0)
 COLUMNS = {
@@ -26,9 +27,10 @@ def test_auto_standardises_without_blowing_up_rare_values():
     assert not scaled["empty"].any()
 
 
-@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("method", SCALES)
 def test_sparse_rows_scale_as_dense_ones_and_rare_columns_stay_sparse(method):
-    rows = sparse.csr_matrix(X)
-    scaled = Scaling.fit(rows, method).apply(rows)
-    np.testing.assert_allclose(scaled.toarray(), Scaling.fit(X, method).apply(X), atol=1e-12)
+    dense, scaled = (
+        fit_transforms(recipe_for(method, 0), rows, None)[1] for rows in (X, sparse.csr_matrix(X))
+    )
+    np.testing.assert_allclose(scaled.toarray(), dense, atol=1e-12)
     assert scaled[:, 2:4].nnz == 4

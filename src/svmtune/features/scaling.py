@@ -1,45 +1,41 @@
 """Per-feature scaling that gives one result for dense and sparse input, and keeps sparse sparse."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 
 from svmtune.arrays import Features, Floats, Mask
-from svmtune.svm.quantiles import Knots
-
-METHODS = ("auto", "standard", "range", "quantile")
+from svmtune.features.transform import Examples, Plane, Transform
 
 # A column with fewer non-zeros than this is never shifted, as that would fill it.
 _WELL_FILLED = 0.2
 
 
 @dataclass(frozen=True)
-class Scaling:
-    """Maps a feature x to weight * (rank(x) - offset) / spread. Ranks and weights are optional."""
+class Scaling(Transform):
+    """Maps each feature x to `(x - offset) / spread`."""
 
     offset: Floats
     spread: Floats
-    knots: Knots | None = None
-    weights: Floats | None = None
+
+    kind = "affine"
+    is_affine = True
 
     @classmethod
-    def fit(cls, X: Features, method: str) -> "Scaling":
-        """Learn the scaling from the features alone.
+    def fit(cls, X: Features, method: str | None, examples: Examples | None = None) -> Self:
+        """The method "standard" gives unit variance, and "range" the interval [-1, 1].
 
-        "standard" gives unit variance and "range" the interval [-1, 1]. "auto" standardises too,
-        except where that would blow up rare values: two-valued columns are taken to 0 and 1, and
-        mostly empty ones to a typical non-zero of 1. "quantile" is "auto" on the ranks of the
-        other columns.
+        "auto" standardises too, except where that would blow up rare values: two-valued columns are
+        taken to 0 and 1, and mostly empty ones to a typical non-zero of 1.
         """
-        columns = _Columns.of(X)
-        half_range = columns.high / 2 - columns.low / 2
-        well_filled = columns.fill >= _WELL_FILLED
+        if method is None:
+            return cls(np.zeros(X.shape[1]), np.ones(X.shape[1]))
+        columns = ColumnSummary.of(X)
+        half_range, well_filled = columns.high / 2 - columns.low / 2, columns.well_filled()
         offset, spread = columns.mean, columns.deviation
-        if method == "quantile":
-            knots = Knots.fit(X, np.flatnonzero(well_filled & ~columns.two_valued()))
-            return replace(cls.fit(knots.apply(X), "auto"), knots=knots)
         if method == "range":
             offset, spread = columns.low + half_range, half_range
         if method == "auto":
@@ -52,10 +48,6 @@ class Scaling:
         return cls(np.where(well_filled, offset, 0.0), np.where(varies, spread, 1.0))
 
     def apply(self, X: Features) -> Features:
-        X = self._affine(X if self.knots is None else self.knots.apply(X))
-        return X if self.weights is None else stretched(X, self.weights)
-
-    def _affine(self, X: Features) -> Features:
         if not sparse.issparse(X):
             return (X - self.offset) / self.spread
         shifted = np.flatnonzero(self.offset)
@@ -66,19 +58,13 @@ class Scaling:
             X = X - offsets[np.zeros(X.shape[0], dtype=int)]
         return sparse.csr_matrix((X.data / self.spread[X.indices], X.indices, X.indptr), X.shape)
 
-
-def stretched(X: Features, weights: Floats) -> Features:
-    if not sparse.issparse(X):
-        return X * weights
-    return sparse.csr_matrix((X.data * weights[X.indices], X.indices, X.indptr), X.shape)
-
-
-def column_variances(X: Features) -> Floats:
-    return np.asarray(mean_variance_axis(X, axis=0)[1] if sparse.issparse(X) else X.var(axis=0))
+    def plane_before(self, plane: Plane) -> Plane:
+        weights = plane[0] / self.spread
+        return weights, plane[1] - weights @ self.offset
 
 
 @dataclass(frozen=True)
-class _Columns:
+class ColumnSummary:
     low: Floats
     high: Floats
     mean: Floats
@@ -86,7 +72,7 @@ class _Columns:
     fill: Floats
 
     @classmethod
-    def of(cls, X: Features) -> "_Columns":
+    def of(cls, X: Features) -> "ColumnSummary":
         low, high = (
             min_max_axis(X, axis=0) if sparse.issparse(X) else (X.min(axis=0), X.max(axis=0))
         )
@@ -100,6 +86,9 @@ class _Columns:
             mean, variance = in_units.mean(axis=0), in_units.var(axis=0)
             filled = np.count_nonzero(X, axis=0)
         return cls(low, high, mean * unit, np.sqrt(variance) * unit, filled / X.shape[0])
+
+    def well_filled(self) -> Mask:
+        return self.fill >= _WELL_FILLED
 
     def two_valued(self) -> Mask:
         """Only a column that sits on its two ends has the largest variance that they allow."""

@@ -1,0 +1,1 @@
+"""What happens to raw features before a kernel sees them."""

@@ -1,0 +1,41 @@
+"""Which transforms a model's parameters call for, and running them in turn."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from svmtune.arrays import Features
+from svmtune.features.ranks import Ranks
+from svmtune.features.relevance import Weights
+from svmtune.features.scaling import Scaling
+from svmtune.features.transform import Examples, Transform
+
+SCALES = ("auto", "standard", "range", "quantile")
+
+Recipe = tuple[tuple[type[Transform], Any], ...]
+"""Transforms that are not fitted yet, each with its setting. Those that use labels come last."""
+
+
+def recipe_for(scale: str | None, sharpness: float) -> Recipe:
+    steps: Recipe = (
+        ((Ranks, None), (Scaling, "auto")) if scale == "quantile" else ((Scaling, scale),)
+    )
+    if sharpness:  # A model file's weights follow a scaling, even one that does nothing.
+        return (*steps, (Weights, sharpness))
+    return steps if scale else ()
+
+
+def fit_transforms(
+    recipe: Recipe, X: Features, examples: Examples
+) -> tuple[tuple[Transform, ...], Features]:
+    """The fitted transforms, and what they make of X."""
+    transforms = []
+    for kind, setting in recipe:
+        transforms.append(kind.fit(X, setting, examples))
+        X = transforms[-1].apply(X)
+    return tuple(transforms), X
+
+
+def transformed(X: Features, transforms: Sequence[Transform]) -> Features:
+    for transform in transforms:
+        X = transform.apply(X)
+    return X

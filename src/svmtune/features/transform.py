@@ -1,0 +1,47 @@
+"""One step between raw rows and the rows that a kernel sees."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
+
+from svmtune.arrays import Features, Floats
+from svmtune.workers import Workers
+
+Plane = tuple[Floats, Floats]
+"""Linear functions of the features: weights of shape (functions, features), and intercepts."""
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The rows that a transform is fitted on, as they were before any transform."""
+
+    X: Features
+    task: Any
+    """Their `Task`. Only a transform that `uses_labels` may look at it."""
+    workers: Workers
+    memo: dict[Any, Any] = field(default_factory=dict)
+    """Outlives one fit, for costly findings that do not depend on a transform's setting."""
+
+
+class Transform(ABC):
+    """A frozen dataclass of the arrays that it has learned, which a model file stores by name."""
+
+    kind: ClassVar[str]
+    """Its name in a model file."""
+    uses_labels: ClassVar[bool] = False
+    """If so, a cross-validation fits it again in each fold."""
+    is_affine: ClassVar[bool] = False
+    """Whether it only shifts and stretches each feature. If so, it has `plane_before`."""
+
+    @classmethod
+    @abstractmethod
+    def fit(cls, X: Features, setting: Any, examples: Examples) -> Self:
+        """`X` is `examples.X` after the earlier transforms."""
+
+    @abstractmethod
+    def apply(self, X: Features) -> Features:
+        """Dense and sparse rows give the same values, and sparse rows stay sparse."""
+
+    def plane_before(self, plane: Plane) -> Plane:
+        """A plane on its output, as one on its input."""
+        raise NotImplementedError
