@@ -1,4 +1,4 @@
-"""A time budget on a6a, and `compare` on two one-thread workers against one.
+"""`compare` on two one-thread workers against one.
 
 Usage: python benchmarks/long_searches.py DATA
 
@@ -15,9 +15,6 @@ from pathlib import Path
 
 from distributed import Client, LocalCluster
 
-from svmtune import TunedSVC, read_data
-
-BUDGET = 5.0
 PROBLEMS = (
     "australian_scale",
     "breast-cancer_scale",
@@ -33,22 +30,6 @@ PROBLEMS = (
     "svmguide3",
 )
 WARM_UP = ("heart_scale", "sonar_scale")
-
-
-def budgeted_search(data):
-    training = read_data(data / "a6a.xz")
-    X, y = training
-    X_test, y_test = read_data(data / "a6a.t.xz", like=training)
-    TunedSVC(max_evals=1, subsample=300).fit(X[:1000], y[:1000])  # Loads the compiled code.
-    began = time.perf_counter()
-    tuner = TunedSVC(time_budget=BUDGET).fit(X, y)
-    seconds = time.perf_counter() - began
-    print("| set | budget | wall time | evaluations | ended by | test accuracy |")
-    print("|---|--:|--:|--:|---|--:|")
-    print(
-        f"| a6a | {BUDGET:g} s | {seconds:.2f} s | {tuner.n_evals_} | {tuner.stop_reason_} | "
-        f"{tuner.score(X_test, y_test):.2%} |\n"
-    )
 
 
 def compare(data, names, client, *options):
@@ -91,7 +72,6 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("data", type=Path)
     data = parser.parse_args().data
-    budgeted_search(data)
     two_workers_against_one(data)
 
 

@@ -15,6 +15,9 @@ def kernel_matrix(A, B, kernel, gamma=1.0, degree=3, coef0=0.0, **_):
         return np.exp(-gamma * cdist(A, B, "sqeuclidean"))
     if kernel == "laplacian":
         return np.exp(-gamma * cdist(A, B, "cityblock"))
+    if kernel == "matern":
+        r = np.sqrt(3 * gamma) * cdist(A, B)
+        return (1 + r) * np.exp(-r)
     if kernel == "linear":
         return A @ B.T
     inner = gamma * A @ B.T + coef0

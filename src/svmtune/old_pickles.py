@@ -22,11 +22,9 @@ _FORMER_CLASSES = {
     "svmtune.svm.machine": ["Machine"],
     "svmtune.svm.quantiles": ["Knots"],
     "svmtune.svm.scaling": ["Scaling"],
+    "svmtune.svm.training": ["Trained", "SolveReport"],
     "svmtune.kernels.formulas": ["Kernel"],
 }
-import svmtune.svm.training as _training  # noqa: E402
-
-vars(_training).update(Trained=SimpleNamespace)
 
 for _module, _classes in _FORMER_CLASSES.items():
     sys.modules[_module] = ModuleType(_module)

@@ -5,10 +5,13 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import joblib
 from threadpoolctl import ThreadpoolController
+
+from svmtune.memory import resolve_limit
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -26,8 +29,7 @@ class Workers:
         self._helpers = ThreadPoolExecutor(max(count - 1, 1), thread_name_prefix="svmtune")
         self._busy = False
         self._abandoned = False
-        self.guard: Callable[[], None] = lambda: None
-        """Part of every `check`. It may raise, to end the work on all threads."""
+        self._guards: list[Callable[[], None]] = []
 
     def map(
         self, task: Callable[[Item], Result], items: Sequence[Item], *, serial: bool = False
@@ -75,7 +77,17 @@ class Workers:
         """Called by long tasks, so that an error or Ctrl-C on one thread ends the others."""
         if self._abandoned:
             raise Abandoned
-        self.guard()
+        for guard in self._guards:
+            guard()
+
+    @contextmanager
+    def guarded_by(self, guard: Callable[[], None]) -> Iterator[None]:
+        """In this block every `check` calls `guard`, which may raise to end all threads' work."""
+        self._guards.append(guard)
+        try:
+            yield
+        finally:
+            self._guards.pop()
 
     def close(self) -> None:
         self._helpers.shutdown()
@@ -95,6 +107,19 @@ def start_workers(n_jobs: int | None) -> Iterator[Workers]:
             yield workers
         finally:
             workers.close()
+
+
+@dataclass(frozen=True)
+class Resources:
+    workers: Workers
+    memory: int
+    """Bytes for kernel values."""
+
+
+@contextmanager
+def start_resources(n_jobs: int | None, memory_limit: float | str | None) -> Iterator[Resources]:
+    with start_workers(n_jobs) as workers:
+        yield Resources(workers, resolve_limit(memory_limit))
 
 
 class _SerialBlas:

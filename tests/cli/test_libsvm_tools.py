@@ -264,5 +264,6 @@ def test_the_range_file_follows_feature_weights_even_of_zero(svmtune, task):
     model = SVC(scale="standard", sharpness=1.0).fit(X + 3, y)
     model.feature_weights_[2] = 0
     save(model, "tuned.svm")
-    np.testing.assert_array_equal(follow(svmtune("export tuned.svm").stdout), model.predict(X + 3))
+    ours = load("tuned.svm").predict(X + 3)
+    np.testing.assert_array_equal(follow(svmtune("export tuned.svm").stdout), ours)
     assert " 3:" not in Path("test.scaled").read_text()

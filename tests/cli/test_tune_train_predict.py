@@ -162,3 +162,12 @@ def test_a_psi_merit_takes_its_weights_and_no_other_merit_does(svmtune, wine):
     svmtune("tune wine --merit psi4 --theta1 0.1 --omega2 40 -o model.svm")
     assert load("model.svm").merit == Psi(4, theta1=0.1, omega2=40)
     assert "--theta1 belongs to" in svmtune("tune wine --theta1 1", status=2).stderr
+
+
+@pytest.mark.parametrize("command", ["tune", "train"])
+def test_the_matern_kernel_reaches_the_saved_model(svmtune, wine, command):
+    svmtune(command, "wine --kernel matern --scale auto -o model")
+    model = load("model")
+    assert getattr(model, "best_estimator_", model).kernel == "matern"
+    predicted = svmtune("predict model wine").stdout.split()
+    assert np.mean(np.array(predicted) == wine) > 0.95

@@ -1,4 +1,6 @@
 import pickle
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -113,3 +115,11 @@ def test_score_is_the_one_that_steered(kind, steering, other, tmp_path):
     expected = get_scorer(steering)(tuner.best_estimator_, X, Y, sample_weight=Y + 1)
     assert tuner.score(X, Y, Y + 1) == expected < 0
     assert through_a_file(tuner, tmp_path).score(X, Y, Y + 1) == expected
+
+
+def test_a_plain_svm_needs_nothing_of_the_tuners():
+    program = (
+        "import sys; from svmtune import SVC, SVR; "
+        "print([name for name in sys.modules if name.startswith('svmtune.tuning')])"
+    )
+    assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"

@@ -26,8 +26,8 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from svmtune import DirectSearchCV, Range, SvmtuneWarning
-from svmtune.estimators.direct.evaluation import cross_validate
-from svmtune.tuning.folds import Split
+from svmtune.estimators.direct.objective import EstimatorValidation
+from svmtune.svm.data import Split
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best .* end of its range")
 
@@ -378,8 +378,8 @@ def test_one_seed_gives_one_history_on_any_number_of_workers():
 def test_an_evaluation_can_be_sent_to_another_process():
     experiment = DirectSearchCV(Ridge(), ALPHAS)._experiment(*DIABETES, {})
     splits = [Split(*pair) for pair in FOLDS.split(DIABETES[0])]
-    function, *arguments = pickle.loads(pickle.dumps((cross_validate, experiment, {}, splits)))
-    trial = pickle.loads(pickle.dumps(function(*arguments)))
+    objective = pickle.loads(pickle.dumps(EstimatorValidation(experiment, splits)))
+    trial = pickle.loads(pickle.dumps(objective.evaluate({}, 0, resources=None)))
     assert trial.score == pytest.approx(cross_val_score(Ridge(), *DIABETES, cv=FOLDS).mean())
 
 

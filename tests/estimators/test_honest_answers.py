@@ -30,9 +30,9 @@ def test_a_sound_search_has_nothing_to_report():
     assert TunedSVC().fit(*WINE).diagnostics_ == TunedSVR().fit(*DIABETES).diagnostics_ == []
 
 
-@pytest.mark.parametrize("wish", [Range(1e-3, 0.1, log=True), [0.001, 0.01, 0.1]], ids=str)
-def test_a_best_point_on_the_users_bound_is_named(wish):
-    notes = diagnosed(TunedSVC(space={"C": wish}), *CANCER)
+@pytest.mark.parametrize("entry", [Range(1e-3, 0.1, log=True), [0.001, 0.01, 0.1]], ids=str)
+def test_a_best_point_on_the_users_bound_is_named(entry):
+    notes = diagnosed(TunedSVC(space={"C": entry}), *CANCER)
     assert "The best C, 0.1, is at the upper end" in notes["on_bound"]
 
 

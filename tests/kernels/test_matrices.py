@@ -2,17 +2,18 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from svmtune.kernels.catalogue import Gaussian, Laplacian, Linear, Polynomial, Sigmoid
+from svmtune.kernels.catalogue import Gaussian, Laplacian, Linear, Matern, Polynomial, Sigmoid
 from svmtune.kernels.points import Frame
 from svmtune.kernels.shared import SharedKernels
 from svmtune.kernels.stored import Entries, StoredMatrix
 from svmtune.kernels.streamed import StreamedMatrix, kernel_product
-from svmtune.workers import Workers
+from svmtune.workers import Resources, Workers
 from tests.reference import kernel_matrix
 
 KERNELS = [
     Gaussian(0.05),
     Laplacian(0.05),
+    Matern(0.05),
     Linear(),
     Polynomial(0.1, 5, 1.0),
     Polynomial(0.1, 0, 1.0),
@@ -76,7 +77,7 @@ def test_close_rows_stay_apart_in_far_flung_clusters():
 @pytest.mark.parametrize("unit", [1e-30, 1.0, 1e30])
 def test_shared_kernels_follow_each_change_of_kernel_in_any_units(unit):
     X = mixed_rows(50) * unit
-    shared = SharedKernels(X, Workers(), 2**20)
+    shared = SharedKernels(X, Resources(Workers(), 2**20))
     gaussian, wider = Gaussian(0.1 / unit**2), Gaussian(0.01 / unit**2)
     for kernel in [
         gaussian,
@@ -92,7 +93,11 @@ def test_shared_kernels_follow_each_change_of_kernel_in_any_units(unit):
 
 def test_only_the_rows_that_are_read_are_made():
     X, kernel = mixed_rows(50), Gaussian(0.1)
-    shared, sources, weights = SharedKernels(X, Workers(), 2**20), np.array([3, 40]), np.ones(2)
+    shared, sources, weights = (
+        SharedKernels(X, Resources(Workers(), 2**20)),
+        np.array([3, 40]),
+        np.ones(2),
+    )
     values_of(shared.matrix(Gaussian(5.0)))  # Leaves another gamma's values in every row.
     matrix = shared.matrix(kernel)
     product = matrix.product(np.arange(50), sources, weights)
@@ -102,8 +107,12 @@ def test_only_the_rows_that_are_read_are_made():
 
 def test_kernels_are_streamed_when_they_do_not_fit_in_memory():
     X = mixed_rows(400)
-    assert isinstance(SharedKernels(X, Workers(), 2**21).matrix(Gaussian()), StoredMatrix)
-    assert isinstance(SharedKernels(X, Workers(), 2**20).matrix(Gaussian()), StreamedMatrix)
+    assert isinstance(
+        SharedKernels(X, Resources(Workers(), 2**21)).matrix(Gaussian()), StoredMatrix
+    )
+    assert isinstance(
+        SharedKernels(X, Resources(Workers(), 2**20)).matrix(Gaussian()), StreamedMatrix
+    )
 
 
 def test_a_stored_product_takes_targets_in_any_order():

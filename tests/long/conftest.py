@@ -3,20 +3,20 @@ import signal
 
 import pytest
 
-from svmtune.tuning.validation import CrossValidation
+from tests.long.seam import watching
 
 
 @pytest.fixture
-def evaluated(monkeypatch):
+def evaluated():
     """The (C, gamma) of each point that this process cross-validates."""
-    points, evaluate = [], CrossValidation.evaluate
+    points = []
 
-    def noting(self, params):
-        points.append((params["C"], params["gamma"]))
-        return evaluate(self, params)
+    def noting(point, workers, evaluate):
+        points.append((point["C"], point["gamma"]))
+        return evaluate()
 
-    monkeypatch.setattr(CrossValidation, "evaluate", noting)
-    return points
+    with watching(noting):
+        yield points
 
 
 @pytest.fixture

@@ -35,14 +35,14 @@ def fill_the_disk(monkeypatch, after):
 def test_a_file_cut_at_any_byte_keeps_its_whole_entries_and_takes_more(tmp_path):
     path, results = tmp_path / "search", {"a": [0.125], "b": {"c": 25}}
     with open_checkpoint(path, {"seed": 1}) as checkpoint:
-        checkpoint.put_all(results)
+        checkpoint.add(results)
     whole = path.read_bytes()
     _, end_of_a, end_of_b = (at for at, byte in enumerate(whole) if byte == ord("\n"))
     for length in range(len(whole)):
         path.write_bytes(whole[:length])
         with open_checkpoint(path, {"seed": 1}) as checkpoint:
             assert len(checkpoint.results) == (length >= end_of_a) + (length >= end_of_b)
-            checkpoint.put_all(results)
+            checkpoint.add(results)
         with open_checkpoint(path, {"seed": 1}) as checkpoint:
             assert checkpoint.results == results
 

@@ -19,11 +19,10 @@ from svmtune.kernels.shared import SharedKernels
 from svmtune.study.problem import HeldOutProblem
 from svmtune.study.protocol import Study, run_problem
 from svmtune.study.spreading import run_on_cluster
-from svmtune.study.store import Findings
-from svmtune.tuning import fold_solver
+from svmtune.tuning.checkpoint import Checkpoint
 from svmtune.tuning.cluster import dispatch
-from svmtune.tuning.validation import CrossValidation
 from tests.long.rows import rings
+from tests.long.seam import watching
 
 distributed = pytest.importorskip("distributed", reason="needs svmtune[dask]")
 
@@ -65,22 +64,22 @@ def count_kernels():
 
 
 def watch_evaluations(dask_worker):
-    evaluate, dask_worker.seen = CrossValidation.evaluate, []
+    dask_worker.seen = []
 
-    def noting(self, params):
-        dask_worker.seen.append((id(self), params["gamma"], params["C"]))
-        return evaluate(self, params)
+    def noting(point, workers, evaluate):
+        dask_worker.seen.append((id(workers), point["gamma"], point["C"]))
+        return evaluate()
 
-    mock.patch.object(CrossValidation, "evaluate", noting).start()
+    watching(noting).start()
 
 
 def make_solves_endless():
-    def endless(*_, check, **__):
+    def endless(point, workers, evaluate):
         while True:
-            check()
+            workers.check()
             time.sleep(0.01)
 
-    mock.patch.object(fold_solver, "solve_batch", endless).start()
+    watching(endless).start()
 
 
 def seen_by_workers(client):
@@ -240,6 +239,8 @@ def test_the_experiment_stores_as_it_goes_and_outlives_a_worker(client, tmp_path
         if len(pieces) == 3:
             kill_a_busy_worker(client)
 
-    answers = dict(run_on_cluster(client, problems, study, [Findings({}, keep) for _ in problems]))
+    answers = dict(
+        run_on_cluster(client, problems, study, [Checkpoint({}, keep) for _ in problems])
+    )
     assert [answers[0], answers[1]] == [run_problem(problem, study) for problem in problems]
     assert pieces[:3] == [41, 41, 41]

@@ -8,27 +8,26 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from svmtune import TunedSVC
-from svmtune.tuning import fold_solver
 from tests.long import victim
 from tests.long.rows import rings
+from tests.long.seam import watching
 
 
 @pytest.mark.parametrize("n_jobs", [1, 3])
-def test_ctrl_c_inside_a_solve_ends_every_thread(monkeypatch, press_ctrl_c, n_jobs):
-    solve, checks, solved = fold_solver.solve_batch, itertools.count(), []
+def test_ctrl_c_inside_a_solve_ends_every_thread(press_ctrl_c, n_jobs):
+    checks, solved = itertools.count(), []
 
-    def interrupted_solve(*arguments, check, **options):
-        def pressing():
-            if next(checks) == n_jobs:  # By now some solve is past its first check.
-                press_ctrl_c()
-            check()
+    def pressing():
+        if next(checks) == 2 * n_jobs:  # By now some solve is past its first check.
+            press_ctrl_c()
 
-        solved.append(solve(*arguments, check=pressing, **options))
+    def interrupted(point, workers, evaluate):
+        with workers.guarded_by(pressing):
+            solved.append(evaluate())
         return solved[-1]
 
-    monkeypatch.setattr(fold_solver, "solve_batch", interrupted_solve)
     threads = set(threading.enumerate())
-    with pytest.raises(KeyboardInterrupt):
+    with watching(interrupted), pytest.raises(KeyboardInterrupt):
         TunedSVC(space={"C": 1e7, "gamma": 30.0}, n_jobs=n_jobs).fit(*rings(4000, blur=50))
     assert not solved
     assert set(threading.enumerate()) <= threads

@@ -1,13 +1,12 @@
-import math
-import time
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pytest
 
 from svmtune import TunedSVC
-from svmtune.estimators.svm import BaseSVM
-from svmtune.tuning import budget, fold_solver
+from svmtune.svm.exact.backend import ExactBackend
+from svmtune.svm.trainer import BACKENDS
 from tests.long.rows import rings
+from tests.long.seam import watching
 
 X, Y = rings(300)
 
@@ -17,74 +16,83 @@ class Clock:
     """Time passes only at the checks inside a fold's solve: a second at each."""
 
     now: float = 0.0
-    solves_begun: int = 0
-    solves_ended: int = 0
+    begun: list = field(default_factory=list)
+    ended: list = field(default_factory=list)
+    is_solving: bool = False
+
+    def __call__(self):
+        self.now += self.is_solving
+        return self.now
+
+    def slow(self, point, workers, evaluate):
+        self.begun.append(point)
+        self.is_solving = True
+        try:
+            self.ended.append(evaluate())
+        finally:
+            self.is_solving = False
+        return self.ended[-1]
+
+    def fit(self, seconds, **settings):
+        tuner = TunedSVC(time_budget=seconds, n_jobs=1, **settings)
+        tuner._clock = self
+        return tuner.fit(X, Y)
 
 
 @pytest.fixture
-def clock(monkeypatch):
-    clock, solve = Clock(), fold_solver.solve_batch
-
-    def slow_solve(*arguments, check, **options):
-        def ticking():
-            clock.now += 1
-            check()
-
-        clock.solves_begun += 1
-        solution = solve(*arguments, check=ticking, **options)
-        clock.solves_ended += 1
-        return solution
-
-    monkeypatch.setattr(fold_solver, "solve_batch", slow_solve)
-    monkeypatch.setattr(time, "monotonic", lambda: clock.now)
-    return clock
-
-
-def fit(seconds, **settings):
-    return TunedSVC(time_budget=seconds, n_jobs=1, **settings).fit(X, Y)
+def clock():
+    clock = Clock()
+    with watching(clock.slow):
+        yield clock
 
 
 @pytest.fixture
 def whole(clock):
     """The seconds that a search takes without a budget."""
-    fit(None)
+    clock.fit(None)
     seconds, clock.now = clock.now, 0.0
     return seconds
 
 
 def test_a_budget_ends_the_search_inside_a_solve_and_returns_the_best_so_far(clock, whole):
-    tuner = fit(whole / 2)
+    tuner = clock.fit(whole / 2)
     assert tuner.stop_reason_ == "time_budget"
-    assert clock.solves_begun == clock.solves_ended + 1
+    assert len(clock.begun) == len(clock.ended) + 1
     assert clock.now <= whole / 2
     assert tuner.score(X, Y) > 0.8
 
 
-def test_an_ample_budget_changes_nothing(whole):
-    tuner = fit(whole * 10)
+def test_an_ample_budget_changes_nothing(clock, whole):
+    tuner = clock.fit(whole * 10)
     assert tuner.stop_reason_ == "finished"
-    assert tuner.cv_results_["params"] == fit(None).cv_results_["params"]
+    assert tuner.cv_results_["params"] == clock.fit(None).cv_results_["params"]
 
 
 def test_a_costly_final_fit_gets_half_of_the_budget_and_its_deadline(clock, whole, monkeypatch):
-    starts, train = [], BaseSVM._train
+    seen = []
 
-    def noting(self, data, guesses=None, deadline=math.inf):
-        starts.append((clock.now, deadline))
-        train(self, data, guesses, deadline)
+    class Costly(ExactBackend):
+        def cost(self, *figures):
+            return 100 * whole
 
-    monkeypatch.setattr(BaseSVM, "_train", noting)
-    monkeypatch.setattr(budget, "_time_an_entry", lambda X: 1.0)
-    fit(whole)
-    assert starts == [(pytest.approx(whole / 2, abs=5), whole)]
+        def fit(self, params, start, out_of_time):
+            seen.append(clock.now)
+            for now in whole, whole - 1:
+                clock.now = now
+                seen.append(out_of_time())
+            return super().fit(params, start, out_of_time)
+
+    monkeypatch.setitem(BACKENDS, "exact", Costly)
+    clock.fit(whole)
+    assert seen == [pytest.approx(whole / 2, abs=5), True, False]
 
 
 def test_a_budget_too_short_for_one_model_says_so(clock):
     with pytest.raises(ValueError, match=r"Not even one model .* time_budget=2 s"):
-        fit(2)
+        clock.fit(2)
 
 
-def test_a_search_that_ran_out_of_time_goes_on_from_its_checkpoint(whole, evaluated, tmp_path):
-    finished = fit(whole / 2, checkpoint=tmp_path / "search").n_evals_
-    evaluated.clear()
-    assert fit(None, checkpoint=tmp_path / "search").n_evals_ == finished + len(evaluated)
+def test_a_search_that_ran_out_of_time_goes_on_from_its_checkpoint(clock, whole, tmp_path):
+    finished = clock.fit(whole / 2, checkpoint=tmp_path / "search").n_evals_
+    clock.begun.clear()
+    assert clock.fit(None, checkpoint=tmp_path / "search").n_evals_ == finished + len(clock.begun)

@@ -15,7 +15,7 @@ from tests.reference import kernel_matrix, kkt_gap
 
 kernels = st.builds(
     lambda name, **params: kernel_of(name, params),
-    name=st.sampled_from(["rbf", "rbf", "laplacian", "linear", "poly", "sigmoid"]),
+    name=st.sampled_from(["rbf", "rbf", "laplacian", "matern", "linear", "poly", "sigmoid"]),
     gamma=st.floats(-12, 3).map(lambda exponent: 2.0**exponent),
     degree=st.integers(1, 3),
     coef0=st.sampled_from([0.0, 1.0]),
@@ -181,7 +181,7 @@ def test_a_batch_solves_each_of_its_problems(rows, kernel, other, C, new_C, same
             streamed(X, kernel).block(everything, np.float64) if stored else streamed(X, kernel)
         )
         options = {"same_kernel": same, "tol": 1e-3, "check": lambda: None}
-        return solve_batch(batch.at_price(price), matrix, earlier, **options), matrix
+        return solve_batch(batch.with_C(price), matrix, earlier, **options), matrix
 
     solution, matrix = solved(kernel, new_C, solved(kernel if same else other, C, None)[0])
     if solution.status is not Status.SOLVED:
@@ -197,3 +197,11 @@ def test_a_batch_solves_each_of_its_problems(rows, kernel, other, C, new_C, same
         )
         is_free = (problem.lower < beta) & (beta < problem.upper)
         np.testing.assert_allclose(decisions[part, k][is_free], problem.target[is_free], atol=1e-3)
+
+
+def test_a_start_that_breaks_the_equality_is_refused():
+    problem = classifier(np.array([1.0, -1.0, 1.0]), 1.0)
+    start = start_near(problem, (np.arange(3), np.zeros(3)))
+    start.beta[0] = 0.5
+    with pytest.raises(ValueError, match="sums to zero"):
+        solve(problem, streamed(np.eye(3), Gaussian()), tol=1e-3, start=start)

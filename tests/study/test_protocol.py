@@ -8,9 +8,8 @@ import pytest
 
 from svmtune import Psi, TunedSVC
 from svmtune.study.answer import Answer
-from svmtune.study.evaluator import Evaluator
+from svmtune.study.objective import HeldOutAccuracy
 from svmtune.study.protocol import METHODS, Study, run_problem
-from svmtune.study.trainer import Evaluation
 
 
 class Killed(Exception):
@@ -25,6 +24,10 @@ def killed_after(pieces):
             raise Killed
 
     return before_work
+
+
+def trial(objective, point, sv_rate, status):
+    return objective.restored(point, {"accuracy": 0.5, "sv_rate": sv_rate, "status": status})
 
 
 def stored(study):
@@ -55,11 +58,11 @@ def test_coordinate_search_polls_from_the_origin_in_steps_of_10_down_to_a_half(
 ):
     visited = []
 
-    def flat(self, *point):
-        visited.append(point)
-        return Evaluation(*point, 0.5, 1.0, "solved")
+    def flat(self, point, *_):
+        visited.append((point["log2_C"], point["log2_gamma"]))
+        return trial(self, point, 1.0, "solved")
 
-    monkeypatch.setattr(Evaluator, "point", flat)
+    monkeypatch.setattr(HeldOutAccuracy, "evaluate", flat)
     run_problem(blobs(), Study(tmp_path, Psi(1), ("coordinate",)))
     polls = [[(t, 0), (0, t), (-t, 0), (0, -t)] for t in (10, 5, 2.5, 1.25, 0.625)]
     assert visited == [(0, 0), *itertools.chain(*polls)]
@@ -69,18 +72,20 @@ def test_coordinate_search_polls_from_the_origin_in_steps_of_10_down_to_a_half(
 def test_an_unfinished_solve_neither_leads_a_search_nor_answers(
     blobs, tmp_path, monkeypatch, method
 ):
-    def fewer_vectors_with_c(self, c, g):
-        return Evaluation(c, g, 0.5, 0.5 - c / 200, "solved" if c <= 15 else "work limit")
+    def fewer_vectors_with_c(self, point, *_):
+        c = point["log2_C"]
+        return trial(self, point, 0.5 - c / 200, "solved" if c <= 15 else "work limit")
 
-    monkeypatch.setattr(Evaluator, "point", fewer_vectors_with_c)
+    monkeypatch.setattr(HeldOutAccuracy, "evaluate", fewer_vectors_with_c)
     (answer,) = run_problem(blobs(), Study(tmp_path, Psi(1), (method,)))
     assert 14 < math.log2(answer.C) <= 15
     assert answer.inexact > 0
 
 
-def test_a_method_with_no_finished_solve_says_so():
+def test_a_method_with_no_finished_solve_says_so(blobs):
+    unfinished = trial(HeldOutAccuracy(blobs()), {"log2_C": 0, "log2_gamma": 0}, 1, "work limit")
     with pytest.raises(ValueError, match="finished none"):
-        Answer.among("p", "mads", [Evaluation(0, 0, 1, 1, "work limit")], Psi(1))
+        Answer.among("p", "mads", [unfinished], Psi(1))
 
 
 def test_the_default_search_is_the_tuner_on_the_training_rows(finished, blobs):

@@ -1,30 +1,30 @@
-from svmtune.study.store import Store
+from svmtune.tuning.checkpoint import open_shared
 
 
 def test_a_file_cut_at_any_byte_keeps_its_whole_lines_and_takes_more(tmp_path):
     path, entries = tmp_path / "store", {"a": {"x": 0.1}, "b": [1, 25]}
-    Store(path).add(entries)
+    open_shared(path).add(entries)
     whole = path.read_bytes()
     for length in range(len(whole)):
         path.write_bytes(whole[:length])
-        store = Store(path)
-        assert ("a" in store, "b" in store) == (
+        store = open_shared(path)
+        assert ("a" in store.results, "b" in store.results) == (
             length >= whole.index(b"\n"),
             length >= len(whole) - 1,
         )
         store.add(entries)
-        assert {key: Store(path)[key] for key in entries} == entries
+        assert {key: open_shared(path).get(key) for key in entries} == entries
 
 
 def test_a_key_keeps_its_first_value(tmp_path):
-    first, second = Store(tmp_path / "store"), Store(tmp_path / "store")
+    first, second = open_shared(tmp_path / "store"), open_shared(tmp_path / "store")
     first.add({"a": 1})
     first.add({"a": 2})
     second.add({"a": 3, "b": 4})
-    reopened = Store(tmp_path / "store")
-    assert (first["a"], reopened["a"], reopened["b"]) == (1, 1, 4)
+    reopened = open_shared(tmp_path / "store")
+    assert (first.get("a"), reopened.get("a"), reopened.get("b")) == (1, 1, 4)
 
 
 def test_damaged_lines_are_passed_over(tmp_path):
     (tmp_path / "store").write_bytes(b'\x00\x00\xff\n7\n[[], 1]\n["a", 1]\n')
-    assert Store(tmp_path / "store")["a"] == 1
+    assert open_shared(tmp_path / "store").get("a") == 1

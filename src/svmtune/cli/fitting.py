@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from svmtune.cli.console import REFUSALS, in_words, print_json, telling_warnings
+from svmtune.cli.inputs import Inputs
 from svmtune.cli.interrupts import first_interrupt, was_interrupted
-from svmtune.cli.options import Job
+from svmtune.cli.options import Request
 from svmtune.cli.paths import check_outputs
-from svmtune.cli.problem import Problem
 from svmtune.cli.progress import progress_bar, search_progress
 from svmtune.cli.saving import save_somewhere
 from svmtune.cli.summary import print_summary, result_rows
@@ -26,8 +26,8 @@ from svmtune.reports.held_out import assess_held_out
 
 
 def fit_and_report(
-    build: Callable[[Problem], Any],
-    job: Job,
+    build: Callable[[Inputs], Any],
+    request: Request,
     columns: Columns,
     file_format: FileFormat,
     *,
@@ -35,29 +35,29 @@ def fit_and_report(
     nested: bool = False,
 ) -> None:
     """`build` makes the estimator, unfitted."""
-    check_outputs([job.output, job.report, checkpoint], [job.data, job.test])
+    check_outputs([request.output, request.report, checkpoint], [request.data, request.test])
     with telling_warnings() as warnings:
-        problem = Problem.read(job, columns, file_format)
-        run = _Run(job, problem, build(problem), warnings)
-        if isinstance(run.model, BaseTuner):
-            run.search(nested=nested)
+        inputs = Inputs.read(request, columns, file_format)
+        fitting = _Fitting(request, inputs, build(inputs), warnings)
+        if isinstance(fitting.model, BaseTuner):
+            fitting.search(nested=nested)
         else:
-            run.train()
-        run.assess()
-    if job.as_json:
-        print_json(run.facts)
+            fitting.train()
+        fitting.assess()
+    if request.as_json:
+        print_json(fitting.facts)
     else:
-        print_summary(run.facts)
-    if run.setbacks:
-        raise ValueError(" ".join(run.setbacks))
+        print_summary(fitting.facts)
+    if fitting.setbacks:
+        raise ValueError(" ".join(fitting.setbacks))
 
 
 @dataclass
-class _Run:
+class _Fitting:
     """Once there is a model, a step that fails is a setback: the others still run and report."""
 
-    job: Job
-    problem: Problem
+    request: Request
+    inputs: Inputs
     model: Any
     warnings: list[str]
     facts: Facts = field(default_factory=dict)
@@ -74,9 +74,9 @@ class _Run:
                 "fitting the best model so far.",
                 lambda: setattr(tuner, "_is_interrupted", True),
             ),
-            search_progress(tuner.max_evals, self.problem.scoring[0]) as tuner.callback,
+            search_progress(tuner.max_evals, self.inputs.scoring[0]) as tuner.callback,
         ):
-            self._fit_and_save(groups=self.problem.training.groups)
+            self._fit_and_save(groups=self.inputs.training.groups)
         self.facts |= nested_facts(None)
         if nested and not was_interrupted():
             with self._surviving("There is no nested score"):
@@ -84,9 +84,9 @@ class _Run:
 
     def assess(self) -> None:
         training, testing, scoring = (
-            self.problem.training,
-            self.problem.testing,
-            self.problem.scoring,
+            self.inputs.training,
+            self.inputs.testing,
+            self.inputs.scoring,
         )
         test = None
         self.facts |= tested_facts(None, scoring, training)
@@ -96,12 +96,12 @@ class _Run:
                 self.facts |= tested_facts(test, scoring, training)
                 self.facts["test_rows_skipped"] = testing.n_skipped
         self.facts |= {"report": None, "warnings": self.warnings}
-        if self.job.report is not None:
+        if self.request.report is not None:
             with self._surviving("There is no report"), progress_bar("Writing the report"):
-                self._write_report(self.job.report, test)
+                self._write_report(self.request.report, test)
 
     def _fit_and_save(self, **extra: Any) -> None:
-        training, output = self.problem.training, self.job.output
+        training, output = self.inputs.training, self.request.output
         began = time.perf_counter()
         self.model.fit(*training, training.weights, **extra)
         seconds = time.perf_counter() - began
@@ -110,14 +110,14 @@ class _Run:
             self.setbacks += [setback] if setback else []
         self.facts = {
             **model_facts(self.model, training.layout),
-            **self.problem.facts,
-            "scoring": self.problem.scoring[0],
+            **self.inputs.facts,
+            "scoring": self.inputs.scoring[0],
             "seconds": seconds,
             "model": output and str(output),
         }
 
     def _estimate_nested(self) -> None:
-        data, tuner = self.problem.training, self.model
+        data, tuner = self.inputs.training, self.model
         with (
             suppress(_Abandoned),
             first_interrupt("leaving out the nested score.", _abandon),
@@ -129,13 +129,13 @@ class _Run:
         from svmtune.reports.page.render import Report  # Matplotlib takes a second to load.
 
         report = Report(
-            name="standard input" if str(self.job.data) == "-" else self.job.data.name,
+            name="standard input" if str(self.request.data) == "-" else self.request.data.name,
             model=self.model,
-            training=self.problem.training,
+            training=self.inputs.training,
             facts=self.facts,
             summary=list(result_rows(self.facts)),
-            assessment=test or assess_held_out(self.model, self.problem.training),
-            test_name=self.job.test.name if test and self.job.test else None,
+            assessment=test or assess_held_out(self.model, self.inputs.training),
+            test_name=self.request.test.name if test and self.request.test else None,
             command=shlex.join(["svmtune", *sys.argv[1:]]),
         )
         page = report.html().encode()

@@ -42,7 +42,7 @@ Json = Annotated[bool, Option("--json", help="Print the result as one JSON objec
 
 
 @dataclass(frozen=True)
-class Job:
+class Request:
     """What `tune` or `train` is to read, learn and write."""
 
     data: Data
@@ -126,7 +126,7 @@ def parse_value(text: str) -> Any:
         return text.strip()
 
 
-def parse_wish(name: str, text: str) -> Any:
+def parse_entry(name: str, text: str) -> Any:
     """LOW:HIGH is a range, A,B,C a list, and anything else one fixed value."""
     from svmtune.search import Range
     from svmtune.tuning.plan import IN_OCTAVES

@@ -11,10 +11,12 @@ _model = options.under(options.MODEL)
 
 @with_option_groups
 def train(
-    job: options.Job,
+    request: options.Request,
     columns: Columns,
     file_format: FileFormat,
-    kernel: Annotated[str, _model("NAME", "rbf, linear, poly, sigmoid or laplacian.")] = "rbf",
+    kernel: Annotated[
+        str, _model("NAME", "rbf, linear, poly, sigmoid, laplacian or matern.")
+    ] = "rbf",
     C: Annotated[
         str,
         _model("VALUE", "The price of a violation; inf is the hard margin.", "--C", "-C", "-c"),
@@ -45,7 +47,7 @@ def train(
     Parameters found by `tune` belong to scaled features, so give its --scale too.
     """
     from svmtune.cli.fitting import fit_and_report
-    from svmtune.cli.problem import Problem
+    from svmtune.cli.inputs import Inputs
     from svmtune.cli.task import REGRESSION
     from svmtune.estimators.svc import SVC
     from svmtune.estimators.svr import SVR
@@ -63,31 +65,32 @@ def train(
         "n_jobs": n_jobs,
     }
 
-    def build(problem: Problem) -> SVC | SVR:
-        for_classes = problem.options_for_classes(
+    def build(inputs: Inputs) -> SVC | SVR:
+        for_classes = inputs.options_for_classes(
             class_weight=class_weight, epsilon=epsilon, probability=probability, threshold=threshold
         )
-        svm = SVR(**common) if problem.task == REGRESSION else SVC(**common, **for_classes)
+        svm = SVR(**common) if inputs.task == REGRESSION else SVC(**common, **for_classes)
         if epsilon is not None:
             svm.set_params(epsilon=options.parse_value(epsilon))
-        if job.scoring is not None:
-            _check_scoring(svm, problem)
+        if request.scoring is not None:
+            _check_scoring(svm, inputs)
         return svm
 
-    fit_and_report(build, job, columns, file_format)
+    fit_and_report(build, request, columns, file_format)
 
 
-def _check_scoring(svm: Any, problem: Any) -> None:
+def _check_scoring(svm: Any, inputs: Any) -> None:
     """A search would refuse a score that does not suit the task, and so must a plain fit."""
     from sklearn.metrics import get_scorer
 
-    from svmtune.reports.held_out import training_rows
+    from svmtune.estimators.inputs import training_data
     from svmtune.tuning.scoring import resolve_scoring
 
-    if problem.testing is None:
+    if inputs.testing is None:
         raise ValueError("train has only the rows of --test to score, so --scoring needs it.")
-    resolve_scoring(problem.scoring, True, training_rows(svm, problem.training).task)
-    for name in problem.scoring:
+    data = training_data(svm, inputs.training.X, inputs.training.y, inputs.training.weights)
+    resolve_scoring(inputs.scoring, True, data.task)
+    for name in inputs.scoring:
         needs_probabilities = get_scorer(name)._response_method == "predict_proba"
         if needs_probabilities and not hasattr(svm, "predict_proba"):
             raise ValueError(f"The score {name} needs a classifier with --probability.")

@@ -13,7 +13,7 @@ _score, _model, _search, _limit = map(under, (SCORES, MODEL, SEARCH, LIMITS))
 
 @with_option_groups
 def tune(
-    job: options.Job,
+    request: options.Request,
     columns: Columns,
     file_format: FileFormat,
     cv: Annotated[int, _score("FOLDS", "Folds of the cross-validation.")] = 5,
@@ -22,7 +22,8 @@ def tune(
         _score(None, "Also search inside each fold, for a score free of the choice.", "--nested"),
     ] = False,
     kernel: Annotated[
-        str, _model("NAMES", "rbf, linear, poly, sigmoid or laplacian; or several, with commas.")
+        str,
+        _model("NAMES", "rbf, linear, poly, sigmoid, laplacian, matern, or several with commas."),
     ] = "rbf",
     C: Annotated[
         str | None,
@@ -80,18 +81,18 @@ def tune(
     keeps the best model so far.
     """
     from svmtune.cli.fitting import fit_and_report
-    from svmtune.cli.problem import Problem
+    from svmtune.cli.inputs import Inputs
     from svmtune.cli.task import REGRESSION
     from svmtune.estimators.tuned_svc import TunedSVC
     from svmtune.estimators.tuned_svr import TunedSVR
 
-    wishes = {"C": C, "gamma": gamma, "degree": degree, "coef0": coef0, "epsilon": epsilon}
+    entries = {"C": C, "gamma": gamma, "degree": degree, "coef0": coef0, "epsilon": epsilon}
     space = {
-        name: options.parse_wish(name, text) for name, text in wishes.items() if text is not None
+        name: options.parse_entry(name, text) for name, text in entries.items() if text is not None
     }
     weights = {"theta1": theta1, "omega1": omega1, "theta2": theta2, "omega2": omega2}
     common: dict[str, Any] = {
-        "kernel": options.parse_wish("kernel", kernel),
+        "kernel": options.parse_entry("kernel", kernel),
         "effort": effort,
         "method": method,
         "merit": options.parse_merit(merit, **weights),
@@ -110,16 +111,16 @@ def tune(
         "random_state": random_state,
     }
 
-    def build(problem: Problem) -> TunedSVC | TunedSVR:
-        for_classes = problem.options_for_classes(
+    def build(inputs: Inputs) -> TunedSVC | TunedSVR:
+        for_classes = inputs.options_for_classes(
             class_weight=class_weight,
             epsilon=epsilon,
             probability=probability,
             tune_threshold=tune_threshold,
         )
-        scoring = problem.scoring if len(problem.scoring) > 1 else problem.scoring[0]
-        if problem.task == REGRESSION:
+        scoring = inputs.scoring if len(inputs.scoring) > 1 else inputs.scoring[0]
+        if inputs.task == REGRESSION:
             return TunedSVR(scoring=scoring, **common)
         return TunedSVC(scoring=scoring, **common, **for_classes)
 
-    fit_and_report(build, job, columns, file_format, checkpoint=checkpoint, nested=nested)
+    fit_and_report(build, request, columns, file_format, checkpoint=checkpoint, nested=nested)

@@ -1,48 +1,45 @@
 """Users' arrays, checked and put into the one form that the rest of the package works on."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.base import is_classifier
 from sklearn.utils.multiclass import type_of_target
 from sklearn.utils.validation import assert_all_finite, check_array, validate_data
 
 from svmtune.arrays import Features, Floats, Indices, Labels
+from svmtune.estimators.parameters import check_class_weight
 from svmtune.memory import free_memory
-from svmtune.svm.classification import Classification, check_class_weight
-from svmtune.svm.regression import Regression
-from svmtune.svm.task import Task
-from svmtune.tuning.folds import Split
-from svmtune.tuning.sample import Sample
+from svmtune.svm.data import Data
+from svmtune.svm.task import Classification, Regression, Task
 
 MAX_CLASSES = 1000
-_BYTES_A_FEATURE = 160
+_BYTES_PER_FEATURE = 160
 # The solver steps on float32 residuals, which are in the target's units.
 _WIDEST_SPREAD = 1e30
 
 
-@dataclass(frozen=True)
-class TrainingData:
-    """The rows that count. A row of weight zero is left out, as if it had never been given."""
+def training_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
+    """It also tells the estimator the number and the names of its features."""
+    forget_fit(estimator)
+    X, y = validate_data(estimator, X, y, accept_sparse=_sparse_format(estimator), dtype=np.float64)
+    if (is_square := is_precomputed(estimator)) and X.shape[0] != X.shape[1]:
+        raise ValueError(f"A precomputed kernel matrix must be square; got the shape {X.shape}.")
+    _check_width(X)
+    task, kept = (
+        _classification(y, sample_weight, estimator.class_weight)
+        if is_classifier(estimator)
+        else _regression(y, sample_weight)
+    )
+    if len(kept) < len(y):
+        X = X[np.ix_(kept, kept)] if is_square else X[kept]
+    return Data(canonical(X), task, kept, len(y), is_square)
 
-    X: Features
-    task: Task
-    kept: Indices
-    """Where each row stands in the user's arrays."""
-    n_given: int
 
-    def sample(self, splits: list[Split], estimator: Any) -> Sample:
-        return Sample(
-            self.X, self.task, splits, np.arange(len(self.kept)), is_precomputed(estimator)
-        )
-
-
-def classification_data(
-    estimator: Any, X: Any, y: Any, sample_weight: Any, class_weight: Any
-) -> TrainingData:
-    X, y = _training_arrays(estimator, X, y)
+def _classification(y: Labels, sample_weight: Any, class_weight: Any) -> tuple[Task, Indices]:
+    """The task of the rows whose weight is not zero, and which rows those are."""
     labels, codes = _classes(y)
     check_class_weight(class_weight, labels)
     weights = _weights(sample_weight, len(y))
@@ -58,12 +55,10 @@ def classification_data(
         raise ValueError(
             f"A classifier needs two classes or more, but the rows{weighted} have {found}."
         )
-    task = Classification(labels[present], codes, weights[kept])
-    return TrainingData(_kept_rows(estimator, X, kept), task, kept, len(y))
+    return Classification(codes, weights[kept], labels[present]), kept
 
 
-def regression_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> TrainingData:
-    X, y = _training_arrays(estimator, X, y)
+def _regression(y: Labels, sample_weight: Any) -> tuple[Task, Indices]:
     try:
         y = y.astype(np.float64)
     except (TypeError, ValueError) as error:
@@ -77,30 +72,15 @@ def regression_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Train
             f"The target's standard deviation is {task.unit:.3g}, and must be between "
             f"{1 / _WIDEST_SPREAD:g} and {_WIDEST_SPREAD:g}. Give it in other units."
         )
-    return TrainingData(_kept_rows(estimator, X, kept), task, kept, len(y))
+    return task, kept
 
 
 def is_precomputed(estimator: Any) -> bool:
     return isinstance(estimator.kernel, str) and estimator.kernel == "precomputed"
 
 
-def _training_arrays(estimator: Any, X: Any, y: Any) -> tuple[Any, Labels]:
-    forget_fit(estimator)
-    X, y = validate_data(estimator, X, y, accept_sparse=_sparse_format(estimator), dtype=np.float64)
-    if is_precomputed(estimator) and X.shape[0] != X.shape[1]:
-        raise ValueError(f"A precomputed kernel matrix must be square; got the shape {X.shape}.")
-    _check_width(X)
-    return X, y
-
-
 def _sparse_format(estimator: Any) -> str | bool:
     return not is_precomputed(estimator) and "csr"
-
-
-def _kept_rows(estimator: Any, X: Any, kept: Indices) -> Features:
-    if len(kept) < X.shape[0]:
-        X = X[np.ix_(kept, kept)] if is_precomputed(estimator) else X[kept]
-    return canonical(X)
 
 
 def forget_fit(estimator: Any) -> None:
@@ -180,7 +160,7 @@ def _weights(sample_weight: Any, n_rows: int) -> Floats:
 
 def _check_width(X: Any) -> None:
     """A sparse matrix can claim more columns than there is memory to keep a few numbers for."""
-    needed = _BYTES_A_FEATURE * X.shape[1]
+    needed = _BYTES_PER_FEATURE * X.shape[1]
     if needed > 2**27 and needed > free_memory():
         raise ValueError(
             f"{X.shape[1]:,} features need about {needed / 2**30:.1f} GB, which is more than is "

@@ -1,7 +1,7 @@
 """Nested cross-validation: a score that the choice of parameters has not seen."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,10 @@ from sklearn.model_selection import PredefinedSplit
 
 from svmtune.arrays import Floats
 from svmtune.diagnostics import SvmtuneWarning
-from svmtune.estimators.parameters import seed_of
-from svmtune.estimators.rows import Rows
-from svmtune.tuning.folds import Split, is_fold_count
-from svmtune.tuning.scoring import Scorer, score_of_splits
+from svmtune.estimators.experiment import Experiment
+from svmtune.svm.data import Split
+from svmtune.svm.folds import is_fold_count
+from svmtune.tuning.scoring import score_of_splits
 
 
 @dataclass(frozen=True)
@@ -26,37 +26,24 @@ class NestedScore:
     """What the search chose inside each."""
 
 
-def nested_score(tuner: Any, rows: Rows, scorer: Scorer, cv: Any) -> NestedScore:
-    splits, _ = rows.splits(tuner.cv if cv is None else cv, seed_of(tuner.random_state))
-    if not all(scorer.is_sound_on(rows.task.take(split.test)) for split in splits):
-        raise ValueError(
-            f"The outer folds are too small for the score {scorer.name}. Use fewer of them."
-        )
-
-    def assess(inner: Any, split: Split) -> float:
-        groups = None if rows.groups is None else rows.groups[rows.kept[split.train]]
-        rows.fit(inner, split.train, groups=groups)
-        return rows.score(scorer.of_model, inner.best_estimator_, split)
-
-    return search_inside(tuner, splits, assess)
-
-
 def search_inside(
-    search: Any, splits: list[Split], assess: Callable[[Any, Split], float]
+    search: Any, experiment: Experiment, splits: Sequence[Split], arguments: Mapping[str, Any]
 ) -> NestedScore:
-    """`assess` fits a copy of the search on a split's training rows, and scores it on the rest."""
+    """Fit a copy of the search on each split's training rows, with these keyword arguments."""
     is_splitter = hasattr(search.cv, "split") and not isinstance(search.cv, PredefinedSplit)
-    if not (search.cv is None or is_fold_count(search.cv) or is_splitter):
+    if not (is_fold_count(search.cv) or is_splitter):
         raise ValueError(
             "Splits that name their rows cannot be applied inside a fold. Make the search's cv a "
             "number or a splitter, and give them to nested_score as its own cv."
         )
-    scores, params = [], []
+    scores, params, steering = [], [], next(iter(experiment.scorers))
     for split in splits:
         # A checkpoint belongs to the search on all rows, and so do the diagnostics.
-        inner = clone(search).set_params(checkpoint=None)
+        inner = clone(search).set_params(checkpoint=None, refit=search.refit or True)
+        arrays = experiment.arrays(inner, split.train, split.train)
         with warnings.catch_warnings(action="ignore", category=SvmtuneWarning):
-            scores.append(assess(inner, split))
+            inner.fit(*arrays, **experiment.cut(arguments, split.train))
+            scores.append(experiment.score(steering, inner.best_estimator_, split))
         params.append(inner.best_params_)
     summary = score_of_splits(scores)
     return NestedScore(summary.mean, summary.standard_error, summary.splits, params)

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_random_state
 
+from svmtune.arrays import Labels
 from svmtune.features.recipe import SCALES
 from svmtune.kernels.catalogue import KERNELS
 
@@ -121,3 +122,20 @@ def seed_of(random_state: Any) -> int:
     if isinstance(random_state, Integral):
         return int(random_state)
     return int(check_random_state(random_state).randint(2**31))
+
+
+def check_class_weight(class_weight: Any, labels: Labels) -> None:
+    """Refuse weights that are negative, or that are meant for a class spelled in another way."""
+    if class_weight is None or (isinstance(class_weight, str) and class_weight == "balanced"):
+        return
+    if not isinstance(class_weight, Mapping):
+        raise ValueError(f'class_weight must be None, "balanced" or a dict; got {class_weight!r}.')
+    known = labels.tolist()
+    strangers = [label for label in class_weight if label not in known]
+    if strangers and any(label not in class_weight for label in known):
+        raise ValueError(f"class_weight names {strangers}, but the classes are {known}.")
+    for label, weight in class_weight.items():
+        if not (isinstance(weight, int | float | np.number) and 0 <= weight < np.inf):
+            raise ValueError(
+                f"The class_weight of {label!r} must be a number >= 0; got {weight!r}."
+            )

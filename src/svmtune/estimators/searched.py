@@ -1,8 +1,12 @@
-"""The score and the fitted attributes of every estimator that searches."""
+"""What every estimator that searches has: a checkpoint, a client, a score and its attributes."""
 
+import copy
+import os
+import time
 import warnings
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any, Self
 
 from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring
@@ -10,13 +14,26 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmtune.diagnostics import Diagnostic, SvmtuneWarning
 from svmtune.estimators.parameters import check_parameters
+from svmtune.svm.data import Split
+from svmtune.tuning.checkpoint import Checkpoint, open_checkpoint
+from svmtune.tuning.identity import describe, fingerprint
 from svmtune.tuning.result import SearchResult
 from svmtune.tuning.scoring import model_scorer, named_scorers, one_number
+from svmtune.tuning.trial import Trial
 
 
 class BaseSearch(BaseEstimator):  # type: ignore[misc]
+    _DEFINING: tuple[str, ...]
+    """The parameters that a checkpoint depends on. Budgets and threads may change on resuming."""
+    _REPORTED: tuple[str, ...]
+    """What `callback` is told of a trial, besides its parameters."""
+    _clock: Callable[[], float] = staticmethod(time.monotonic)
+
     scoring: Any
     refit: Any
+    checkpoint: str | os.PathLike[str] | None
+    callback: Callable[[dict[str, Any]], object] | None
+    client: Any
     best_estimator_: Any
     _result: SearchResult
 
@@ -36,10 +53,38 @@ class BaseSearch(BaseEstimator):  # type: ignore[misc]
         checked: Callable[..., float] = check_scoring(self._best, scorer)
         return checked
 
+    def _open_checkpoint(
+        self, splits: Sequence[Split], seed: int, identity: Callable[[], dict[str, Any]]
+    ) -> AbstractContextManager[Checkpoint]:
+        """`identity` gives what else the trials depend on, and may be slow."""
+        if self.checkpoint is None:
+            return nullcontext(Checkpoint())
+        folds = fingerprint(*(side for split in splits for side in (split.train, split.test)))
+        own = identity() | {"the folds": folds, "random_state": seed}
+        return open_checkpoint(self.checkpoint, own | self._settings())
+
+    def _settings(self) -> dict[str, str]:
+        return {name: describe(getattr(self, name)) for name in self._DEFINING}
+
+    def _report(self, trial: Trial) -> None:
+        if self.callback is not None:
+            figures = {name: getattr(trial, name) for name in self._REPORTED}
+            self.callback({"params": dict(trial.params)} | figures)
+
     def _adopt(self, result: SearchResult) -> None:
         self._result = result
         for diagnostic in result.diagnostics:
             warnings.warn(diagnostic.message, SvmtuneWarning, stacklevel=3)
+
+    def __sklearn_clone__(self) -> Self:
+        """A client is a connection, so a clone shares it and a pickle leaves it out."""
+        twin: Self = BaseEstimator.__sklearn_clone__(copy.copy(self))
+        twin.client = self.client
+        return twin
+
+    def __getstate__(self) -> dict[str, Any]:
+        state = dict(super().__getstate__())
+        return state if isinstance(self.client, str) else state | {"client": None}
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_result")

@@ -1,6 +1,5 @@
 """The support vector classifier, with fixed parameters."""
 
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self, cast
 
@@ -10,19 +9,12 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from svmtune.arrays import Floats, Labels
-from svmtune.estimators.inputs import TrainingData, classification_data
-from svmtune.estimators.parameters import check_parameters, seed_of
+from svmtune.estimators.inputs import training_data
+from svmtune.estimators.parameters import seed_of
 from svmtune.estimators.svm import BaseSVM
-from svmtune.memory import resolve_limit
-from svmtune.solver.problem import Expansion
-from svmtune.svm.calibration import Calibration
+from svmtune.svm.folds import with_splits
 from svmtune.svm.output import Classes
-from svmtune.svm.settings import ClassWeight
-from svmtune.svm.training import Resources
-from svmtune.tuning.answers import Answers, held_out_answers
-from svmtune.tuning.folds import make_splits
-from svmtune.tuning.held_out import HeldOutSolver
-from svmtune.workers import start_workers
+from svmtune.svm.params import ClassWeight
 
 _CALIBRATION_FOLDS = 5
 
@@ -50,7 +42,7 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
     ----------
     C : float
         The price of a margin violation. `float("inf")` is the hard margin.
-    kernel : {"rbf", "linear", "poly", "sigmoid", "laplacian", "precomputed"} or f(A, B)
+    kernel : {"rbf", "linear", "poly", "sigmoid", "laplacian", "matern", "precomputed"} or f(A, B)
     degree, gamma, coef0
         The kernel's parameters, as in scikit-learn.
     tol : float
@@ -137,16 +129,16 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on dense or sparse rows. A weight of 0 removes a row, and one of 2 repeats it."""
-        check_parameters(self.get_params(deep=False))
-        self._check_scale()
+        params = self._checked_params()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError('break_ties must be False when decision_function_shape is "ovo".')
-        data = classification_data(self, X, y, sample_weight, self.class_weight)
+        data = training_data(self, X, y, sample_weight)
         if self.threshold:
             check_threshold_applies("threshold", data.task.n_groups, self.probability)
-        held_out, guesses = self._held_out(data) if self.probability else (None, None)
-        self._train(data, guesses)
-        self._finish(data, held_out)
+        if self.probability:
+            seed = 0 if self.random_state is None else seed_of(self.random_state)
+            data, _ = with_splits(data, _CALIBRATION_FOLDS, seed)
+        self._adopt(self._train(data, params), data)
         return self
 
     def predict(self, X: Any) -> Labels:
@@ -188,33 +180,3 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         if (calibration := self._classes.calibration) is None:
             raise NotFittedError("This model was fitted with probability=False. Fit it again.")
         return calibration.log_probabilities(decisions, len(self.classes_))
-
-    def _held_out(self, data: TrainingData) -> tuple[Answers, list[Expansion] | None]:
-        """Answers to calibrate on, from a cross-validation that also warms up the real fit."""
-        seed = 0 if self.random_state is None else seed_of(self.random_state)
-        splits, _ = make_splits(_CALIBRATION_FOLDS, data.task, None, seed)
-        with start_workers(self.n_jobs) as workers:
-            resources = Resources(workers, resolve_limit(self.memory_limit))
-            solver = HeldOutSolver(
-                data.sample(splits, self), self.get_params(deep=False), resources
-            )
-            answers = held_out_answers(data.task, splits, solver.decisions({}), calibrated=False)
-            return answers, solver.guesses({})
-
-    def _finish(self, data: TrainingData, held_out: Answers | None) -> None:
-        task: Any = data.task
-        weights, calibration = (
-            task.class_weights(self.class_weight, np.arange(len(data.kept))),
-            None,
-        )
-        if self.probability and held_out:
-            tested: Any = held_out.task
-            calibration = Calibration.fit(
-                held_out.decisions, tested.y, tested.weights, task.n_groups
-            )
-        function = replace(
-            self._model.function, intercepts=self._model.function.intercepts - self.threshold
-        )
-        self._model = replace(
-            self._model, function=function, output=Classes(task.classes, weights, calibration)
-        )

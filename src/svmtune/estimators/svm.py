@@ -1,9 +1,8 @@
 """What the fixed-parameter estimators share: training, chunked prediction and fitted attributes."""
 
-import math
 import warnings
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import fields
 from typing import Any
 
 import numpy as np
@@ -14,19 +13,20 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmtune.arrays import Features, Floats, Indices, Labels
 from svmtune.diagnostics import SvmtuneWarning
-from svmtune.estimators.inputs import TrainingData, canonical, is_precomputed, prediction_rows
+from svmtune.estimators.inputs import canonical, is_precomputed, prediction_rows
+from svmtune.estimators.parameters import check_parameters
 from svmtune.features.relevance import Weights
 from svmtune.kernels.tiles import even_slices
-from svmtune.memory import resolve_limit
 from svmtune.old_pickles import upgraded_state
-from svmtune.solver.problem import Expansion, Status
+from svmtune.solver.problem import Status
+from svmtune.svm.data import Data
 from svmtune.svm.model import Model, SolveReport
-from svmtune.svm.training import Resources, train
-from svmtune.tuning.answers import Answers
-from svmtune.workers import start_workers
+from svmtune.svm.params import Params
+from svmtune.svm.trainer import Trainer
+from svmtune.workers import start_resources, start_workers
 
-_ROWS_A_CHUNK = 16384
-_VALUES_A_CHUNK = 2**22
+_ROWS_PER_CHUNK = 16384
+_VALUES_PER_CHUNK = 2**22
 
 
 class ConvergenceWarning(SvmtuneWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
@@ -42,30 +42,25 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
     n_jobs: int | None
     _model: Model
 
-    def _check_scale(self) -> None:
+    def _checked_params(self) -> Params:
+        given = self.get_params(deep=False)
+        check_parameters(given)
         if (self.scale is not None or self.sharpness) and is_precomputed(self):
             raise ValueError(
                 "A precomputed kernel has no features to scale, so scale must be None and "
                 "sharpness 0."
             )
+        return Params(
+            **{each.name: given[each.name] for each in fields(Params) if each.name in given}
+        )
 
-    def _train(
-        self,
-        data: TrainingData,
-        guesses: Sequence[Expansion] | None = None,
-        deadline: float = math.inf,
-    ) -> None:
-        with start_workers(self.n_jobs) as workers:
-            resources = Resources(workers, resolve_limit(self.memory_limit))
-            model = train(
-                data.X, data.task, self.get_params(deep=False), resources, guesses, deadline
-            )
-        self._model = replace(model, support=data.kept[model.support])
-        self.shape_fit_ = (data.n_given, data.X.shape[1])
+    def _train(self, data: Data, params: Params) -> Model:
+        with start_resources(self.n_jobs, self.memory_limit) as resources:
+            return Trainer(data, resources).fit(params)
+
+    def _adopt(self, model: Model, data: Data) -> None:
+        self._model, self.shape_fit_ = model, (data.n_given, data.X.shape[1])
         _warn_about(model.report, self.tol)
-
-    def _finish(self, data: TrainingData, held_out: Answers | None) -> None:
-        """What follows the solve. `held_out` has answers for rows that their model did not see."""
 
     def _from_decisions(self, X: Any, finish: Callable[[Floats], Labels]) -> Labels:
         """`finish` of the model's decisions, a chunk at a time so that only the result grows."""
@@ -74,7 +69,7 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         width = len(model.function.intercepts) + (
             X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
         )
-        chunks = even_slices(X.shape[0], min(_ROWS_A_CHUNK, max(_VALUES_A_CHUNK // width, 1)))
+        chunks = even_slices(X.shape[0], min(_ROWS_PER_CHUNK, max(_VALUES_PER_CHUNK // width, 1)))
         with start_workers(self.n_jobs) as workers:
             return np.concatenate(
                 [finish(model.decide(canonical(X[rows]), workers)) for rows in chunks]

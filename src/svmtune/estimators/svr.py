@@ -5,8 +5,7 @@ from typing import Any, Self
 from sklearn.base import RegressorMixin
 
 from svmtune.arrays import Floats
-from svmtune.estimators.inputs import regression_data
-from svmtune.estimators.parameters import check_parameters
+from svmtune.estimators.inputs import training_data
 from svmtune.estimators.svm import BaseSVM
 
 
@@ -67,9 +66,9 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on dense or sparse rows. A weight of 0 removes a row, and one of 2 repeats it."""
-        check_parameters(self.get_params(deep=False))
-        self._check_scale()
-        self._train(regression_data(self, X, y, sample_weight))
+        params = self._checked_params()
+        data = training_data(self, X, y, sample_weight)
+        self._adopt(self._train(data, params), data)
         return self
 
     def predict(self, X: Any) -> Floats:

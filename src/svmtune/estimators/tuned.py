@@ -1,70 +1,53 @@
 """What the two tuners share: setting up a search, the final fit, and choosing again."""
 
 import math
-import os
-import time
-from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, Self
 
+import numpy as np
 from sklearn.base import clone
+from sklearn.utils import indexable
 
-from svmtune.estimators.client import ClientHolder
-from svmtune.estimators.inputs import TrainingData, is_precomputed
-from svmtune.estimators.nested import NestedScore, nested_score
+from svmtune.estimators.direct.metadata import by_convention
+from svmtune.estimators.experiment import Experiment
+from svmtune.estimators.inputs import checked_groups, is_precomputed, training_data
+from svmtune.estimators.nested import NestedScore, search_inside
 from svmtune.estimators.parameters import check_parameters, seed_of
-from svmtune.estimators.rows import Rows
 from svmtune.estimators.searched import BaseSearch
+from svmtune.estimators.space import checked_space, tuning_method
 from svmtune.estimators.svm import BaseSVM
-from svmtune.estimators.wishes import checked_wishes
 from svmtune.kernels.catalogue import kernel_of
 from svmtune.kernels.given import GivenKernel
-from svmtune.memory import resolve_limit
 from svmtune.search import Grid
-from svmtune.svm.training import Resources
-from svmtune.tuning.budget import TimeBudget
-from svmtune.tuning.checkpoint import describe, fingerprint, open_checkpoint
-from svmtune.tuning.cluster.dispatch import open_cluster
-from svmtune.tuning.conclusion import Outcome
-from svmtune.tuning.job import Job, RemoteValidation
+from svmtune.svm.data import Data
+from svmtune.svm.folds import with_splits
+from svmtune.tuning.identity import describe, fingerprint
 from svmtune.tuning.merit import choose, pareto_front, resolve_merit
+from svmtune.tuning.plan import SearchSpace
 from svmtune.tuning.result import finalists
-from svmtune.tuning.run import Run
-from svmtune.tuning.scoring import resolve_scoring
+from svmtune.tuning.scoring import Scorer, resolve_scoring
+from svmtune.tuning.search import Budget, Search
 from svmtune.tuning.trial import Trial
-from svmtune.tuning.tuner import Tuner, tuning_method
-from svmtune.workers import start_workers
+from svmtune.tuning.tune import Tuning, stage_sizes
+from svmtune.tuning.validation import CrossValidation
+from svmtune.workers import start_resources
 
 # Comparing points needs less precision than the model that is returned.
 _SLACK_OF_A_DIRECT_SEARCH = 10.0
 
-# What a checkpoint's results and their order depend on. Budgets and threads may change on resuming.
-_DEFINING = (
-    "kernel",
-    "method",
-    "merit",
-    "scoring",
-    "refit",
-    "scale",
-    "space",
-    "start",
-    "effort",
-    "tol",
-    "subsample",
-    "class_weight",
-    "probability",
-)
 
-
-class BaseTuner(ClientHolder, BaseSearch):
+class BaseTuner(BaseSearch):
+    _DEFINING = (
+        *("kernel", "method", "merit", "scoring", "refit", "scale", "space", "start", "effort"),
+        *("tol", "subsample", "class_weight", "probability"),
+    )
+    _REPORTED = ("score", "sv_rate", "status", "n_rows")
     _SEARCHABLE: tuple[str, ...]
     """What can be searched whatever the kernel."""
 
     kernel: Any
     method: Any
     merit: Any
-    scoring: Any
-    refit: bool | str
     cv: Any
     scale: str | None
     space: Any
@@ -74,8 +57,6 @@ class BaseTuner(ClientHolder, BaseSearch):
     subsample: int | str | None
     max_evals: int | None
     time_budget: float | None
-    checkpoint: str | os.PathLike[str] | None
-    callback: Callable[[dict[str, Any]], object] | None
     memory_limit: float | str | None
     n_jobs: int | None
     random_state: Any
@@ -83,8 +64,8 @@ class BaseTuner(ClientHolder, BaseSearch):
     _is_interrupted = False
     """The command line's signal handler sets this, to end the search and keep its best point."""
 
-    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
-        raise NotImplementedError
+    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        return training_data(self, X, y, sample_weight)
 
     def _template(self) -> BaseSVM:
         """The estimator to be tuned, with every parameter that is not searched."""
@@ -95,57 +76,51 @@ class BaseTuner(ClientHolder, BaseSearch):
 
         Weights count in both training and scoring. Rows of one group stay in one fold.
         """
-        check_parameters(
-            {name: value for name, value in self.get_params(deep=False).items() if name != "kernel"}
-        )
-        budget, seed = TimeBudget(self.time_budget), seed_of(self.random_state)
-        wishes = checked_wishes(self.kernel, self.space, self.start, self._SEARCHABLE)
-        tuner = Tuner(
-            tuning_method(self.method),
-            resolve_merit(self.merit),
-            seed,
-            self.max_evals,
-            self._report,
-        )
+        check_parameters(self.get_params(deep=False) | {"kernel": "rbf"})  # It may be a list.
+        budget = Budget(self.max_evals, self.time_budget, self._clock)
+        space = checked_space(self.kernel, self.space, self.start, self._SEARCHABLE)
+        method, merit = tuning_method(self.method), resolve_merit(self.merit)
+        seed, is_grid = seed_of(self.random_state), isinstance(method, Grid)
         data = self._training_data(X, y, sample_weight)
-        rows = Rows.of(X, y, sample_weight, groups, data, is_precomputed(self))
-        splits, notes = rows.splits(self.cv, seed)
+        data, notes = with_splits(data, self.cv, seed, X, y, checked_groups(groups, data.n_given))
 
-        svm = self._template().set_params(
-            tol=self.tol * data.task.unit, memory_limit=self.memory_limit, n_jobs=self.n_jobs
+        svm = self._svm_to_tune(data, space)
+        scorers = resolve_scoring(self.scoring, self.refit, data.task)
+        sizes = stage_sizes(len(data), None if is_grid or data.is_precomputed else self.subsample)
+        objective = CrossValidation(
+            data,
+            [data.subsample(size, seed) for size in sizes],
+            clone(svm).set_params(kernel=space.kernels[0])._checked_params(),
+            1.0 if is_grid else _SLACK_OF_A_DIRECT_SEARCH,
+            scorers,
+            _experiment(svm, X, y, sample_weight, data, scorers).fit_and_score,
         )
-        # Only the user knows what their own kernel makes of scaled features.
-        is_given = any(isinstance(kernel_of(kernel), GivenKernel) for kernel in wishes.kernels)
-        svm.set_params(scale=None if is_given and self.scale == "auto" else self.scale)
-        clone(svm).set_params(kernel=self.kernel)._check_scale()
-        job = Job(
-            data.sample(splits, self),
-            svm.get_params(deep=False),
-            wishes,
-            resolve_scoring(self.scoring, self.refit, data.task),
-            rows.model_score(svm),
-            self.subsample,
-            getattr(self, "tune_threshold", False),
+        is_thorough, tunes_threshold = (
             self.effort == "thorough",
-            1.0 if isinstance(tuner.method, Grid) else _SLACK_OF_A_DIRECT_SEARCH,
+            getattr(self, "tune_threshold", False),
         )
-        outcome = self._run(job, tuner, budget)
-        self.best_estimator_ = self._final_fit(svm, data, outcome, budget.deadline)
+        with start_resources(self.n_jobs, self.memory_limit) as resources:
+            search = Search(objective, method, merit, seed, resources, budget, self._report)
+            search.is_interrupted = lambda: self._is_interrupted
+            tuning = Tuning(search, objective, space, is_thorough, tunes_threshold)
+            with (
+                self._open_checkpoint(
+                    data.splits, seed, lambda: self._identity(data)
+                ) as checkpoint,
+                search.running(checkpoint, self.client, self.memory_limit),
+            ):
+                tuning.explore()
+            result, chosen, model = tuning.finish()
 
-        result = outcome.result
-        trials = (
-            result.trials
-            if len(wishes.kernels) > 1 or job.is_thorough
-            else list(map(_without_kernel, result.trials))
-        )
-        self._adopt(
-            replace(
-                result,
-                trials=trials,
-                diagnostics=notes + result.diagnostics,
-                seconds=time.monotonic() - budget.began,
-            )
-        )
+        # It was trained on arrays that had been checked already, and must know what they were.
+        for name in vars(self).keys() & {"n_features_in_", "feature_names_in_"}:
+            setattr(svm, name, getattr(self, name))
+        svm.set_params(**chosen)._adopt(model, data)
+        self.best_estimator_ = svm
+        if len(space.kernels) == 1 and not is_thorough:
+            result = replace(result, trials=list(map(_without_kernel, result.trials)))
+        diagnostics = notes + result.diagnostics
+        self._adopt(replace(result, diagnostics=diagnostics, seconds=budget.elapsed()))
         return self
 
     def nested_score(
@@ -156,11 +131,18 @@ class BaseTuner(ClientHolder, BaseSearch):
         A copy of this tuner is fitted, scaling and search included, inside each split of `cv`,
         which by default is the tuner's own. This tuner is left as it is.
         """
-        checker = clone(self)
-        data = checker._training_data(X, y, sample_weight)
-        rows = Rows.of(X, y, sample_weight, groups, data, is_precomputed(self))
-        scorer = next(iter(resolve_scoring(self.scoring, self.refit, data.task).values()))
-        return nested_score(self, rows, scorer, cv)
+        data = clone(self)._training_data(X, y, sample_weight)
+        groups, seed = checked_groups(groups, data.n_given), seed_of(self.random_state)
+        data, _ = with_splits(data, self.cv if cv is None else cv, seed, X, y, groups)
+        scorers = resolve_scoring(self.scoring, self.refit, data.task)
+        steering = next(iter(scorers.values()))
+        if not all(steering.is_sound_on(data.task.take(split.test)) for split in data.splits):
+            raise ValueError(
+                f"The outer folds are too small for the score {steering.name}. Use fewer of them."
+            )
+        experiment = _experiment(self, X, y, sample_weight, data, scorers)
+        arguments = experiment.metadata.fit | {"groups": groups}
+        return search_inside(self, experiment, data.given_splits(), arguments)
 
     def choose(self, merit: Any = None, *, max_support_vectors: int | None = None) -> Any:
         """Choose again from the points already tried. Returns that point's estimator, unfitted.
@@ -222,51 +204,38 @@ class BaseTuner(ClientHolder, BaseSearch):
         tags.input_tags.sparse = not tags.input_tags.pairwise
         return tags
 
-    def _run(self, job: Job, tuner: Tuner, budget: TimeBudget) -> Outcome:
-        identity = {} if self.checkpoint is None else self._identity(job, tuner.seed)
-        remote = RemoteValidation(job, tuner.seed)
-        with (
-            open_checkpoint(self.checkpoint, identity) as checkpoint,
-            open_cluster(self.client, remote, self.memory_limit) as cluster,
-            start_workers(self.n_jobs) as workers,
-        ):
-            resources = Resources(workers, resolve_limit(self.memory_limit))
-            return Run(
-                job, tuner, budget, resources, checkpoint, lambda: self._is_interrupted, cluster
-            ).search()
-
-    def _identity(self, job: Job, seed: int) -> dict[str, Any]:
-        sample, params = job.sample, self.get_params(deep=False)
-        return {
-            "the estimator": type(self).__name__,
-            "the data": fingerprint(sample.X, sample.task.y, sample.task.weights),
-            "the folds": fingerprint(
-                *(side for split in sample.splits for side in (split.train, split.test))
-            ),
-            "random_state": seed,
-            **{name: describe(params[name]) for name in _DEFINING if params.get(name) is not None},
-        }
-
-    def _final_fit(
-        self, svm: BaseSVM, data: TrainingData, outcome: Outcome, deadline: float
-    ) -> BaseSVM:
-        svm.set_params(**outcome.result.best.params)
-        if outcome.threshold:
-            svm.set_params(threshold=outcome.threshold)
-        # It is trained on arrays that have been checked already, and must know what they were.
-        for name in ("n_features_in_", "feature_names_in_"):
-            if hasattr(self, name):
-                setattr(svm, name, getattr(self, name))
-        svm._train(data, outcome.guesses, deadline)
-        svm._finish(data, outcome.answers)
+    def _svm_to_tune(self, data: Data, space: SearchSpace) -> BaseSVM:
+        # Only the user knows what their own kernel makes of scaled features.
+        is_given = any(isinstance(kernel_of(kernel), GivenKernel) for kernel in space.kernels)
+        svm: BaseSVM = self._template().set_params(
+            scale=None if is_given and self.scale == "auto" else self.scale,
+            tol=self.tol * data.task.unit,
+            memory_limit=self.memory_limit,
+            n_jobs=self.n_jobs,
+        )
         return svm
 
-    def _report(self, trial: Trial) -> None:
-        if self.callback is not None:
-            self.callback(
-                {name: getattr(trial, name) for name in ("score", "sv_rate", "status", "n_rows")}
-                | {"params": dict(trial.params)}
-            )
+    def _identity(self, data: Data) -> dict[str, Any]:
+        return {
+            "the estimator": type(self).__name__,
+            "the data": fingerprint(data.X, data.task.y, data.task.weights),
+        }
+
+    def _settings(self) -> dict[str, str]:
+        """One that is None is left out, so a later release can add one."""
+        values = {name: getattr(self, name, None) for name in self._DEFINING}
+        return {name: describe(value) for name, value in values.items() if value is not None}
+
+
+def _experiment(
+    estimator: Any, X: Any, y: Any, sample_weight: Any, data: Data, scorers: dict[str, Scorer]
+) -> Experiment:
+    arguments = {}
+    if sample_weight is not None:  # It may be one number for all rows.
+        arguments["sample_weight"] = np.bincount(data.rows, data.task.weights, data.n_given)
+    X, y = indexable(np.asarray(X) if data.is_precomputed else X, y)
+    of_models = {name: scorer.of_model for name, scorer in scorers.items()}
+    return Experiment(estimator, X, y, of_models, by_convention(of_models, arguments))
 
 
 def _without_kernel(trial: Trial) -> Trial:

@@ -9,11 +9,12 @@ from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
 from svmtune.arrays import Floats, Labels
-from svmtune.estimators.inputs import TrainingData, classification_data
+from svmtune.estimators.inputs import training_data
+from svmtune.estimators.parameters import check_class_weight
 from svmtune.estimators.svc import SVC, check_threshold_applies, has_probabilities
 from svmtune.estimators.tuned import BaseTuner
-from svmtune.svm.classification import Classification, check_class_weight
-from svmtune.svm.settings import ClassWeight
+from svmtune.svm.data import Data
+from svmtune.svm.params import ClassWeight
 from svmtune.tuning.plan import is_choices
 
 
@@ -22,7 +23,7 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
 
     Parameters
     ----------
-    kernel : {"rbf", "linear", "poly", "sigmoid", "precomputed"}, a function, or a list
+    kernel : a name or a function, as for `SVC`, or a list of them
     method : {"mads", "coordinate", "gps", "grid"} or a method from `svmtune.search`
     merit : "parsimony", "one-se", "psi0" to "psi4", `Parsimony`, `Psi` or f(score, sv_rate)
         How the score is weighed against the share of rows that are support vectors.
@@ -164,13 +165,13 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
         classifier: SVC = self._best
         return classifier
 
-    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
-        data = classification_data(self, X, y, sample_weight, self.class_weight)
+    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        data = training_data(self, X, y, sample_weight)
         if self.tune_threshold:
             check_threshold_applies("tune_threshold", data.task.n_groups, self.probability)
-        if isinstance(self.space, Mapping) and isinstance(data.task, Classification):
-            wish: Any = self.space.get("class_weight")
-            for choice in wish if is_choices(wish) else [wish]:
+        if isinstance(self.space, Mapping):
+            entry: Any = self.space.get("class_weight")
+            for choice in entry if is_choices(entry) else [entry]:
                 check_class_weight(choice, data.task.classes)
                 if isinstance(choice, Mapping) and not all(choice.values()):
                     raise ValueError(f"A class_weight in space must not be zero; got {choice!r}.")

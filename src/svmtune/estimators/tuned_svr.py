@@ -7,7 +7,6 @@ from typing import Any
 from sklearn.base import RegressorMixin
 
 from svmtune.arrays import Floats
-from svmtune.estimators.inputs import TrainingData, regression_data
 from svmtune.estimators.svr import SVR
 from svmtune.estimators.tuned import BaseTuner
 
@@ -72,9 +71,6 @@ class TunedSVR(RegressorMixin, BaseTuner):  # type: ignore[misc]
         """The value at each raw row."""
         regressor: SVR = self._best
         return regressor.predict(X)
-
-    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> TrainingData:
-        return regression_data(self, X, y, sample_weight)
 
     def _template(self) -> SVR:
         return SVR()

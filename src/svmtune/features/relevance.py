@@ -16,7 +16,7 @@ from svmtune.features.transform import Examples, Plane, Transform
 
 _TREES = 32
 _MOST_ROWS = 4000
-_MOST_FEATURES_A_SPLIT = 200
+_MOST_FEATURES_PER_SPLIT = 200
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def _importances(examples: Examples) -> Floats:
     if task.classes is None:
         kind, y = ExtraTreeRegressor, task.y / task.unit
     # Among many irrelevant features, a split must see many to find one that is not.
-    per_split = min(math.ceil(X.shape[1] / 3), _MOST_FEATURES_A_SPLIT)
+    per_split = min(math.ceil(X.shape[1] / 3), _MOST_FEATURES_PER_SPLIT)
 
     def grow(seed: int) -> Floats:
         workers.check()

@@ -15,7 +15,7 @@ from svmtune.files.like import FittedModel, Training
 from svmtune.files.lookalikes import is_table, is_workbook
 from svmtune.files.source import read_source
 from svmtune.files.tables.encodings import recoded
-from svmtune.files.tables.frame import Frame
+from svmtune.files.tables.frame import DataFrame
 from svmtune.files.tables.options import Options, column_names
 from svmtune.files.tables.reader import TableReader
 from svmtune.files.text import decode
@@ -24,7 +24,7 @@ __all__ = ["Dataset", "LibsvmLayout", "read_data"]
 
 
 def read_data(
-    path: FilePath | Frame,
+    path: FilePath | DataFrame,
     target: str | None = None,
     *,
     like: Dataset | Layout | FittedModel | None = None,

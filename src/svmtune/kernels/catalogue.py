@@ -36,6 +36,18 @@ class Laplacian(DistanceKernel):
     decay = staticmethod(Gaussian.decay)
 
 
+class Matern(DistanceKernel):
+    """(1 + r) exp(-r), with r = sqrt(3 gamma) |x - z|"""
+
+    name = "matern"
+
+    @staticmethod
+    def decay(x: float) -> float:
+        r = min(math.sqrt(3.0 * x), 40.0)  # An infinite r would give infinity times zero.
+        below_one = expm1(-r)
+        return below_one + r * (below_one + 1.0)
+
+
 class Linear(Kernel):
     """x.z"""
 
@@ -120,6 +132,7 @@ KERNELS: dict[str, type[Kernel]] = {
         Sigmoid,
         Gaussian,
         Laplacian,
+        Matern,
         Precomputed,
     )
 }

@@ -10,9 +10,9 @@ from svmtune.kernels.stored import Entries, StoredMatrix
 from svmtune.kernels.streamed import StreamedMatrix, checked_bound
 from svmtune.kernels.tiles import even_slices, for_each_tile
 from svmtune.memory import largest_block
-from svmtune.workers import Workers
+from svmtune.workers import Resources
 
-_ENTRIES_A_TASK = 2**20
+_ENTRIES_PER_TASK = 2**20
 # Past this, float32's rounding of one term of a decision value is 2% of the margin.
 _LARGEST_FLOAT32_TERM = 2.0**18
 # Past this many bytes, filling the matrices costs more than streaming the support vectors' rows.
@@ -22,12 +22,12 @@ _MOST_WORTH_STORING = 6 * 2**30
 class SharedKernels:
     """Keeps the distances or inner products of all rows, and the latest kernel made from them.
 
-    Where these two matrices do not fit in `memory` bytes, the kernels are streamed.
+    Where these two matrices do not fit in memory, the kernels are streamed.
     """
 
-    def __init__(self, X: Features, workers: Workers, memory: int, n_folds: int = 1) -> None:
-        self._X, self._workers, self._memory = X, workers, memory
-        self._largest_block = largest_block(memory, n_folds)
+    def __init__(self, X: Features, resources: Resources, n_folds: int = 1) -> None:
+        self._X, self._workers, self._memory = X, resources.workers, resources.memory
+        self._largest_block = largest_block(resources.memory, n_folds)
         self._points: dict[bool, Points] = {}
         self._given: dict[Kernel, StoredMatrix] = {}
         self._latest: dict[Kernel, Entries] = {}
@@ -37,8 +37,8 @@ class SharedKernels:
         self._is_exact = False
         self._unit = 1.0
 
-    def matrix(self, kernel: Kernel, price: float = 1.0) -> StoredMatrix | StreamedMatrix:
-        """The kernel's matrix, valid until the next call. `price` is C in the target's units."""
+    def matrix(self, kernel: Kernel, C: float = 1.0) -> StoredMatrix | StreamedMatrix:
+        """The kernel's matrix, valid until the next call. `C` is in the target's units."""
         if isinstance(kernel, GivenKernel):
             if kernel not in self._given:
                 self._given = {kernel: kernel.matrix(self._X, self._memory)}
@@ -50,7 +50,7 @@ class SharedKernels:
         too_large = 2 * len(points) ** 2 * np.dtype(dtype).itemsize > min(
             self._memory, _MOST_WORTH_STORING
         )
-        if too_large or (kernel.distance_power and price * bound > _LARGEST_FLOAT32_TERM):
+        if too_large or (kernel.distance_power and C * bound > _LARGEST_FLOAT32_TERM):
             return StreamedMatrix(kernel, points, self._workers, self._largest_block)
         # Float32 hides a thousand times more cancellation than a final fit may have.
         exact = kernel.needs_differences(points.largest_norm / 1000)
@@ -101,7 +101,7 @@ class SharedKernels:
             kernel.apply(self._values[rows])
 
         size = len(self._values)
-        self._workers.map(fill, even_slices(size, max(_ENTRIES_A_TASK // size, 1)))
+        self._workers.map(fill, even_slices(size, max(_ENTRIES_PER_TASK // size, 1)))
         return Entries.filled(self._values)
 
 

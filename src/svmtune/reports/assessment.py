@@ -87,10 +87,10 @@ Assessment = ClassAssessment | ValueAssessment
 
 def assess(model: Any, X: Features, y: Labels) -> Assessment:
     decisions = functools.cache(lambda: model.decision_function(X))
-    return assess_answers(model, y, model.predict(X), decisions)
+    return assess_predictions(model, y, model.predict(X), decisions)
 
 
-def assess_answers(
+def assess_predictions(
     model: Any, y: Labels, predicted: Labels, decisions: Callable[[], Floats]
 ) -> Assessment:
     if not is_classifier(model):

@@ -15,7 +15,7 @@ from svmtune.files.layout import Layout, TableLayout
 from svmtune.files.libsvm_models.any_width import AnyWidth
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
 from svmtune.tuning.metrics import positive_class
-from svmtune.tuning.sample import stage_sizes
+from svmtune.tuning.tune import stage_sizes
 
 Facts = dict[str, Any]
 

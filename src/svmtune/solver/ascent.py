@@ -15,7 +15,7 @@ from svmtune.solver.smo import smo
 from svmtune.solver.working_set import choose_working_set, extremes
 
 # About a tenth of a second, after which Python gets to see Ctrl-C and the clock.
-_WORK_A_CALL = 3e8
+_WORK_PER_CALL = 3e8
 _STEP_OVERHEAD = 150
 _SHORTEST_BURST = 64
 _NEWCOMERS = 48
@@ -89,7 +89,7 @@ def _ascend_one(
     Neither method can then take much longer than the better of the two would alone.
     """
     steps, least_curvature = 0, 0.0
-    while steps < max_steps and work < _WORK_A_CALL:
+    while steps < max_steps and work < _WORK_PER_CALL:
         top, bottom = extremes(beta, residual, lower, upper)
         if not top - bottom > tol:
             break
@@ -99,14 +99,14 @@ def _ascend_one(
         block_tol = max(0.9 * tol, _BLOCK_GAP_SHARE * (top - bottom))
         step_work = len(block.beta) + _STEP_OVERHEAD
 
-        while steps < max_steps and work < _WORK_A_CALL:
+        while steps < max_steps and work < _WORK_PER_CALL:
             free = free_variables(block)
-            price = _newton_work(len(free), step_work)
-            if credit >= price and 1 < len(free) <= _LARGEST_NEWTON:
-                pinned = newton(block, free, int(2 * _WORK_A_CALL) // len(free) ** 2)
-                work += price + pinned * len(free) ** 2
+            cost = _newton_work(len(free), step_work)
+            if credit >= cost and 1 < len(free) <= _LARGEST_NEWTON:
+                pinned = newton(block, free, int(2 * _WORK_PER_CALL) // len(free) ** 2)
+                work += cost + pinned * len(free) ** 2
                 credit = 0.0
-            burst = max(int(min(price - credit, _WORK_A_CALL) / step_work), _SHORTEST_BURST)
+            burst = max(int(min(cost - credit, _WORK_PER_CALL) / step_work), _SHORTEST_BURST)
             taken, curvature = smo(block, block_tol, min(burst, max_steps - steps))
             steps += taken
             work += taken * step_work

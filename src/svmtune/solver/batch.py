@@ -49,8 +49,8 @@ class Batch:
             joined.rows[part], joined.target[part], joined.lower[part], joined.upper[part]
         )
 
-    def at_price(self, C: float) -> "Batch":
-        return Batch(self.joined.at_price(C), self.ends)
+    def with_C(self, C: float) -> "Batch":
+        return Batch(self.joined.with_C(C), self.ends)
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class Problem:
     lower: Floats
     upper: Floats
 
-    def at_price(self, C: float) -> "Problem":
+    def with_C(self, C: float) -> "Problem":
         """With bounds that are `C` times as wide."""
         if np.inf == C:
             return Problem(
@@ -93,5 +93,5 @@ class Solution:
     def primal_objective(self) -> float:
         """|w|^2 / 2 plus each slack times its bound. A hard margin has no slacks to count."""
         miss = self.residual - self.bias
-        price = np.where(miss > 0, self.problem.upper, self.problem.lower)
-        return self.squared_norm / 2 + float(miss @ np.where(np.isfinite(price), price, 0.0))
+        penalty = np.where(miss > 0, self.problem.upper, self.problem.lower)
+        return self.squared_norm / 2 + float(miss @ np.where(np.isfinite(penalty), penalty, 0.0))

@@ -1,7 +1,6 @@
 """Solving a problem on a stored or a streamed kernel matrix, and saying honestly how it ended."""
 
 import math
-import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -24,9 +23,9 @@ DEFAULT_MAX_STEPS = 5_000_000
 SPARE = 0.01
 
 _ROUNDING = float(np.finfo(np.float64).eps)
-_KEENEST_A_BLOCK = 192
-_SAMPLED_A_BLOCK = 384
-WHOLE_BLOCK = 2 * _SAMPLED_A_BLOCK
+_MOST_VIOLATING_PER_BLOCK = 192
+_SAMPLED_PER_BLOCK = 384
+WHOLE_BLOCK = 2 * _SAMPLED_PER_BLOCK
 """A problem of up to this many variables is one block."""
 _FLOAT32_RANGE = 2.0**29
 
@@ -42,16 +41,18 @@ def solve(
     tol: float,
     start: Start | None = None,
     max_steps: int | None = None,
-    deadline: float = math.inf,
+    out_of_time: Callable[[], bool] = lambda: False,
     check: Callable[[], None] = lambda: None,
 ) -> Solution:
     """Solve until the KKT gap is within `tol`, or return the point reached at a limit.
 
-    `deadline` is on `time.monotonic`. `check` is called often, and may raise to abandon the solve.
+    `out_of_time` and `check` are called often. The second may raise, to abandon the solve.
     """
+    if start is not None:
+        _require_zero_sum(start.beta, problem)
     if max_steps is None:
         max_steps = max(DEFAULT_MAX_STEPS, 200 * len(problem.rows))
-    limits = _Limits(int(max_steps), deadline, check)
+    limits = _Limits(int(max_steps), out_of_time, check)
     if isinstance(matrix, StoredMatrix) or len(problem.rows) <= WHOLE_BLOCK:
         return _solve(problem, matrix, float(tol), start, limits)
     copies = Copies.of(problem, matrix.first_copies)
@@ -66,10 +67,17 @@ def is_far_from_rounding(problem: Problem, matrix: Matrix, tol: float) -> bool:
     return 100 * _ROUNDING * matrix.bound * widest * math.sqrt(len(matrix)) < SPARE * tol
 
 
+def _require_zero_sum(beta: Floats, problem: Problem) -> None:
+    """Centred kernels and Newton steps rely on it, and would give a wrong point as solved."""
+    boxes = problem.upper - problem.lower
+    if abs(beta.sum()) > 1e-6 * (np.abs(beta).sum() + boxes[boxes < np.inf].max(initial=0)):
+        raise ValueError(f"The solver needs a start that sums to zero; got {beta.sum():g}.")
+
+
 @dataclass(frozen=True)
 class _Limits:
     max_steps: int
-    deadline: float
+    out_of_time: Callable[[], bool]
     check: Callable[[], None]
 
 
@@ -135,7 +143,7 @@ def _maximise(point: _Iterate, matrix: Matrix, tol: float, limits: _Limits) -> S
             return Status.SOLVED if gap + rounding <= tol else Status.PRECISION_LIMIT
         if point.steps >= limits.max_steps:
             return Status.WORK_LIMIT
-        if time.monotonic() >= limits.deadline:
+        if limits.out_of_time():
             return Status.TIME_LIMIT
 
         limits.check()
@@ -195,16 +203,16 @@ def _advance_by_block(point: _Iterate, matrix: StreamedMatrix, tol: float, limit
 
 
 def _block_members(point: _Iterate, most: int) -> Indices:
-    """The free variables, the keenest others, and an even sample of all that want to move.
+    """The free variables, the most violating others, and an even sample of all that can improve.
 
-    The keenest tend to lie on one side of the data. Alone they tilt the solution their way, the
-    next block tilts it back, and few of them end as support vectors.
+    The most violating tend to lie on one side of the data. Alone they tilt the solution their way,
+    the next block tilts it back, and few of them end as support vectors.
     """
     beta, residual, lower, upper = point.beta, point.residual, point.lower, point.upper
     if len(beta) <= min(WHOLE_BLOCK, most):
         return np.arange(len(beta))
-    members = [choose_working_set(beta, residual, lower, upper, _KEENEST_A_BLOCK, most)]
-    room = min(_SAMPLED_A_BLOCK, (most - len(members[0])) // 2)
+    members = [choose_working_set(beta, residual, lower, upper, _MOST_VIOLATING_PER_BLOCK, most)]
+    room = min(_SAMPLED_PER_BLOCK, (most - len(members[0])) // 2)
     can_rise, can_fall = beta < upper, beta > lower
     bias = bias_of(beta, residual, lower, upper)
     for wants_to_move in (~can_fall & (residual > bias), ~can_rise & (residual < bias)):
@@ -214,7 +222,7 @@ def _block_members(point: _Iterate, most: int) -> Indices:
 
 
 def _block_precision(point: _Iterate, matrix: StreamedMatrix, tol: float) -> type[np.floating]:
-    """Float32 while the float64 residual bears it out: the next block then mends its errors."""
+    """Use float32 until its gradient differs from float64's by 4 x tol. Later blocks mend it."""
     largest_term = matrix.bound * max(point.upper.max(), -point.lower.min())
     safe = matrix.kernel.distance_power > 0 and largest_term < _FLOAT32_RANGE * tol
     return np.float32 if safe and not point.needs_float64 else np.float64

@@ -6,7 +6,7 @@ from svmtune.arrays import Floats
 from svmtune.compiled import brief, compiled
 from svmtune.solver.problem import Expansion, Problem, Solution, Start
 
-# Where most support vectors are free, C hardly matters and the old values are the better guess.
+# Where most support vectors are free, C hardly matters and the old values are the better start.
 _BOUNDED_SHARE_THAT_SCALES = 0.25
 
 
@@ -23,9 +23,9 @@ def warm_start(problem: Problem, earlier: Solution, *, same_kernel: bool) -> Sta
     return Start(beta, problem.target - factor * (old.target - earlier.residual))
 
 
-def start_near(problem: Problem, guess: Expansion) -> Start:
+def start_near(problem: Problem, earlier: Expansion) -> Start:
     """A feasible start from any coefficients, such as those of a fit to some of the rows."""
-    coefficients = np.bincount(*guess, minlength=problem.rows.max(initial=0) + 1)
+    coefficients = np.bincount(*earlier, minlength=problem.rows.max(initial=0) + 1)
     beta = coefficients[problem.rows].astype(np.float64).clip(problem.lower, problem.upper)
     excess = beta.sum()
     heavier = beta * excess > 0

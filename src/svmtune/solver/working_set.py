@@ -44,7 +44,7 @@ def bias_of(beta: Floats, residual: Floats, lower: Floats, upper: Floats) -> flo
 def choose_working_set(
     beta: Floats, residual: Floats, lower: Floats, upper: Floats, extra: int, most: int
 ) -> Indices:
-    """The free variables and, on each side, about `extra` others that are keenest to move.
+    """The free variables and, on each side, about `extra` of the most violating others.
 
     If `most` leaves no room for those, the free variables compete with the others.
     """

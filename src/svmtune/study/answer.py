@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from svmtune.study.trainer import Evaluation
 from svmtune.tuning.merit import Psi
+from svmtune.tuning.trial import Trial
 
 
 @dataclass(frozen=True)
@@ -20,21 +20,19 @@ class Answer:
     """How many of the evaluations stopped short of the solver's tolerance."""
 
     @classmethod
-    def among(
-        cls, problem: str, method: str, evaluations: Sequence[Evaluation], merit: Psi
-    ) -> "Answer":
-        """The exact evaluation of lowest merit, and of equals the first."""
-        exact = [found for found in evaluations if found.is_exact]
+    def among(cls, problem: str, method: str, trials: Sequence[Trial], merit: Psi) -> "Answer":
+        """The finished solve of lowest merit, and of equals the first."""
+        exact = [trial for trial in trials if trial.usable]
         if not exact:
             raise ValueError(f"{problem}: the solver finished none of the points of {method}.")
-        best = min(exact, key=lambda found: merit(found.accuracy, found.sv_rate))
+        best = min(exact, key=lambda trial: merit(trial.score, trial.sv_rate))
         return cls(
             problem,
             method,
-            len(evaluations),
-            best.accuracy,
+            len(trials),
+            best.score,
             best.sv_rate,
-            C=2.0**best.log2_C,
-            gamma=2.0**best.log2_gamma,
-            inexact=len(evaluations) - len(exact),
+            C=2.0 ** best.params["log2_C"],
+            gamma=2.0 ** best.params["log2_gamma"],
+            inexact=len(trials) - len(exact),
         )

@@ -12,6 +12,7 @@ from scipy import sparse
 from svmtune.arrays import Features, Indices, Labels, Mask
 from svmtune.diagnostics import SvmtuneWarning
 from svmtune.study.pairing import ProblemFiles
+from svmtune.svm.task import Classification
 
 _TEST_SHARE = 0.2
 _UNKNOWN_CLASS = -1
@@ -52,6 +53,10 @@ class HeldOutProblem:
         if not held.any():
             raise ValueError(f"{name} has too few rows in each class to hold a fifth of them out.")
         return cls(name, X[~held], codes[~held], X[held], codes[held])
+
+    @property
+    def task(self) -> Classification:
+        return Classification(self.y, np.ones(len(self.y)), np.unique(self.y))
 
     def fingerprint(self) -> str:
         """Changes with any value, label or row's side of the split, and not with the name."""

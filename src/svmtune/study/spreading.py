@@ -9,13 +9,13 @@ from typing import Any
 from svmtune.study.answer import Answer
 from svmtune.study.problem import HeldOutProblem
 from svmtune.study.protocol import Study, run_problem
-from svmtune.study.store import Findings
-from svmtune.tuning.cluster.dispatch import Task, open_cluster
+from svmtune.tuning.checkpoint import Checkpoint
+from svmtune.tuning.cluster.dispatch import Assignment, open_cluster
 from svmtune.tuning.cluster.resident import Host
 
 
 def run_on_cluster(
-    client: Any, problems: Sequence[HeldOutProblem], study: Study, stores: Sequence[Findings]
+    client: Any, problems: Sequence[HeldOutProblem], study: Study, stores: Sequence[Checkpoint]
 ) -> Iterator[tuple[int, list[Answer]]]:
     """Each problem's place and answers, as it ends. Its store gets each evaluation on the way."""
     # A large problem that began last would leave the other workers idle.
@@ -31,7 +31,7 @@ def run_on_cluster(
 
         # A store's own dict grows, so a task that is sent again goes on from where it was lost.
         cluster.expect(
-            [Task(problems[place].name, (place, stores[place].known))] for place in places
+            [Assignment(problems[place].name, (place, stores[place].results))] for place in places
         )
         try:
             for _ in problems:
@@ -48,5 +48,5 @@ def _run_remotely(
 ) -> tuple[int, list[Answer], dict[str, Any]]:
     workers = host.resources.workers
     study = replace(study, n_jobs=workers.count, memory_limit=host.resources.memory)
-    store = Findings(known, lambda new: host.tell(json.dumps([place, new])))
+    store = Checkpoint(known, lambda new: host.tell(json.dumps([place, new])))
     return place, run_problem(problems[place], study, store=store, guard=workers.check), known

@@ -4,51 +4,63 @@ A search is deterministic, so resuming is replaying: it asks for the same points
 and is answered from the file until it asks for a new one.
 """
 
-import hashlib
 import json
 import os
-import re
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
-from numbers import Number
 from pathlib import Path
-from types import CodeType, FunctionType
 from typing import Any
 
-import numpy as np
 from filelock import FileLock, Timeout
-from scipy import sparse
 
-from svmtune.tuning.journal import Journal, as_line
+from svmtune.diagnostics import SvmtuneWarning
 
 FORMAT = "svmtune checkpoint"
 VERSION = 1
 
 
 class Checkpoint:
-    """Results by key. Without a journal it remembers nothing."""
+    """JSON results by key. `keep` puts new ones somewhere safe, and without it none is recorded."""
 
-    def __init__(self, journal: Journal | None = None) -> None:
-        self._journal = journal
-        self.results: dict[str, Any] = {}
-        for entry in journal or ():
-            match entry:
-                case {"key": str(key), "result": result}:
-                    self.results[key] = result
+    def __init__(
+        self,
+        results: dict[str, Any] | None = None,
+        keep: Callable[[dict[str, Any]], object] | None = None,
+    ) -> None:
+        self.results = {} if results is None else results
+        self._keep, self._lock = keep, threading.Lock()
 
     def get(self, key: str) -> Any:
         return self.results.get(key)
 
-    def put(self, key: str, result: Any) -> None:
-        self.put_all({key: result})
+    def add(self, results: Mapping[str, Any]) -> None:
+        """They are durable on return, unless it warns. A key that has a result keeps it."""
+        with self._lock:
+            new = {key: result for key, result in results.items() if self.get(key) is None}
+            if new and self._keep:
+                self._keep(new)
+                self.results.update(new)
 
-    def put_all(self, results: Mapping[str, Any]) -> None:
-        """Durable on return, unless it warns."""
-        if self._journal is not None:
-            self.results.update(results)
-            self._journal.append_or_warn(
-                {"key": key, "result": result} for key, result in results.items()
-            )
+    def section(self, prefix: str) -> "Checkpoint":
+        """The results whose keys begin with `prefix`, without it."""
+        own = (key for key in self.results if key.startswith(prefix))
+        return Checkpoint(
+            {key.removeprefix(prefix): self.results[key] for key in own},
+            lambda new: self.add({prefix + key: result for key, result in new.items()}),
+        )
+
+
+def open_shared(path: Path) -> Checkpoint:
+    """A file of [key, result] pairs with no header, which any number of runs may add to at once."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    journal, results = _Journal(path), dict[str, Any]()
+    for entry in journal:
+        match entry:
+            case [str(key), result]:
+                results.setdefault(key, result)
+    return Checkpoint(results, lambda new: journal.append_or_warn(new.items()))
 
 
 @contextmanager
@@ -67,73 +79,25 @@ def open_checkpoint(
             raise ValueError(f"The checkpoint {path} is in use by another run.") from None
         except OSError as error:
             raise type(error)(f"cannot write the checkpoint {path}: {error.strerror}") from None
-        yield Checkpoint(journal)
+        results = {}
+        for entry in journal:
+            match entry:
+                case {"key": str(key), "result": result}:
+                    results[key] = result
+        yield Checkpoint(
+            results,
+            lambda new: journal.append_or_warn({"key": key, "result": new[key]} for key in new),
+        )
 
 
-def fingerprint(*arrays: Any) -> str:
-    """Of the values in dense or sparse arrays."""
-    digest = hashlib.sha256()
-    for array in arrays:
-        parts = (array.data, array.indices, array.indptr) if sparse.issparse(array) else (array,)
-        for part in map(np.asarray, parts):
-            digest.update(repr(part.shape).encode())
-            digest.update(
-                part.astype("<f8").tobytes()
-                if part.dtype.kind in "biuf"
-                else repr(part.tolist()).encode()
-            )
-    return digest.hexdigest()[:16]
-
-
-def describe(value: Any) -> str:
-    """A setting as text that is the same in every process, and differs where the setting does."""
-    if type(value) in (float, int):  # Most of a point, which every evaluation describes.
-        return repr(value)
-    match value:
-        case Mapping():
-            entries = (f"{describe(key)}: {describe(item)}" for key, item in value.items())
-            return "{" + ", ".join(sorted(entries)) + "}"
-        case set() | frozenset():
-            return "{" + ", ".join(sorted(map(describe, value))) + "}"
-        case list() | tuple():
-            return "[" + ", ".join(map(describe, value)) + "]"
-        case np.ndarray() | np.generic():
-            return describe(value.tolist())
-        case FunctionType():
-            return f"{value.__qualname__} {fingerprint(describe(_definition(value)))}"
-        case CodeType():
-            return describe([value.co_code, value.co_consts, value.co_names])
-    # An estimator's repr leaves out what is long, and an ordinary object's says nothing.
-    if hasattr(value, "get_params") and not isinstance(value, type):
-        return type(value).__name__ + describe(value.get_params(deep=False))
-    text = repr(value)
-    if text == object.__repr__(value):
-        return type(value).__name__ + describe(_constants(getattr(value, "__dict__", {}).values()))
-    return re.sub(r" at 0x[0-9a-fA-F]+", "", text)
-
-
-def _definition(function: FunctionType) -> list[Any]:
-    """What tells two functions of one name apart, such as two lambdas."""
-    values = list(function.__defaults__ or ())
-    for cell in function.__closure__ or ():
-        with suppress(ValueError):  # A variable that is not assigned yet has no contents.
-            values.append(cell.cell_contents)
-    return [function.__code__, _constants(values)]
-
-
-def _constants(values: Iterable[Any]) -> list[Any]:
-    """Anything else may be large, or change as a search goes on."""
-    return [value for value in values if isinstance(value, str | Number)]
-
-
-def _claim(path: Path, header: dict[str, Any], stack: ExitStack) -> Journal:
+def _claim(path: Path, header: dict[str, Any], stack: ExitStack) -> "_Journal":
     """Lock the file until `stack` closes or the process dies, and check or write its header."""
-    journal = Journal(path)
+    journal = _Journal(path)
     with path.open("a+b") as file:
         stack.enter_context(FileLock(f"{path.resolve()}.lock", timeout=0))
         file.seek(0)
         first = file.readline()
-        if first.endswith(b"\n") or not as_line(header).startswith(first):
+        if first.endswith(b"\n") or not _as_line(header).startswith(first):
             _check_header(path, first, header)
         else:  # It is empty, or its header was cut off.
             file.truncate(0)
@@ -168,3 +132,45 @@ def _check_header(path: object, line: bytes, expected: dict[str, Any]) -> None:
             f"The checkpoint {path} belongs to another search: {'; '.join(differences)}. Name "
             "another file, or delete this one."
         )
+
+
+class _Journal:
+    """A file of JSON values, one a line, that only grows and survives a kill at any moment."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.absolute()
+        self._has_failed = False
+
+    def __iter__(self) -> Iterator[Any]:
+        for line in self._path.read_bytes().splitlines() if self._path.exists() else ():
+            with suppress(ValueError):  # A line that is damaged or cut off is work to do again.
+                yield json.loads(line)
+
+    def append(self, entries: Iterable[Any]) -> None:
+        """Returns once they are on the disk."""
+        unwritten = b"".join(map(_as_line, entries))
+        with self._path.open("a+b", buffering=0) as file:
+            file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+            if file.read(1) not in (b"", b"\n"):
+                unwritten = b"\n" + unwritten
+            while unwritten:
+                unwritten = unwritten[file.write(unwritten) :]
+            os.fsync(file.fileno())
+
+    def append_or_warn(self, entries: Iterable[Any]) -> None:
+        """If the disk fails, the search matters more than its record. It warns once."""
+        try:
+            self.append(entries)
+        except OSError as error:
+            if not self._has_failed:
+                self._has_failed = True
+                warnings.warn(
+                    f"Cannot write to the checkpoint {self._path}: {error.strerror}. The search "
+                    "goes on, and a resumed one will repeat what is not recorded.",
+                    SvmtuneWarning,
+                    stacklevel=2,
+                )
+
+
+def _as_line(entry: Any) -> bytes:
+    return json.dumps(entry, allow_nan=False).encode() + b"\n"

@@ -5,12 +5,16 @@ from collections.abc import Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
 
+import numpy as np
+from scipy import sparse
+
+from svmtune.arrays import Features
 from svmtune.diagnostics import Diagnostic
 from svmtune.search import Range
 from svmtune.search.space import Space
 from svmtune.solver.problem import Status
-from svmtune.svm.classification import Classification
-from svmtune.tuning.answers import Answers
+from svmtune.svm.predictions import Predictions
+from svmtune.svm.task import Task
 from svmtune.tuning.plan import is_choices
 from svmtune.tuning.trial import FAILED, Trial
 
@@ -18,6 +22,11 @@ _NEARLY_ALL = 0.95
 _FEWEST_TO_CALL_FLAT = 5
 # Polls skip what lies past a bound, so they may stop short of it by this share of the range.
 _NEAR_A_BOUND = 0.1
+
+_HEAVY_KURTOSIS = 30
+_FEWEST_FEATURES = 20
+_MOST_FEATURES = 10_000
+_SIGNIFICANT = 4  # A squared z-score: the 5% level.
 
 
 def diagnose_solves(trials: Sequence[Trial]) -> Iterator[Diagnostic]:
@@ -39,20 +48,22 @@ def diagnose_solves(trials: Sequence[Trial]) -> Iterator[Diagnostic]:
 
 
 def diagnose_choice(
-    trials: Sequence[Trial], best: Trial, answers: Answers, baseline: float
+    trials: Sequence[Trial], best: Trial, held_out: Predictions, baseline: float
 ) -> Iterator[Diagnostic]:
-    """`answers` are the chosen point's, on held-out rows."""
-    task, said = answers.task, answers.predictions
-    is_classifier = isinstance(task, Classification)
-    if isinstance(task, Classification) and (said == said[0]).all():
-        yield one_class_only(task.classes.tolist()[said[0]], "held-out row", best.score, baseline)
+    """`held_out` are the chosen point's predictions."""
+    task, predicted = held_out.task, held_out.predicted
+    is_classifier = task.classes is not None
+    if is_classifier and (predicted == predicted[0]).all():
+        yield one_class_only(
+            task.classes.tolist()[predicted[0]], "held-out row", best.score, baseline
+        )
     elif not is_classifier and best.sv_rate == 0:
         yield Diagnostic(
             "constant_predictor",
             "The chosen model is a constant, because every row is within epsilon of it. Lower "
             "epsilon.",
         )
-    if (said != task.y).any():
+    if (predicted != task.y).any():
         yield from diagnose_flatness(trials)
     # In a regression, every row outside a thin tube is a support vector, and that is no fault.
     if is_classifier and best.sv_rate >= _NEARLY_ALL:
@@ -88,8 +99,8 @@ def diagnose_flatness(trials: Sequence[Trial]) -> Iterator[Diagnostic]:
 
 
 def diagnose_bounds(space: Mapping[str, Any], params: Mapping[str, Any]) -> Iterator[Diagnostic]:
-    for name, wish in space.items():
-        if name in params and (end := _end_reached(name, wish, params[name])):
+    for name, entry in space.items():
+        if name in params and (end := _end_reached(name, entry, params[name])):
             yield Diagnostic(
                 "on_bound",
                 f"The best {name}, {params[name]:.4g}, is at the {end} end of its range, so a "
@@ -97,12 +108,51 @@ def diagnose_bounds(space: Mapping[str, Any], params: Mapping[str, Any]) -> Iter
             )
 
 
-def _end_reached(name: str, wish: Any, value: Any) -> str | None:
-    if is_choices(wish) and len(wish) > 2 and all(isinstance(choice, Real) for choice in wish):
-        return "lower" if value == min(wish) else "upper" if value == max(wish) < math.inf else None
-    if not isinstance(wish, Range) or wish.low == wish.high:
+def _end_reached(name: str, entry: Any, value: Any) -> str | None:
+    if is_choices(entry) and len(entry) > 2 and all(isinstance(choice, Real) for choice in entry):
+        return (
+            "lower" if value == min(entry) else "upper" if value == max(entry) < math.inf else None
+        )
+    if not isinstance(entry, Range) or entry.low == entry.high:
         return None
-    space = Space({name: wish})
+    space = Space({name: entry})
     (at,), (low,), (high,) = space.encode({name: value}), space.domain().lower, space.domain().upper
-    slack = 0.0 if wish.integer else min(_NEAR_A_BOUND * (high - low), 1.0)
+    slack = 0.0 if entry.integer else min(_NEAR_A_BOUND * (high - low), 1.0)
     return "lower" if at - low <= slack else "upper" if high - at <= slack else None
+
+
+def suggest_thorough(scaled: Features, task: Task, sv_rate: float) -> Iterator[Diagnostic]:
+    """Signs in the features that the thorough search would find a better model."""
+    n_rows, n_features = scaled.shape
+    if n_features > _MOST_FEATURES or n_rows * n_features > 2**24:
+        return
+    X = scaled.toarray() if sparse.issparse(scaled) else scaled
+    lowest, highest = X.min(axis=0), X.max(axis=0)
+    z = X - X.mean(axis=0)
+    variances = np.einsum("ij,ij->j", z, z) / n_rows
+    z /= np.sqrt(np.where((lowest < highest) & (variances > 0), variances, np.inf))
+    squares = z * z
+    kurtoses = np.einsum("ij,ij->j", squares, squares) / n_rows
+
+    # A rare indicator has a huge kurtosis and is no trouble, so the scaled size counts too.
+    heavy = np.count_nonzero((kurtoses > _HEAVY_KURTOSIS) & (np.maximum(-lowest, highest) > 5))
+    if 3 * heavy >= n_features:
+        yield Diagnostic(
+            "heavy_tails",
+            f"{heavy} of the {n_features} features have heavy tails or outliers, which squeeze "
+            "the other rows together. "
+            'effort="thorough" also tries scaling by rank.',
+        )
+    if n_features >= _FEWEST_FEATURES and sv_rate > 0.6:
+        targets = (
+            task.y[:, None] if task.n_groups == 1 else task.y[:, None] == np.arange(task.n_groups)
+        )
+        targets = (targets - targets.mean(axis=0)) / np.maximum(targets.std(axis=0), 1e-300)
+        related = np.count_nonzero(((z.T @ targets) ** 2).mean(axis=1) / n_rows > _SIGNIFICANT)
+        if 3 * related <= n_features:
+            yield Diagnostic(
+                "irrelevant_features",
+                f"Only {related} of the {n_features} features are related to the target on their "
+                f"own, and {sv_rate:.0%} of the rows are support vectors. "
+                'effort="thorough" also tries weighting the features.',
+            )

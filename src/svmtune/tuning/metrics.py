@@ -1,4 +1,4 @@
-"""The common scores, straight from held-out answers. scikit-learn's take a millisecond a call."""
+"""The common scores of held-out predictions. scikit-learn's own take a millisecond a call."""
 
 import math
 from collections.abc import Callable
@@ -6,9 +6,11 @@ from collections.abc import Callable
 import numpy as np
 
 from svmtune.arrays import Floats, Labels
-from svmtune.tuning.answers import Answers
+from svmtune.svm.predictions import Predictions
 
-Metric = Callable[[Answers], float]
+Metric = Callable[[Predictions], float]
+
+_THRESHOLDS_PER_CLASS = 100
 
 
 def positive_class(classes: Labels) -> int:
@@ -16,14 +18,14 @@ def positive_class(classes: Labels) -> int:
     return 0 if classes.tolist()[0] == 1 else 1
 
 
-def _mean(answers: Answers, values: Labels) -> float:
-    return float(answers.task.weights @ values / answers.task.weights.sum())
+def _mean(held_out: Predictions, values: Labels) -> float:
+    return float(held_out.task.weights @ values / held_out.task.weights.sum())
 
 
-def _confusion(answers: Answers) -> Floats:
+def _confusion(held_out: Predictions) -> Floats:
     """Weights by true class, then by predicted class."""
-    task, size = answers.task, answers.task.n_groups
-    cells = np.bincount(task.y * size + answers.predictions, task.weights, size * size)
+    task, size = held_out.task, held_out.task.n_groups
+    cells = np.bincount(task.y * size + held_out.predicted, task.weights, size * size)
     return cells.astype(np.float64).reshape(size, size)
 
 
@@ -31,14 +33,14 @@ def _share(part: float, whole: float) -> float:
     return float(part / whole) if whole > 0 else 0.0
 
 
-def _balanced_accuracy(answers: Answers) -> float:
-    cells = _confusion(answers)
+def _balanced_accuracy(held_out: Predictions) -> float:
+    cells = _confusion(held_out)
     true = cells.sum(axis=1)
     return float((cells.diagonal()[true > 0] / true[true > 0]).mean())
 
 
-def _f1_macro(answers: Answers) -> float:
-    cells = _confusion(answers)
+def _f1_macro(held_out: Predictions) -> float:
+    cells = _confusion(held_out)
     seen = cells.sum(axis=0) + cells.sum(axis=1)
     return float((2 * cells.diagonal()[seen > 0] / seen[seen > 0]).mean())
 
@@ -46,8 +48,8 @@ def _f1_macro(answers: Answers) -> float:
 def _of_positives(weight_of_recall: float) -> Metric:
     """The harmonic mean of precision and recall: 0 gives the first, 1 the second, a half F1."""
 
-    def metric(answers: Answers) -> float:
-        cells, k = _confusion(answers), positive_class(getattr(answers.task, "classes"))  # noqa: B009
+    def metric(held_out: Predictions) -> float:
+        cells, k = _confusion(held_out), positive_class(held_out.task.classes)
         return _share(
             cells[k, k],
             weight_of_recall * cells[k].sum() + (1 - weight_of_recall) * cells[:, k].sum(),
@@ -56,34 +58,34 @@ def _of_positives(weight_of_recall: float) -> Metric:
     return metric
 
 
-def _matthews(answers: Answers) -> float:
-    cells = _confusion(answers)
+def _matthews(held_out: Predictions) -> float:
+    cells = _confusion(held_out)
     cells /= cells.sum()
     true, said = cells.sum(axis=1), cells.sum(axis=0)
     variances = (1 - true @ true) * (1 - said @ said)
     return float(cells.trace() - true @ said) / math.sqrt(variances) if variances > 1e-14 else 0.0
 
 
-def _roc_auc(answers: Answers) -> float:
-    task, level = answers.task, np.unique(answers.scores, return_inverse=True)[1]
+def _roc_auc(held_out: Predictions) -> float:
+    task, level = held_out.task, np.unique(held_out.scores, return_inverse=True)[1]
     negative, positive = (np.bincount(level, task.weights * (task.y == side)) for side in (0, 1))
     pairs = negative.sum() * positive.sum()
     return float(positive @ (negative.cumsum() - negative / 2) / pairs) if pairs else math.nan
 
 
-def _squared_error(answers: Answers) -> float:
-    return _mean(answers, (answers.predictions - answers.task.y) ** 2)
+def _squared_error(held_out: Predictions) -> float:
+    return _mean(held_out, (held_out.predicted - held_out.task.y) ** 2)
 
 
-def _r2(answers: Answers) -> float:
-    y = answers.task.y
+def _r2(held_out: Predictions) -> float:
+    y = held_out.task.y
     if y.min() == y.max():
-        return float(_squared_error(answers) == 0) if len(y) > 1 else math.nan
-    return 1 - _squared_error(answers) / _mean(answers, (y - _mean(answers, y)) ** 2)
+        return float(_squared_error(held_out) == 0) if len(y) > 1 else math.nan
+    return 1 - _squared_error(held_out) / _mean(held_out, (y - _mean(held_out, y)) ** 2)
 
 
 FOR_CLASSES: dict[str, Metric] = {
-    "accuracy": lambda answers: _mean(answers, answers.predictions == answers.task.y),
+    "accuracy": lambda held_out: _mean(held_out, held_out.predicted == held_out.task.y),
     "balanced_accuracy": _balanced_accuracy,
     "f1_macro": _f1_macro,
     "matthews_corrcoef": _matthews,
@@ -96,10 +98,10 @@ OF_POSITIVES: dict[str, Metric] = {
 FOR_TWO_CLASSES: dict[str, Metric] = {**OF_POSITIVES, "roc_auc": _roc_auc}
 FOR_NUMBERS: dict[str, Metric] = {
     "r2": _r2,
-    "neg_mean_squared_error": lambda answers: -_squared_error(answers),
-    "neg_root_mean_squared_error": lambda answers: -math.sqrt(_squared_error(answers)),
-    "neg_mean_absolute_error": lambda answers: (
-        -_mean(answers, np.abs(answers.predictions - answers.task.y))
+    "neg_mean_squared_error": lambda held_out: -_squared_error(held_out),
+    "neg_root_mean_squared_error": lambda held_out: -math.sqrt(_squared_error(held_out)),
+    "neg_mean_absolute_error": lambda held_out: (
+        -_mean(held_out, np.abs(held_out.predicted - held_out.task.y))
     ),
 }
 NAMES = {*FOR_CLASSES, *FOR_TWO_CLASSES, *FOR_NUMBERS}
@@ -108,3 +110,29 @@ NAMES = {*FOR_CLASSES, *FOR_TWO_CLASSES, *FOR_NUMBERS}
 def is_mean_over_rows(name: str) -> bool:
     """Such a score means the same on a fold of any size."""
     return name == "accuracy" or name.startswith("neg_mean_")
+
+
+def best_threshold(held_out: Predictions, metric: Metric) -> float:
+    """Halfway between neighbouring decision values. Of equals, the one nearest to zero."""
+    decisions = held_out.decisions[:, 0]
+    levels = np.unique(decisions)
+    # Quantiles class by class, since a rare class would fall between those of all rows.
+    shares = np.linspace(0, 1, _THRESHOLDS_PER_CLASS)
+    marks = np.concatenate(
+        [
+            np.quantile(decisions[held_out.task.y == side], shares)
+            for side in np.unique(held_out.task.y)
+        ]
+    )
+    above = np.searchsorted(levels, marks)
+    above = np.unique(np.r_[above, above + 1].clip(1, max(len(levels) - 1, 1)))
+    candidates = [0.0, *((levels[above - 1] + levels[above]) / 2 if len(levels) > 1 else [])]
+    return float(
+        max(
+            candidates,
+            key=lambda level: (
+                np.nan_to_num(metric(held_out.above(level)), nan=-np.inf),
+                -abs(level),
+            ),
+        )
+    )

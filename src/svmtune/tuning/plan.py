@@ -1,20 +1,28 @@
-"""Where to search for one kernel's parameters, taken from the data and the user's wishes."""
+"""Where to search for one kernel's parameters, taken from the data and the user's search space."""
 
 import math
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
+from svmtune.arrays import Features
 from svmtune.kernels.catalogue import kernel_of
-from svmtune.search import Range
+from svmtune.search import Grid, Range
+from svmtune.search.domain import Domain, Kind
+from svmtune.search.space import Space
+from svmtune.svm.params import Params
+from svmtune.svm.task import Task
 
 # Octaves of (C, gamma) from the centre. The score is flat wherever gamma is far off, so these
 # spread along and across the ridge of constant C * gamma on which good points lie.
 _PROBES = ((0, 0), (4, 0), (8, 0), (4, -4), (9, -4), (10, -8), (3, 3))
 _OCTAVES = {"C": (-12, 20), "epsilon": (-11, 3)}
 _OCTAVES_OF_A_GRID = {"C": (-5, 15), "gamma": (-15, 3), "epsilon": (-5, 1)}
+_GRID_POINTS = {"C": 11, "gamma": 10}
+_GRID_POINTS_OTHERWISE = 4
 
 STEPS = {"C": 2.0, "gamma": 2.0, "epsilon": 2.0, "degree": 1.0, "coef0": 0.5, "sharpness": 0.5}
 """First poll sizes, in octaves for C, gamma and epsilon."""
@@ -22,11 +30,12 @@ IN_OCTAVES = tuple(_OCTAVES_OF_A_GRID)
 
 
 @dataclass(frozen=True)
-class Wishes:
+class SearchSpace:
     """What the user said of the search. Entries for other kernels' parameters are passed over."""
 
     kernels: list[Any]
-    space: dict[str, Any] = field(default_factory=dict)
+    entries: dict[str, Any] = field(default_factory=dict)
+    """For a parameter, a `Range`, a list of choices or one fixed value."""
     start: dict[str, Any] = field(default_factory=dict)
 
 
@@ -38,27 +47,54 @@ class Plan:
     last_step: float = 0.5
     """As a share of the first. Below one octave, the folds' noise outweighs real differences."""
     centre: dict[str, Any] = field(default_factory=dict)
+    n_rows: int = 0
+    """The size of the subsample to search on, for an objective that has several."""
+    steps: dict[str, float] = field(default_factory=dict)
+    """First poll sizes, where those in `STEPS` or the range's own are not wanted."""
 
-    def around(self, params: dict[str, Any]) -> "Plan":
+    @cached_property
+    def coordinates(self) -> Space:
+        return Space(self.space)
+
+    def domain(self) -> Domain:
+        ours = {name: STEPS[name] for name in STEPS if _moves_by(self.space.get(name), name)}
+        return self.coordinates.domain(ours | self.steps)
+
+    def default_grid(self) -> Grid:
+        """On the default ranges of C and gamma, this is LIBSVM's grid of 110 points."""
+        domain = self.coordinates.domain()
+        axes: list[list[float] | None] = []
+        for name, kind, low, high in zip(
+            self.coordinates.names, domain.kinds, domain.lower, domain.upper, strict=True
+        ):
+            gaps = _GRID_POINTS.get(name, 1) - 1
+            is_ours = gaps and kind is Kind.REAL and math.isfinite(high - low)
+            values = (min(low + (high - low) * k / gaps, high) for k in range(gaps + 1))
+            axes.append(list(values) if is_ours else None)
+        return Grid(axes, points=_GRID_POINTS_OTHERWISE)
+
+    def around(self, params: dict[str, Any], n_rows: int) -> "Plan":
         """A short search that checks a point found on fewer rows."""
-        return Plan(self.space, [params], last_step=1.0)
+        return Plan(self.space, [params], last_step=1.0, n_rows=n_rows)
 
     def following(self, other: "Plan", params: dict[str, Any]) -> "Plan":
-        """A short search from the point that stands to our centre as `params` does to `other`'s."""
+        """Start from `params`, scaled by the ratio of the two plans' centres."""
         centre, other_centre = self.centre, other.centre
         moved = params | {
             name: params[name] * centre[name] / other_centre[name]
             for name in IN_OCTAVES
             if isinstance(self.space.get(name), Range)
         }
-        first = {name: _nearest(wish, moved.get(name)) for name, wish in self.space.items()}
+        first = {name: _nearest(entry, moved.get(name)) for name, entry in self.space.items()}
         return replace(self, probes=[first, self.probes[1]])
 
 
-def plan_search(centre: dict[str, Any], unit: float, wishes: Wishes, *, for_grid: bool) -> Plan:
-    """`centre` has a value for the kernel and each of its parameters; `unit` is the target's."""
-    kernel = centre["kernel"]
-    middle = {**centre, "C": unit, "gamma": 1.0} if for_grid else centre
+def plan_search(
+    params: Params, X: Features, task: Task, given: SearchSpace, *, for_grid: bool
+) -> Plan:
+    """For the kernel of `params`, on rows that have been through its transforms."""
+    kernel, centre = params.kernel, _centre(params, X, task)
+    middle = {**centre, "C": task.unit, "gamma": 1.0} if for_grid else centre
     defaults = kernel_of(kernel).ranges(centre) | {
         name: Range(middle[name] * 2.0**low, middle[name] * 2.0**high, log=True)
         for name, (low, high) in (_OCTAVES_OF_A_GRID if for_grid else _OCTAVES).items()
@@ -66,36 +102,58 @@ def plan_search(centre: dict[str, Any], unit: float, wishes: Wishes, *, for_grid
     }
 
     others = [
-        name for name in ("class_weight", "epsilon") if name in centre or name in wishes.space
+        name for name in ("class_weight", "epsilon") if name in centre or name in given.entries
     ]
     names = [*kernel_of(kernel).parameters(), *others, "C"]
     space = {"kernel": kernel} | {
-        name: wishes.space.get(name, defaults.get(name)) for name in names
+        name: given.entries.get(name, defaults.get(name)) for name in names
     }
 
     targets = [
         centre | {"C": centre["C"] * 2.0**c, "gamma": centre.get("gamma", 1) * 2.0**g}
         for c, g in _PROBES
     ]
-    if closed := {name: _middle(wish) for name, wish in wishes.space.items() if _is_closed(wish)}:
+    if closed := {
+        name: _middle(entry) for name, entry in given.entries.items() if _is_closed(entry)
+    }:
         targets.append(centre | closed)
     probes = [
         {name: _nearest(space[name], target.get(name)) for name in space} for target in targets
     ]
 
-    start = {name: value for name, value in wishes.start.items() if name in space}
+    start = {name: value for name, value in given.start.items() if name in space}
     if start and start.get("kernel", kernel) == kernel and not for_grid:
         probes.insert(0, probes[0] | start)
         space |= {
-            name: _reaching(space[name], start[name]) for name in start if name not in wishes.space
+            name: _reaching(space[name], start[name]) for name in start if name not in given.entries
         }
-    return Plan(space, probes, centre=centre)
+    return Plan(space, probes, centre=centre, n_rows=len(task.y))
 
 
-def is_choices(wish: Any) -> bool:
-    return isinstance(wish, list | tuple | range) or (
-        isinstance(wish, np.ndarray) and wish.ndim > 0
+def _centre(params: Params, X: Features, task: Task) -> dict[str, Any]:
+    """Typical rows get kernel values of about 1, and C and epsilon the target's size."""
+    kernel = kernel_of(params.kernel)
+    weight = float(task.row_weights(params.class_weight, np.arange(len(task.y))).mean())
+    if not 1e-200 < weight < 1e200:
+        raise ValueError(
+            f"The weights average {weight:g}, which no C can make up for. Rescale them."
+        )
+    neutral_C = task.unit / kernel.typical_value(X) / weight
+    return {"kernel": params.kernel, **kernel.centre(X), **task.centre(neutral_C)}
+
+
+def is_choices(entry: Any) -> bool:
+    return isinstance(entry, list | tuple | range) or (
+        isinstance(entry, np.ndarray) and entry.ndim > 0
     )
+
+
+def _moves_by(entry: Any, name: str) -> bool:
+    """Whether our step suits the range: it must be on the range's scale, and fit inside it."""
+    if not isinstance(entry, Range) or entry.log != (name in IN_OCTAVES):
+        return False
+    domain = Space({name: entry}).domain()
+    return bool(domain.upper[0] - domain.lower[0] >= 2 * STEPS[name])
 
 
 def _reaching(default: Any, value: Any) -> Any:
@@ -111,9 +169,9 @@ def _reaching(default: Any, value: Any) -> Any:
     return replace(default, low=ends.min().item(), high=ends.max().item())
 
 
-def _is_closed(wish: Any) -> bool:
-    return isinstance(wish, Range) and all(
-        end is not None and math.isfinite(end) for end in (wish.low, wish.high)
+def _is_closed(entry: Any) -> bool:
+    return isinstance(entry, Range) and all(
+        end is not None and math.isfinite(end) for end in (entry.low, entry.high)
     )
 
 
@@ -123,15 +181,15 @@ def _middle(span: Any) -> float:
     )
 
 
-def _nearest(wish: Any, target: Any) -> Any:
-    """The value that `wish` allows which is most like `target`."""
-    if isinstance(wish, Range):
-        low = -math.inf if wish.low is None else wish.low
-        value = min(max(target, low), math.inf if wish.high is None else wish.high)
-        return max(round(value), 1 if wish.log else low) if wish.integer else value
-    if not is_choices(wish):
-        return wish
-    return min(wish, key=lambda choice: _remoteness(choice, target))
+def _nearest(entry: Any, target: Any) -> Any:
+    """The value that `entry` allows which is most like `target`."""
+    if isinstance(entry, Range):
+        low = -math.inf if entry.low is None else entry.low
+        value = min(max(target, low), math.inf if entry.high is None else entry.high)
+        return max(round(value), 1 if entry.log else low) if entry.integer else value
+    if not is_choices(entry):
+        return entry
+    return min(entry, key=lambda choice: _remoteness(choice, target))
 
 
 def _remoteness(choice: Any, target: Any) -> float:

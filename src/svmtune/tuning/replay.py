@@ -1,4 +1,4 @@
-"""Any of scikit-learn's scorers, run on answers that are already known."""
+"""Any of scikit-learn's scorers, run on predictions that are already known."""
 
 import warnings
 from collections.abc import Iterator
@@ -11,17 +11,16 @@ from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.metaestimators import available_if
 
 from svmtune.arrays import Floats, Labels
-from svmtune.svm.classification import Classification
-from svmtune.tuning.answers import Answers
+from svmtune.svm.predictions import Predictions
 from svmtune.tuning.metrics import Metric
 
 
 def replayed(scorer: Any, *, weighted: bool) -> Metric:
-    def metric(answers: Answers) -> float:
-        task = answers.task
-        model, y = _Regressor(answers), task.y
-        if isinstance(task, Classification):
-            model, y = _Classifier(answers, task.classes), task.classes[task.y]
+    def metric(held_out: Predictions) -> float:
+        task = held_out.task
+        model, y = _Regressor(held_out), task.y
+        if task.classes is not None:
+            model, y = _Classifier(held_out, task.classes), task.classes[task.y]
         weights = {"sample_weight": task.weights} if weighted and (task.weights != 1).any() else {}
         with warnings.catch_warnings(), _explaining_probabilities():
             # A poor candidate may never predict some class, which its score then shows.
@@ -44,23 +43,23 @@ def _explaining_probabilities() -> Iterator[None]:
 
 
 class _Regressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    def __init__(self, answers: Answers) -> None:
-        self.answers = answers
+    def __init__(self, held_out: Predictions) -> None:
+        self.held_out = held_out
 
     def predict(self, X: Any) -> Labels:
-        return self.answers.predictions
+        return self.held_out.predicted
 
 
 class _Classifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    def __init__(self, answers: Answers, classes_: Labels) -> None:
-        self.answers, self.classes_ = answers, classes_
+    def __init__(self, held_out: Predictions, classes_: Labels) -> None:
+        self.held_out, self.classes_ = held_out, classes_
 
     def predict(self, X: Any) -> Labels:
-        return np.asarray(self.classes_[self.answers.predictions])
+        return np.asarray(self.classes_[self.held_out.predicted])
 
     def decision_function(self, X: Any) -> Floats:
-        return self.answers.scores
+        return self.held_out.scores
 
-    @available_if(lambda self: self.answers.log_probabilities is not None)  # type: ignore[untyped-decorator]
+    @available_if(lambda self: self.held_out.log_probabilities is not None)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
-        return np.asarray(np.exp(np.asarray(self.answers.log_probabilities)))
+        return np.asarray(np.exp(np.asarray(self.held_out.log_probabilities)))

@@ -13,11 +13,10 @@ from sklearn import metrics as sklearn_metrics
 
 from svmtune.arrays import Labels
 from svmtune.diagnostics import SvmtuneWarning
-from svmtune.svm.classification import Classification
+from svmtune.svm.data import Split
+from svmtune.svm.predictions import Predictions
 from svmtune.svm.task import Task
 from svmtune.tuning import metrics
-from svmtune.tuning.answers import Answers, parts
-from svmtune.tuning.folds import Split
 from svmtune.tuning.replay import replayed
 from svmtune.tuning.trial import Score
 
@@ -31,39 +30,37 @@ class Scorer:
     """What it measures, for people."""
     of_model: Callable[..., float]
     """scikit-learn's form: `(estimator, X, y)`."""
-    of_answers: metrics.Metric | None
+    metric: metrics.Metric | None
     """None for the user's own function, which may look at anything in a model."""
 
-    def score(self, answers: Answers, splits: Sequence[Split]) -> Score:
+    def score(self, held_out: Predictions, splits: Sequence[Split]) -> Score:
         """Split by split, or pooled where a split is too small for this score to mean the same."""
-        assert self.of_answers is not None
+        assert self.metric is not None
         ends = np.cumsum([0, *(len(split.test) for split in splits)])
-        each = [answers.take(slice(*run)) for run in pairwise(ends)]
+        each = [held_out.take(slice(*run)) for run in pairwise(ends)]
         if len(each) > 1 and all(self.is_sound_on(part.task) for part in each):
-            return score_of_splits([self.of_answers(part) for part in each])
-        pooled = self.of_answers(answers)
+            return score_of_splits([self.metric(part) for part in each])
+        pooled = self.metric(held_out)
         return Score(
             pooled,
-            self._jackknife(answers),
+            self._jackknife(held_out),
             np.full(len(each), pooled if len(each) == 1 else math.nan),
         )
 
     def is_sound_on(self, task: Task) -> bool:
         """Whether these rows are enough, in number and in classes, to be scored on their own."""
-        if metrics.is_mean_over_rows(self.name) or self.of_answers is None:
+        if metrics.is_mean_over_rows(self.name) or self.metric is None:
             return True
         return len(task.y) >= SMALLEST_SCORED_FOLD and bool(
             np.bincount(task.groups, minlength=task.n_groups).all()
         )
 
-    def _jackknife(self, answers: Answers) -> float:
-        assert self.of_answers is not None
-        without = [answers.take(~part) for part in parts(answers.task)]
+    def _jackknife(self, held_out: Predictions) -> float:
+        assert self.metric is not None
+        without = [held_out.take(~part) for part in held_out.parts()]
         if len(without) < 2 or not all(self.is_sound_on(rest.task) for rest in without):
             return math.nan
-        return float(
-            np.std([self.of_answers(rest) for rest in without]) * math.sqrt(len(without) - 1)
-        )
+        return float(np.std([self.metric(rest) for rest in without]) * math.sqrt(len(without) - 1))
 
 
 def score_of_splits(scores: Sequence[float]) -> Score:
@@ -75,9 +72,7 @@ def score_of_splits(scores: Sequence[float]) -> Score:
 
 def resolve_scoring(scoring: Any, refit: Any, task: Task) -> dict[str, Scorer]:
     """Scorers by their names in `cv_results_`, with the one that steers first."""
-    if scoring is None:
-        scoring = "accuracy" if isinstance(task, Classification) else "r2"
-    named = named_scorers(scoring, refit)
+    named = named_scorers(task.default_score if scoring is None else scoring, refit)
     scorers = {name: _scorer(scorer, task) for name, scorer in named.items()}
     if task.weights.min() < task.weights.max():
         warn_if_unweighted({name: scorer.of_model for name, scorer in scorers.items()})
@@ -125,8 +120,8 @@ def model_scorer(scorer: Any, classes: Labels | None) -> Callable[..., float]:
     return found
 
 
-def needs_only_answers(scorer: Any) -> bool:
-    """Whether it is one of scikit-learn's, which look at nothing in a model but its answers."""
+def needs_only_predictions(scorer: Any) -> bool:
+    """Whether it is one of scikit-learn's, which look at nothing in a model but its predictions."""
     return isinstance(scorer, _SCORER)
 
 
@@ -157,23 +152,23 @@ def one_number(score: Any) -> float:
 
 
 def _scorer(scorer: Any, task: Task) -> Scorer:
-    of_model = model_scorer(scorer, task.classes if isinstance(task, Classification) else None)
-    if not needs_only_answers(of_model):
+    of_model = model_scorer(scorer, task.classes)
+    if not needs_only_predictions(of_model):
         return Scorer("score", of_model, None)
-    of_answers = replayed(of_model, weighted=takes_weights(of_model))
+    metric = replayed(of_model, weighted=takes_weights(of_model))
     if callable(scorer):
-        return Scorer("score", of_model, of_answers)
+        return Scorer("score", of_model, metric)
 
     known = _fast_metrics(task)
     if scorer in metrics.NAMES and scorer not in known:
-        target = f"{task.n_groups} classes" if isinstance(task, Classification) else "a regression"
+        target = "a regression" if task.classes is None else f"{task.n_groups} classes"
         raise ValueError(
             f"The score {scorer} is not defined for {target}. Try one of {', '.join(known)}."
         )
-    return Scorer(scorer, of_model, known.get(scorer, of_answers))
+    return Scorer(scorer, of_model, known.get(scorer, metric))
 
 
 def _fast_metrics(task: Task) -> dict[str, metrics.Metric]:
-    if not isinstance(task, Classification):
+    if task.classes is None:
         return metrics.FOR_NUMBERS
     return metrics.FOR_CLASSES | (metrics.FOR_TWO_CLASSES if task.n_groups == 2 else {})

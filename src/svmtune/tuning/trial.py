@@ -9,6 +9,7 @@ import numpy as np
 from svmtune.arrays import Floats
 
 FAILED = "failed"
+NO_SCORE = "The score is not a number on these folds. Use fewer folds, or another score."
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,8 @@ class Trial:
     loss: float = math.nan
     """The held-out rows' mean loss, which is smooth and so breaks ties."""
     failure: str = ""
+    decisions: Floats | None = None
+    """The held-out rows' decision values, on their way to the `Search`. They are never stored."""
 
     @property
     def score(self) -> float:

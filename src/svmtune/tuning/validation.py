@@ -1,107 +1,104 @@
-"""Cross-validation as a function from parameters to a trial."""
+"""The tuners' objective: the cross-validated score of an SVM."""
 
 import math
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
-from svmtune.arrays import Floats
 from svmtune.solver.problem import Status
-from svmtune.tuning.answers import Answers, constant_answers, held_out_answers
-from svmtune.tuning.checkpoint import describe
-from svmtune.tuning.folds import Split
-from svmtune.tuning.held_out import HeldOutSolver, SolveFailed
+from svmtune.svm.backend import Backend, SolveFailed
+from svmtune.svm.data import Data, Split
+from svmtune.svm.params import Params, Point
+from svmtune.svm.predictions import Predictions
+from svmtune.svm.trainer import BACKENDS, Trainer
+from svmtune.tuning.identity import describe
+from svmtune.tuning.objective import Objective
 from svmtune.tuning.scoring import Scorer, score_of_splits
-from svmtune.tuning.trial import FAILED, Score, Trial
-
-_REMEMBERED_DECISIONS = 10_000_000
-
-ModelScore = Callable[[Callable[..., float], Mapping[str, Any], Split], float]
-"""Fits a real estimator, at some parameters and on a split of all rows, and applies a scorer."""
+from svmtune.tuning.trial import FAILED, NO_SCORE, Score, Trial
+from svmtune.workers import Resources
 
 
-@dataclass(frozen=True)
-class CrossValidation:
-    solver: HeldOutSolver
+@dataclass
+class CrossValidation(Objective):
+    data: Data
+    stages: Sequence[Data]
+    """The subsamples to search on, in turn."""
+    params: Params
+    """Those that a point does not give."""
+    slack: float
+    """The folds are solved to this many times `params.tol`."""
     scorers: dict[str, Scorer]
-    score_model: ModelScore
-    _decisions: dict[str, Floats] = field(default_factory=dict)
+    """The first is the one that steers."""
+    score_estimator: Callable[[str, Point, Split], float]
+    """For a scorer that needs a real estimator: fits one on a split of the user's arrays."""
+    _trainers: dict[int, Trainer] = field(default_factory=dict)
+    _final: Backend | None = None
+    """On all rows, and only to ask what the final fit will cost."""
 
-    def evaluate(self, params: dict[str, Any]) -> Trial:
-        sample = self.solver.sample
+    @property
+    def steering(self) -> Scorer:
+        return next(iter(self.scorers.values()))
+
+    def key(self, point: Point, n_rows: int) -> str:
+        return describe([n_rows, point])
+
+    def column(self, point: Point) -> str:
+        return describe(point | {"C": None})
+
+    def trainer(self, n_rows: int, resources: Resources) -> Trainer:
+        """Only the latest two are kept, since each holds matrices."""
+        if n_rows not in self._trainers:
+            stage = next(stage for stage in self.stages if len(stage) == n_rows)
+            self._trainers = dict(list(self._trainers.items())[-1:])
+            self._trainers[n_rows] = Trainer(stage, resources)
+        return self._trainers[n_rows]
+
+    def release(self) -> None:
+        self._trainers.clear()
+
+    def fold_params(self, point: Point) -> Params:
+        return self.params.at(point | {"tol": self.slack * self.params.tol})
+
+    def evaluate(self, point: Point, n_rows: int, resources: Resources) -> Trial:
+        trainer = self.trainer(n_rows, resources)
+        n_splits = len(trainer.data.splits)
         try:
-            folds = self.solver.solve(params)
+            held_out, folds = trainer.cross_predict(self.fold_params(point))
         except SolveFailed as error:
-            nothing, no_time = (
-                score_of_splits([math.nan] * len(sample.splits)),
-                np.zeros(len(sample.splits)),
-            )
-            return Trial(
-                params,
-                FAILED,
-                dict.fromkeys(self.scorers, nothing),
-                len(sample),
-                no_time,
-                no_time,
-                failure=str(error),
-            )
+            scores = dict.fromkeys(self.scorers, score_of_splits([math.nan] * n_splits))
+            no_time = np.zeros(n_splits)
+            return Trial(point, FAILED, scores, n_rows, no_time, no_time, failure=str(error))
 
         began = time.perf_counter()
-        decisions = np.concatenate([fold.decisions for fold in folds])
-        self._remember(params, decisions)
-        answers = self._answers(decisions)
         trial = Trial(
-            params,
+            point,
             Status.worst([fold.status for fold in folds]).value,
-            {name: self._score(scorer, answers, params) for name, scorer in self.scorers.items()},
-            len(sample),
+            {name: self._score(name, held_out, point, trainer.data) for name in self.scorers},
+            n_rows,
             fit_seconds=np.array([fold.seconds for fold in folds]),
-            score_seconds=np.full(len(folds), (time.perf_counter() - began) / len(folds)),
-            sv_rate=sum(fold.sv_rate for fold in folds) / len(folds),
-            loss=answers.task.loss(answers.decisions),
+            score_seconds=np.full(n_splits, (time.perf_counter() - began) / n_splits),
+            sv_rate=sum(fold.sv_rate for fold in folds) / n_splits,
+            loss=held_out.task.loss(held_out.decisions),
+            decisions=held_out.decisions,
         )
-        if trial.usable:
-            return trial
-        return replace(
-            trial,
-            status=FAILED,
-            failure="The score is not a number on these folds. Use fewer folds, or another score.",
-        )
+        return trial if trial.usable else replace(trial, status=FAILED, failure=NO_SCORE)
 
-    def answers_at(self, params: dict[str, Any]) -> Answers:
-        known = self._decisions.get(describe(params))
-        return self._answers(self.solver.decisions(params) if known is None else known)
+    def cost(self, trial: Trial, resources: Resources) -> float:
+        figures = trial.n_rows, trial.sv_rate, float(trial.fit_seconds.max())
+        if self._final is None:
+            self._final = BACKENDS[self.params.solver](self.data, resources)
+        return self._final.cost(*figures)
 
-    def _remember(self, params: dict[str, Any], decisions: Floats) -> None:
-        """So that the chosen point need not be solved again when time has run out."""
-        if len(self._decisions) * decisions.size < _REMEMBERED_DECISIONS:
-            self._decisions[describe(params)] = decisions
-
-    def _answers(self, decisions: Floats) -> Answers:
-        sample, calibrated = self.solver.sample, self.solver.fixed.get("probability", False)
-        return held_out_answers(sample.task, sample.splits, decisions, calibrated=calibrated)
-
-    def baseline(self) -> float:
-        """The score of always giving the same answer. NaN for a scorer that needs a real model."""
-        sample, scorer = self.solver.sample, next(iter(self.scorers.values()))
-        if scorer.of_answers is None:
+    def baseline(self, stage: Data) -> float:
+        """The score of a constant prediction. NaN for a scorer that needs a real estimator."""
+        if self.steering.metric is None:
             return math.nan
-        return scorer.score(constant_answers(sample.task, sample.splits), sample.splits).mean
+        return self.steering.score(Predictions.constant(stage), stage.splits).mean
 
-    def _score(self, scorer: Scorer, answers: Answers, params: dict[str, Any]) -> Score:
-        sample = self.solver.sample
-        if scorer.of_answers is not None:
-            return scorer.score(answers, sample.splits)
-        return score_of_splits(
-            [
-                self.score_model(
-                    scorer.of_model,
-                    params,
-                    Split(sample.rows[split.train], sample.rows[split.test]),
-                )
-                for split in sample.splits
-            ]
-        )
+    def _score(self, name: str, held_out: Predictions, point: Point, stage: Data) -> Score:
+        if self.scorers[name].metric is not None:
+            return self.scorers[name].score(held_out, stage.splits)
+        splits = stage.given_splits()
+        return score_of_splits([self.score_estimator(name, point, split) for split in splits])

@@ -8,7 +8,7 @@ from svmtune.cli.libsvm.axes import Axis
 from svmtune.cli.libsvm.figures import accuracy, squared_error
 from svmtune.cli.libsvm.lattice import Point
 from svmtune.cli.libsvm.validation import Validate
-from svmtune.tuning.held_out import SolveFailed
+from svmtune.svm.backend import SolveFailed
 
 # Small enough never to outweigh one row's worth of accuracy.
 _WEIGHT_OF_LOSS = 1e-9
@@ -26,16 +26,16 @@ class Scoreboard:
     def visit(self, point: Point) -> float:
         """Print the point's rate, and return what a search should minimise."""
         try:
-            answers = self.validate(self._params(point))
+            held_out = self.validate(self._params(point))
         except SolveFailed as failure:
             tell(f"warning: passed over {self._named_exponents(point)}: {failure}")
             return math.inf
         measure = squared_error if self.is_regression else accuracy
-        self.rates[point] = rate = measure(answers.predictions, answers.task.y)
+        self.rates[point] = rate = measure(held_out.predicted, held_out.task.y)
         self._print_progress(point)
         if self.is_regression:
             return rate
-        return -rate - _WEIGHT_OF_LOSS / (1 + answers.task.loss(answers.decisions))
+        return -rate - _WEIGHT_OF_LOSS / (1 + held_out.task.loss(held_out.decisions))
 
     def last_line(self) -> str:
         if not self.rates:

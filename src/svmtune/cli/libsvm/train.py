@@ -56,8 +56,8 @@ def _cross_validate(training: "TrainingSet", n_folds: int) -> None:
     from svmtune.cli.libsvm.validation import cross_validation
 
     with cross_validation(training, n_folds) as validate:
-        answers = validate({})
-    both = answers.predictions, answers.task.y
+        held_out = validate({})
+    both = held_out.predicted, held_out.task.y
     if training.labels:
         print(f"Cross Validation Accuracy = {accuracy(*both):g}%")
     else:
@@ -77,8 +77,8 @@ def _fit(training: "TrainingSet", recipe: Recipe, output: Path) -> None:
     scale = None
     if recipe.is_regression and recipe.probability:
         with cross_validation(training, _FOLDS_FOR_ERRORS) as validate:
-            answers = validate({})
-        scale = laplace_scale(answers.predictions, answers.task.y)
+            held_out = validate({})
+        scale = laplace_scale(held_out.predicted, held_out.task.y)
 
     svm = training.svm.fit(training.X, training.y)
     model = as_libsvm_model(svm, training.labels, first_index=0)

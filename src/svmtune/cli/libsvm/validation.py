@@ -3,45 +3,36 @@
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 
 import numpy as np
 
 from svmtune.cli.libsvm.training_set import TrainingSet
 from svmtune.diagnostics import SvmtuneWarning
-from svmtune.estimators.inputs import classification_data, regression_data
-from svmtune.memory import resolve_limit
+from svmtune.estimators.inputs import training_data
 from svmtune.solver.problem import Status
+from svmtune.svm.data import Split
+from svmtune.svm.predictions import Predictions
 from svmtune.svm.task import Task
-from svmtune.svm.training import Resources
-from svmtune.tuning.answers import Answers, held_out_answers
-from svmtune.tuning.folds import Split
-from svmtune.tuning.held_out import HeldOutSolver
-from svmtune.workers import start_workers
+from svmtune.svm.trainer import Trainer
+from svmtune.workers import start_resources
 
-Validate = Callable[[Mapping[str, float]], Answers]
+Validate = Callable[[Mapping[str, float]], Predictions]
 
 
 @contextmanager
 def cross_validation(training: TrainingSet, n_folds: int) -> Iterator[Validate]:
-    """Yields a function from parameters, which override the flags, to the held-out answers."""
-    svm, X, y = training.svm, training.X, training.y
-    data = (
-        classification_data(svm, X, y, None, None)
-        if training.labels
-        else regression_data(svm, X, y, None)
-    )
-    splits, params = _splits(data.task, n_folds), svm.get_params()
-    with start_workers(None) as workers:
-        resources = Resources(workers, resolve_limit(svm.memory_limit))
-        solver = HeldOutSolver(data.sample(splits, svm), params, resources)
+    """Yields a function from parameters, which override the flags, to the held-out predictions."""
+    svm, params = training.svm, training.svm._checked_params()
+    data = training_data(svm, training.X, training.y, None)
+    with start_resources(None, svm.memory_limit) as resources:
+        trainer = Trainer(replace(data, splits=_splits(data.task, n_folds)), resources)
 
-        def validate(point: Mapping[str, float]) -> Answers:
-            folds = solver.solve(point)
+        def validate(point: Mapping[str, float]) -> Predictions:
+            held_out, folds = trainer.cross_predict(params.at(point))
             if any(fold.status is not Status.SOLVED for fold in folds):
                 _warn("The solver stopped short of its tolerance. Scale the features, or lower C.")
-            decisions = np.concatenate([fold.decisions for fold in folds])
-            calibrated = params.get("probability", False)
-            return held_out_answers(data.task, splits, decisions, calibrated=calibrated)
+            return held_out
 
         yield validate
 

@@ -8,7 +8,7 @@ from sklearn import get_config
 from sklearn.model_selection import GroupKFold
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from svmtune.tuning.folds import is_fold_count
+from svmtune.svm.folds import is_fold_count
 from svmtune.tuning.scoring import takes_weights
 
 Scorers = Mapping[str, Callable[..., float]]
@@ -28,7 +28,7 @@ def is_routing() -> bool:
 
 def router(search: Any, scorers: Scorers) -> MetadataRouter:
     # A number of folds wants the groups, as a grouped splitter does.
-    splitter = GroupKFold() if search.cv is None or is_fold_count(search.cv) else search.cv
+    splitter = GroupKFold() if is_fold_count(search.cv) else search.cv
     routes = MetadataRouter(owner=type(search).__name__)
     routes.add(estimator=search.estimator, method_mapping=_from_fit("fit"))
     routes.add(splitter=splitter, method_mapping=_from_fit("split"))
@@ -41,11 +41,15 @@ def router(search: Any, scorers: Scorers) -> MetadataRouter:
 
 
 def for_fit(search: Any, scorers: Scorers, params: Mapping[str, Any]) -> Metadata:
-    """Without routing, groups are the splitter's, and weights reach both fit and score."""
-    if is_routing():
-        routed = process_routing(search, "fit", **params)
-        scores = {name: dict(routed[f"scorer_{name}"]["score"]) for name in scorers}
-        return Metadata(dict(routed["estimator"]["fit"]), scores, dict(routed["splitter"]["split"]))
+    if not is_routing():
+        return by_convention(scorers, params)
+    routed = process_routing(search, "fit", **params)
+    scores = {name: dict(routed[f"scorer_{name}"]["score"]) for name in scorers}
+    return Metadata(dict(routed["estimator"]["fit"]), scores, dict(routed["splitter"]["split"]))
+
+
+def by_convention(scorers: Scorers, params: Mapping[str, Any]) -> Metadata:
+    """Groups are the splitter's, and weights reach both fit and score."""
     fit = {name: value for name, value in params.items() if name != "groups"}
     weights = {} if fit.get("sample_weight") is None else {"sample_weight": fit["sample_weight"]}
     scores = {name: weights if takes_weights(scorer) else {} for name, scorer in scorers.items()}

@@ -1,4 +1,4 @@
-"""The user's `space` and `start`, checked, and a few far-apart points from which to begin."""
+"""Where to search any estimator's parameters, beginning with a few far-apart points."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -9,6 +9,7 @@ import numpy as np
 from scipy.spatial.distance import pdist
 
 from svmtune.arrays import Floats
+from svmtune.estimators.space import check_entry, checked_start
 from svmtune.search import Range
 from svmtune.search.domain import Vector
 from svmtune.search.space import Space
@@ -33,8 +34,8 @@ def plan_spaces(spaces: Any, start: Any, current: Mapping[str, Any], seed: int) 
             f"{spaces!r}."
         )
     for space in listed:
-        for name, wish in space.items():
-            _check_wish(name, wish)
+        for name, entry in space.items():
+            _check_closed_entry(name, entry)
     home = _home_of(start, listed)
     return [
         Plan(dict(space), _probes(space, start if space is home else {}, current, seed), _LAST_STEP)
@@ -42,44 +43,42 @@ def plan_spaces(spaces: Any, start: Any, current: Mapping[str, Any], seed: int) 
     ]
 
 
-def holds(space: Mapping[str, Any], params: Mapping[str, Any]) -> bool:
+def choices_in(plans: Sequence[Plan]) -> list[Any]:
+    entries = [entry for plan in plans for entry in plan.space.values()]
+    lists = [each if isinstance(each, list | tuple | np.ndarray) else [each] for each in entries]
+    return [value for values in lists for value in values]
+
+
+def space_of(point: Mapping[str, Any], plans: Sequence[Plan]) -> dict[str, Any]:
+    alike = [plan.space for plan in plans if plan.space.keys() == point.keys()]
+    return next((space for space in alike if _holds(space, point)), {})
+
+
+def _holds(space: Mapping[str, Any], params: Mapping[str, Any]) -> bool:
     return all(name in space and _allows(space[name], value) for name, value in params.items())
 
 
-def _check_wish(name: str, wish: Any) -> None:
-    if hasattr(wish, "rvs"):
-        raise ValueError(
-            f"{name} is a distribution. Write Range(low, high), perhaps with log=True."
-        )
-    if (
-        isinstance(wish, tuple)
-        and len(wish) == 2
-        and all(type(end) in (int, float) for end in wish)
-    ):
-        raise ValueError(
-            f"{name}={wish!r} could be a range, two values or one. Write Range{wish!r}, "
-            f"{list(wish)} or [{wish!r}]."
-        )
-    if isinstance(wish, Range) and not wish.log:
-        ends = wish.low, wish.high
+def _check_closed_entry(name: str, entry: Any) -> None:
+    check_entry(name, entry)
+    if isinstance(entry, Range) and not entry.log:
+        ends = entry.low, entry.high
         if not all(isinstance(end, Real) and math.isfinite(end) for end in ends):
-            raise ValueError(f"The range of {name} needs both ends, or log=True; got {wish!r}.")
+            raise ValueError(f"The range of {name} needs both ends, or log=True; got {entry!r}.")
 
 
 def _home_of(start: Any, spaces: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
     """The first space that holds the start."""
     if start is None:
         return None
-    if not isinstance(start, Mapping):
-        raise ValueError(f'start must be a dict such as {{"C": 1}}; got {start!r}.')
+    start = checked_start(start)
     for space in spaces:
-        if holds(space, start):
+        if _holds(space, start):
             return space
-    raise ValueError(f"start must lie in the space, and {dict(start)!r} does not.")
+    raise ValueError(f"start must lie in the space, and {start!r} does not.")
 
 
-def _allows(wish: Any, value: Any) -> bool:
-    values = wish if isinstance(wish, Range) or is_choices(wish) else [wish]
+def _allows(entry: Any, value: Any) -> bool:
+    values = entry if isinstance(entry, Range) or is_choices(entry) else [entry]
     try:
         Space({"value": values}).encode({"value": value})
     except ValueError:
@@ -88,18 +87,18 @@ def _allows(wish: Any, value: Any) -> bool:
 
 
 def _probes(
-    wishes: Mapping[str, Any], start: Mapping[str, Any], current: Mapping[str, Any], seed: int
+    entries: Mapping[str, Any], start: Mapping[str, Any], current: Mapping[str, Any], seed: int
 ) -> list[dict[str, Any]]:
     """The start, completed by the estimator's own values, and then points all over the space."""
-    space = Space(wishes)
+    space = Space(entries)
     if not space.names:
         return [{}]
     given = {
         name: value
         for name, value in {**current, **start}.items()
-        if name in space.names and _allows(wishes[name], value)
+        if name in space.names and _allows(entries[name], value)
     }
-    domain, (lower, upper) = space.domain(), _box(space, wishes, given)
+    domain, (lower, upper) = space.domain(), _box(space, entries, given)
 
     def point(shares: Vector) -> dict[str, Any]:
         return space.decode(domain.clipped(domain.rounded(lower + shares * (upper - lower))))
@@ -109,12 +108,12 @@ def _probes(
 
 
 def _box(
-    space: Space, wishes: Mapping[str, Any], given: Mapping[str, Any]
+    space: Space, entries: Mapping[str, Any], given: Mapping[str, Any]
 ) -> tuple[Floats, Floats]:
     """Where to probe, in the search's coordinates. Only logarithmic ranges have open ends."""
     domain = space.domain()
     known = [
-        math.log2(given[name]) if name in given and getattr(wishes[name], "log", False) else 0.0
+        math.log2(given[name]) if name in given and getattr(entries[name], "log", False) else 0.0
         for name in space.names
     ]
     anchor = domain.clipped(np.array(known))

@@ -2,33 +2,37 @@
 
 import math
 import os
-import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from numbers import Integral, Real
 from typing import Any, Self
 
+import joblib
 import numpy as np
 from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import check_scoring
 from sklearn.utils import get_tags, indexable
 
-from svmtune.estimators.client import ClientHolder
+from svmtune.diagnostics import Diagnostic
 from svmtune.estimators.direct import metadata
 from svmtune.estimators.direct.delegation import DelegatingSearch
-from svmtune.estimators.direct.evaluation import Experiment
-from svmtune.estimators.direct.plans import plan_spaces
-from svmtune.estimators.direct.run import Run
+from svmtune.estimators.direct.objective import EstimatorValidation
+from svmtune.estimators.direct.plans import choices_in, plan_spaces, space_of
 from svmtune.estimators.direct.splits import checked_splits, classification_of
+from svmtune.estimators.experiment import Experiment
 from svmtune.estimators.inputs import forget_fit
 from svmtune.estimators.nested import NestedScore, search_inside
 from svmtune.estimators.parameters import check_parameters, seed_of
+from svmtune.estimators.space import tuning_method
 from svmtune.search import Grid
 from svmtune.search.methods import Method
-from svmtune.tuning.budget import TimeBudget
-from svmtune.tuning.checkpoint import describe, open_checkpoint
-from svmtune.tuning.folds import Split
-from svmtune.tuning.merit import choose
+from svmtune.tuning.diagnosis import (
+    diagnose_bounds,
+    diagnose_flatness,
+    diagnose_solves,
+    one_class_only,
+)
+from svmtune.tuning.identity import describe
 from svmtune.tuning.result import SearchResult
 from svmtune.tuning.scoring import (
     model_scorer,
@@ -37,15 +41,14 @@ from svmtune.tuning.scoring import (
     score_of_splits,
     warn_if_unweighted,
 )
+from svmtune.tuning.search import Budget, Search
 from svmtune.tuning.trial import FAILED, Trial
-from svmtune.tuning.tuner import Tuner, tuning_method
+from svmtune.workers import Resources, Workers
 
-# What a checkpoint's results and their order depend on. Budgets and workers may change on resuming.
-_DEFINING = ("estimator", "space", "method", "scoring", "start")
 _GRID = Grid(points=5)
 
 
-class DirectSearchCV(ClientHolder, DelegatingSearch):
+class DirectSearchCV(DelegatingSearch):
     """`GridSearchCV` with a direct search for its grid. Every step is fitted inside each fold.
 
     Parameters
@@ -87,6 +90,9 @@ class DirectSearchCV(ClientHolder, DelegatingSearch):
     best_score_error_, diagnostics_, n_evals_, stop_reason_
         As for `TunedSVC`.
     """
+
+    _DEFINING = ("estimator", "space", "method", "scoring", "start")
+    _REPORTED = ("score", "status")
 
     def __init__(
         self,
@@ -131,22 +137,34 @@ class DirectSearchCV(ClientHolder, DelegatingSearch):
         """
         forget_fit(self)
         experiment = self._experiment(X, y, params)
-        budget, seed = TimeBudget(self.time_budget), seed_of(self.random_state)
+        budget = Budget(self.max_evals, self.time_budget, self._clock, awaits_a_score=True)
+        seed = seed_of(self.random_state)
         plans = plan_spaces(self.space, self.start, self.estimator.get_params(), seed)
         splits, notes = checked_splits(experiment, self.cv, self._metric(), seed)
-        tuner = Tuner(self._method(), _score_alone, seed, self.max_evals, self._report)
-        run = Run(experiment, splits, plans, tuner, self.n_jobs)
-        with open_checkpoint(self.checkpoint, self._identity(run)) as checkpoint:
-            run.search(checkpoint, budget.deadline, self.client)
+        raises = self.error_score == "raise"
+        objective = EstimatorValidation(experiment, splits, choices_in(plans), raises, self.n_jobs)
+        # The estimator, and not the search, has the threads and the memory.
+        resources = Resources(Workers(), memory=0)
+        search = Search(
+            objective, self._method(), _score_alone, seed, resources, budget, self._report
+        )
+        with (
+            self._open_checkpoint(splits, seed, lambda: _identity(experiment)) as checkpoint,
+            search.running(checkpoint, self.client),
+        ):
+            search.explore(plans)
 
-        result = self._result_of(tuner)
-        model = None
+        result = self._result_of(search)
         if self.refit:
             model = experiment.candidate(result.best.params)
             model.fit(*((X,) if y is None else (X, y)), **experiment.metadata.fit)
             self.best_estimator_ = model
-        notes += run.diagnose(result, model)
-        self._adopt(replace(result, diagnostics=notes, seconds=time.monotonic() - budget.began))
+            notes += _diagnose_model(model, result, objective)
+        if result.best.score != 1:
+            notes += diagnose_flatness(search.trials)
+        notes += diagnose_bounds(space_of(result.best.params, plans), result.best.params)
+        notes += diagnose_solves(search.trials)
+        self._adopt(replace(result, diagnostics=notes, seconds=budget.elapsed()))
         return self
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:  # type: ignore[override]
@@ -163,16 +181,9 @@ class DirectSearchCV(ClientHolder, DelegatingSearch):
         own. `params` are as for `fit`. This search is left as it is.
         """
         experiment = self._experiment(X, y, params)
-        steering, seed = next(iter(experiment.scorers)), seed_of(self.random_state)
+        seed = seed_of(self.random_state)
         splits, _ = checked_splits(experiment, self.cv if cv is None else cv, self._metric(), seed)
-
-        def assess(inner: DirectSearchCV, split: Split) -> float:
-            arrays = experiment.arrays(inner, split.train, split.train)
-            inner.set_params(refit=self.refit or True)
-            inner.fit(*arrays, **experiment.cut(params, split.train))
-            return experiment.score(steering, inner.best_estimator_, split)
-
-        return search_inside(self, splits, assess)
+        return search_inside(self, experiment, splits, params)
 
     def get_metadata_routing(self) -> Any:
         """From `fit` to the estimator, the scorers and the splitter; from `score` to its scorer."""
@@ -196,7 +207,7 @@ class DirectSearchCV(ClientHolder, DelegatingSearch):
         if params.get("sample_weight") is not None and not metadata.is_routing():
             warn_if_unweighted(scorers)
         routed = metadata.for_fit(self, scorers, params)
-        return Experiment(self.estimator, X, y, scorers, routed, self.error_score == "raise")
+        return Experiment(self.estimator, X, y, scorers, routed)
 
     def _scorers(self, classes: Any) -> metadata.Scorers:
         return {
@@ -215,16 +226,11 @@ class DirectSearchCV(ClientHolder, DelegatingSearch):
         method = tuning_method(self.method)
         return _GRID if method == Grid() else method
 
-    def _identity(self, run: Run) -> dict[str, Any]:
-        if self.checkpoint is None:
-            return {}
-        return run.identity() | {name: describe(getattr(self, name)) for name in _DEFINING}
-
-    def _result_of(self, tuner: Tuner) -> SearchResult:
+    def _result_of(self, search: Search) -> SearchResult:
         result = SearchResult(
-            [self._with_error_score(trial) for trial in tuner.trials],
-            tuner.trials.index(choose(_score_alone, tuner.trials)),
-            tuner.stopped or "finished",
+            [self._with_error_score(trial) for trial in search.trials],
+            search.trials.index(search.leader()),
+            search.stop_reason,
             self._metric(),
             baseline=math.nan,
             diagnostics=[],
@@ -247,11 +253,22 @@ class DirectSearchCV(ClientHolder, DelegatingSearch):
         }
         return replace(trial, scores=scores)
 
-    def _report(self, trial: Trial) -> None:
-        if self.callback is not None:
-            self.callback(
-                {"params": dict(trial.params), "score": trial.score, "status": trial.status}
-            )
+
+def _identity(experiment: Experiment) -> dict[str, Any]:
+    return {
+        "the data": joblib.hash((experiment.X, experiment.y, experiment.metadata)),
+        "the scores": describe(list(experiment.scorers)),
+    }
+
+
+def _diagnose_model(
+    model: Any, result: SearchResult, objective: EstimatorValidation
+) -> Iterator[Diagnostic]:
+    if hasattr(model, "predict") and classification_of(model, objective.experiment.y):
+        predicted = np.unique(model.predict(objective.experiment.X)).tolist()
+        if len(predicted) == 1:
+            baseline = objective.baseline(result.metric)
+            yield one_class_only(predicted[0], "training row", result.best.score, baseline)
 
 
 def _score_alone(score: float, sv_rate: float) -> float:

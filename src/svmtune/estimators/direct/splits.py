@@ -8,11 +8,11 @@ from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import type_of_target
 
 from svmtune.diagnostics import Diagnostic
-from svmtune.estimators.direct.evaluation import Experiment
+from svmtune.estimators.experiment import Experiment
 from svmtune.estimators.inputs import checked_groups
-from svmtune.svm.classification import Classification
-from svmtune.svm.regression import Regression
-from svmtune.tuning.folds import Split, is_fold_count, make_splits, splits_of
+from svmtune.svm.data import Split
+from svmtune.svm.folds import is_fold_count, make_splits, splits_of
+from svmtune.svm.task import Classification, Regression
 from svmtune.tuning.metrics import is_mean_over_rows
 from svmtune.tuning.scoring import SMALLEST_SCORED_FOLD
 
@@ -26,7 +26,7 @@ def classification_of(estimator: Any, y: Any) -> Classification | None:
     if type_of_target(y, input_name="y") not in ("binary", "multiclass"):
         return None
     classes, codes = np.unique(np.ravel(np.asarray(y)), return_inverse=True)
-    return Classification(classes, codes, np.ones(len(codes))) if len(classes) > 1 else None
+    return Classification(codes, np.ones(len(codes)), classes) if len(classes) > 1 else None
 
 
 def checked_splits(
@@ -35,12 +35,10 @@ def checked_splits(
     """`metric` is the name of the score that steers, or "score" for one of the user's own."""
     n_rows, metadata = len(experiment), experiment.metadata.split
     task = classification_of(experiment.estimator, experiment.y)
-    if cv is None or is_fold_count(cv):
+    if is_fold_count(cv):
         unstratified = Regression(np.zeros(n_rows), np.ones(n_rows))
         groups = checked_groups(metadata.get("groups"), n_rows)
-        splits, notes = make_splits(
-            5 if cv is None else int(cv), task or unstratified, groups, seed
-        )
+        splits, notes = make_splits(cv, task or unstratified, groups, seed)
     else:
         splits, notes = splits_of(cv, experiment.X, experiment.y, n_rows, metadata), []
     if metric == "score" or is_mean_over_rows(metric):

@@ -65,6 +65,6 @@ def _shown_mark(column: Column) -> str | None:
 
 
 def _is_grouping(doubtful: list[str], column: Column) -> bool:
-    """Whatever writes 12 for 12,000 would not write 1,230 for 1,23. So that is a thousand."""
+    """This column drops trailing zeros, so the comma in 1,230 marks thousands."""
     n_bare = sum(cell.isdecimal() and len(cell) <= 3 for cell in column.counts)
     return n_bare >= MIN_BARE_NUMBERS and any(cell.endswith("0") for cell in doubtful)

@@ -10,7 +10,7 @@ from svmtune.files.tables.table import Origin, Table
 
 
 @runtime_checkable
-class Frame(Protocol):
+class DataFrame(Protocol):
     @property
     def columns(self) -> Any: ...
 
@@ -20,9 +20,9 @@ class Frame(Protocol):
     def items(self) -> Iterable[tuple[Any, Any]]: ...
 
 
-def frame_table(frame: Frame, remarks: Remarks) -> Table:
+def frame_table(frame: DataFrame, remarks: Remarks) -> Table:
     """Every row of the frame, numbered from 0 as by `iloc`. The index is not a column."""
-    if not isinstance(frame, Frame):
+    if not isinstance(frame, DataFrame):
         raise TypeError(f"expected a path or a pandas DataFrame, not {type(frame).__name__}")
     origin = Origin("the DataFrame")
     n_rows, n_columns = frame.shape

@@ -7,7 +7,7 @@ from svmtune.files.tables.categories import places_among
 from svmtune.files.tables.identifiers import identifier_kind
 from svmtune.files.tables.layout import Feature, Number, TableLayout, Target, Treatment
 from svmtune.files.tables.remarks import Remarks, counted, listed, quoted
-from svmtune.files.tables.roles import Wishes, named_in
+from svmtune.files.tables.roles import Roles, named_in
 from svmtune.files.tables.table import Column, Table
 from svmtune.files.tables.target import target_of_model
 
@@ -16,17 +16,17 @@ Matches = dict[str, Column]
 
 
 def match_columns(
-    table: Table, training: Training, wishes: Wishes, remarks: Remarks
+    table: Table, training: Training, roles: Roles, remarks: Remarks
 ) -> tuple[TableLayout, Matches]:
-    target_column = named_in("target", table.columns, wishes)
+    target_column = named_in("target", table.columns, roles)
     layout = training.layout
     if isinstance(layout, TableLayout):
-        matches = _match_layout(table, layout, wishes, remarks)
+        matches = _match_layout(table, layout, roles, remarks)
     elif training.names:
         layout = _numeric_layout(training.names, target_column, training)
-        matches = _match_layout(table, layout, wishes, remarks)
+        matches = _match_layout(table, layout, roles, remarks)
     else:
-        features, target_column = _plain_columns(table, training, wishes, target_column)
+        features, target_column = _plain_columns(table, training, roles, target_column)
         remarks.note("matched the columns by position, as the model knows no names")
         matches = {column.name: column for column in features}
         layout = _numeric_layout(tuple(matches), target_column, training)
@@ -36,20 +36,20 @@ def match_columns(
     return layout, matches
 
 
-def _match_layout(table: Table, layout: TableLayout, wishes: Wishes, remarks: Remarks) -> Matches:
+def _match_layout(table: Table, layout: TableLayout, roles: Roles, remarks: Remarks) -> Matches:
     if table.has_header and layout.has_header:
         matches = _by_name(table, layout)
     else:
-        matches = _by_position(table, layout, wishes)
+        matches = _by_position(table, layout, roles)
         if layout.has_header:
             remarks.warn(
                 f"{table.origin.name}: has no header, so its columns are taken to be in the "
                 "training data's order"
             )
     for feature in layout.features:
-        if "drop" in wishes[name := matches[feature.name].name]:
+        if "drop" in roles[name := matches[feature.name].name]:
             raise ValueError(f"`drop` names {quoted(name)}, but the model needs that column")
-    return {name: column for name, column in matches.items() if "drop" not in wishes[column.name]}
+    return {name: column for name, column in matches.items() if "drop" not in roles[column.name]}
 
 
 def _by_name(table: Table, layout: TableLayout) -> Matches:
@@ -63,11 +63,11 @@ def _by_name(table: Table, layout: TableLayout) -> Matches:
     return matches
 
 
-def _by_position(table: Table, layout: TableLayout, wishes: Wishes) -> Matches:
+def _by_position(table: Table, layout: TableLayout, roles: Roles) -> Matches:
     """The training table's columns: all of them, all but the target, or only the features."""
     whole = [column for column in layout.columns if column.name]
     unlabelled = [column for column in whole if not isinstance(column, Target)]
-    for columns in (table.columns, table.unpadded, _not_set_aside(table, wishes)):
+    for columns in (table.columns, table.unpadded, _not_set_aside(table, roles)):
         for order in (whole, unlabelled, layout.features):
             if len(order) == len(columns):
                 pairs = zip(order, columns, strict=True)
@@ -80,10 +80,10 @@ def _by_position(table: Table, layout: TableLayout, wishes: Wishes) -> Matches:
 
 
 def _plain_columns(
-    table: Table, training: Training, wishes: Wishes, target: Column | None
+    table: Table, training: Training, roles: Roles, target: Column | None
 ) -> tuple[list[Column], Column | None]:
     """The features and the target for a model that knows only how many features it has."""
-    columns = [column for column in _not_set_aside(table, wishes) if column is not target]
+    columns = [column for column in _not_set_aside(table, roles) if column is not target]
     if len(columns) > training.n_features:
         columns = [
             one for one in columns if not identifier_kind(one, leads_header=table.leads_header(one))
@@ -103,8 +103,8 @@ def _plain_columns(
     return columns, target
 
 
-def _not_set_aside(table: Table, wishes: Wishes) -> list[Column]:
-    return [one for one in table.unpadded if not wishes[one.name] & {"drop", "groups", "weights"}]
+def _not_set_aside(table: Table, roles: Roles) -> list[Column]:
+    return [one for one in table.unpadded if not roles[one.name] & {"drop", "groups", "weights"}]
 
 
 def _numeric_layout(

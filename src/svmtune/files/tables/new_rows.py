@@ -17,7 +17,7 @@ from svmtune.files.tables.matching import match_columns
 from svmtune.files.tables.numbers import PERCENT, usual_unit
 from svmtune.files.tables.options import Options
 from svmtune.files.tables.remarks import Remarks, quoted
-from svmtune.files.tables.roles import groups_in, named_in, wishes_for
+from svmtune.files.tables.roles import groups_in, named_in, roles_of
 from svmtune.files.tables.table import Column, Table
 from svmtune.files.tables.target import label_array, labels_like
 from svmtune.files.tables.values import floats_in, weights_in
@@ -27,15 +27,15 @@ STRAY_REMEDY = "correct it, or name the column in `numeric` to read such cells a
 
 def dataset_like(table: Table, training: Training, options: Options, remarks: Remarks) -> Dataset:
     options.refuse(("categorical", "verbatim"), "the training data has settled the categories")
-    wishes = wishes_for(table, options)
-    layout, matches = match_columns(table, training, wishes, remarks)
+    roles = roles_of(table, options)
+    layout, matches = match_columns(table, training, roles, remarks)
     is_saved_alike = table.origin.separator == layout.separator
     marks = DecimalMarks(table, options.decimal, layout.decimal if is_saved_alike else None)
 
     encoded = []
     for feature in layout.features:
         column = matches[feature.name]
-        words_are_missing = "numeric" in wishes[column.name]
+        words_are_missing = "numeric" in roles[column.name]
         encoded.append(_encoded(column, feature, marks, options.dates, words_are_missing, remarks))
         remarks.note(encoded[-1].description, column.name, feature.role)
         if encoded[-1].n_missing == len(column.cells) and not feature.flags_missing:
@@ -45,9 +45,9 @@ def dataset_like(table: Table, training: Training, options: Options, remarks: Re
     if labels := matches.get(layout.target.name):
         y = label_array(labels_like(labels, layout.target, marks, remarks))
         remarks.note("the target", labels.name, "target")
-    if grouping := named_in("groups", table.columns, wishes):
+    if grouping := named_in("groups", table.columns, roles):
         groups = groups_in(grouping, verbatim=False)
-    if weighting := named_in("weights", table.columns, wishes):
+    if weighting := named_in("weights", table.columns, roles):
         weights = weights_in(weighting, marks, usual_unit(weighting))
     return Dataset(feature_matrix(encoded), y, layout, groups, weights, notes=tuple(remarks.notes))
 

@@ -9,7 +9,7 @@ from svmtune.files.tables.body import table_of
 from svmtune.files.tables.cells import name_key
 from svmtune.files.tables.delimited import delimited_rows
 from svmtune.files.tables.encodings import unicode_text
-from svmtune.files.tables.frame import Frame, frame_table
+from svmtune.files.tables.frame import DataFrame, frame_table
 from svmtune.files.tables.header import Expectation
 from svmtune.files.tables.layout import TableLayout
 from svmtune.files.tables.new_rows import dataset_like
@@ -40,7 +40,7 @@ class TableReader:
         rows = [row for row in rows if row.line > self.options.skip]
         return self._dataset(table_of(rows, origin, expected, self.remarks))
 
-    def read_frame(self, frame: Frame) -> Dataset:
+    def read_frame(self, frame: DataFrame) -> Dataset:
         self.options.refuse(["sheet", "separator", "skip", "header"], "a DataFrame is not a file")
         return self._dataset(frame_table(frame, self.remarks))
 

@@ -16,25 +16,25 @@ EXCLUSIVE = (
     ("numeric", "verbatim"),
 )
 
-Wishes = defaultdict[str, set[str]]
+Roles = defaultdict[str, set[str]]
 """For a column's name, the options that name it."""
 
 
-def wishes_for(table: Table, options: Options) -> Wishes:
-    wishes: Wishes = defaultdict(set)
+def roles_of(table: Table, options: Options) -> Roles:
+    roles: Roles = defaultdict(set)
     for option, name in options.named_columns():
         column = table.column_for(option, name)
-        wishes[column.name].add(option)
+        roles[column.name].add(option)
         for rivals in EXCLUSIVE:
-            if len(both := [rival for rival in rivals if rival in wishes[column.name]]) > 1:
+            if len(both := [rival for rival in rivals if rival in roles[column.name]]) > 1:
                 raise ValueError(
                     f"the column {quoted(column.name)} is named in both `{both[0]}` and `{both[1]}`"
                 )
-    return wishes
+    return roles
 
 
-def named_in(option: str, columns: list[Column], wishes: Wishes) -> Column | None:
-    return next((column for column in columns if option in wishes[column.name]), None)
+def named_in(option: str, columns: list[Column], roles: Roles) -> Column | None:
+    return next((column for column in columns if option in roles[column.name]), None)
 
 
 def groups_in(column: Column, *, verbatim: bool) -> Labels:

@@ -25,18 +25,18 @@ STRAY_REMEDY = (
 
 
 def learn_target(
-    column: Column, marks: DecimalMarks, remarks: Remarks, wishes: set[str]
+    column: Column, marks: DecimalMarks, remarks: Remarks, roles: set[str]
 ) -> tuple[Target, list[Any]]:
-    """`wishes` are the options that name the column."""
-    is_forced_text = bool(wishes & {"categorical", "verbatim"})
-    if "numeric" in wishes or (not is_forced_text and holds_numbers(column, remarks)):
-        unit, words_are_missing = usual_unit(column), "numeric" in wishes
+    """`roles` are the options that name the column."""
+    is_forced_text = bool(roles & {"categorical", "verbatim"})
+    if "numeric" in roles or (not is_forced_text and holds_numbers(column, remarks)):
+        unit, words_are_missing = usual_unit(column), "numeric" in roles
         labels = _numbers(column, marks, unit, STRAY_REMEDY, words_are_missing)
         target = _numeric_target(column, labels)
         return replace(target, unit=unit, words_are_missing=words_are_missing), labels
-    counts = _text_labels(column, verbatim="verbatim" in wishes)
+    counts = _text_labels(column, verbatim="verbatim" in roles)
     _check_text_labels(column, counts)
-    classes = categories_in(column, counts, remarks, verbatim="verbatim" in wishes)
+    classes = categories_in(column, counts, remarks, verbatim="verbatim" in roles)
     places = places_among(classes, counts)
     labels = [classes[places[cell]] if cell in places else None for cell in column.cells]
     return Target(column.name, "text", classes, classes), labels

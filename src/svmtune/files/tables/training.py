@@ -11,7 +11,7 @@ from svmtune.files.tables.layout import TableLayout, Target, Treatment, Unused
 from svmtune.files.tables.numbers import usual_unit
 from svmtune.files.tables.options import Options
 from svmtune.files.tables.remarks import Remarks, counted, listed, quoted
-from svmtune.files.tables.roles import Wishes, groups_in, named_in, wishes_for
+from svmtune.files.tables.roles import Roles, groups_in, named_in, roles_of
 from svmtune.files.tables.table import Column, Table
 from svmtune.files.tables.target import label_array, learn_target
 from svmtune.files.tables.values import is_boolean, weights_in
@@ -20,10 +20,10 @@ SET_ASIDE = {"drop", "groups", "weights"}
 
 
 def training_dataset(table: Table, options: Options, remarks: Remarks) -> Dataset:
-    wishes = wishes_for(table, options)
+    roles = roles_of(table, options)
     marks = DecimalMarks(table, options.decimal)
-    target_column = named_in("target", table.columns, wishes) or _last_column(table, wishes)
-    target, labels = learn_target(target_column, marks, remarks, wishes[target_column.name])
+    target_column = named_in("target", table.columns, roles) or _last_column(table, roles)
+    target, labels = learn_target(target_column, marks, remarks, roles[target_column.name])
     kept = [label is not None for label in labels]
     if not any(kept):
         raise ValueError(
@@ -33,12 +33,12 @@ def training_dataset(table: Table, options: Options, remarks: Remarks) -> Datase
     if not all(kept):
         remarks.note(f"skipped {counted(kept.count(False), 'row')} with no label")
 
-    learner = _Learner(wishes, marks, options.dates, remarks)
+    learner = _Learner(roles, marks, options.dates, remarks)
     treatments: list[Treatment] = []
     encoded: list[Encoded] = []
     groups = weights = None
     for whole in table.unpadded:
-        column, own_wishes = whole.only(kept), wishes[whole.name]
+        column, own_wishes = whole.only(kept), roles[whole.name]
         treatments.append(Unused(column.name))
         if whole is target_column:
             treatments[-1] = target
@@ -68,22 +68,22 @@ def training_dataset(table: Table, options: Options, remarks: Remarks) -> Datase
 
 @dataclass(frozen=True)
 class _Learner:
-    wishes: Wishes
+    roles: Roles
     marks: DecimalMarks
     date_order: str | None
     remarks: Remarks
 
     def learn(self, column: Column, with_all_rows: Column, leads_header: bool) -> Encoded | str:
         """The column's features, or the reason that it has none."""
-        wishes = self.wishes[column.name]
-        if "drop" in wishes:
+        roles = self.roles[column.name]
+        if "drop" in roles:
             return "as asked"
         if not column.present:
             return "it is empty"
-        if "numeric" in wishes:
+        if "numeric" in roles:
             return kinds.as_numbers(column, self.marks, words_are_missing=True)
-        if wishes & {"categorical", "verbatim"}:
-            return kinds.as_categories(column, self.remarks, verbatim="verbatim" in wishes)
+        if roles & {"categorical", "verbatim"}:
+            return kinds.as_categories(column, self.remarks, verbatim="verbatim" in roles)
         if kinds.holds_dates(column):
             return kinds.as_dates(column, self.date_order)
         if kind := identifier_kind(with_all_rows, leads_header=leads_header):
@@ -102,9 +102,9 @@ class _Learner:
         return "every row has the same value" if encoded.is_constant else encoded
 
 
-def _last_column(table: Table, wishes: Wishes) -> Column:
+def _last_column(table: Table, roles: Roles) -> Column:
     for column in reversed(table.unpadded):
-        if not wishes[column.name] & SET_ASIDE:
+        if not roles[column.name] & SET_ASIDE:
             return column
     raise ValueError(f"{table.origin.name}: no column is left to be the target")
 

@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted
 from svmtune.arrays import Floats
 from svmtune.reports.plots import style
 
-_SAMPLES_A_SIDE = 300
+_SAMPLES_PER_SIDE = 300
 _PADDING, _ROOM_FOR_LEGEND = 0.08, 0.25
 
 
@@ -79,7 +79,7 @@ def _draw_region(ax: Axes, across: Floats, up: Floats, inside: Floats, number: i
 def _padded_axis(values: Floats, beyond: float) -> Floats:
     span = np.ptp(values) or abs(values[0]) or 1.0
     return np.linspace(
-        values.min() - _PADDING * span, values.max() + beyond * span, _SAMPLES_A_SIDE
+        values.min() - _PADDING * span, values.max() + beyond * span, _SAMPLES_PER_SIDE
     )
 
 

@@ -13,17 +13,19 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
-from svmtune.tuning.cluster.connection import connected
 from svmtune.tuning.cluster.resident import Resident, Work
 
 _SECONDS_BETWEEN_LOOKS = 0.002
 _SECONDS_BETWEEN_ROLL_CALLS = 0.25
 _SECONDS_WITHOUT_WORKERS = 60
+_SECONDS_TO_CONNECT = 10
 _MOST_LOSSES_OF_A_TASK = 3
 
 
 @dataclass(frozen=True)
-class Task:
+class Assignment:
+    """One call of the work, which becomes a Dask task."""
+
     key: str
     arguments: tuple[Any, ...]
     """They are pickled each time that the task is sent, as they are then."""
@@ -36,7 +38,7 @@ class _Lane:
     address: str
     data: Any = None
     resident: Any = None
-    batch: deque[Task] = field(default_factory=deque)
+    batch: deque[Assignment] = field(default_factory=deque)
     running: Any = None
     """Dask's future for the first task of the batch, once that is sent."""
 
@@ -48,14 +50,14 @@ class Cluster:
         self._client, self._memory_limit = client, memory_limit
         self._pickled_work = _pickled(work)
         self._lanes: list[_Lane] = []
-        self._waiting: deque[deque[Task]] = deque()
+        self._waiting: deque[deque[Assignment]] = deque()
         self._losses: Counter[str] = Counter()
         self._last_manned = self._next_roll_call = time.monotonic()
         self._topic = f"svmtune-{uuid.uuid4().hex}"
         self._notes: deque[str] = deque()
         client.subscribe_topic(self._topic, lambda event: self._notes.append(event[1]))
 
-    def expect(self, batches: Iterable[Iterable[Task]]) -> None:
+    def expect(self, batches: Iterable[Iterable[Assignment]]) -> None:
         """These take the place of every task that has not begun."""
         for lane in self._lanes:
             lane.batch = deque([lane.batch[0]] if lane.running else [])
@@ -63,7 +65,7 @@ class Cluster:
         fresh = (deque(task for task in batch if task.key not in begun) for batch in batches)
         self._waiting = deque(filter(None, fresh))
 
-    def hurry(self, task: Task) -> None:
+    def hurry(self, task: Assignment) -> None:
         """Make this the next task to begin, unless a worker has it already."""
         if task.key in self._claimed():
             return
@@ -178,8 +180,31 @@ def open_cluster(
     if client is None:
         yield None
         return
-    with connected(client) as running, closing(Cluster(running, work, memory_limit)) as cluster:
+    with _connected(client) as running, closing(Cluster(running, work, memory_limit)) as cluster:
         yield cluster
+
+
+@contextmanager
+def _connected(client: Any) -> Iterator[Any]:
+    """A client is left open. The connection to a scheduler's address is ours to close."""
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ValueError(
+            "A cluster needs Dask. Install it with: pip install 'svmtune[dask]'"
+        ) from None
+    if isinstance(client, str) and client:
+        with Client(client, timeout=_SECONDS_TO_CONNECT, set_as_default=False) as own:
+            yield own
+        return
+    if not isinstance(client, Client):
+        raise ValueError(
+            "client must be a dask.distributed.Client, a scheduler's address or None; got "
+            f"{client!r}."
+        )
+    if client.asynchronous or client.status != "running":
+        raise ValueError("client must be open, and not asynchronous.")
+    yield client
 
 
 def _pickled(value: Any) -> bytes:

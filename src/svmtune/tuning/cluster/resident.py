@@ -7,8 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from svmtune.memory import resolve_limit
-from svmtune.svm.training import Resources
-from svmtune.workers import Workers, start_workers
+from svmtune.workers import Resources, Workers, start_workers
 
 
 @dataclass(frozen=True)
@@ -46,8 +45,8 @@ class Resident:
             if task.state == "cancelled":
                 raise TaskCancelled
 
-        self._host.resources.workers.guard = guard
-        with start_workers(1):  # This holds BLAS to one thread.
+        # Starting workers holds BLAS to one thread.
+        with self._host.resources.workers.guarded_by(guard), start_workers(1):
             try:
                 return self._work(self._host, *pickle.loads(pickled_arguments))
             except TaskCancelled:

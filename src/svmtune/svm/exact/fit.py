@@ -1,16 +1,12 @@
-"""Training one SVM exactly: from rows and settings to a machine and a report on the solve."""
+"""One exact fit on all rows, on float64 kernel values."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from svmtune.arrays import Features, Floats, Indices
-from svmtune.features.recipe import fit_transforms, recipe_for, transformed
-from svmtune.features.transform import Examples
 from svmtune.kernels.given import GivenKernel
 from svmtune.kernels.kernel import Kernel
 from svmtune.kernels.points import Frame
@@ -19,71 +15,57 @@ from svmtune.memory import largest_block
 from svmtune.solver.problem import Expansion, Problem, Solution, Status
 from svmtune.solver.solve import WHOLE_BLOCK, Matrix, is_far_from_rounding, solve
 from svmtune.solver.warm_start import start_near
+from svmtune.svm.backend import SolveFailed, WarmStart
+from svmtune.svm.data import Data
 from svmtune.svm.function import DecisionFunction
-from svmtune.svm.model import Model, SolveReport
-from svmtune.svm.output import Values
-from svmtune.svm.regression import Regression
-from svmtune.svm.settings import Settings
+from svmtune.svm.model import SolveReport
+from svmtune.svm.params import Params
 from svmtune.svm.task import Task
-from svmtune.workers import Workers
+from svmtune.workers import Resources
 
 _FEWEST_VARIABLES_FOR_THREADS = 200
 _MOST_ROWS_TO_STORE = 4096
 
 
-@dataclass(frozen=True)
-class Resources:
-    workers: Workers
-    memory: int
-
-
-def train(
-    X: Features,
-    task: Task,
-    params: Mapping[str, Any],
+def fit_exactly(
+    data: Data,
+    params: Params,
     resources: Resources,
-    guesses: Sequence[Expansion] | None = None,
-    deadline: float = math.inf,
-) -> Model:
-    """Solve on float64 kernel values, starting from a guess for each problem if there is one."""
-    recipe = recipe_for(params["scale"], params["sharpness"])
-    transforms, scaled = fit_transforms(recipe, X, Examples(X, task, resources.workers))
-    settings = Settings.of(params, scaled)
-    problems = task.problems(np.arange(X.shape[0]), settings)
-    matrix, bias_shift = _exact_matrix(settings.kernel, scaled, resources, len(problems))
-    if guesses is None and isinstance(matrix, StreamedMatrix):
-        matrix = _stored_if_shared(matrix, problems, resources.memory, params["tol"])
+    start: WarmStart | None,
+    out_of_time: Callable[[], bool],
+) -> tuple[DecisionFunction, Indices, SolveReport]:
+    task, kernel = data.task, params.formula
+    problems = task.problems(np.arange(len(data)), params)
+    matrix, bias_shift = _exact_matrix(kernel, data.X, resources, len(problems))
+    if start is None and isinstance(matrix, StreamedMatrix):
+        matrix = _stored_if_shared(matrix, problems, resources.memory, params.tol)
+    nearby = [(np.searchsorted(data.rows, rows), values) for rows, values in start or ()]
 
-    def solve_one(place: int) -> Solution:
+    def solve_pair(pair: int) -> Solution:
         solution = solve(
-            problems[place],
+            problems[pair],
             matrix,
-            tol=params["tol"],
-            start=None if guesses is None else start_near(problems[place], guesses[place]),
-            max_steps=None if params["max_iter"] == -1 else params["max_iter"],
-            deadline=deadline,
+            tol=params.tol,
+            start=start_near(problems[pair], nearby[pair]) if nearby else None,
+            max_steps=None if params.max_iter == -1 else params.max_iter,
+            out_of_time=out_of_time,
             check=resources.workers.check,
         )
         if solution.status is Status.UNBOUNDED:
-            raise ValueError(unbounded_reason(task, settings.kernel))
+            raise SolveFailed(task.why_unbounded.format(kernel=kernel.name))
         return solution
 
-    solutions = resources.workers.map(solve_one, range(len(problems)), serial=are_tiny(problems))
-    intercepts = np.array(
-        [solution.bias + bias_shift(solution.expansion) for solution in solutions]
-    )
-    support, coefficients = _shared_layout(task, [solution.expansion for solution in solutions])
+    solutions = resources.workers.map(solve_pair, range(len(problems)), serial=are_tiny(problems))
+    intercepts = np.array([each.bias + bias_shift(each.expansion) for each in solutions])
+    support, coefficients = _shared_layout(task, [each.expansion for each in solutions])
     if not (np.isfinite(coefficients).all() and np.isfinite(intercepts).all()):
-        raise ValueError(
-            f"The solve overflowed at C = {settings.C:g}. Scale the features, or lower C."
+        raise SolveFailed(
+            f"The solve overflowed at C = {params.C:g}. Scale the features, or lower C."
         )
-    vectors = np.empty((len(support), 0)) if settings.kernel.is_precomputed else X[support]
+    vectors = np.empty((len(support), 0)) if kernel.is_precomputed else data.X[support]
     sizes = np.bincount(task.groups[support], minlength=task.n_groups)
-    function = DecisionFunction(
-        settings.kernel, transformed(vectors, transforms), sizes, coefficients, intercepts
-    )
-    report = _report(solutions, settings.kernel.may_be_indefinite)
-    return Model(transforms, function, Values(), support, vectors, report)
+    function = DecisionFunction(kernel, vectors, sizes, coefficients, intercepts)
+    return function, support, _report(solutions, kernel.may_be_indefinite)
 
 
 def are_tiny(problems: Sequence[Problem]) -> bool:
@@ -93,26 +75,14 @@ def are_tiny(problems: Sequence[Problem]) -> bool:
     )
 
 
-def unbounded_reason(task: Task, kernel: Kernel) -> str:
-    if isinstance(task, Regression):
-        return (
-            f"No function of the {kernel.name} kernel is within epsilon of every row. Use a "
-            "finite C."
-        )
-    return (
-        f"The classes are not separable with the {kernel.name} kernel, so there is no hard "
-        "margin. Use a finite C, or scale the features if the margin is only too thin to compute."
-    )
-
-
 def _exact_matrix(
-    kernel: Kernel, scaled: Features, resources: Resources, n_problems: int
+    kernel: Kernel, X: Features, resources: Resources, n_problems: int
 ) -> tuple[Matrix, Callable[[Expansion], float]]:
     """The matrix, and what to add to a bias because the linear kernel's origin was moved."""
     if isinstance(kernel, GivenKernel):
-        return kernel.matrix(scaled, resources.memory), lambda _: 0.0
-    frame = Frame.around(scaled, centred=kernel.allows_centring)
-    points, workers = frame.place(scaled), resources.workers
+        return kernel.matrix(X, resources.memory), lambda _: 0.0
+    frame = Frame.around(X, centred=kernel.allows_centring)
+    points, workers = frame.place(X), resources.workers
 
     def bias_shift(expansion: Expansion) -> float:
         if not kernel.is_linear:
@@ -120,7 +90,7 @@ def _exact_matrix(
         rows, coefficients = expansion
         return float(
             kernel_product(
-                kernel, frame.origin(scaled.shape[1]), points.take(rows), coefficients, workers
+                kernel, frame.origin(X.shape[1]), points.take(rows), coefficients, workers
             )[0]
         )
 
@@ -145,7 +115,7 @@ def _stored_if_shared(
 
 
 def _shared_layout(task: Task, expansions: Sequence[Expansion]) -> tuple[Indices, Floats]:
-    """The support vectors of all pairs, each once, and their coefficients as `Machine` has them."""
+    """The support vectors of all pairs, each once, and `DecisionFunction.coefficients`."""
     support = np.unique(np.concatenate([rows for rows, _ in expansions]))
     support = support[np.argsort(task.groups[support], kind="stable")]
     column = np.zeros(len(task.y), dtype=np.intp)

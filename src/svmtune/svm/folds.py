@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -18,23 +18,37 @@ from sklearn.model_selection import (
 
 from svmtune.arrays import Indices, Labels
 from svmtune.diagnostics import Diagnostic
-from svmtune.svm.classification import Classification
+from svmtune.svm.data import Data, Split
 from svmtune.svm.task import Task
 
+_DEFAULT_FOLDS = 5
 
-@dataclass(frozen=True)
-class Split:
-    train: Indices
-    test: Indices
+
+def with_splits(
+    data: Data, cv: Any, seed: int, X: Any = None, y: Any = None, groups: Labels | None = None
+) -> tuple[Data, list[Diagnostic]]:
+    """`X`, `y` and `groups` are the user's own, which their splitter may want to see."""
+    if is_fold_count(cv):
+        kept_groups = None if groups is None else groups[data.rows]
+        splits, notes = make_splits(cv, data.task, kept_groups, seed)
+        return replace(data, splits=splits), notes
+
+    def kept(rows: Indices) -> Indices:
+        return np.searchsorted(data.rows, np.sort(rows[np.isin(rows, data.rows)]))
+
+    splits = splits_of(cv, X, y, data.n_given, {"groups": groups})
+    splits = _testable([Split(kept(split.train), kept(split.test)) for split in splits])
+    return replace(data, splits=splits), []
 
 
 def make_splits(
-    n_folds: int, task: Task, groups: Labels | None, seed: int
+    cv: int | None, task: Task, groups: Labels | None, seed: int
 ) -> tuple[list[Split], list[Diagnostic]]:
     """So many shuffled folds, stratified by class, that keep each group together."""
+    n_folds = _DEFAULT_FOLDS if cv is None else int(cv)
     if n_folds < 2:
         raise ValueError(f"cv must be at least 2 folds; got {n_folds}.")
-    if isinstance(task, Classification):
+    if task.classes is not None:
         n_folds, notes = _affordable_folds(n_folds, task, groups)
         splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
     else:
@@ -47,19 +61,8 @@ def make_splits(
 
 
 def is_fold_count(cv: Any) -> bool:
-    return isinstance(cv, Integral) and not isinstance(cv, bool)
-
-
-def given_splits(cv: Any, X: Any, y: Any, groups: Any, kept: Indices) -> list[Split]:
-    """A splitter's or a list's splits of the user's rows, renumbered to the rows that were kept."""
-    position = np.full(len(y), -1)
-    position[kept] = np.arange(len(kept))
-
-    def renumbered(rows: Indices) -> Indices:
-        return np.sort(position[rows][position[rows] >= 0])
-
-    splits = splits_of(cv, X, y, len(y), {"groups": groups})
-    return _testable([Split(renumbered(split.train), renumbered(split.test)) for split in splits])
+    """None stands for the default number."""
+    return cv is None or (isinstance(cv, Integral) and not isinstance(cv, bool))
 
 
 def splits_of(cv: Any, X: Any, y: Any, n_rows: int, metadata: Mapping[str, Any]) -> list[Split]:
@@ -92,7 +95,7 @@ def _testable(splits: list[Split]) -> list[Split]:
 
 
 def _affordable_folds(
-    wanted: int, task: Classification, groups: Labels | None
+    wanted: int, task: Task, groups: Labels | None
 ) -> tuple[int, list[Diagnostic]]:
     """As many folds as can each hold two classes."""
     unit, members = "row", task.y

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.cli.options import Job, parse_class_weight, parse_scoring
+from svmtune.cli.options import Request, parse_class_weight, parse_scoring
 from svmtune.cli.paths import read_labelled
 from svmtune.cli.table_options import Columns, FileFormat
 from svmtune.cli.task import CLASSIFICATION, REGRESSION, choose_task, refuse_unless
@@ -17,7 +17,7 @@ from svmtune.reports.facts import Facts
 
 
 @dataclass(frozen=True)
-class Problem:
+class Inputs:
     training: Dataset
     testing: Dataset | None
     task: str
@@ -27,23 +27,23 @@ class Problem:
     """How the training file was read."""
 
     @classmethod
-    def read(cls, job: Job, columns: Columns, file_format: FileFormat) -> "Problem":
-        if job.test_sheet is not None and job.test is None:
+    def read(cls, request: Request, columns: Columns, file_format: FileFormat) -> "Inputs":
+        if request.test_sheet is not None and request.test is None:
             raise ValueError("--test-sheet needs --test to name the workbook.")
-        scoring = parse_scoring(job.scoring)
-        training = read_labelled(job.data, **columns.for_reading(), **file_format.for_reading())
+        scoring = parse_scoring(request.scoring)
+        training = read_labelled(request.data, **columns.for_reading(), **file_format.for_reading())
         testing = None
-        if job.test is not None:
-            alike = replace(file_format, sheet=job.test_sheet).for_reading()
+        if request.test is not None:
+            alike = replace(file_format, sheet=request.test_sheet).for_reading()
             numeric = Columns(numeric=columns.numeric).for_reading()
-            testing = read_labelled(job.test, training, **alike, **numeric)
+            testing = read_labelled(request.test, training, **alike, **numeric)
             _warn_if_same(training, testing)
-        task = choose_task(job.task, training.y)
+        task = choose_task(request.task, training.y)
         usual = "accuracy" if task == CLASSIFICATION else "r2"
         facts = column_facts(training.layout, training.notes)
         facts |= {
             "target_inferred": facts["target"] is not None and columns.target is None,
-            "task_inferred": job.task == "auto",
+            "task_inferred": request.task == "auto",
             "rows_skipped": training.n_skipped,
             "file_notes": [note.text for note in training.notes if note.column is None],
         }

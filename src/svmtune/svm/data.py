@@ -1,32 +1,40 @@
-"""The rows that a search sees, with their splits, and subsamples of large data."""
+"""The rows that a model is trained on, with the splits of their cross-validation."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from svmtune.arrays import Features, Indices
 from svmtune.svm.task import Task
-from svmtune.tuning.folds import Split
 
-FIRST_SUBSAMPLE = 3000
-_GROWTH = 4
 _FEWEST_OF_A_CLASS = 10
 
 
 @dataclass(frozen=True)
-class Sample:
+class Split:
+    train: Indices
+    test: Indices
+
+
+@dataclass(frozen=True)
+class Data:
+    """A row of weight zero is left out, as if it had never been given."""
+
     X: Features
+    """Of shape (rows, features), or (rows, rows) if it `is_precomputed`."""
     task: Task
-    splits: list[Split]
     rows: Indices
-    """Where each row stands among all the training rows."""
+    """Where each row stands in the user's arrays."""
+    n_given: int
+    """The length of the user's arrays."""
     is_precomputed: bool = False
+    splits: Sequence[Split] = ()
 
     def __len__(self) -> int:
         return len(self.rows)
 
-    def take(self, rows: Indices) -> "Sample":
+    def take(self, rows: Indices) -> "Data":
         """These rows in this order, with each split cut down to them."""
         position = np.full(len(self), -1)
         position[rows] = np.arange(len(rows))
@@ -35,9 +43,21 @@ class Sample:
             return np.asarray(position[side][position[side] >= 0])
 
         splits = [Split(np.sort(among(split.train)), among(split.test)) for split in self.splits]
-        X = self.X[np.ix_(rows, rows)] if self.is_precomputed else self.X[rows]
-        usable = [split for split in splits if len(split.train) and len(split.test)]
-        return Sample(X, self.task.take(rows), usable, self.rows[rows], self.is_precomputed)
+        return replace(
+            self,
+            X=self.X[np.ix_(rows, rows)] if self.is_precomputed else self.X[rows],
+            task=self.task.take(rows),
+            rows=self.rows[rows],
+            splits=[split for split in splits if len(split.train) and len(split.test)],
+        )
+
+    def tested(self) -> Task:
+        """The targets of each split's test rows in turn."""
+        return self.task.take(np.concatenate([split.test for split in self.splits]))
+
+    def given_splits(self) -> list[Split]:
+        """The splits, as positions in the user's arrays."""
+        return [Split(self.rows[split.train], self.rows[split.test]) for split in self.splits]
 
     def fold_of_row(self) -> Indices:
         """The last split that tests each row, counting from 1."""
@@ -46,7 +66,7 @@ class Sample:
             fold[split.test] = number
         return fold
 
-    def subsample(self, size: int, seed: int) -> "Sample":
+    def subsample(self, size: int, seed: int) -> "Data":
         """About `size` rows, with the same share of each class in each fold but none wiped out."""
         if size >= len(self):
             return self
@@ -56,15 +76,3 @@ class Sample:
         rank = np.arange(len(self)) - first.repeat(counts)
         quota = np.maximum(np.round(counts * size / len(self)), _FEWEST_OF_A_CLASS)
         return self.take(np.sort(order[rank < quota.repeat(counts)]))
-
-
-def stage_sizes(n_rows: int, subsample: Any) -> list[int]:
-    """The numbers of rows to search on, in turn. The final fit has all rows whatever they are."""
-    first = FIRST_SUBSAMPLE if subsample == "auto" else subsample
-    if first is None or n_rows <= (2 * first if subsample == "auto" else first):
-        return [n_rows]
-    sizes = [first, min(first * _GROWTH, n_rows)]
-    # A cross-validation costs several final fits, so later stages keep well below the whole.
-    while sizes[-1] * _GROWTH**2 <= n_rows:
-        sizes.append(sizes[-1] * _GROWTH)
-    return sizes

@@ -1,0 +1,111 @@
+"""The objective of `DirectSearchCV`: the cross-validated score of any estimator."""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Number
+from typing import Any
+
+import joblib
+import numpy as np
+from sklearn.dummy import DummyClassifier
+from sklearn.utils.parallel import Parallel, delayed
+
+from svmtune.estimators.experiment import Experiment
+from svmtune.svm.data import Split
+from svmtune.svm.params import Point
+from svmtune.tuning.cluster.resident import Host
+from svmtune.tuning.identity import describe
+from svmtune.tuning.objective import Objective
+from svmtune.tuning.scoring import model_scorer, needs_only_predictions, score_of_splits
+from svmtune.tuning.trial import FAILED, NO_SCORE, Trial
+from svmtune.workers import Resources
+
+FITTED = "fitted"
+
+_Fold = tuple[dict[str, float], float, float, str]
+"""The scores, the seconds of fitting and of scoring, and why the fit failed, if it did."""
+
+
+@dataclass(frozen=True)
+class EstimatorValidation(Objective):
+    experiment: Experiment
+    splits: Sequence[Split]
+    choices: Sequence[Any] = ()
+    """Every value in the space. An object's place tells it from one that prints the same."""
+    raises: bool = False
+    """Whether a fit that fails ends the search. A scorer's exception always does."""
+    n_jobs: int | None = None
+
+    def key(self, point: Point, n_rows: int) -> str:
+        def place(value: Any) -> int | None:
+            if isinstance(value, str | Number):
+                return None
+            return next((k for k, each in enumerate(self.choices) if each is value), None)
+
+        return describe([point, [place(value) for value in point.values()]])
+
+    def evaluate(self, point: Point, n_rows: int, resources: Resources) -> Trial:
+        return self._cross_validate(point, self.n_jobs)
+
+    def evaluate_on(self, host: Host, point: Point, n_rows: int) -> Trial:
+        """A worker may not start processes, so its threads share out the folds."""
+        workers = host.resources.workers
+        with joblib.parallel_config(backend="threading"):
+            return self._cross_validate(point, workers.count, workers.check)
+
+    def baseline(self, metric: str) -> float:
+        """The score of guessing the most common class. NaN if it needs the real model."""
+        name, scorer = next(iter(self.experiment.scorers.items()))
+        if metric == "accuracy":  # It may be the estimator's own `score`.
+            scorer = model_scorer(metric, None)
+        if not needs_only_predictions(scorer):
+            return math.nan
+        metadata = self.experiment.metadata
+        guessing = replace(
+            self.experiment,
+            estimator=DummyClassifier(),
+            scorers={name: scorer},
+            metadata=replace(metadata, fit={"sample_weight": metadata.fit.get("sample_weight")}),
+        )
+        return replace(self, experiment=guessing)._cross_validate({}, None).score
+
+    def _cross_validate(
+        self, point: Point, n_jobs: int | None, check: Callable[[], None] | None = None
+    ) -> Trial:
+        folds = Parallel(n_jobs)(
+            delayed(_fit_and_score)(self.experiment, point, split, self.raises, check)
+            for split in self.splits
+        )
+        by_split, fit_seconds, score_seconds, failures = zip(*folds, strict=True)
+        scores = {name: score_of_splits([each[name] for each in by_split]) for name in by_split[0]}
+        has_score = math.isfinite(next(iter(scores.values())).mean)
+        failure = next(filter(None, failures), "" if has_score else NO_SCORE)
+        seconds = np.array(fit_seconds), np.array(score_seconds)
+        status, n_rows = FAILED if failure else FITTED, len(self.experiment)
+        return Trial(point, status, scores, n_rows, *seconds, loss=0.0, failure=failure)
+
+
+def _fit_and_score(
+    experiment: Experiment,
+    point: Point,
+    split: Split,
+    raises: bool,
+    check: Callable[[], None] | None,
+) -> _Fold:
+    if check:
+        check()
+    model = experiment.candidate(point)
+    arrays = experiment.arrays(model, split.train, split.train)
+    began = time.perf_counter()
+    try:
+        model.fit(*arrays, **experiment.cut(experiment.metadata.fit, split.train))
+    except Exception as error:
+        if raises:
+            raise
+        nothing = dict.fromkeys(experiment.scorers, math.nan)
+        return nothing, time.perf_counter() - began, 0.0, f"{type(error).__name__}: {error}"
+    fitted = time.perf_counter()
+    scores = {name: experiment.score(name, model, split) for name in experiment.scorers}
+    return scores, fitted - began, time.perf_counter() - fitted, ""

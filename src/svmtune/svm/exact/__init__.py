@@ -1,0 +1,1 @@
+"""The backend that solves the dual problem on the kernel's own values."""

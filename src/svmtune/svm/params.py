@@ -1,0 +1,70 @@
+"""The parameters that define one SVM."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from svmtune.arrays import Features
+from svmtune.features.recipe import Recipe, recipe_for
+from svmtune.kernels.catalogue import kernel_of
+from svmtune.kernels.kernel import Kernel
+
+ClassWeight: TypeAlias = Mapping[Any, float] | str | None
+
+Point = dict[str, Any]
+"""Values for some of the parameters, such as a search tries."""
+
+
+@dataclass(frozen=True)
+class Params:
+    """Each means what it does in `SVC` or `SVR`."""
+
+    kernel: Any = "rbf"
+    C: float = 1.0
+    gamma: Any = "scale"
+    degree: int = 3
+    coef0: float = 0.0
+    epsilon: float = 0.0
+    class_weight: ClassWeight = None
+    scale: str | None = None
+    sharpness: float = 0.0
+    probability: bool = False
+    threshold: float = 0.0
+    tol: float = 1e-3
+    max_iter: int = -1
+    solver: str = "exact"
+    """A key of `BACKENDS`."""
+
+    def at(self, point: Mapping[str, Any]) -> "Params":
+        return replace(self, **point)
+
+    @property
+    def recipe(self) -> Recipe:
+        return recipe_for(self.scale, self.sharpness)
+
+    @cached_property
+    def formula(self) -> Kernel:
+        """The kernel with its parameters. It needs a gamma that is `settled`."""
+        return kernel_of(self.kernel, vars(self))
+
+    def settled(self, X: Features) -> "Params":
+        """With plain floats, and with a gamma of "scale" or "auto" worked out on transformed X."""
+        gamma = self.gamma
+        if isinstance(gamma, str) and "gamma" in kernel_of(self.kernel).parameters():
+            spread = 1.0 if gamma == "auto" else _variance(X)
+            gamma = 1 / (X.shape[1] * spread) if spread > 1e-300 else 1.0
+        return replace(self, gamma=gamma, C=float(self.C), epsilon=float(self.epsilon))
+
+
+def _variance(X: Features) -> float:
+    """Of all entries together."""
+    with np.errstate(over="ignore"):
+        if not sparse.issparse(X):
+            return float(X.var())
+        entries = X.shape[0] * X.shape[1]
+        mean = X.data.sum() / entries
+        return float((((X.data - mean) ** 2).sum() + (entries - X.nnz) * mean**2) / entries)

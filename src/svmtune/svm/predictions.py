@@ -1,0 +1,74 @@
+"""What models predict for rows that they were not trained on."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from svmtune.arrays import Floats, Labels, Mask
+from svmtune.svm.calibration import Calibration, calibrated_scores
+from svmtune.svm.data import Data
+from svmtune.svm.output import class_scores
+from svmtune.svm.task import Task
+
+_PARTS = 5
+
+
+@dataclass(frozen=True)
+class Predictions:
+    task: Task
+    """The true targets of the same rows, in the same order."""
+    predicted: Labels
+    """Of shape (rows,), like `task.y`."""
+    decisions: Floats
+    """Of shape (rows, pairs)."""
+    log_probabilities: Floats | None = None
+    """Of shape (rows, classes)."""
+
+    @classmethod
+    def of(cls, task: Task, decisions: Floats, *, calibrated: bool = False) -> "Predictions":
+        """No row's label helps to calibrate its own prediction."""
+        plain = cls(task, task.predict(decisions), decisions)
+        if not calibrated:
+            return plain
+        logs = np.empty((len(decisions), task.n_groups))
+        for part in plain.parts():
+            calibration = plain.take(~part).calibration()
+            logs[part] = calibration.log_probabilities(decisions[part], task.n_groups)
+        return cls(task, logs.argmax(axis=1), decisions, logs)
+
+    @classmethod
+    def constant(cls, data: Data) -> "Predictions":
+        """Those of a model that sees no features: the most common class, or the mean."""
+        tested, sizes = data.tested(), [len(split.test) for split in data.splits]
+        trains = [data.task.take(split.train) for split in data.splits]
+        if tested.classes is None:
+            means = [np.average(train.y, weights=train.weights) for train in trains]
+            return cls.of(tested, np.repeat(means, sizes)[:, None])
+        counts = [np.bincount(train.y, train.weights, tested.n_groups) for train in trains]
+        totals = np.array(counts).clip(1e-15)
+        logs = np.log(totals / totals.sum(axis=1, keepdims=True)).repeat(sizes, axis=0)
+        return cls(tested, logs.argmax(axis=1), np.empty((len(logs), 0)), logs)
+
+    @property
+    def scores(self) -> Floats:
+        """What `decision_function` would give."""
+        if self.log_probabilities is not None:
+            return calibrated_scores(self.log_probabilities)
+        return class_scores(self.decisions, self.task.n_groups)
+
+    def take(self, rows: Any) -> "Predictions":
+        logs = None if self.log_probabilities is None else self.log_probabilities[rows]
+        return Predictions(self.task.take(rows), self.predicted[rows], self.decisions[rows], logs)
+
+    def above(self, threshold: float) -> "Predictions":
+        """For two classes, with the boundary moved. The decisions stay, and so does their order."""
+        return replace(self, predicted=self.task.predict(self.decisions - threshold))
+
+    def calibration(self) -> Calibration:
+        return Calibration.fit(self.decisions, self.task.y, self.task.weights, self.task.n_groups)
+
+    def parts(self) -> list[Mask]:
+        """The rows dealt out evenly, in the order of their targets."""
+        dealt = np.argsort(np.argsort(self.task.y, kind="stable")) % _PARTS
+        return [dealt == part for part in range(min(_PARTS, len(dealt)))]

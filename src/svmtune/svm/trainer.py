@@ -1,0 +1,138 @@
+"""From raw rows and parameters to a model, or to predictions for the rows that were held out."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property
+from itertools import takewhile
+
+import numpy as np
+
+from svmtune.arrays import Features
+from svmtune.features.recipe import Recipe, fit_transforms, transformed
+from svmtune.features.transform import Examples
+from svmtune.kernels.streamed import KernelOverflowError
+from svmtune.solver.problem import Status
+from svmtune.svm.backend import Backend, Fold, SolveFailed, WarmStart
+from svmtune.svm.data import Data
+from svmtune.svm.exact.backend import ExactBackend
+from svmtune.svm.model import Model
+from svmtune.svm.params import Params
+from svmtune.svm.predictions import Predictions
+from svmtune.svm.task import Task
+from svmtune.workers import Resources
+
+BACKENDS: dict[str, Callable[[Data, Resources], Backend]] = {"exact": ExactBackend}
+
+
+class Trainer:
+    """Fits the transforms so that nothing leaks, and hands their output to a `Backend`."""
+
+    def __init__(self, data: Data, resources: Resources) -> None:
+        self.data, self.resources = data, resources
+        self._scaled: dict[Recipe, Features] = {}
+        self._backends: dict[tuple[str, Recipe], list[Backend]] = {}
+
+    def fit(
+        self,
+        params: Params,
+        start: WarmStart | None = None,
+        held_out: Predictions | None = None,
+        out_of_time: Callable[[], bool] = lambda: False,
+    ) -> Model:
+        """On all rows. Probabilities are calibrated on `held_out`, or else on the data's splits."""
+        data = self.data
+        if params.probability and held_out is None:
+            held_out, _ = self.cross_predict(replace(params, probability=False))
+            start = self.warm_start(params, out_of_time)
+        self._backends.clear()  # Frees their matrices.
+
+        transforms, X = fit_transforms(
+            params.recipe, data.X, Examples(data.X, data.task, self.resources.workers)
+        )
+        backend = BACKENDS[params.solver](replace(data, X=X), self.resources)
+        function, support, report = backend.fit(params.settled(X), start, out_of_time)
+        calibration = held_out.calibration() if params.probability and held_out else None
+        return Model(
+            transforms,
+            replace(function, intercepts=function.intercepts - params.threshold),
+            data.task.output(params, calibration),
+            data.rows[support],
+            data.X[support] if transforms else function.vectors,
+            report,
+        )
+
+    def cross_predict(self, params: Params) -> tuple[Predictions, list[Fold]]:
+        """Predictions for each split's test rows in turn, and how each split's solve went."""
+        params, tested = params.settled(self.scaled(params)), self._tested
+        try:
+            by_backend = self.resources.workers.map(
+                lambda backend: backend.cross_predict(params), self.backends(params)
+            )
+        except KernelOverflowError as error:
+            raise SolveFailed(str(error)) from None
+        folds = [fold for folds in by_backend for fold in folds]
+        if any(fold.status is Status.UNBOUNDED for fold in folds):
+            raise SolveFailed(tested.why_unbounded.format(kernel=params.formula.name))
+        decisions = np.concatenate([fold.decisions for fold in folds])
+        if not np.isfinite(decisions).all():
+            raise SolveFailed("The solve overflowed. Scale the features, or lower C.")
+        return Predictions.of(tested, decisions, calibrated=params.probability), folds
+
+    def warm_start(self, params: Params, out_of_time: Callable[[], bool]) -> WarmStart | None:
+        """For a `fit` on these rows or on more, if the solutions at hand are of these features."""
+        if backends := self._backends.get((params.solver, params.recipe)):
+            return backends[-1].warm_start(params.settled(self.scaled(params)), out_of_time)
+        return None
+
+    def scaled(self, params: Params) -> Features:
+        """All rows, after the transforms that use no labels."""
+        if (recipe := _label_free(params.recipe)) not in self._scaled:
+            examples = Examples(self.data.X, None, self.resources.workers)
+            self._scaled[recipe] = fit_transforms(recipe, self.data.X, examples)[1]
+        return self._scaled[recipe]
+
+    def backends(self, params: Params) -> list[Backend]:
+        """Only the latest recipe's are kept, since each holds two matrices."""
+        if (key := (params.solver, params.recipe)) not in self._backends:
+            self._backends.clear()
+            parts = self._transformed_for_splits(params)
+            share = replace(self.resources, memory=self.resources.memory // len(parts))
+            self._backends[key] = [BACKENDS[params.solver](part, share) for part in parts]
+        return self._backends[key]
+
+    def _transformed_for_splits(self, params: Params) -> list[Data]:
+        """All splits share one set of rows, unless a split's transforms must not see its test rows.
+
+        That holds for a transform that uses labels, and for any that would see a series' future.
+        """
+        data = self.data
+        in_time_order = all(split.train.max() < split.test.min() for split in data.splits)
+        X = data.X if in_time_order else self.scaled(params)
+        own = params.recipe[0 if in_time_order else len(_label_free(params.recipe)) :]
+        if not own:
+            return [replace(data, X=X)]
+
+        def for_split(place: int) -> Data:
+            split = data.splits[place]
+            transforms, _ = fit_transforms(own, X[split.train], examples[place])
+            whole = replace(data, X=transformed(X, transforms), splits=[split])
+            return whole.take(np.union1d(split.train, split.test))
+
+        examples = self._examples_by_split
+        return self.resources.workers.map(for_split, range(len(data.splits)))
+
+    @cached_property
+    def _examples_by_split(self) -> list[Examples]:
+        data, workers = self.data, self.resources.workers
+        return [
+            Examples(data.X[split.train], data.task.take(split.train), workers)
+            for split in data.splits
+        ]
+
+    @cached_property
+    def _tested(self) -> Task:
+        return self.data.tested()
+
+
+def _label_free(recipe: Recipe) -> Recipe:
+    return tuple(takewhile(lambda step: not step[0].uses_labels, recipe))

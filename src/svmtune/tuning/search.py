@@ -1,0 +1,228 @@
+"""The one driver of every search: its budget, its checkpoint, its cluster and its trials."""
+
+import math
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field, replace
+from itertools import groupby, islice
+from typing import Any, NoReturn
+
+from svmtune.arrays import Floats
+from svmtune.search import Grid
+from svmtune.search.domain import Vector
+from svmtune.search.methods import Method
+from svmtune.search.record import Record
+from svmtune.svm.params import Point
+from svmtune.tuning.checkpoint import Checkpoint
+from svmtune.tuning.cluster.dispatch import Assignment, Cluster, open_cluster
+from svmtune.tuning.merit import Merit, choose, guidance
+from svmtune.tuning.objective import Objective
+from svmtune.tuning.plan import Plan
+from svmtune.tuning.result import finalists
+from svmtune.tuning.trial import Trial
+from svmtune.workers import Resources
+
+_REMEMBERED_DECISIONS = 10_000_000
+# The search notices its deadline a little late, and then has to choose and diagnose.
+_SPARE_SHARE = 0.05
+
+
+class Budget:
+    """The time starts to run when it is made."""
+
+    def __init__(
+        self,
+        max_evals: int | None = None,
+        seconds: float | None = None,
+        clock: Callable[[], float] = time.monotonic,
+        *,
+        awaits_a_score: bool = False,
+    ) -> None:
+        self.max_evals, self.seconds = max_evals, seconds or math.inf
+        self.awaits_a_score = awaits_a_score
+        """Whether the search goes on past its time until some point has a score."""
+        self.reserve = 0.0
+        """The seconds that the search leaves to the final fit."""
+        self._clock, self._began = clock, clock()
+
+    def elapsed(self) -> float:
+        return self._clock() - self._began
+
+    def is_spent(self) -> bool:
+        return self.elapsed() >= self.seconds
+
+
+class _Ended(Exception):
+    """Unwinds a search that is cut short, from any depth and any thread."""
+
+
+@dataclass
+class Search:
+    """Call `explore` any number of times inside `running`, and then read the trials.
+
+    It takes trials in its method's order, even from a cluster, so resuming is replaying.
+    """
+
+    objective: Objective
+    method: Method
+    merit: Merit
+    seed: int
+    resources: Resources
+    budget: Budget = field(default_factory=Budget)
+    on_trial: Callable[[Trial], object] = lambda trial: None
+    is_interrupted: Callable[[], bool] = lambda: False
+
+    trials: list[Trial] = field(default_factory=list, init=False)
+    decisions: dict[Trial, Floats] = field(default_factory=dict, init=False)
+    """Kept so that the chosen point need not be solved again when time has run out."""
+    stop_reason: str = field(default="finished", init=False)
+    _checkpoint: Checkpoint = field(init=False)
+    _cluster: Cluster | None = field(init=False)
+    _early: dict[str, Future[Trial]] = field(default_factory=dict, init=False)
+    """What the cluster has finished before the method asked for it."""
+
+    @contextmanager
+    def running(
+        self, checkpoint: Checkpoint, client: Any = None, memory_limit: float | str | None = None
+    ) -> Iterator[None]:
+        """The block ends early, and quietly, when the search is cut short."""
+        self._checkpoint, workers = checkpoint, self.resources.workers
+        with (
+            open_cluster(client, self.objective.evaluate_on, memory_limit) as self._cluster,
+            workers.guarded_by(self._check),
+            suppress(_Ended),
+        ):
+            yield
+
+    def explore(
+        self, plans: Sequence[Plan], most: int | None = None, only_above: float = -math.inf
+    ) -> None:
+        """Probe every plan, and then let the method go on from each one's best probe.
+
+        `most` caps each plan's evaluations. It stops at the probes unless one scores `only_above`.
+        """
+        seen: list[dict[tuple[float, ...], Trial]] = [{} for _ in plans]
+
+        def trial_at(k: int, x: Vector) -> Trial:
+            if tuple(x) not in seen[k]:
+                seen[k][tuple(x)] = self._try(plans[k].coordinates.decode(x), plans[k].n_rows)
+            return seen[k][tuple(x)]
+
+        def expect(upcoming: Iterable[tuple[int, Vector]]) -> None:
+            self._expect(
+                (plans[k].coordinates.decode(x), plans[k].n_rows)
+                for k, x in upcoming
+                if tuple(x) not in seen[k]
+            )
+
+        def record_of(k: int, value: Callable[[Trial], float]) -> Record:
+            ahead = (lambda xs: expect((k, x) for x in xs)) if self._cluster else None
+            return Record(lambda x: value(trial_at(k, x)), max_evals=most, look_ahead=ahead)
+
+        probes = [list(map(plan.coordinates.encode, plan.probes)) for plan in plans]
+        if isinstance(self.method, Grid):
+            for k, plan in enumerate(plans):
+                grid = plan.default_grid() if self.method == Grid() else self.method
+                record = record_of(k, lambda trial: -trial.score)
+                grid.run(record, plan.domain(), probes[k][0], min_step=1, seed=0)
+            return
+
+        expect((k, x) for k, own in enumerate(probes) for x in own)
+        probed = [trial_at(k, x) for k, own in enumerate(probes) for x in own]
+        # The merit may depend on the noise, which the probes are the first to show.
+        value = guidance(self.merit, probed)
+        if all(trial.score < only_above for trial in probed):
+            return
+        for k, plan in enumerate(plans):
+            record = record_of(k, value)
+            for x in probes[k]:
+                record.evaluate(x)
+            start = record.best.x if record.best else probes[k][0]
+            self.method.run(record, plan.domain(), start, min_step=plan.last_step, seed=self.seed)
+
+    def leader(self) -> Trial:
+        """The trial with the best merit, on the largest subsample so far."""
+        return choose(self.merit, finalists(self.trials))
+
+    def _try(self, point: Point, n_rows: int) -> Trial:
+        if len(self.trials) == self.budget.max_evals:
+            self._end("max_evals")
+        self._reserve_time()
+        found = self._evaluate(point, n_rows)
+        # A cluster returns copies of the user's own objects.
+        self.trials.append(trial := replace(found, params=point, decisions=None))
+        if trial.usable and found.decisions is not None:
+            self._remember(trial, found.decisions)
+        try:
+            self.on_trial(trial)
+        except StopIteration:
+            self._end("callback")
+        return trial
+
+    def _evaluate(self, point: Point, n_rows: int) -> Trial:
+        key = self.objective.key(point, n_rows)
+        if key not in self._early and (stored := self._checkpoint.get(key)):
+            return self.objective.restored(point, stored)
+        if self._cluster is None:
+            self.resources.workers.check()
+            trial = self.objective.evaluate(point, n_rows, self.resources)
+            self._checkpoint.add({key: self.objective.stored(trial)})
+            return trial
+
+        if key not in self._early:
+            self._cluster.hurry(Assignment(key, (point, n_rows)))
+        while key not in self._early:
+            finished, outcome = self._cluster.next_finished(self._check)
+            if outcome.exception() is None:
+                self._checkpoint.add({finished: self.objective.stored(outcome.result())})
+            self._early[finished] = outcome
+        # A point's error is raised only now, since the method might never have asked for it.
+        return self._early.pop(key).result()
+
+    def _expect(self, upcoming: Iterable[tuple[Point, int]]) -> None:
+        """Tell the cluster, in order, of the evaluations that the method may ask for next."""
+        if self._cluster is None:
+            return
+        affordable = self.budget.max_evals and self.budget.max_evals - len(self.trials)
+        by_key = {self.objective.key(*each): each for each in islice(upcoming, affordable)}
+        assignments = [
+            Assignment(key, arguments)
+            for key, arguments in by_key.items()
+            if key not in self._early and self._checkpoint.get(key) is None
+        ]
+        column = self.objective.column if isinstance(self.method, Grid) else lambda _: object()
+        columns = groupby(assignments, lambda assignment: column(assignment.arguments[0]))
+        self._cluster.expect(batch for _, batch in columns)
+
+    def _remember(self, trial: Trial, decisions: Floats) -> None:
+        if len(self.decisions) * decisions.size < _REMEMBERED_DECISIONS:
+            self.decisions[trial] = decisions
+        elif self.leader() is trial:
+            del self.decisions[next(iter(self.decisions))]
+            self.decisions[trial] = decisions
+
+    def _reserve_time(self) -> None:
+        """End early enough for the leader's final fit, but keep half of the time for the search."""
+        seconds = self.budget.seconds
+        if seconds == math.inf or not self._has_a_score():
+            return
+        if (cost := self.objective.cost(self.leader(), self.resources)) is not None:
+            self.budget.reserve = min(cost + _SPARE_SHARE * seconds, seconds / 2)
+
+    def _check(self) -> None:
+        if self.is_interrupted():
+            self._end("interrupted")
+        budget = self.budget
+        is_late = budget.elapsed() >= budget.seconds - budget.reserve
+        if is_late and (self._has_a_score() or not budget.awaits_a_score):
+            self._end("time_budget")
+
+    def _has_a_score(self) -> bool:
+        return any(trial.usable for trial in self.trials)
+
+    def _end(self, reason: str) -> NoReturn:
+        if self.stop_reason == "finished":
+            self.stop_reason = reason
+        raise _Ended

@@ -1,0 +1,65 @@
+"""The thorough search: other preparations of the features challenge the standard answer."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from scipy import sparse
+
+from svmtune.arrays import Features
+from svmtune.search import Range
+from svmtune.svm.params import Point
+from svmtune.tuning.merit import noise
+from svmtune.tuning.plan import Plan
+from svmtune.tuning.search import Search
+from svmtune.tuning.trial import Trial
+
+_SHARPNESS = Range(0.0, 3.0)
+_FIRST_SHARPNESS = 0.5
+_EVALS_PER_CHALLENGE = 10
+_EVALS_WITH_SHARPNESS = 24
+# In standard errors: how far behind a challenger may start, and how far ahead it must end.
+_WORTH_A_SEARCH = 0.5
+_STANDS_OUT = 1.0
+
+
+def challenge(
+    search: Search,
+    plan_for: Callable[[Point], Plan],
+    scales: Sequence[str],
+    kernels: Sequence[str],
+) -> None:
+    """Each challenger changes one thing in the leader's kernel, scale and sharpness."""
+
+    def attempt(change: Point) -> None:
+        leader = search.leader()
+        plan = plan_for(leader.params | change).following(plan_for(leader.params), leader.params)
+        floor = leader.score - _WORTH_A_SEARCH * noise(search.trials)
+        search.explore([plan], _EVALS_PER_CHALLENGE, only_above=floor)
+
+    for scale in scales:
+        attempt({"scale": scale})
+    for kernel in kernels:
+        attempt({"kernel": kernel})
+    before = search.leader()
+    attempt({"sharpness": _FIRST_SHARPNESS})
+    if (leader := search.leader()) is not before:
+        plan = plan_for(leader.params)
+        probes = [leader.params | {"sharpness": times * _FIRST_SHARPNESS} for times in (1, 2, 4)]
+        plan = replace(plan, space=plan.space | {"sharpness": _SHARPNESS}, probes=probes)
+        search.explore([plan], _EVALS_WITH_SHARPNESS)
+
+
+def stands_out(challenger: Trial, standard: Trial) -> bool:
+    """Whether the gain is more than the folds' noise. Both saw the same folds, so it is paired."""
+    gains = challenger.split_scores - standard.split_scores
+    paired = gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 2 else math.nan
+    error = paired if math.isfinite(paired) else noise([standard, challenger])
+    return challenger.score - standard.score > _STANDS_OUT * error
+
+
+def has_only_indicators(scaled: Features) -> bool:
+    """Other scalers leave such features alone, and the Laplacian kernel is the Gaussian on them."""
+    values = scaled.data if sparse.issparse(scaled) else scaled
+    return bool(((values == 0) | (np.abs(values - 1) < 1e-9)).all())
