@@ -7,6 +7,9 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from sklearn.datasets import make_classification, make_friedman1
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+
+from svmtune import SVC
 
 HOSTILE = ["<script>alert(1)</script>", r"$\frac{a}{$", "_hidden & 猫"]
 
@@ -106,3 +109,13 @@ def test_a_lone_row_of_a_class_and_a_search_of_one_point_still_get_a_page(svmtun
     write_table(["x", "y"], [*range(6), *range(20, 26), 50], [*"aaaaaa", *"bbbbbb", "c"])
     svmtune("tune table.csv --numeric x --report report.html", options)
     assert "c: area" in Page().pictures["The ROC curves"]
+
+
+def test_without_a_test_file_each_fold_learns_its_own_scaling(svmtune, write_rows):
+    X, y = make_classification(120, 4, random_state=0)
+    X[0, 0] = 1e4
+    write_rows("rows", X, y)
+    svmtune("train rows --scale standard --report report.html")
+    folds = StratifiedKFold(5, shuffle=True, random_state=0)
+    accuracy = cross_val_score(SVC(scale="standard"), X, y, cv=folds).mean()
+    assert f"{accuracy:.2%}" in Path("report.html").read_text()

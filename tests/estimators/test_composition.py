@@ -123,3 +123,14 @@ def test_a_plain_svm_needs_nothing_of_the_tuners():
         "print([name for name in sys.modules if name.startswith('svmtune.tuning')])"
     )
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+def test_a_subclass_may_assign_the_classes():
+    class Named(SVC):
+        def fit(self, X, y):
+            names, codes = np.unique(y, return_inverse=True)
+            super().fit(X, codes)
+            self.classes_ = names
+            return self
+
+    assert Named().fit([[0], [1]], ["no", "yes"]).predict([[1], [0]]).tolist() == ["yes", "no"]

@@ -15,13 +15,13 @@ _MOST_CLASSES = 50
 _FEW_VALUES, _LONE_VALUES = 10, 3
 
 
-def choose_task(entry: str, y: Labels) -> str:
-    if entry not in (*TASKS, "auto"):
-        raise ValueError(f"--task must be classification, regression or auto; got {entry!r}.")
-    if entry == REGRESSION and is_text(y):
+def choose_task(task: str, y: Labels) -> str:
+    if task not in (*TASKS, "auto"):
+        raise ValueError(f"--task must be classification, regression or auto; got {task!r}.")
+    if task == REGRESSION and is_text(y):
         raise ValueError(f"--task regression needs numbers, and the target has {str(y[0])!r}.")
-    if entry != "auto":
-        return entry
+    if task != "auto":
+        return task
     return REGRESSION if _is_continuous(y) else CLASSIFICATION
 
 

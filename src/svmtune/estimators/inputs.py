@@ -85,7 +85,7 @@ def _sparse_format(estimator: Any) -> str | bool:
 
 def forget_fit(estimator: Any) -> None:
     """So that a fit that fails cannot leave an old model beside the new data's width and names."""
-    for name in ("_model", "_result", "best_estimator_"):
+    for name in ("_model", "_result", "best_estimator_", "layout_"):
         vars(estimator).pop(name, None)
 
 

@@ -90,7 +90,7 @@ class BaseSearch(BaseEstimator):  # type: ignore[misc]
         return hasattr(self, "_result")
 
     @property
-    def _search(self) -> SearchResult:
+    def _outcome(self) -> SearchResult:
         check_is_fitted(self)
         return self._result
 
@@ -102,42 +102,42 @@ class BaseSearch(BaseEstimator):  # type: ignore[misc]
     @property
     def best_params_(self) -> dict[str, Any]:
         """The chosen point."""
-        return dict(self._search.best.params)
+        return dict(self._outcome.best.params)
 
     @property
     def best_score_(self) -> float:
         """The chosen point's cross-validated score, which choosing it makes a little optimistic."""
-        return self._search.best.score
+        return self._outcome.best.score
 
     @property
     def best_index_(self) -> int:
         """The chosen point's row in `cv_results_`."""
-        return self._search.best_index
+        return self._outcome.best_index
 
     @property
     def cv_results_(self) -> dict[str, Any]:
         """Every point that was tried, in order, as columns for a DataFrame."""
-        return self._search.table()
+        return self._outcome.table()
 
     @property
     def n_evals_(self) -> int:
-        return len(self._search.trials)
+        return len(self._outcome.trials)
 
     @property
     def n_splits_(self) -> int:
-        return len(self._search.best.fit_seconds)
+        return len(self._outcome.best.fit_seconds)
 
     @property
     def stop_reason_(self) -> str:
         """One of "finished", "max_evals", "time_budget", "callback" and "interrupted"."""
-        return self._search.stop_reason
+        return self._outcome.stop_reason
 
     @property
     def best_score_error_(self) -> float:
         """The standard error of `best_score_`, from the spread between the folds."""
-        return self._search.best.standard_error
+        return self._outcome.best.standard_error
 
     @property
     def diagnostics_(self) -> list[Diagnostic]:
         """What deserves a second look, each with a `code` and a `message` that says what to do."""
-        return list(self._search.diagnostics)
+        return list(self._outcome.diagnostics)

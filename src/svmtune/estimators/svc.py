@@ -1,5 +1,6 @@
 """The support vector classifier, with fixed parameters."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, Self, cast
 
@@ -11,7 +12,7 @@ from sklearn.utils.metaestimators import available_if
 from svmtune.arrays import Floats, Labels
 from svmtune.estimators.inputs import training_data
 from svmtune.estimators.parameters import seed_of
-from svmtune.estimators.svm import BaseSVM
+from svmtune.estimators.svm import BaseSVM, assignable
 from svmtune.svm.folds import with_splits
 from svmtune.svm.output import Classes
 from svmtune.svm.params import ClassWeight
@@ -164,17 +165,18 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         """The logarithm of `predict_proba`."""
         return self._from_decisions(X, self._log_probabilities)
 
-    @property
+    @assignable
     def classes_(self) -> Labels:
         return self._classes.labels
 
-    @property
+    @assignable
     def class_weight_(self) -> Floats:
         return self._classes.weights
 
     @property
     def _classes(self) -> Classes:
-        return cast(Classes, self._fitted.output)
+        classes = cast(Classes, self._fitted.output)
+        return replace(classes, labels=vars(self).get("classes_", classes.labels))
 
     def _log_probabilities(self, decisions: Floats) -> Floats:
         if (calibration := self._classes.calibration) is None:

@@ -3,7 +3,7 @@
 import warnings
 from collections.abc import Callable
 from dataclasses import fields
-from typing import Any
+from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 from scipy import sparse
@@ -28,9 +28,21 @@ from svmtune.workers import start_resources, start_workers
 _ROWS_PER_CHUNK = 16384
 _VALUES_PER_CHUNK = 2**22
 
+Value = TypeVar("Value")
+
 
 class ConvergenceWarning(SvmtuneWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
     """Either of its bases filters it."""
+
+
+class assignable(Generic[Value]):
+    """A property that gives way to an assigned value, as subclasses of an estimator expect."""
+
+    def __init__(self, getter: Callable[[Any], Value]) -> None:
+        self._getter, self.__doc__ = getter, getter.__doc__
+
+    def __get__(self, estimator: Any, owner: Any = None) -> Value:
+        return cast(Value, self) if estimator is None else self._getter(estimator)
 
 
 class BaseSVM(BaseEstimator):  # type: ignore[misc]
@@ -60,6 +72,8 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
 
     def _adopt(self, model: Model, data: Data) -> None:
         self._model, self.shape_fit_ = model, (data.n_given, data.X.shape[1])
+        for name in "classes_", "class_weight_":
+            vars(self).pop(name, None)
         _warn_about(model.report, self.tol)
 
     def _from_decisions(self, X: Any, finish: Callable[[Floats], Labels]) -> Labels:
@@ -128,11 +142,10 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         """The linear kernel's weights, in the units of the features as they were given."""
         if plane := self._fitted.plane():
             return self._sign * plane[0]
-        raise AttributeError(
-            "coef_ is only available when using a linear kernel, and not on the features' ranks"
-        )
+        ranks = ", and not on the features' ranks" * self._model.function.kernel.is_linear
+        raise AttributeError(f"coef_ is only available when using a linear kernel{ranks}")
 
-    @property
+    @assignable
     def layout_(self) -> Any:
         """How to read a file into this model's columns. Only a loaded model can have one."""
         if self._fitted.layout is None:

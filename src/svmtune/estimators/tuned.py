@@ -15,7 +15,7 @@ from svmtune.estimators.nested import NestedScore, search_inside
 from svmtune.estimators.parameters import check_parameters, seed_of
 from svmtune.estimators.searched import BaseSearch
 from svmtune.estimators.space import checked_space, tuning_method
-from svmtune.estimators.svm import BaseSVM
+from svmtune.estimators.svm import BaseSVM, assignable
 from svmtune.kernels.catalogue import kernel_of
 from svmtune.kernels.given import GivenKernel
 from svmtune.search import Grid
@@ -76,7 +76,9 @@ class BaseTuner(BaseSearch):
 
         Weights count in both training and scoring. Rows of one group stay in one fold.
         """
-        check_parameters(self.get_params(deep=False) | {"kernel": "rbf"})  # It may be a list.
+        given = self.get_params(deep=False)
+        del given["kernel"]  # It may be a list, and is checked with the space.
+        check_parameters(given)
         budget = Budget(self.max_evals, self.time_budget, self._clock)
         space = checked_space(self.kernel, self.space, self.start, self._SEARCHABLE)
         method, merit = tuning_method(self.method), resolve_merit(self.merit)
@@ -109,7 +111,7 @@ class BaseTuner(BaseSearch):
                 ) as checkpoint,
                 search.running(checkpoint, self.client, self.memory_limit),
             ):
-                tuning.explore()
+                tuning.run()
             result, chosen, model = tuning.finish()
 
         # It was trained on arrays that had been checked already, and must know what they were.
@@ -151,7 +153,7 @@ class BaseTuner(BaseSearch):
         model within one standard error of the best score. `max_support_vectors` is held against
         the folds' support-vector rate, so the fitted model may have a few more or fewer.
         """
-        trials = finalists(self._search.trials)
+        trials = finalists(self._outcome.trials)
         if max_support_vectors is not None:
             rows = self._best.shape_fit_[0]
             fewest = pareto_front(trials)[0].sv_rate * rows
@@ -161,14 +163,14 @@ class BaseTuner(BaseSearch):
                     f"The fewest is about {math.ceil(fewest)}."
                 )
             trials = [trial for trial in trials if trial.sv_rate * rows <= max_support_vectors]
-        chosen = self._search.best
+        chosen = self._outcome.best
         if merit is not None or chosen not in trials:
             chosen = choose(resolve_merit(self.merit if merit is None else merit), trials)
         svm = clone(self._best).set_params(**chosen.params)
         # A tuned threshold belongs to the point that it was tuned at.
         return (
             svm.set_params(threshold=0.0)
-            if hasattr(svm, "threshold") and chosen is not self._search.best
+            if hasattr(svm, "threshold") and chosen is not self._outcome.best
             else svm
         )
 
@@ -178,7 +180,7 @@ class BaseTuner(BaseSearch):
 
         Each has its `index` in `cv_results_`, and its `params`, `score` and `sv_rate`.
         """
-        trials = self._search.trials
+        trials = self._outcome.trials
         return [
             {
                 "index": trials.index(trial),
@@ -189,7 +191,7 @@ class BaseTuner(BaseSearch):
             for trial in pareto_front(finalists(trials))
         ]
 
-    @property
+    @assignable
     def layout_(self) -> Any:
         return self._best.layout_
 

@@ -53,7 +53,10 @@ class Backend(ABC):
 
     @abstractmethod
     def cost(self, n_rows: int, sv_rate: float, seconds: float) -> float:
-        """The seconds of a `fit`, given one fold's figures on a subsample of `n_rows`."""
+        """The seconds of a `fit`, given one fold's figures on a subsample of `n_rows`.
+
+        It is asked of a backend on the raw rows, so only their number and width may count.
+        """
 
     def warm_start(self, params: Params, out_of_time: Callable[[], bool]) -> WarmStart | None:
         """What its cross-validations can contribute to a `fit` on these rows or on more."""

@@ -97,11 +97,11 @@ class Search:
             yield
 
     def explore(
-        self, plans: Sequence[Plan], most: int | None = None, only_above: float = -math.inf
+        self, plans: Sequence[Plan], most: int | None = None, floor: float = -math.inf
     ) -> None:
         """Probe every plan, and then let the method go on from each one's best probe.
 
-        `most` caps each plan's evaluations. It stops at the probes unless one scores `only_above`.
+        `most` caps each plan's evaluations. It stops at the probes if all score under `floor`.
         """
         seen: list[dict[tuple[float, ...], Trial]] = [{} for _ in plans]
 
@@ -133,7 +133,7 @@ class Search:
         probed = [trial_at(k, x) for k, own in enumerate(probes) for x in own]
         # The merit may depend on the noise, which the probes are the first to show.
         value = guidance(self.merit, probed)
-        if all(trial.score < only_above for trial in probed):
+        if all(trial.score < floor for trial in probed):
             return
         for k, plan in enumerate(plans):
             record = record_of(k, value)

@@ -36,7 +36,7 @@ def challenge(
         leader = search.leader()
         plan = plan_for(leader.params | change).following(plan_for(leader.params), leader.params)
         floor = leader.score - _WORTH_A_SEARCH * noise(search.trials)
-        search.explore([plan], _EVALS_PER_CHALLENGE, only_above=floor)
+        search.explore([plan], _EVALS_PER_CHALLENGE, floor)
 
     for scale in scales:
         attempt({"scale": scale})

@@ -32,7 +32,7 @@ _EVALS_PER_LATER_STAGE = 7
 
 @dataclass
 class Tuning:
-    """Call `explore` while the search is running, and `finish` after it."""
+    """Call `run` while the search is running, and `finish` after it."""
 
     search: Search
     objective: CrossValidation
@@ -47,7 +47,7 @@ class Tuning:
         if self.is_thorough and self._is_grid:
             raise ValueError('effort="thorough" needs a direct search, and not method="grid".')
 
-    def explore(self) -> None:
+    def run(self) -> None:
         """Search widely on the first subsample, and check the best point on each larger one."""
         search, params, kernels = self.search, self.objective.params, self.space.kernels
         first, *later = self.objective.stages
