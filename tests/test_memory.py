@@ -18,7 +18,8 @@ def test_a_containers_limit_caps_the_default(tmp_path, monkeypatch):
     assert memory.resolve_limit(None) == 100 * 2**20
 
 
-def test_more_columns_than_memory_can_describe_are_refused_at_once():
+def test_columns_that_no_row_uses_cost_nothing():
     X = sparse.csr_array(([1.0, 1.0], ([0, 1], [0, 10**12])))
+    assert SVC(scale="auto").fit(X, [0, 1]).predict(X).tolist() == [0, 1]
     with pytest.raises(ValueError, match="more than is free"):
-        SVC().fit(X, [0, 1])
+        SVC(kernel=lambda A, B: A @ B.T).fit(X, [0, 1])

@@ -12,3 +12,8 @@ Labels: TypeAlias = NDArray[Any]
 
 Features: TypeAlias = Any
 """A float64 matrix with one sample a row: a NumPy array, or a SciPy matrix in CSR form."""
+
+
+def is_frame(X: Any) -> bool:
+    """Whether it is a table of pandas, polars, Arrow or their like, without importing any."""
+    return (hasattr(X, "__arrow_c_stream__") or hasattr(X, "iloc")) and hasattr(X, "columns")

@@ -6,7 +6,7 @@ the estimator then builds its model from those.
 
 import sys
 from types import ModuleType, SimpleNamespace
-from typing import Any
+from typing import Any, get_args
 
 from svmtune.features.ranks import Ranks
 from svmtune.features.recipe import transformed
@@ -17,6 +17,8 @@ from svmtune.kernels.catalogue import kernel_of
 from svmtune.svm.function import DecisionFunction
 from svmtune.svm.model import Model, SolveReport
 from svmtune.svm.output import Classes, Values
+from svmtune.tables.layout import TableLayout
+from svmtune.tables.treatments import Treatment
 
 _FORMER_CLASSES = {
     "svmtune.svm.machine": ["Machine"],
@@ -29,6 +31,11 @@ _FORMER_CLASSES = {
 for _module, _classes in _FORMER_CLASSES.items():
     sys.modules[_module] = ModuleType(_module)
     vars(sys.modules[_module]).update(dict.fromkeys(_classes, SimpleNamespace))
+
+sys.modules["svmtune.files.tables.layout"] = ModuleType("svmtune.files.tables.layout")
+vars(sys.modules["svmtune.files.tables.layout"]).update(
+    {kind.__name__: kind for kind in (TableLayout, *get_args(Treatment))}
+)
 
 
 def upgraded_state(state: dict[str, Any]) -> dict[str, Any]:

@@ -72,13 +72,15 @@ def test_a_table_of_numbers_gets_a_list_of_its_features(svmtune):
 
 @pytest.mark.parametrize(
     ("column", "held"),
-    [(["red", "blue", "green"] * 50, "a category"), ([*X[:100, 3], *["NA"] * 50], "missing")],
+    [(["red", "blue", "green"] * 50, "other=red"), ([*X[:100, 3], *["NA"] * 50], "missing")],
     ids=["category", "missing"],
 )
-def test_an_encoded_column_is_refused_by_name(svmtune, column, held):
+def test_an_encoded_column_is_exported_with_the_command_that_encodes_it(svmtune, column, held):
     write_table(column)
     save_from_file("iris.csv")
-    assert f"'other' holds {held}" in svmtune("export iris.svm", status=2).stderr
+    assert "svmtune convert TABLE --model iris.svm -o DATA" in svmtune("export iris.svm").stdout
+    assert held in Path("iris.features").read_text()
+    assert "iris.model (replaced the older file)" in svmtune("export iris.svm").stdout
 
 
 def test_a_scaled_model_of_a_zero_based_file_is_refused(svmtune):

@@ -79,8 +79,9 @@ def test_a_kernel_function_is_refused_by_save(tmp_path):
 def test_feature_names_are_kept_and_checked(kind):
     tuner = kind(max_evals=2).fit(FRAME, LABELS)
     assert tuner.feature_names_in_.tolist() == list(FRAME)
-    with pytest.raises(ValueError, match="feature names"):
-        tuner.predict(FRAME[FRAME.columns[::-1]])
+    np.testing.assert_array_equal(tuner.predict(FRAME[FRAME.columns[::-1]]), tuner.predict(FRAME))
+    with pytest.raises(ValueError, match=f"lacks the column '{FRAME.columns[0]}'"):
+        tuner.predict(FRAME.iloc[:, 1:])
 
 
 def test_a_tuner_ends_a_pipeline_inside_cross_val_score():

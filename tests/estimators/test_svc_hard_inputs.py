@@ -149,7 +149,7 @@ def test_the_number_of_threads_changes_nothing():
 @pytest.mark.parametrize(
     ("X", "y", "message"),
     [
-        ([[0.0], [np.nan]], [0, 1], "NaN"),
+        (sparse.csr_array([[0.0], [np.nan]]), [0, 1], "NaN"),
         ([[0.0], [np.inf]], [0, 1], "infinity"),
         ([[0.0], [1.0]], [0, np.nan], "NaN"),
         ([[0.0], [1.0]], ["a", "a"], "one class, 'a'"),

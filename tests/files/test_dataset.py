@@ -6,7 +6,7 @@ from sklearn.dummy import DummyClassifier
 
 from svmtune.diagnostics import SvmtuneWarning
 from svmtune.files.dataset import LibsvmLayout, read_data
-from svmtune.files.labels import MAX_NUMERIC_SPELLINGS
+from svmtune.labels import MAX_NUMERIC_SPELLINGS
 
 
 def labelled(labels):

@@ -182,6 +182,7 @@ def test_a_file_that_is_cut_off_anywhere_is_refused(load_text):
             load_text(THREE_CLASSES[:size])
 
 
+@pytest.mark.filterwarnings("ignore:.*not UTF-8")
 def test_a_changed_byte_gives_a_model_that_predicts_or_a_value_error(load_text):
     whole, rows = THREE_CLASSES.encode(), np.eye(99)
     rng, read, refused = np.random.default_rng(0), set(), set()

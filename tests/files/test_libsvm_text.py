@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from sklearn.datasets import load_svmlight_file
 
-from svmtune.files import limits
+from svmtune import SvmtuneWarning, limits
 from svmtune.files.dataset import read_data
 
 CLEAN = "+1 1:0.5 3:-2\n-1\n-1 2:1e-320 3:40\n"
@@ -30,7 +30,7 @@ SAME_AS_CLEAN = {
     "stray blanks": CLEAN.replace(" ", " \t ").replace("\n", "  \n "),
     "blank lines": "\n" + CLEAN.replace("\n", "\n \n\n"),
     "pasted from a document": "+1\u00a01:0.5 3:\u22122\n\u22121\n-1 2:1e-320 3:40\u200b\n",
-    "comments": b"# caf\xe9 1:2\n+1 1:0.5 3:-2 # 4:1\n-1 #\n-1 2:1e-320 3:40#x",
+    "comments": "# caf\xe9 1:2\n+1 1:0.5 3:-2 # 4:1\n-1 #\n-1 2:1e-320 3:40#x",
     "qid": "+1 qid:7 1:0.5 3:-2\n-1 qid:7\n-1 qid:80 2:1e-320 3:40\n",
     "unsorted": "+1 3:-2 1:0.5\n-1\n-1 3:40 2:1e-320\n",
     "written zeros": "+1 1:0.5 2:0 3:-2\n-1 1:-0.0 2:1e-999\n-1 2:1e-320 3:40\n",
@@ -111,7 +111,6 @@ def test_an_empty_file_is_refused(read_text, content):
         (pickle.dumps([1]), "pickle"),
         (bytes(range(256)), "binary"),
         (CLEAN.encode("utf-16")[:-1], "UTF-16 text, but is damaged or cut off"),
-        ("caf\xe9 1:1\n".encode("cp1252"), "save the file as UTF-8"),
     ],
 )
 def test_another_kind_of_file_is_told_what_it_looks_like(read_text, content, resemblance):
@@ -207,3 +206,8 @@ def test_real_files_give_the_same_bits_as_scikit_learn(data_folder, name):
     assert np.array_equal(X.indices, their_X.indices)
     assert X.data.tobytes() == their_X.data.tobytes()
     assert np.array_equal(y, their_y)
+
+
+def test_a_code_page_is_read_with_a_warning_that_names_it(read_text):
+    with pytest.warns(SvmtuneWarning, match="taken for windows-1252"):
+        assert read_text("café 1:1\nthé 1:2\n".encode("cp1252")).y.tolist() == ["café", "thé"]

@@ -74,8 +74,7 @@ def test_a_loaded_tuner_keeps_its_settings_search_and_column_names(path):
     assert (loaded.best_params_, loaded.best_score_) == (tuner.best_params_, tuner.best_score_)
     pd.testing.assert_frame_equal(pd.DataFrame(loaded.cv_results_), pd.DataFrame(tuner.cv_results_))
     np.testing.assert_array_equal(loaded.predict(frame), tuner.predict(frame))
-    with pytest.raises(ValueError, match="same order"):
-        loaded.predict(frame[list("dcba")])
+    np.testing.assert_array_equal(loaded.predict(frame[list("dcba")]), tuner.predict(frame))
 
 
 def test_code_is_not_stored_and_a_new_fit_asks_for_it_again(path):

@@ -2,7 +2,11 @@ import csv
 
 import pytest
 
-from svmtune.files.predictions import predictions_csv
+from svmtune.files.predictions import table_bytes
+
+
+def predictions_csv(labels, scores=None):
+    return table_bytes({"prediction": labels} | (scores or {}), ".csv").decode()
 
 
 def test_scores_follow_the_label_at_full_precision():
@@ -12,7 +16,7 @@ def test_scores_follow_the_label_at_full_precision():
 
 @pytest.mark.parametrize("text", ["=1+1", "+A1", "-1+2", "@SUM(A1)", " =A1", "\tx", "-"])
 def test_a_formula_stays_text_as_a_label_and_as_a_name(text):
-    rows = list(csv.reader(predictions_csv([text], {text: [1]}).splitlines()))
+    rows = list(csv.reader(predictions_csv([text], {text: [1.0]}).splitlines()))
     assert rows == [["prediction", f"'{text}"], [f"'{text}", "1.0"]]
 
 
@@ -23,4 +27,4 @@ def test_a_signed_number_stays_a_number(number):
 
 def test_scores_of_another_length_are_refused():
     with pytest.raises(ValueError, match="shorter"):
-        predictions_csv(["a", "b"], {"decision": [1]})
+        predictions_csv(["a", "b"], {"decision": [1.0]})

@@ -8,7 +8,7 @@ import tracemalloc
 
 import pytest
 
-from svmtune.files import limits
+from svmtune import limits
 from svmtune.files.source import Source, read_source
 
 CONTENT = b"+1 1:0.5 3:2\n-1 2:1.5\n"

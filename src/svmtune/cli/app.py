@@ -7,6 +7,7 @@ import typer
 from svmtune import __version__
 from svmtune.cli.compare import compare
 from svmtune.cli.console import reporting
+from svmtune.cli.convert import convert
 from svmtune.cli.export import export
 from svmtune.cli.inspect import inspect
 from svmtune.cli.libsvm import libsvm
@@ -22,7 +23,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (tune, train, predict, inspect, export, compare):
+for command in (tune, train, predict, inspect, export, convert, compare):
     app.command(cls=SectionedCommand)(reporting(command))
 app.add_typer(libsvm)
 

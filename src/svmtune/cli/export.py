@@ -2,8 +2,9 @@
 
 import shlex
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -34,9 +35,8 @@ def export(
     """Write a model in LIBSVM's format, for svm-scale and svm-predict.
 
     Labels that are not whole numbers are numbered, and NAME.labels says how. NAME.features gives
-    the index of each of a table's columns.
+    the index of each of a table's features, and `svmtune convert` writes a table in them.
     """
-    from svmtune.files.atomic import write_atomically
     from svmtune.files.libsvm_models.exporting import export_model
     from svmtune.files.libsvm_models.writing import write_libsvm_model
     from svmtune.files.model_file import load
@@ -52,26 +52,45 @@ def export(
     output = output or Path(str(model_path).removesuffix(".svm") + ".model")
     stem = str(output).removesuffix(".model")
     range_path = range_path or Path(f"{stem}.range")
-    companions = [
-        (title, path, text)
-        for title, path, text in (
-            ("Range file", range_path, exported.ranges),
-            ("Labels", Path(f"{stem}.labels"), _numbered(exported.label_names)),
-            ("Features", Path(f"{stem}.features"), _numbered(exported.feature_names)),
-        )
-        if text
-    ]
-    check_outputs([output, *(path for _, path, _ in companions)], [model_path])
-    # None replaces an older file until all are written, as they only make sense together.
-    with ExitStack() as files:
-        write_libsvm_model(exported.model, files.enter_context(write_atomically(output)))
-        for _, path, text in companions:
-            files.enter_context(write_atomically(path)).write(text.encode())
+    files = {
+        "Model": (output, partial(write_libsvm_model, exported.model)),
+        "Range file": (range_path, exported.ranges),
+    }
+    write_with_legends(files, stem, exported.label_names, exported.feature_names, [model_path])
 
     calibrated = exported.model.prob_b is not None
     commands = _commands(output, range_path if exported.ranges else None, calibrated=calibrated)
-    print_rows([("Model", str(output)), *((title, str(path)) for title, path, _ in companions)])
-    print_rows(zip(("To predict", ""), commands, strict=False))
+    if exported.feature_names:
+        commands.insert(0, f"svmtune convert TABLE --model {shlex.quote(str(model_path))} -o DATA")
+    print_rows(zip(("To predict", "", ""), commands, strict=False))
+
+
+def write_with_legends(
+    files: dict[str, tuple[Path, Any]],
+    stem: str,
+    labels: dict[int, str],
+    features: dict[int, str],
+    inputs: list[Path | None],
+) -> None:
+    """`files` has, by title, a path and its text or a function that writes it. Lists them all."""
+    from svmtune.files.atomic import write_atomically
+
+    files = files | {
+        "Labels": (Path(f"{stem}.labels"), _numbered(labels)),
+        "Features": (Path(f"{stem}.features"), _numbered(features)),
+    }
+    files = {title: (path, content) for title, (path, content) in files.items() if content}
+    check_outputs([path for path, _ in files.values()], inputs)
+    listing = [
+        (title, f"{path}{' (replaced the older file)' * path.is_file()}")
+        for title, (path, _) in files.items()
+    ]
+    # None replaces an older file until all are written, as they only make sense together.
+    with ExitStack() as stack:
+        for path, content in files.values():
+            file = stack.enter_context(write_atomically(path))
+            content(file) if callable(content) else file.write(content.encode())
+    print_rows(listing)
 
 
 def _numbered(names: dict[int, str]) -> str:

@@ -7,7 +7,7 @@ PARAMETERS = (
     *("class_weight", "probability", "threshold", "tune_threshold", "scoring", "cv"),
     *("method", "merit", "theta1", "omega1", "theta2", "omega2", "start", "effort", "subsample"),
     *("max_evals", "time_budget", "checkpoint", "memory_limit", "n_jobs", "random_state"),
-    *("target", "drop", "categorical", "numeric", "verbatim", "groups", "weights"),
+    *("target", "drop", "categorical", "numeric", "verbatim", "keep", "groups", "weights"),
     *("sheet", "encoding", "separator", "skip", "header", "decimal", "dates"),
 )
 

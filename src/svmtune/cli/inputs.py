@@ -33,6 +33,12 @@ class Inputs:
         scoring = parse_scoring(request.scoring)
         training = read_labelled(request.data, **columns.for_reading(), **file_format.for_reading())
         testing = None
+        target = getattr(training.layout, "target", None)
+        if target and columns.target is None and len(set(training.y.tolist())) == 1:
+            raise ValueError(
+                f"The last column, {target.name!r}, was taken for the target, but all its rows "
+                "have the same value. Name the right column with --target."
+            )
         if request.test is not None:
             alike = replace(file_format, sheet=request.test_sheet).for_reading()
             numeric = Columns(numeric=columns.numeric).for_reading()

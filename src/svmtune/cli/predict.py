@@ -20,18 +20,31 @@ def predict(
     file_format: FileFormat,
     output: Annotated[
         Path | None,
-        Option("--output", "-o", metavar="FILE", help="Write the predictions here, not to stdout."),
+        Option(
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write here: .csv, .tsv, .xlsx, .parquet, or else plain lines.",
+        ),
     ] = None,
     as_json: options.Json = False,
-    as_csv: Annotated[
-        bool, Option("--csv", help="Write CSV with a header. So does -o FILE.csv.")
-    ] = False,
+    as_csv: Annotated[bool, Option("--csv", help="Write CSV with a header.")] = False,
     probability: Annotated[
         bool, Option("--probability", help="Add each class's probability, as CSV.")
     ] = False,
     decision_values: Annotated[
         bool, Option("--decision-values", help="Add the decision values, as CSV.")
     ] = False,
+    keep: Annotated[
+        list[str] | None,
+        Option(metavar="COLUMNS", help="Copy these columns, such as an id, in front, as CSV."),
+    ] = None,
+    name: Annotated[
+        str | None,
+        Option(
+            "--name", metavar="NAME", help="The predictions' column, as CSV.  [default: prediction]"
+        ),
+    ] = None,
     target: Annotated[
         str | None,
         options.under(options.COLUMNS)("COLUMN", "The true labels, if named otherwise here."),
@@ -44,30 +57,35 @@ def predict(
     If the file has the true answers, the accuracy or R2 goes to stderr.
     """
     from svmtune.files.atomic import write_atomically
-    from svmtune.files.dataset import read_data
+    from svmtune.files.dataset import read_with
     from svmtune.files.model_file import load
-    from svmtune.files.predictions import predictions_csv
+    from svmtune.files.predictions import SUFFIXES, table_bytes
+    from svmtune.tables.options import Options
 
     check_outputs([output], [model_path, data])
     model = load(model_path)
     _check_offers(model, probability=probability, decision_values=decision_values)
-    columns = Columns(target, drop, numeric=numeric)
-    rows = read_data(data, like=model, **columns.for_reading(), **file_format.for_reading())
+    given = Columns(target, drop, numeric=numeric).for_reading() | file_format.for_reading()
+    encoding = given.pop("encoding")
+    reading = Options(**given, keep=table_options.names_in(keep or ()))
+    rows = read_with(data, reading, model, encoding)
     predictions = model.predict(rows.X)
     probabilities = model.predict_proba(rows.X) if probability else None
     decisions = _decision_values(model, rows.X) if decision_values else None
     scoring, score = _score(model, rows, predictions)
 
     spelled = _spelled(model, rows.layout, predictions)
-    if as_csv or probability or decision_values or (output and output.suffix.lower() == ".csv"):
-        text = predictions_csv(
-            spelled, _score_columns(model, rows.layout, probabilities, decisions)
+    suffix = output.suffix.lower() if output else ""
+    if as_csv or probability or decision_values or keep or name or suffix in SUFFIXES:
+        scores = _score_columns(model, rows.layout, probabilities, decisions)
+        content = table_bytes(
+            _table(rows, name or "prediction", predictions, spelled, scores), suffix
         )
     else:
-        text = "".join(f"{line}\n" for line in spelled)
+        content = "".join(f"{line}\n" for line in spelled).encode()
     if output is not None:
         with write_atomically(output) as file:
-            file.write(text.encode())
+            file.write(content)
     if as_json:
         print_json(
             {
@@ -82,10 +100,28 @@ def predict(
         )
         return
     if output is None:
-        print(text, end="")
+        print(content.decode(), end="")
     if score is not None:
         labelled = counted(int(rows.has_label.sum()), "row")
         tell(f"{scoring.capitalize()} {score_text(scoring, score)} on {labelled}")
+
+
+def _table(
+    rows: Any, name: str, predictions: Any, spelled: list[str], scores: dict[str, Any]
+) -> dict[str, Any]:
+    from svmtune.labels import is_number
+    from svmtune.tables.cells import StoredNumber
+
+    if predictions.dtype.kind in "iuf":
+        spelled = [StoredNumber(cell) if is_number(cell) else cell for cell in spelled]
+    kept = {
+        title: [cells.distinct[code] for code in cells.codes.tolist()]
+        for title, cells in rows._carried.items()
+    }
+    table = kept | {name: spelled} | scores
+    if len(table) <= len(kept) + len(scores):
+        raise ValueError("Two columns of the output would have one name. See --name and --keep.")
+    return table
 
 
 def _check_offers(model: Any, *, probability: bool, decision_values: bool) -> None:
@@ -131,5 +167,7 @@ def _score_columns(model: Any, layout: Any, probabilities: Any, decisions: Any) 
             by_class = values.reshape(len(values), -1).T
             # Two classes have one decision value, which is positive for the second.
             labels = _spelled(model, layout, model.classes_)[-len(by_class) :]
-            columns |= dict(zip((f"{kind}_{label}" for label in labels), by_class, strict=True))
+            columns |= dict(
+                zip((f"{kind}_{label}" for label in labels), by_class.tolist(), strict=True)
+            )
     return columns

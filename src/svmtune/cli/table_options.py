@@ -37,7 +37,7 @@ class Columns:
 
     def for_reading(self) -> dict[str, Any]:
         return {
-            option: _names(value) if isinstance(value, list | tuple) else value
+            option: names_in(value) if isinstance(value, list | tuple) else value
             for option, value in asdict(self).items()
             if value is not None
         }
@@ -62,7 +62,7 @@ class FileFormat:
         return asdict(self) | {"separator": "\t" if is_tab else self.separator}
 
 
-def _names(values: list[str] | tuple[str, ...]) -> list[str]:
+def names_in(values: list[str] | tuple[str, ...]) -> tuple[str, ...]:
     """An option may be repeated, and a name that has a comma goes in double quotes, as in CSV."""
     rows = (next(csv.reader([value.replace("\n", " ")], skipinitialspace=True)) for value in values)
-    return [name for row in rows for name in row]
+    return tuple(name for row in rows for name in row)

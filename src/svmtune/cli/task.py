@@ -6,7 +6,7 @@ import numpy as np
 
 from svmtune.arrays import Labels
 from svmtune.cli.flags import flag
-from svmtune.files.labels import is_text
+from svmtune.labels import is_text
 
 TASKS = CLASSIFICATION, REGRESSION = "classification", "regression"
 

@@ -7,13 +7,25 @@ import numpy as np
 from scipy import sparse
 from sklearn.base import is_classifier
 from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import assert_all_finite, check_array, validate_data
+from sklearn.utils.validation import assert_all_finite, check_array, check_X_y, validate_data
 
 from svmtune.arrays import Features, Floats, Indices, Labels
 from svmtune.estimators.parameters import check_class_weight
+from svmtune.estimators.tables import (
+    by_name,
+    column_names,
+    encode_gaps,
+    encode_table,
+    encoded_for,
+    table_unless_numbers,
+    with_gaps_filled,
+)
+from svmtune.features.used_columns import UsedColumns
 from svmtune.memory import free_memory
 from svmtune.svm.data import Data
+from svmtune.svm.model import Model
 from svmtune.svm.task import Classification, Regression, Task
+from svmtune.tables.layout import TableLayout
 
 MAX_CLASSES = 1000
 _BYTES_PER_FEATURE = 160
@@ -24,10 +36,14 @@ _WIDEST_SPREAD = 1e30
 def training_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
     """It also tells the estimator the number and the names of its features."""
     forget_fit(estimator)
-    X, y = validate_data(estimator, X, y, accept_sparse=_sparse_format(estimator), dtype=np.float64)
-    if (is_square := is_precomputed(estimator)) and X.shape[0] != X.shape[1]:
+    is_square = is_precomputed(estimator)
+    if (table := None if is_square else table_unless_numbers(X)) is not None:
+        validate_data(estimator, X, y, skip_check_array=True)
+        X, y = check_X_y(np.zeros((len(X), 1)), y, estimator=estimator)
+    else:
+        X, y = validate_data(estimator, X, y, dtype=np.float64, **_array_rules(estimator, X))
+    if is_square and X.shape[0] != X.shape[1]:
         raise ValueError(f"A precomputed kernel matrix must be square; got the shape {X.shape}.")
-    _check_width(X)
     task, kept = (
         _classification(y, sample_weight, estimator.class_weight)
         if is_classifier(estimator)
@@ -35,7 +51,18 @@ def training_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
     )
     if len(kept) < len(y):
         X = X[np.ix_(kept, kept)] if is_square else X[kept]
-    return Data(canonical(X), task, kept, len(y), is_square)
+    layout = columns = None
+    if table is not None:
+        layout, columns, X = encode_table(table, np.isin(np.arange(len(y)), kept))
+    elif _has_gaps(X):
+        layout, columns, X = encode_gaps(X, getattr(estimator, "feature_names_in_", None))
+    X, narrowing = canonical(X), None
+    kernels = estimator.kernel if isinstance(estimator.kernel, list | tuple) else [estimator.kernel]
+    if UsedColumns.pays_for(X) and not any(map(callable, kernels)):
+        narrowing = UsedColumns.fit(X, 2)
+        X = narrowing.apply(X)
+    _check_width(X)
+    return Data(X, task, kept, len(y), is_square, (), layout, columns, narrowing)
 
 
 def _classification(y: Labels, sample_weight: Any, class_weight: Any) -> tuple[Task, Indices]:
@@ -79,8 +106,15 @@ def is_precomputed(estimator: Any) -> bool:
     return isinstance(estimator.kernel, str) and estimator.kernel == "precomputed"
 
 
-def _sparse_format(estimator: Any) -> str | bool:
-    return not is_precomputed(estimator) and "csr"
+def _array_rules(estimator: Any, X: Any) -> dict[str, Any]:
+    """A sparse matrix and a kernel matrix have no gaps."""
+    is_square = is_precomputed(estimator)
+    finite = is_square or sparse.issparse(X) or "allow-nan"
+    return {"accept_sparse": not is_square and "csr", "ensure_all_finite": finite}
+
+
+def _has_gaps(X: Features) -> bool:
+    return not sparse.issparse(X) and X.dtype.kind == "f" and bool(np.isnan(X.min()))
 
 
 def forget_fit(estimator: Any) -> None:
@@ -89,11 +123,26 @@ def forget_fit(estimator: Any) -> None:
         vars(estimator).pop(name, None)
 
 
-def prediction_rows(estimator: Any, X: Any) -> Any:
-    """Checked against the training data's width and names, but not yet copied or converted."""
-    return validate_data(
-        estimator, X, reset=False, accept_sparse=_sparse_format(estimator), dtype="numeric"
-    )
+def prediction_rows(estimator: Any, model: Model, X: Any) -> Any:
+    """Checked and in the model's features, but not yet copied or converted if they were so."""
+    names, rules = getattr(estimator, "feature_names_in_", None), _array_rules(estimator, X)
+    if isinstance(model.layout, TableLayout):
+        if (encoded := encoded_for(model.layout, X)) is not None:
+            return encoded
+        X = check_array(X, dtype="numeric", input_name="X", **rules)
+        if X.shape[1] != model.n_features:
+            raise ValueError(f"X has {X.shape[1]} features, and the model {model.n_features}.")
+    elif names is not None and _needs_matching(X, names) and not is_precomputed(estimator):
+        X = by_name(X, names)
+    else:
+        X = validate_data(estimator, X, reset=False, dtype="numeric", **rules)
+    return with_gaps_filled(X, model.support_vectors) if _has_gaps(X) else X
+
+
+def _needs_matching(X: Any, names: Labels) -> bool:
+    own = column_names(X)
+    is_named = any(isinstance(name, str) for name in own)
+    return is_named and (own != list(names) or table_unless_numbers(X) is not None)
 
 
 def checked_groups(groups: Any, n_rows: int) -> Labels | None:

@@ -129,7 +129,7 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on dense or sparse rows. A weight of 0 removes a row, and one of 2 repeats it."""
+        """Train on an array, a sparse matrix or a frame. A weight of 0 removes a row."""
         params = self._checked_params()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError('break_ties must be False when decision_function_shape is "ovo".')

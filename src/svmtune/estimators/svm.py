@@ -16,6 +16,7 @@ from svmtune.diagnostics import SvmtuneWarning
 from svmtune.estimators.inputs import canonical, is_precomputed, prediction_rows
 from svmtune.estimators.parameters import check_parameters
 from svmtune.features.relevance import Weights
+from svmtune.features.used_columns import UsedColumns
 from svmtune.kernels.tiles import even_slices
 from svmtune.old_pickles import upgraded_state
 from svmtune.solver.problem import Status
@@ -23,6 +24,7 @@ from svmtune.svm.data import Data
 from svmtune.svm.model import Model, SolveReport
 from svmtune.svm.params import Params
 from svmtune.svm.trainer import Trainer
+from svmtune.tables.layout import TableLayout
 from svmtune.workers import start_resources, start_workers
 
 _ROWS_PER_CHUNK = 16384
@@ -71,15 +73,15 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
             return Trainer(data, resources).fit(params)
 
     def _adopt(self, model: Model, data: Data) -> None:
-        self._model, self.shape_fit_ = model, (data.n_given, data.X.shape[1])
+        self._model, self.shape_fit_ = model, (data.n_given, data.n_features)
         for name in "classes_", "class_weight_":
-            vars(self).pop(name, None)
+            self.__dict__.pop(name, None)
         _warn_about(model.report, self.tol)
 
     def _from_decisions(self, X: Any, finish: Callable[[Floats], Labels]) -> Labels:
         """`finish` of the model's decisions, a chunk at a time so that only the result grows."""
         model = self._fitted
-        X = prediction_rows(self, X)
+        X = prediction_rows(self, model, X)
         width = len(model.function.intercepts) + (
             X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
         )
@@ -98,7 +100,7 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = is_precomputed(self)
-        tags.input_tags.sparse = not tags.input_tags.pairwise
+        tags.input_tags.sparse = tags.input_tags.allow_nan = not tags.input_tags.pairwise
         return tags
 
     @property
@@ -147,16 +149,34 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
 
     @assignable
     def layout_(self) -> Any:
-        """How to read a file into this model's columns. Only a loaded model can have one."""
+        """How a table or a file becomes this model's features, if it was trained on one."""
         if self._fitted.layout is None:
-            raise AttributeError("This model was not saved with a layout.")
+            raise AttributeError("This model was trained on plain numbers, and has no layout.")
         return self._model.layout
+
+    @property
+    def columns_(self) -> dict[str, str]:
+        """What was done with each column of the training table, in words."""
+        model = self._fitted
+        if model.columns is not None:
+            return dict(model.columns)
+        if isinstance(model.layout, TableLayout):
+            used = {column.name: column.description[0] for column in model.layout.features}
+            others = (
+                column for column in model.layout.columns if column is not model.layout.target
+            )
+            return {column.name: used.get(column.name, "left out") for column in others}
+        numbered = (f"column {place + 1}" for place in range(self.n_features_in_))
+        return dict.fromkeys(getattr(self, "feature_names_in_", numbered), "numbers")
 
     @property
     def feature_weights_(self) -> Floats | None:
         """What each scaled feature is multiplied by, or None if `sharpness` is 0."""
         steps = self._fitted.transforms
-        return next((step.weights for step in steps if isinstance(step, Weights)), None)
+        weights = next((step.weights for step in steps if isinstance(step, Weights)), None)
+        if weights is not None and isinstance(steps[0], UsedColumns):
+            return steps[0].widened(weights)
+        return weights
 
     @property
     def n_iter_(self) -> Indices:

@@ -65,7 +65,7 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
         self.verbose = verbose
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Train on dense or sparse rows. A weight of 0 removes a row, and one of 2 repeats it."""
+        """Train on an array, a sparse matrix or a frame. A weight of 0 removes a row."""
         params = self._checked_params()
         data = training_data(self, X, y, sample_weight)
         self._adopt(self._train(data, params), data)

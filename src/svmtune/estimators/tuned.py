@@ -72,7 +72,7 @@ class BaseTuner(BaseSearch):
         raise NotImplementedError
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
-        """Search, and then train on all rows.
+        """Search, and then train on all rows of an array, a sparse matrix or a frame.
 
         Weights count in both training and scoring. Rows of one group stay in one fold.
         """
@@ -196,6 +196,11 @@ class BaseTuner(BaseSearch):
         return self._best.layout_
 
     @property
+    def columns_(self) -> dict[str, str]:
+        """What was done with each column of the training table, in words."""
+        return dict(self._best.columns_)
+
+    @property
     def n_support_vectors_(self) -> int:
         """Of the final model, which is trained on all rows."""
         return len(self._best.support_)
@@ -203,7 +208,7 @@ class BaseTuner(BaseSearch):
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = is_precomputed(self)
-        tags.input_tags.sparse = not tags.input_tags.pairwise
+        tags.input_tags.sparse = tags.input_tags.allow_nan = not tags.input_tags.pairwise
         return tags
 
     def _svm_to_tune(self, data: Data, space: SearchSpace) -> BaseSVM:
@@ -218,9 +223,10 @@ class BaseTuner(BaseSearch):
         return svm
 
     def _identity(self, data: Data) -> dict[str, Any]:
+        X = data.narrowing.widened_rows(data.X) if data.narrowing else data.X
         return {
             "the estimator": type(self).__name__,
-            "the data": fingerprint(data.X, data.task.y, data.task.weights),
+            "the data": fingerprint(X, data.task.y, data.task.weights),
         }
 
     def _settings(self) -> dict[str, str]:

@@ -35,12 +35,15 @@ class Transform(ABC):
 
     @classmethod
     @abstractmethod
-    def fit(cls, X: Features, setting: Any, examples: Examples) -> Self:
-        """`X` is `examples.X` after the earlier transforms."""
+    def fit(cls, X: Any, setting: Any, examples: Any) -> Self:
+        """`X` is the `Examples`' rows after the earlier transforms, or for a layout a table."""
 
     @abstractmethod
-    def apply(self, X: Features) -> Features:
+    def apply(self, X: Any) -> Features:
         """Dense and sparse rows give the same values, and sparse rows stay sparse."""
+
+    def width_after(self, width: int) -> int:
+        return width
 
     def plane_before(self, plane: Plane) -> Plane:
         """A plane on its output, as one on its input."""

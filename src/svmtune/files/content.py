@@ -1,14 +1,15 @@
 """What reading a data file gives."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
 from svmtune.arrays import Features, Floats, Labels, Mask
 from svmtune.files.layout import Layout, TableLayout
-from svmtune.files.tables.remarks import Note
+from svmtune.tables.remarks import Note
+from svmtune.tables.table import Cells
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +26,8 @@ class Dataset:
     """How many of the file's rows were left out for having no label."""
     notes: tuple[Note, ...] = ()
     """How a table was read, and what was done with each of its columns."""
+    _carried: dict[str, Cells] = field(default_factory=dict, repr=False)
+    """The columns that `predict --keep` names, as they were written."""
 
     def __iter__(self) -> Iterator[Any]:
         return iter((self.X, self.y))

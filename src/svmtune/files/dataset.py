@@ -3,28 +3,26 @@
 import os
 import warnings
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
+from svmtune.arrays import is_frame
 from svmtune.diagnostics import SvmtuneWarning
 from svmtune.files.access import FilePath
 from svmtune.files.content import Dataset
-from svmtune.files.layout import Layout, LibsvmLayout, TableLayout
-from svmtune.files.libsvm_content import libsvm_dataset
-from svmtune.files.libsvm_text import parse_libsvm
+from svmtune.files.layout import Layout, LibsvmLayout
 from svmtune.files.like import FittedModel, Training
-from svmtune.files.lookalikes import is_table, is_workbook
 from svmtune.files.source import read_source
-from svmtune.files.tables.encodings import recoded
-from svmtune.files.tables.frame import DataFrame
-from svmtune.files.tables.options import Options, column_names
-from svmtune.files.tables.reader import TableReader
-from svmtune.files.text import decode
+from svmtune.files.tables.datasets import dataset_like, training_dataset
+from svmtune.files.tables.reader import TEXT_OPTIONS, read_table
+from svmtune.files.text import Text
+from svmtune.tables.options import Options, column_names
+from svmtune.tables.table import Origin, Table
 
 __all__ = ["Dataset", "LibsvmLayout", "read_data"]
 
 
 def read_data(
-    path: FilePath | DataFrame,
+    path: FilePath | Any,
     target: str | None = None,
     *,
     like: Dataset | Layout | FittedModel | None = None,
@@ -42,14 +40,14 @@ def read_data(
     decimal: Literal[".", ","] | None = None,
     dates: Literal["day-first", "month-first"] | None = None,
 ) -> Dataset:
-    """Read a table (CSV, TSV or an Excel workbook) or a file in LIBSVM's text format.
+    """Read a table (CSV, a workbook, ARFF, Parquet, Feather or NumPy) or a LIBSVM file.
 
     The format is found from the content. Every option but `like` and `encoding` is for tables.
 
     Parameters
     ----------
-    path : str, path or pandas.DataFrame
-        The file, or "-" for standard input; plain, or compressed with gzip, bzip2 or xz.
+    path : str, path, or a pandas, polars or Arrow frame
+        The file, or "-" for standard input; plain, or compressed with gzip, bzip2, xz or zip.
     target : str, optional
         The column that holds the labels; by default the last. Rows without one are skipped.
     like : Dataset, layout or fitted model, optional
@@ -95,25 +93,33 @@ def read_data(
         decimal=decimal,
         dates=dates,
     )
+    return read_with(path, options, like, encoding)
+
+
+def read_with(path: Any, options: Options, like: Any, encoding: str | None) -> Dataset:
     training = None if like is None else Training.of(like)
-    reader = TableReader(options, training)
-    if not isinstance(path, str | os.PathLike):
-        return _with_warnings(reader.read_frame(path), reader)
+    content: Table | Text
+    if isinstance(path, str | os.PathLike):
+        content = read_table(read_source(path), encoding, options, training)
+    elif is_frame(path):
+        from svmtune.tables.frames import frame_table
 
-    source = read_source(path)
-    if is_workbook(source.content):
-        return _with_warnings(reader.read_workbook(source), reader)
-    text = decode(source if encoding is None else recoded(source, encoding))
-    expects_table = training is not None and isinstance(training.layout, TableLayout)
-    if separator or is_table(text.content, expected=expects_table or bool(options.given())):
-        return _with_warnings(reader.read_text(text, source), reader)
+        options.refuse(TEXT_OPTIONS, "a DataFrame is not a file")
+        content = frame_table(path, Origin("the DataFrame"), options)
+    else:
+        raise TypeError(
+            f"expected a path or a pandas, polars or Arrow frame, not {type(path).__name__}"
+        )
 
-    rows = parse_libsvm(text)
-    options.refuse_all(f"{text.name}: a LIBSVM file has no named columns, and needs no options")
-    return libsvm_dataset(rows, training)
+    if isinstance(content, Text):
+        from svmtune.files.libsvm_content import libsvm_dataset  # A table does without Numba.
+        from svmtune.files.libsvm_text import parse_libsvm
 
-
-def _with_warnings(dataset: Dataset, reader: TableReader) -> Dataset:
-    for message in reader.remarks.warnings:
+        rows = parse_libsvm(content)
+        reason = f"{content.name}: a LIBSVM file has no named columns, and needs no options"
+        options.refuse(options.given(), reason)
+        return libsvm_dataset(rows, training)
+    dataset = dataset_like(content, training) if training else training_dataset(content)
+    for message in content.origin.remarks.warnings:
         warnings.warn(message, SvmtuneWarning, stacklevel=3)  # The line that called `read_data`.
     return dataset

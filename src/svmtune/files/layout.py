@@ -6,9 +6,9 @@ from typing import Self
 import numpy as np
 from numpy.typing import ArrayLike
 
-from svmtune.files import limits
-from svmtune.files.labels import Labels, label_problem, plain_spelling, typed_labels
-from svmtune.files.tables.layout import TableLayout
+from svmtune import limits
+from svmtune.labels import Labels, label_problem, plain_spelling, typed_labels
+from svmtune.tables.layout import TableLayout
 
 __all__ = ["Layout", "LibsvmLayout", "TableLayout", "layout_from_json"]
 

@@ -7,10 +7,10 @@ from scipy.sparse import csr_matrix
 
 from svmtune.diagnostics import SvmtuneWarning
 from svmtune.files.content import Dataset
-from svmtune.files.labels import MAX_NUMERIC_SPELLINGS, Labels, is_number, is_text, typed_labels
 from svmtune.files.layout import LibsvmLayout, TableLayout
 from svmtune.files.libsvm_text import LibsvmRows, refusal
 from svmtune.files.like import Training
+from svmtune.labels import MAX_NUMERIC_SPELLINGS, Labels, is_number, is_text, typed_labels
 
 MAX_LISTED_INDICES = 5
 
@@ -100,4 +100,4 @@ def _dropped_features(name: str, indices: Labels, layout: LibsvmLayout) -> str:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, SvmtuneWarning, stacklevel=5)  # The line that called `read_data`.
+    warnings.warn(message, SvmtuneWarning, stacklevel=6)  # The line that called `read_data`.

@@ -12,8 +12,8 @@ from typing import cast
 import numpy as np
 from numpy.typing import NDArray
 
+from svmtune import limits
 from svmtune.compiled import compiled
-from svmtune.files import limits
 
 Bytes = NDArray[np.uint8]
 

@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy.sparse import csr_matrix
 
-from svmtune.files import limits
-from svmtune.files.labels import MISSING, is_number, label_problem
+from svmtune import limits
 from svmtune.files.libsvm_scan import Scan, scan
 from svmtune.files.lookalikes import text_lookalike
 from svmtune.files.text import Text
+from svmtune.labels import MISSING, is_number, label_problem
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from typing import Protocol, Self
 import numpy as np
 
 from svmtune.files.content import Dataset
-from svmtune.files.labels import Labels
 from svmtune.files.layout import Layout, LibsvmLayout
+from svmtune.labels import Labels
 
 
 class FittedModel(Protocol):

@@ -11,30 +11,33 @@ LIBSVM_ROW = rb"([^\s,;]+[ \t]+)?((\d+|qid):[^\s,;:]*([ \t]+|$))+\d*"  # The sam
 FAULTY_LIBSVM_ROW = rb"(([^\s,;]+|[+-]?[\d,]+)[ \t]+)?(\d+|qid):[^\s,;:]*(,\d*)?(\s|$)"
 TABLE_HEADER = rb"[^:]*[,;\t][^:]*"
 
+UNPACK, CONVERT = "unpack it first", "save its table as CSV or Parquet"
 BINARY_SIGNATURES = {
-    rb"PK\x03\x04": "a zip archive or an Excel workbook",
-    rb"\xd0\xcf\x11\xe0": "an Excel workbook",
-    rb"\x28\xb5\x2f\xfd": "a Zstandard archive",
-    rb"7z\xbc\xaf": "a 7-Zip archive",
-    rb"(?s).{257}ustar": "a tar archive",
-    rb"\x93NUMPY": "a NumPy array",
-    rb"\x80[\x02-\x05]": "a Python pickle",
-    rb"\x89HDF": "an HDF5 file",
-    rb"PAR1\x15": "a Parquet file",
-    rb"MATLAB \d": "a MATLAB file",
-    rb"%PDF-": "a PDF document",
+    WORKBOOK: f"a zip archive or an Excel workbook; {UNPACK}, or {CONVERT}",
+    rb"\x28\xb5\x2f\xfd": f"a Zstandard archive; {UNPACK}",
+    rb"7z\xbc\xaf": f"a 7-Zip archive; {UNPACK}",
+    rb"Rar!\x1a": f"a RAR archive; {UNPACK}",
+    rb"(?s).{257}ustar": f"a tar archive; {UNPACK}",
+    rb"\x80[\x02-\x05]": f"a Python pickle, which could run code; load it yourself and {CONVERT}",
+    rb"\x89HDF": f"an HDF5 file; {CONVERT}",
+    rb"MATLAB \d": f"a MATLAB file; {CONVERT}",
+    rb"SQLite format 3": f"an SQLite database; {CONVERT}",
+    rb"RD[AX][23]\n|X\n\0\0\0": f"one of R's data files; {CONVERT}",
+    rb"\$FL[23]|<stata_dta>": f"an SPSS or Stata file; {CONVERT}",
+    rb"%PDF-": f"a PDF document; {CONVERT}",
 }
+TYPED_FORMATS = {rb"PAR1\x15": "Parquet", rb"ARROW1\0|FEA1": "Feather", rb"\x93NUMPY": "npy"}
+ARFF = re.compile(rb"(?i)(\s*(%.*)?\n)*+\s*@relation\b")
 TEXT_SIGNATURES = {
-    rb"\Asvm_type ": "a LIBSVM model",
-    rb"\Aversion https://git-lfs": "a Git LFS pointer",
-    rb"(?im)^@relation\s": "an ARFF file",
-    rb"\A\s*<[!?a-zA-Z]": "HTML or XML",
-    rb'\A\s*(\{\s*"|\[\s*[\[{])': "JSON",
+    rb"\Asvm_type ": "a LIBSVM model; name the data file here",
+    rb"\Aversion https://git-lfs": "a Git LFS pointer; fetch the file with git lfs pull",
+    rb"\A\s*<[!?a-zA-Z]": f"HTML or XML; download the raw file, or {CONVERT}",
+    rb'\A\s*(\{\s*"|\[\s*[\[{])': f"JSON; {CONVERT}",
 }
 
 
 def binary_lookalike(content: bytes) -> str | None:
-    """The binary format that the content begins like, if any."""
+    """The binary format that the content begins like, if any, and what to do with it."""
     return next(
         (kind for start, kind in BINARY_SIGNATURES.items() if re.match(start, content)), None
     )
@@ -46,8 +49,10 @@ def text_lookalike(content: bytes) -> str | None:
     return next((kind for mark, kind in TEXT_SIGNATURES.items() if re.search(mark, sample)), None)
 
 
-def is_workbook(content: bytes) -> bool:
-    return re.match(WORKBOOK, content) is not None
+def typed_format(head: bytes) -> str | None:
+    if head.startswith(b"\xd0\xcf\x11\xe0"):
+        return "workbook"
+    return next((kind for start, kind in TYPED_FORMATS.items() if re.match(start, head)), None)
 
 
 def is_table(content: bytes, *, expected: bool) -> bool:

@@ -18,7 +18,9 @@ from svmtune.files.model_writing import Document, describe_model
 from svmtune.files.source import Source
 
 FORMAT = "svmtune model"
-VERSION = 1
+VERSION = 2
+_STEPS_OF_VERSION_1 = {"ranks", "affine", "weights"}
+_KERNELS_OF_VERSION_1 = {"linear", "poly", "sigmoid", "rbf", "laplacian", "precomputed"}
 
 _DAMAGE = (
     ArithmeticError,
@@ -44,7 +46,8 @@ def save(model: Any, path: FilePath, *, layout: Layout | None = None) -> None:
     if isinstance(model, str | Path):
         raise TypeError("save takes the model first and then the path.")
     described = _describe(model, layout)
-    document = {"format": FORMAT, "version": VERSION, "written_by": __version__, **described}
+    version = 1 if _fits_version_1(described) else VERSION
+    document = {"format": FORMAT, "version": version, "written_by": __version__, **described}
     with write_atomically(path) as file:
         write_archive(document, file)
 
@@ -75,6 +78,15 @@ def _describe(model: Any, layout: Layout | None) -> Document:
     if own_layout is None or layout not in (None, own_layout):
         return _describe(of_fixed_width(model), layout)
     return _describe(of_fixed_width(model), None) | {"takes_any_width": True}
+
+
+def _fits_version_1(document: Document) -> bool:
+    """Such a file also opens in the releases that know no later version."""
+    return (
+        "columns" not in document["features"]
+        and {step["kind"] for step in document["transforms"]} <= _STEPS_OF_VERSION_1
+        and document["machine"]["kernel"]["name"] in _KERNELS_OF_VERSION_1
+    )
 
 
 def _restore(content: bytes, name: str) -> Any:

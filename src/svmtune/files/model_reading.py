@@ -3,6 +3,7 @@
 Compiled code trusts the shapes and indices that it is given, so all of them are checked here.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,9 @@ from svmtune.features.ranks import Ranks
 from svmtune.features.recipe import transformed
 from svmtune.features.relevance import Weights
 from svmtune.features.scaling import Scaling
-from svmtune.files.layout import layout_from_json
+from svmtune.features.transform import Transform
+from svmtune.features.used_columns import UsedColumns
+from svmtune.files.layout import TableLayout, layout_from_json
 from svmtune.files.model_writing import ESTIMATORS, Document
 from svmtune.files.values import from_json
 from svmtune.kernels.catalogue import kernel_of
@@ -60,16 +63,18 @@ def _set_inputs(estimator: Any, document: Document) -> None:
 
 
 def _model(document: Document, *, has_classes: bool) -> Model:
-    n_features, machine = int(document["features"]["count"]), document["machine"]
+    features, machine = document["features"], document["machine"]
+    n_features = int(features.get("encoded", features["count"]))
     output = _of_kind(document["output"], "classes" if has_classes else "value")
     classes = _classes(output) if has_classes else None
     n_groups = len(classes.labels) if classes else 1
     n_pairs = max(n_groups * (n_groups - 1) // 2, 1)
 
-    transforms = tuple(
-        _TRANSFORMS[_of_kind(step, *_TRANSFORMS)["kind"]](step, n_features)
-        for step in document["transforms"]
-    )
+    transforms: tuple[Transform, ...] = ()
+    width = n_features
+    for step in document["transforms"]:
+        transforms += (_TRANSFORMS[_of_kind(step, *_TRANSFORMS)["kind"]](step, width),)
+        width = transforms[-1].width_after(width)
     kernel = _kernel(machine["kernel"])
     sizes = _array(machine, "group_sizes", n_groups, dtype=np.int64)
     _require(bool((sizes >= 0).all()), "group_sizes")
@@ -89,7 +94,12 @@ def _model(document: Document, *, has_classes: bool) -> Model:
     _require(layout is None or layout.n_features == n_features, "layout")
     support = _array(document["training"], "support", n_vectors, dtype=np.int64)
     report = _report(document["training"], n_pairs)
-    return Model(transforms, function, classes or Values(), support, vectors, report, layout)
+    if (columns := features.get("columns")) is not None:
+        _require(isinstance(layout, TableLayout), "columns")
+        columns = {name: str(text) for name, text in columns.items()}
+    return Model(
+        transforms, function, classes or Values(), support, vectors, report, layout, columns
+    )
 
 
 def _classes(output: Document) -> Classes:
@@ -127,7 +137,19 @@ def _weights(stored: Document, n_features: int) -> Weights:
     return Weights(_array(stored, "weights", n_features))
 
 
-_TRANSFORMS = {Ranks.kind: _ranks, Scaling.kind: _scaling, Weights.kind: _weights}
+def _used_columns(stored: Document, n_features: int) -> UsedColumns:
+    columns = _array(stored, "columns", len(stored["columns"]), dtype=np.int64)
+    _require(bool((np.diff(columns, prepend=-1, append=n_features) > 0).all()), "columns")
+    _require(stored["width"] == n_features and stored["power"] in (1, 2), "used columns")
+    return UsedColumns(columns, n_features, int(stored["power"]))
+
+
+_TRANSFORMS: dict[str, Callable[[Document, int], Transform]] = {
+    Ranks.kind: _ranks,
+    Scaling.kind: _scaling,
+    UsedColumns.kind: _used_columns,
+    Weights.kind: _weights,
+}
 
 
 def _kernel(stored: Document) -> Kernel:

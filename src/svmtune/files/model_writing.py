@@ -37,17 +37,19 @@ def describe_model(model: Any, layout: Layout | None) -> Document:
             "A model file holds no code, so it cannot hold a kernel function. Use a precomputed "
             "kernel, or pickle the model."
         )
-    if layout is not None and layout.n_features != svm.n_features_in_:
-        raise ValueError(
-            f"The layout has {layout.n_features} features, and the model {svm.n_features_in_}."
-        )
-    names = getattr(svm, "feature_names_in_", None)
+    names, columns = getattr(svm, "feature_names_in_", None), svm._model.columns
+    width = svm.n_features_in_ if columns is None else svm._model.n_features
+    if layout is not None and layout.n_features != width:
+        raise ValueError(f"The layout has {layout.n_features} features, and the model {width}.")
+    if columns is not None and layout != svm._model.layout:
+        raise ValueError("The model has encoded its table itself, so it takes no other layout.")
     return {
         "estimator": _estimator(svm),
         "layout": None if layout is None else layout.to_json(),
         "features": {
             "count": int(svm.n_features_in_),
             "names": None if names is None else list(names),
+            **({} if columns is None else {"columns": dict(columns), "encoded": int(width)}),
         },
         "transforms": [{"kind": step.kind, **vars(step)} for step in svm._model.transforms],
         "machine": _machine(svm._model),

@@ -1,16 +1,18 @@
 """A file's text in one form, however it was saved, and messages that point into it."""
 
-import codecs
 import re
+import warnings
 from dataclasses import dataclass
 
-from svmtune.files import limits
+import chardetng_py
+
+from svmtune import limits
+from svmtune.diagnostics import SvmtuneWarning
 from svmtune.files.lookalikes import binary_lookalike
 from svmtune.files.source import Source
+from svmtune.tables.remarks import quoted
 
-MAX_QUOTED_CHARACTERS = 40
-
-# Without a byte-order mark, UTF-16 shows in the zero byte beside each Latin character.
+# UTF-16 and UTF-32 show in their byte-order marks, or in the zero byte beside a Latin character.
 WIDE_ENCODINGS = {
     rb"\xff\xfe\0\0|\0\0\xfe\xff": "UTF-32",
     rb"\xff\xfe|\xfe\xff": "UTF-16",
@@ -19,10 +21,10 @@ WIDE_ENCODINGS = {
 }
 # What joined files and text pasted from a document bring along, unseen.
 PLAIN_FORMS = {
-    codecs.BOM_UTF8: b"",
-    "\N{ZERO WIDTH SPACE}".encode(): b"",
-    "\N{NO-BREAK SPACE}".encode(): b" ",
-    "\N{MINUS SIGN}".encode(): b"-",
+    "\N{BYTE ORDER MARK}": "",
+    "\N{ZERO WIDTH SPACE}": "",
+    "\N{NO-BREAK SPACE}": " ",
+    "\N{MINUS SIGN}": "-",
 }
 DOS_END_OF_FILE = b"\x1a"
 
@@ -48,19 +50,45 @@ class Text:
     def remark(self, position: int, problem: str) -> str:
         """A message of the form `file, line 7: 'token' problem`."""
         token = self.token_at(position).decode(errors="replace")
-        if len(token) > MAX_QUOTED_CHARACTERS:
-            token = token[:MAX_QUOTED_CHARACTERS] + "..."
-        return f"{self.place(position)}: {token!r} {problem}"
+        return f"{self.place(position)}: {quoted(token)} {problem}"
 
 
-def decode(source: Source) -> Text:
+def encoding_of(content: bytes) -> str:
+    wide = (encoding for start, encoding in WIDE_ENCODINGS.items() if re.match(start, content))
+    # A table has few words to go by. A Western domain tips the close calls to the commonest page.
+    return next(wide, None) or chardetng_py.detect(content, allow_utf8=True, tld=b"fr")
+
+
+def in_plain_forms(text: str) -> str:
+    for form, plain in PLAIN_FORMS.items():
+        text = text.replace(form, plain)
+    return text
+
+
+def decode(source: Source, encoding: str | None = None) -> Text:
     """Undo the encoding and the line ends. Binary data and endless lines raise a `ValueError`."""
-    if kind := binary_lookalike(source.content):
-        raise ValueError(f"{source.name}: looks like {kind}, not a text file")
-    content = _as_utf8(source).removesuffix(DOS_END_OF_FILE)
-    if not content.isascii():
-        for form, plain in PLAIN_FORMS.items():
-            content = content.replace(form, plain)
+    if advice := binary_lookalike(source.content):
+        raise ValueError(f"{source.name}: looks like {advice}")
+    taken = encoding or encoding_of(source.content)
+    try:
+        content = (
+            in_plain_forms(source.content.decode(taken)).encode().removesuffix(DOS_END_OF_FILE)
+        )
+    except LookupError:
+        raise ValueError(f"`encoding` is {taken!r}, which names no text encoding") from None
+    except UnicodeError as error:
+        line = source.content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise ValueError(
+            f"{source.name}, line {line}: taken for {taken} text, but is damaged or cut off, or is "
+            "binary; save the file as UTF-8, or give its `encoding`"
+        ) from None
+    if encoding is None and b"\0" not in content and not taken.upper().startswith("UTF"):
+        warnings.warn(
+            f"{source.name}: not UTF-8, and taken for {taken}; "
+            "if its words come out garbled, give the right `encoding`",
+            SvmtuneWarning,
+            stacklevel=5,  # The line that called `read_data`.
+        )
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     is_ended = content.endswith(b"\n")
@@ -68,19 +96,6 @@ def decode(source: Source) -> Text:
     _refuse_zero_bytes(text)
     _refuse_long_lines(text)
     return text
-
-
-def _as_utf8(source: Source) -> bytes:
-    for start, encoding in WIDE_ENCODINGS.items():
-        if re.match(start, source.content):
-            try:
-                return source.content.decode(encoding).encode()
-            except UnicodeDecodeError as error:
-                raise ValueError(
-                    f"{source.name}: begins as {encoding} text, but is damaged or cut off "
-                    f"at byte {error.start}"
-                ) from None
-    return source.content
 
 
 def _refuse_zero_bytes(text: Text) -> None:

@@ -3,10 +3,9 @@
 from collections.abc import Sequence
 
 from svmtune.files.layout import Layout, TableLayout
-from svmtune.files.tables.features import Encoded
-from svmtune.files.tables.layout import Category, Feature, Target, Treatment
-from svmtune.files.tables.remarks import Note
 from svmtune.reports.facts import Facts
+from svmtune.tables.remarks import Note
+from svmtune.tables.treatments import Category, Feature, Target, Treatment
 
 
 def column_facts(layout: Layout | None, notes: Sequence[Note] = ()) -> Facts:
@@ -15,7 +14,7 @@ def column_facts(layout: Layout | None, notes: Sequence[Note] = ()) -> Facts:
         return {"target": None, "columns": None}
     noted = {note.column: note for note in notes}
     return {
-        "target": layout.target.name,
+        "target": layout.target and layout.target.name,
         "columns": [_column(column, noted.get(column.name)) for column in layout.columns],
     }
 
@@ -23,7 +22,7 @@ def column_facts(layout: Layout | None, notes: Sequence[Note] = ()) -> Facts:
 def _column(column: Treatment, note: Note | None) -> Facts:
     role, plainly = "left out", "left out"
     if isinstance(column, Feature):
-        role, plainly = column.role, Encoded(column, [], n_missing=0).description
+        role, plainly = column.role, column.description[0]
     elif isinstance(column, Target):
         role, plainly = "target", "the target"
     treatment = note.text if note else plainly

@@ -10,9 +10,9 @@ from sklearn.base import is_classifier
 from svmtune.arrays import Labels
 from svmtune.estimators.nested import NestedScore
 from svmtune.files.content import Dataset
-from svmtune.files.labels import plain_spelling
 from svmtune.files.layout import Layout, TableLayout
 from svmtune.files.libsvm_models.any_width import AnyWidth
+from svmtune.labels import plain_spelling
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
 from svmtune.tuning.metrics import positive_class
 from svmtune.tuning.tune import stage_sizes

@@ -1,12 +1,14 @@
 """The rows that a model is trained on, with the splits of their cross-validation."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from svmtune.arrays import Features, Indices
+from svmtune.features.used_columns import UsedColumns
 from svmtune.svm.task import Task
+from svmtune.tables.layout import TableLayout
 
 _FEWEST_OF_A_CLASS = 10
 
@@ -30,6 +32,17 @@ class Data:
     """The length of the user's arrays."""
     is_precomputed: bool = False
     splits: Sequence[Split] = ()
+    layout: TableLayout | None = None
+    """What made `X` of the user's table, if it was one. It uses no labels, so folds share it."""
+    columns: Mapping[str, str] | None = None
+    """What the layout does with each column, in words."""
+    narrowing: UsedColumns | None = None
+    """What made `X` of a much wider matrix, if anything did."""
+
+    @property
+    def n_features(self) -> int:
+        """Before any narrowing."""
+        return self.narrowing.width if self.narrowing else int(self.X.shape[1])
 
     def __len__(self) -> int:
         return len(self.rows)

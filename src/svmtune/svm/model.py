@@ -1,5 +1,6 @@
 """A fitted SVM: all that predicting, saving and exporting need to know of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -41,7 +42,14 @@ class Model:
     """Those rows, before the transforms."""
     report: SolveReport
     layout: Any = None
-    """How `read_data` reads a file into this model's columns, if it was trained on a file."""
+    """A `TableLayout`, which is the transform before all others, or a LIBSVM file's layout."""
+    columns: Mapping[str, str] | None = None
+    """What became of each column, if `fit` itself encoded a table."""
+
+    @property
+    def n_features(self) -> int:
+        """The width of the rows that `decide` takes, unless the kernel is precomputed."""
+        return int(self.support_vectors.shape[1])
 
     def decide(self, X: Features, workers: Workers) -> Floats:
         """From raw rows, (rows, features), to decision values, (rows, pairs)."""

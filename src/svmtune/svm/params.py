@@ -51,20 +51,23 @@ class Params:
         """The kernel with its parameters. It needs a gamma that is `settled`."""
         return kernel_of(self.kernel, vars(self))
 
-    def settled(self, X: Features) -> "Params":
-        """With plain floats, and with a gamma of "scale" or "auto" worked out on transformed X."""
+    def settled(self, X: Features, width: int) -> "Params":
+        """With plain floats, and with a gamma of "scale" or "auto" worked out on transformed X.
+
+        `width` also counts the columns of zeros that were left out of X.
+        """
         gamma = self.gamma
         if isinstance(gamma, str) and "gamma" in kernel_of(self.kernel).parameters():
-            spread = 1.0 if gamma == "auto" else _variance(X)
-            gamma = 1 / (X.shape[1] * spread) if spread > 1e-300 else 1.0
+            spread = 1.0 if gamma == "auto" else _variance(X, width)
+            gamma = 1 / (width * spread) if spread > 1e-300 else 1.0
         return replace(self, gamma=gamma, C=float(self.C), epsilon=float(self.epsilon))
 
 
-def _variance(X: Features) -> float:
+def _variance(X: Features, width: int) -> float:
     """Of all entries together."""
     with np.errstate(over="ignore"):
         if not sparse.issparse(X):
             return float(X.var())
-        entries = X.shape[0] * X.shape[1]
+        entries = X.shape[0] * width
         mean = X.data.sum() / entries
         return float((((X.data - mean) ** 2).sum() + (entries - X.nnz) * mean**2) / entries)

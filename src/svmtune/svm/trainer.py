@@ -50,20 +50,29 @@ class Trainer:
             params.recipe, data.X, Examples(data.X, data.task, self.resources.workers)
         )
         backend = BACKENDS[params.solver](replace(data, X=X), self.resources)
-        function, support, report = backend.fit(params.settled(X), start, out_of_time)
+        function, support, report = backend.fit(
+            params.settled(X, data.n_features), start, out_of_time
+        )
         calibration = held_out.calibration() if params.probability and held_out else None
+        vectors = data.X[support] if transforms else function.vectors
+        if narrowing := data.narrowing:
+            power = function.kernel.distance_power or 2
+            transforms = (replace(narrowing, power=power), *transforms)
+            vectors = narrowing.widened_rows(vectors)
         return Model(
             transforms,
             replace(function, intercepts=function.intercepts - params.threshold),
             data.task.output(params, calibration),
             data.rows[support],
-            data.X[support] if transforms else function.vectors,
+            vectors,
             report,
+            data.layout,
+            data.columns,
         )
 
     def cross_predict(self, params: Params) -> tuple[Predictions, list[Fold]]:
         """Predictions for each split's test rows in turn, and how each split's solve went."""
-        params, tested = params.settled(self.scaled(params)), self._tested
+        params, tested = params.settled(self.scaled(params), self.data.n_features), self._tested
         try:
             by_backend = self.resources.workers.map(
                 lambda backend: backend.cross_predict(params), self.backends(params)
@@ -81,7 +90,9 @@ class Trainer:
     def warm_start(self, params: Params, out_of_time: Callable[[], bool]) -> WarmStart | None:
         """For a `fit` on these rows or on more, if the solutions at hand are of these features."""
         if backends := self._backends.get((params.solver, params.recipe)):
-            return backends[-1].warm_start(params.settled(self.scaled(params)), out_of_time)
+            return backends[-1].warm_start(
+                params.settled(self.scaled(params), self.data.n_features), out_of_time
+            )
         return None
 
     def scaled(self, params: Params) -> Features:

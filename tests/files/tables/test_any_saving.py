@@ -17,6 +17,8 @@ from hypothesis import strategies as st
 
 from svmtune import read_data
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*taken for windows-1252")
+
 NAMES = ["größe", "net sum", "town", "class"]
 TOWNS = ["Århus", "Köln, Mitte", "San José"]
 ROW = st.tuples(
@@ -92,6 +94,8 @@ def test_a_table_saved_in_any_style_gives_the_clean_result(read_text, rows, styl
 def test_a_table_saved_in_any_style_suits_a_model_of_the_clean_one(read_text, rows, style):
     train = read_data(pd.DataFrame(rows, columns=NAMES))
     data = read_text(saved(rows, style | {"top": style["top"] or [NAMES]}), like=train)
+    assert len(data.y) == len(rows) + (style["gap"] == [4 * [""]])
+    data = data.labelled()
     assert (data.X.tolist(), data.y.tolist()) == (features(rows), [row[3] for row in rows])
 
 

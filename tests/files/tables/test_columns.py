@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 from scipy.sparse import issparse
 
-from svmtune import SvmtuneWarning
-from svmtune.files import limits
+from svmtune import SvmtuneWarning, limits
 
 
 def left_out(data):
@@ -107,11 +106,35 @@ def test_many_categories_in_many_rows_make_a_sparse_matrix(read_text):
     assert np.array_equal(data.X.toarray(), np.column_stack([rows % 7, np.eye(400)[rows % 400]]))
 
 
-def test_the_category_limit_is_exact(read_column, monkeypatch):
+def test_past_the_category_limit_the_rarest_count_for_none(read_column, monkeypatch):
     monkeypatch.setattr(limits, "MAX_CATEGORIES", 3)
     assert read_column("abc").X.shape == (3, 3)
-    with pytest.raises(ValueError, match=r"line 5, column 'x': .*limit of 3 categories"):
-        read_column("abcd")
+    with pytest.warns(SvmtuneWarning, match=r"line 2, column 'x': 'a' is not a category"):
+        assert read_column("abbccdd").feature_names == ("x=b", "x=c", "x=d")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["2", "3", "4", "5more"],
+        ["1Fam", "2fmCon", "Duplex"],
+        ["1 Red", "2 Blue"],
+        ["1. Yes", "2. No way", "3. Other"],
+    ],
+)
+def test_digits_with_letters_attached_are_categories(read_column, cells):
+    assert read_column(2 * cells).layout.features[0].categories == tuple(cells)
+
+
+def test_ticket_numbers_of_which_some_have_letters_are_identifiers(read_text):
+    rows = (f"{'A/5 ' * (n % 5 == 0)}{211 + 37 * n},{n % 7},{n % 2}\n" for n in range(40))
+    assert list(left_out(read_text("ticket,x,y\n" + "".join(rows)))) == ["ticket"]
+
+
+def test_single_quotes_around_every_value_are_no_part_of_it(read_text):
+    data = read_text("'x','town','y'\n'1.5','Oslo','-1'\n'2',Rome','1'\n")
+    assert (data.X[:, 0].tolist(), data.y.tolist()) == ([1.5, 2], [-1, 1])
+    assert data.feature_names[0] == "x"
 
 
 @pytest.mark.parametrize(

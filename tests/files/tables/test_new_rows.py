@@ -173,3 +173,8 @@ def test_a_layout_with_any_field_damaged_is_refused(junk):
     for stored in damaged:
         with pytest.raises(ValueError, match="layout"):
             layout_from_json(stored)
+
+
+def test_a_row_of_empty_cells_gets_its_answer_unless_it_only_pads_the_end(read_text, train):
+    content = "Body mass,town,smokes\n70,Rome,yes\n,,\n\n70,Rome,yes\n,,\n"
+    assert read_text(content, like=train).X.tolist() == [ROME, [60, 0, 0, 0, 0.5], ROME]

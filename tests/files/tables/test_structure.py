@@ -1,7 +1,9 @@
+import io
+
+import numpy as np
 import pytest
 
-from svmtune import SvmtuneWarning
-from svmtune.files import limits
+from svmtune import SvmtuneWarning, limits
 
 CLEAN = "age,weight,class\n31,70.5,ill\n45,82,well\n28,64.25,ill\n"
 X, Y = [[31, 70.5], [45, 82], [28, 64.25]], ["ill", "well", "ill"]
@@ -129,8 +131,9 @@ def test_a_table_without_rows_is_refused(read_text, content, problem):
         read_text(content)
 
 
-def test_western_text_is_read_without_a_fuss(read_text):
-    data = read_text("größe;prix;y\n1;2 €;été\n3;4 €;mañana\n".encode("cp1252"))
+def test_western_text_is_read_with_a_warning_that_names_its_encoding(read_text):
+    with pytest.warns(SvmtuneWarning, match="taken for windows-1252"):
+        data = read_text("größe;prix;y\n1;2 €;été\n3;4 €;mañana\n".encode("cp1252"))
     assert (data.feature_names[0], data.y.tolist()) == ("größe", ["été", "mañana"])
 
 
@@ -148,9 +151,12 @@ def test_another_code_page_is_guessed_with_a_warning(read_text, encoding, words)
     assert read_text(content, encoding=encoding).y.tolist() == words[2:]
 
 
-def test_a_stray_byte_in_utf8_is_refused_with_its_line(read_text):
-    with pytest.raises(ValueError, match="line 4: not UTF-8"):
-        read_text("x,y\n1,été\n2,été\n3,".encode() + b"caf\xe9\n")
+def test_a_stray_byte_in_utf8_is_never_passed_over(read_text):
+    content = "x,y\n1,été\n2,été\n3,".encode() + b"caf\xe9\n"
+    with pytest.warns(SvmtuneWarning, match="not UTF-8"):
+        read_text(content)
+    with pytest.raises(ValueError, match="line 4: taken for utf-8"):
+        read_text(content, encoding="utf-8")
 
 
 @pytest.mark.parametrize(("limit", "most"), [("MAX_COLUMNS", 3), ("MAX_CELLS", 12)])
@@ -178,3 +184,39 @@ def test_the_size_limits_are_exact(read_text, monkeypatch, limit, most):
 def test_an_option_that_cannot_apply_is_refused(read_text, options, problem):
     with pytest.raises(ValueError, match=problem):
         read_text(CLEAN, **options)
+
+
+@pytest.mark.parametrize("header", [None, True])
+@pytest.mark.parametrize(
+    ("top", "index"), [(",0,1,2", True), (",400,410,420", True), ("400,410,420", False)]
+)
+def test_names_that_are_numbers_are_a_header(read_text, top, index, header):
+    rows = ["0.5,1.2,0", "0.7,0.3,1", "0.1,1.9,0", "0.9,0.2,1"]
+    body = [f"{number}," * index + row for number, row in enumerate(rows)]
+    data = read_text("\n".join([top, *body]), header=header)
+    assert (data.X[0].tolist(), data.y.tolist()) == ([0.5, 1.2], [0, 1, 0, 1])
+
+
+def test_a_spectrums_axis_is_a_header_whatever_the_intensities(read_text):
+    rows = np.random.default_rng(0).integers(300, 900, (6, 12))
+    lines = [",".join(map(str, [*row, "ab"[row[0] % 2]])) for row in rows]
+    data = read_text("\n".join([",".join(map(str, [*range(400, 520, 10), "kind"])), *lines]))
+    assert data.X.tolist() == rows.tolist()
+
+
+def test_a_first_row_that_happens_to_rise_is_data(read_text):
+    assert len(read_text("1,2,3,a\n5,1,7,b\n4,9,2,a\n").y) == 3
+
+
+def test_spaces_and_tabs_may_both_part_the_fields(read_text):
+    data = read_text("1  8  30.5\tyes\n2  6  21\tno\n1  4  18.5\tno\n2  8  9\tyes\n")
+    assert data.X.tolist() == [[1, 8, 30.5], [2, 6, 21], [1, 4, 18.5], [2, 8, 9]]
+    assert read_text("1 234\tyes\n2 500\tno\n").X.tolist() == [[1234], [2500]]
+
+
+@pytest.mark.parametrize("separator", " ,\t")
+def test_the_header_of_savetxt_gives_the_names(read_text, separator):
+    rows = [[0.5, 1.2, 0], [0.7, 0.3, 1]]
+    np.savetxt(text := io.StringIO(), rows, delimiter=separator, header=separator.join("aby"))
+    data = read_text(text.getvalue())
+    assert (data.feature_names, data.y.tolist()) == (("a", "b"), [0, 1])

@@ -2,9 +2,10 @@ import datetime
 import io
 import zipfile
 
+import openpyxl
 import pytest
 
-from svmtune.files import limits
+from svmtune import SvmtuneWarning, limits
 
 ROWS = [["x", "y"], [1.234, "a"], [2, "b"]]
 
@@ -55,7 +56,7 @@ def test_a_far_off_cell_is_refused_before_the_sheet_is_loaded(read_text, workboo
 def test_a_workbook_that_unpacks_too_far_is_refused(read_text, workbook, monkeypatch):
     monkeypatch.setattr(limits, "ALWAYS_UNPACKED_BYTES", 0)
     monkeypatch.setattr(limits, "MAX_EXPANSION", 1)
-    with pytest.raises(ValueError, match="the workbook unpacks to more than"):
+    with pytest.raises(ValueError, match="the archive unpacks to more than"):
         read_text(workbook(one=ROWS))
 
 
@@ -63,11 +64,43 @@ def test_a_damaged_workbook_or_another_archive_is_refused(read_text, workbook):
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as package:
         package.writestr("data.csv", "x,y\n1,a\n")
+        package.writestr("more.csv", "x,y\n1,a\n")
     for content, problem in [
         (workbook(one=ROWS)[:-100], "damaged"),
         (b"\xd0\xcf\x11\xe0" + bytes(1000), "damaged"),
-        (archive.getvalue(), "not an .xlsx workbook"),
+        (archive.getvalue(), "archive of 'data.csv', 'more.csv'; unpack it"),
         (workbook(one=[]), "empty"),
     ]:
         with pytest.raises(ValueError, match=problem):
             read_text(content)
+
+
+def saved_by_openpyxl(*rows):
+    book = openpyxl.Workbook()
+    for row in rows:
+        book.active.append(row)
+    book.save(content := io.BytesIO())
+    return content.getvalue()
+
+
+def test_times_and_durations_are_seconds(read_text):
+    rows = [(datetime.time(h, 30), datetime.timedelta(hours=20 * h), "ab"[h - 1]) for h in (1, 2)]
+    data = read_text(saved_by_openpyxl(["at", "took", "y"], *rows))
+    assert data.X.tolist() == [[5400, 72000], [9000, 144000]]
+    assert read_text("at,took\n1:30,20:00:00\n", like=data).X.tolist() == [[5400, 72000]]
+
+
+def test_a_formula_without_a_stored_value_gives_a_warning(read_text):
+    with pytest.warns(SvmtuneWarning, match="no value is stored for 2 formulas"):
+        read_text(saved_by_openpyxl(["x", "twice", "y"], [1, "=2*A2", "a"], [5, "=2*A3", "b"]))
+
+
+def test_a_newer_spreadsheet_error_is_a_missing_value(read_text):
+    content = saved_by_openpyxl(["x", "y"], [1, "a"], ["#NUM!", "b"], [5, "b"])
+    with (
+        zipfile.ZipFile(io.BytesIO(content)) as old,
+        zipfile.ZipFile(new := io.BytesIO(), "w") as book,
+    ):
+        for name in old.namelist():
+            book.writestr(name, old.read(name).replace(b"#NUM!", b"#SPILL!"))
+    assert read_text(new.getvalue()).X.tolist() == [[1], [3], [5]]

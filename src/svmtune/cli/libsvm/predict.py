@@ -32,8 +32,8 @@ def predict(context: Context) -> None:
     from svmtune.cli.libsvm.figures import laplace_lines
     from svmtune.cli.libsvm.rows import read_rows, targets
     from svmtune.files.atomic import write_atomically
-    from svmtune.files.labels import is_number
     from svmtune.files.libsvm_models.importing import import_model
+    from svmtune.labels import is_number
 
     model, rows = _read_model(model_path, probability=probability), read_rows(data)
     y = targets(rows, is_number, "is not a number, as a label must be") if rows.spellings else None

@@ -13,8 +13,8 @@ from svmtune.cli.libsvm.rows import read_rows, targets
 from svmtune.diagnostics import SvmtuneWarning
 from svmtune.estimators.svc import SVC
 from svmtune.estimators.svr import SVR
-from svmtune.files.labels import is_number
 from svmtune.files.libsvm_models.exporting import is_libsvm_label
+from svmtune.labels import is_number
 
 _NOT_A_CLASS = (
     "is not a 32-bit whole number, as LIBSVM's classes are; for a regression add -s 3, and for "

@@ -13,12 +13,13 @@ import numpy as np
 from scipy.sparse import csr_matrix
 from sklearn.utils.validation import check_array
 
+from svmtune import limits
 from svmtune.arrays import Floats, Indices, Labels
 from svmtune.estimators.inputs import canonical
 from svmtune.estimators.svc import SVC
 from svmtune.estimators.svm import BaseSVM
 from svmtune.estimators.svr import SVR
-from svmtune.files import limits
+from svmtune.features.used_columns import UsedColumns
 from svmtune.files.layout import LibsvmLayout
 from svmtune.svm.function import DecisionFunction
 
@@ -93,11 +94,4 @@ def _recast(svm: BaseSVM, kind: type[Estimator]) -> Estimator:
 
 
 def _folded(rows: csr_matrix, used: Indices) -> csr_matrix:
-    """The used columns, and then one for the length of the others, which is all that counts."""
-    is_used = np.isin(rows.indices, used, kind="sort")
-    columns = np.where(is_used, np.searchsorted(used, rows.indices), len(used))
-    values = np.square(rows.data, out=rows.data.copy(), where=~is_used)
-    folded = csr_matrix((values, columns, rows.indptr.copy()), (rows.shape[0], len(used) + 1))
-    folded.sum_duplicates()
-    np.sqrt(folded.data, out=folded.data, where=folded.indices == len(used))
-    return folded
+    return UsedColumns(used, rows.shape[1], 2).apply(rows)

@@ -7,12 +7,13 @@ from typing import Any
 
 from scipy.sparse import csr_matrix
 
+from svmtune.arrays import Labels
 from svmtune.estimators.svm import BaseSVM
-from svmtune.files.labels import is_number, plain_spelling
+from svmtune.features.used_columns import UsedColumns
 from svmtune.files.layout import Layout, LibsvmLayout, TableLayout
 from svmtune.files.libsvm_models.model import KERNEL_TYPES, LABEL_RANGE, LibsvmModel, renumbered
 from svmtune.files.libsvm_models.range_file import range_file
-from svmtune.files.tables.layout import Number
+from svmtune.labels import is_number, plain_spelling
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,7 @@ def export_model(fitted: Any) -> Export:
     _check_votes(svm)
     feature_names = dict(enumerate(_feature_names(svm, layout), first_index))
     ranges = _ranges(svm, first_index)
-    labels, label_names = _labels(svm, layout)
+    labels, label_names = libsvm_labels(getattr(svm, "classes_", None), layout)
     model = as_libsvm_model(svm, labels, first_index)
     # Then a positive decision means the same class as ours does, and so does a zero.
     return Export(
@@ -46,6 +47,8 @@ def as_libsvm_model(svm: BaseSVM, labels: Sequence[int], first_index: int) -> Li
     """A model of the scaled features, in which `labels` stand for the estimator's classes."""
     function, sign = svm._model.function, -1.0 if labels else 1.0
     vectors = csr_matrix(function.vectors, copy=True)
+    for step in svm._model.transforms:
+        vectors = step.widened_rows(vectors) if isinstance(step, UsedColumns) else vectors
     vectors.eliminate_zeros()
     model = LibsvmModel(
         function.kernel,
@@ -80,7 +83,7 @@ def _check_votes(svm: Any) -> None:
 
 def _ranges(svm: BaseSVM, first_index: int) -> str | None:
     transforms = svm._model.transforms
-    if not transforms:
+    if all(isinstance(step, UsedColumns) for step in transforms):
         return None
     if not all(step.is_affine for step in transforms):
         raise ValueError(
@@ -92,32 +95,27 @@ def _ranges(svm: BaseSVM, first_index: int) -> str | None:
             "its training file counts features from 0, and svm-scale does not scale index 0 "
             "properly. Number the features from 1, or train with --scale none."
         )
-    return range_file(transforms, svm.n_features_in_)
+    return range_file(transforms, svm._model.n_features)
 
 
 def _feature_names(svm: BaseSVM, layout: Layout | None) -> Sequence[str]:
     if not isinstance(layout, TableLayout):
         return list(getattr(svm, "feature_names_in_", ()))
-    for column in layout.features:
-        if not isinstance(column, Number) or column.flags_missing:
-            held = "missing values" if isinstance(column, Number) else f"a {column.role}"
-            raise ValueError(
-                f"the column {column.name!r} holds {held}, and LIBSVM's files have no place for "
-                "the encoding. Leave the column out, or train on a file of plain numbers."
-            )
     return layout.feature_names
 
 
-def _labels(svm: BaseSVM, layout: Layout | None) -> tuple[list[int], dict[int, str]]:
-    """LIBSVM's labels are C integers. Classes of any other kind are numbered from 1."""
-    if not hasattr(svm, "classes_"):
-        return [], {}
-    plain = list(map(plain_spelling, svm.classes_.tolist()))
+def libsvm_labels(
+    classes: Labels | None, layout: Layout | None
+) -> tuple[list[int], dict[int, str]]:
+    """LIBSVM's labels are C integers. Classes of any other kind are numbered from 1, and named."""
+    plain = [] if classes is None else list(map(plain_spelling, classes.tolist()))
     if all(map(is_libsvm_label, plain)):
         labels = [int(Decimal(spelling)) for spelling in plain]
         if len(set(labels)) == len(labels):
             return labels, {}
-    names = dict(enumerate(plain if layout is None else layout.spell(svm.classes_), 1))
+    names = dict(
+        enumerate(plain if layout is None or classes is None else layout.spell(classes), 1)
+    )
     return list(names), names
 
 

@@ -8,8 +8,8 @@ from typing import Self
 import numpy as np
 
 from svmtune.arrays import Floats
-from svmtune.files.labels import is_number
 from svmtune.files.text import Text
+from svmtune.labels import is_number
 
 FIELDS = (
     *("svm_type", "kernel_type", "degree", "gamma", "coef0", "nr_class", "total_sv", "rho"),

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from svmtune.arrays import Floats
 from svmtune.features.recipe import transformed
 from svmtune.features.transform import Transform
-from svmtune.files.labels import plain_spelling
+from svmtune.features.used_columns import UsedColumns
+from svmtune.labels import plain_spelling
 
 # So far beyond any offset that the offset's rounding cannot disturb the slope measured there.
 _FAR = 2.0**300
@@ -19,7 +21,7 @@ def range_file(transforms: Sequence[Transform], n_features: int) -> str:
     Raises a `ValueError` if there are no such two among the floats.
     """
     with np.errstate(all="ignore"):
-        at_zero, far = transformed(np.outer([0, _FAR], np.ones(n_features)), transforms)
+        at_zero, far = _at_zero_and_far(transforms, n_features)
         slopes = (far - at_zero) / _FAR
         # svm-scale leaves out a feature whose two values are equal.
         lows, highs = np.where(slopes == 0, 0.0, [(-1 - at_zero) / slopes, (1 - at_zero) / slopes])
@@ -31,3 +33,9 @@ def range_file(transforms: Sequence[Transform], n_features: int) -> str:
         )
     ends = zip(map(plain_spelling, lows.tolist()), map(plain_spelling, highs.tolist()), strict=True)
     return "x\n-1 1\n" + "".join(f"{i} {low} {high}\n" for i, (low, high) in enumerate(ends, 1))
+
+
+def _at_zero_and_far(transforms: Sequence[Transform], n_features: int) -> Floats:
+    if isinstance(first := transforms[0], UsedColumns):
+        return first.widened(_at_zero_and_far(transforms[1:], first.width_after(n_features)))
+    return np.asarray(transformed(np.outer([0, _FAR], np.ones(n_features)), transforms))

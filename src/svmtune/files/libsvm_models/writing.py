@@ -5,13 +5,16 @@ from itertools import chain, pairwise
 from typing import IO, Any
 
 import numpy as np
+from scipy.sparse import csr_matrix
 
-from svmtune.files.labels import plain_spelling
 from svmtune.files.libsvm_models.model import KERNEL_TYPES, LibsvmModel
+from svmtune.labels import plain_spelling
 
 
 def write_libsvm_model(model: LibsvmModel, file: IO[bytes]) -> None:
-    lines = chain(_header(model), ["SV"], _support_vectors(model))
+    lines = chain(
+        _header(model), ["SV"], sparse_lines(model.coefficients.T.tolist(), model.vectors)
+    )
     file.writelines(f"{line}\n".encode() for line in lines)
 
 
@@ -34,12 +37,13 @@ def _header(model: LibsvmModel) -> Iterator[str]:
             yield " ".join([name, *_spelled(np.ravel(values).tolist())])
 
 
-def _support_vectors(model: LibsvmModel) -> Iterator[str]:
-    vectors = model.vectors.sorted_indices()
-    for coefficients, run in zip(model.coefficients.T, pairwise(vectors.indptr), strict=True):
-        indices, values = vectors.indices[slice(*run)], vectors.data[slice(*run)]
+def sparse_lines(leading: Iterable[Iterable[float]], rows: csr_matrix) -> Iterator[str]:
+    """Each row's leading numbers, such as its label, and then its `index:value` entries."""
+    rows = rows.sorted_indices()
+    for numbers, run in zip(leading, pairwise(rows.indptr), strict=True):
+        indices, values = rows.indices[slice(*run)], rows.data[slice(*run)]
         entries = map("{}:{}".format, indices.tolist(), _spelled(values.tolist()))
-        yield " ".join([*_spelled(coefficients.tolist()), *entries])
+        yield " ".join([*_spelled(numbers), *entries])
 
 
 def _spelled(numbers: Iterable[float]) -> Iterator[str]:

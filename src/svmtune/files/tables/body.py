@@ -2,19 +2,30 @@
 
 import math
 import re
+from functools import partial
 
-from svmtune.files.tables.cells import DASHES
-from svmtune.files.tables.header import Expectation, Shape, find_header, is_comment
-from svmtune.files.tables.names import named_columns
-from svmtune.files.tables.numbers import is_quantity, quantity
-from svmtune.files.tables.remarks import Remarks, counted, quoted
-from svmtune.files.tables.table import Origin, Row, Table
+from svmtune.files.tables.header import Expectation, Row, Shape, find_header, is_comment
+from svmtune.tables.cells import DASHES
+from svmtune.tables.numbers import is_quantity, quantity
+from svmtune.tables.options import Options
+from svmtune.tables.remarks import counted, quoted
+from svmtune.tables.table import Cells, Column, Origin, Table
 
 SUMMARY_WORD = re.compile(r"(grand )?totals?|sum|summe|gesamt|mean|average|avg", re.IGNORECASE)
 MAX_SUMMARY_ROWS = 3
 
 
-def table_of(rows: list[Row], origin: Origin, expected: Expectation, remarks: Remarks) -> Table:
+def table_of(
+    rows: list[Row],
+    origin: Origin,
+    options: Options,
+    expected: Expectation,
+    *,
+    is_whole: bool = True,
+) -> Table:
+    """If these are only the first rows, the last of them are no footnotes or totals."""
+    blanks = [row for row in rows if len(row.cells) > 1 and not row.n_filled]
+    rows, remarks = _without_savetxt_mark([row for row in rows if row.n_filled]), origin.remarks
     if not rows:
         raise ValueError(f"{origin.name}: the table is empty")
     shape = Shape.of(rows)
@@ -22,7 +33,7 @@ def table_of(rows: list[Row], origin: Origin, expected: Expectation, remarks: Re
     header = None if index is None else rows[index]
 
     def skip(row: Row, what: str) -> None:
-        remarks.note(f"skipped {origin.row_noun} {row.line}, {what}")
+        remarks.note(f"skipped {origin.line(row.line)}, {what}")
         start = quoted(next(filter(None, row.cells)))
         remarks.warn(f"{origin.place(row.line)}: skipped the row that begins {start}, as {what}")
 
@@ -39,19 +50,38 @@ def table_of(rows: list[Row], origin: Origin, expected: Expectation, remarks: Re
             remarks.note(f"skipped {counted(n_skipped, 'row')} of comments or repeated names")
         if len(body) > 1 and _is_units(body[0], shape):
             skip(body.pop(0), "a row of units")
-    while len(body) > 1 and _is_caption(body[-1], shape):
+    while is_whole and len(body) > 1 and _is_caption(body[-1], shape):
         skip(body.pop(), "a footnote")
-    for row in _summaries(body):
+    for row in _summaries(body) if is_whole else ():
         body.remove(row)
         skip(row, "a total or average of the rows above")
     if not body:
         raise ValueError(f"{origin.place(rows[-1].line)}: the table has names, but no rows below")
 
-    names = [""] * len(body[0].cells) if header is None else _names(header, body, origin, remarks)
+    names = [""] * len(body[0].cells) if header is None else _names(header, body, origin)
     origin.check_size(len(names), len(names) * len(body))
-    cells = list(zip(*_rectangle(body, names, header, origin), strict=True))
-    columns = named_columns(names, cells, [row.line for row in body], origin, remarks)
-    return Table(origin, columns, has_header=header is not None)
+    grid = dict(
+        zip((row.line for row in body), _rectangle(body, names, header, origin), strict=True)
+    )
+    if expected.keeps_blank_rows:
+        among = range((header or body[0]).line, body[-1].line)
+        grid |= {row.line: [""] * len(names) for row in blanks if row.line in among}
+    lines = sorted(grid)
+    by_column = zip(*map(grid.__getitem__, lines), strict=True)
+    columns = [Column(origin, lines, partial(Cells.of, cells)) for cells in by_column]
+    return Table.of(header and names, columns, options)
+
+
+def _without_savetxt_mark(rows: list[Row]) -> list[Row]:
+    """`numpy.savetxt` writes its header as a comment, right above rows of nothing but numbers."""
+    index = next((k for k, row in enumerate(rows) if row.cells[0][:2] not in ("#", "# ")), 0)
+    if index and all(map(is_quantity, rows[index].cells)):
+        line, (mark, *others) = rows[index - 1]
+        names = others if mark == "#" else [mark.removeprefix("# "), *others]
+        is_a_count = mark.startswith("# of ")
+        if len(names) == len(rows[index].cells) and not is_a_count and not is_quantity(names[-1]):
+            rows[index - 1] = Row(line, names)
+    return rows
 
 
 def _is_interruption(row: Row, header: Row) -> bool:
@@ -104,14 +134,14 @@ def _agrees(row: Row, above: list[Row], place: int, mark: str) -> bool:
     return any(math.isclose(float(stated.digits), value, rel_tol=0.005) for value in summaries)
 
 
-def _names(header: Row, body: list[Row], origin: Origin, remarks: Remarks) -> list[str]:
+def _names(header: Row, body: list[Row], origin: Origin) -> list[str]:
     """The header's cells, and one more if the rows have names of their own, as R writes them."""
     is_one_short = all(len(row.cells) == len(header.cells) + 1 for row in body)
     if not (is_one_short and len(header.cells) > 1 and any(row.cells[-1] for row in body)):
         return header.cells
     if len({row.cells[0] for row in body}) < len(body):
         return header.cells
-    remarks.warn(
+    origin.remarks.warn(
         f"{origin.place(header.line)}: the header is one name short, "
         "so the first column is taken for the names of the rows"
     )

@@ -9,8 +9,12 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Self
 
-from svmtune.files.tables.numbers import is_quantity
-from svmtune.files.tables.table import Origin, Row
+from svmtune.files.tables.header import Row
+from svmtune.labels import is_number
+from svmtune.tables.cells import is_missing
+from svmtune.tables.numbers import is_quantity
+from svmtune.tables.options import Options
+from svmtune.tables.table import Origin
 
 SEPARATORS = "\t;|,"  # The least likely to be part of a value comes first.
 SPACES = " "
@@ -19,10 +23,9 @@ SAMPLE_ROWS = SAMPLE_COLUMNS = 100
 EXCEL_HINT = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
 
 
-def delimited_rows(
-    name: str, text: str, separator: str | None, skip: int
-) -> tuple[Origin, list[Row]]:
-    """The rows that are not empty, below the first `skip` lines."""
+def delimited_rows(name: str, text: str, options: Options) -> tuple[Origin, list[Row]]:
+    """The rows below the lines that are to be skipped."""
+    separator, skip = options.separator, options.skip
     if hint := EXCEL_HINT.match(text):
         separator, skip = separator or hint[1], max(skip, 1)
     text = text.split("\n", skip)[-1]
@@ -42,7 +45,7 @@ def _rows(lines: list[str], separator: str, origin: Origin, n_above: int) -> Ite
             if end - start > 1:
                 # Only a quoted line break can swallow rows, so only there must quotes be exact.
                 list(_records(lines[start:end], separator, strict=True))
-            if any(cells):
+            if cells:
                 yield Row(n_above + start + 1, cells)
             start = end
     except csv.Error:
@@ -72,6 +75,7 @@ class _Split:
     width: int  # The commonest number of fields, of two or more.
     n_rows: int  # How many have that width.
     n_numbers: int
+    n_runs: int  # The rows that have several numbers in one field.
 
     @classmethod
     def of(cls, lines: list[str], separator: str) -> Self:
@@ -81,8 +85,17 @@ class _Split:
             rows.extend(islice(records, SAMPLE_ROWS))
         widths = Counter(len(cells) for cells in rows if len(cells) > 1)
         width, n_rows = widths.most_common(1)[0] if widths else (1, 0)
-        regular = (cells[:SAMPLE_COLUMNS] for cells in rows if len(cells) == width)
-        return cls(separator, width, n_rows, sum(sum(map(is_quantity, row)) for row in regular))
+        regular = [cells[:SAMPLE_COLUMNS] for cells in rows if len(cells) == width]
+        n_numbers = sum(sum(map(is_quantity, row)) for row in regular)
+        return cls(
+            separator, width, n_rows, n_numbers, sum(any(map(_is_run, row)) for row in regular)
+        )
+
+
+def _is_run(cell: str) -> bool:
+    parts = cell.split()
+    are_numbers = all(is_number(part) or is_missing(part) for part in parts)
+    return len(parts) > 1 and are_numbers and ("  " in cell or not is_quantity(cell))
 
 
 def _likeliest_separator(lines: list[str]) -> str:
@@ -91,6 +104,8 @@ def _likeliest_separator(lines: list[str]) -> str:
     most_rows = max(split.n_rows for split in splits)
     spaced = _Split.of(lines, SPACES)
     if spaced.n_rows > 2 * most_rows and spaced.n_numbers > 0:
+        return SPACES
+    if spaced.n_rows >= most_rows and 2 * splits[0].n_runs > most_rows:  # Spaces and tabs.
         return SPACES
     if most_rows == 0:
         return ","

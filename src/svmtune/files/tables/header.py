@@ -3,15 +3,28 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import median_high
-from typing import Self
+from typing import NamedTuple, Self
 
-from svmtune.files.tables.cells import category_key, is_missing_number, name_key
-from svmtune.files.tables.numbers import is_quantity
-from svmtune.files.tables.table import Origin, Row
+import numpy as np
+
+from svmtune.arrays import Floats
+from svmtune.tables.cells import category_key, is_missing_number, name_key
+from svmtune.tables.numbers import is_quantity, with_either_mark
+from svmtune.tables.table import Origin
 
 SEARCHED_ROWS = 100
 SAMPLE_COLUMNS = 100
 MIN_REPEATS = 10  # Of a column's usual value, for a value that occurs once to stand out.
+MIN_AXIS = 8  # So many numbers are not in order by chance.
+
+
+class Row(NamedTuple):
+    line: int
+    cells: list[str]  # Stripped.
+
+    @property
+    def n_filled(self) -> int:
+        return len(self.cells) - self.cells.count("")
 
 
 @dataclass(frozen=True)
@@ -21,6 +34,8 @@ class Expectation:
     names: set[str]  # As `name_key` gives them.
     is_certain: bool
     has_header: bool | None
+    keeps_blank_rows: bool
+    """Whether a row of empty cells among the others needs its prediction too."""
 
 
 @dataclass(frozen=True)
@@ -83,8 +98,13 @@ def find_header(rows: list[Row], shape: Shape, expected: Expectation, origin: Or
     wordy = [index for index in wide if shape.is_wordy(rows[index]) and not _is_aside(rows, index)]
     if named or wordy:
         return max(named or wordy, key=promise)
+    top = next((index for index in wide if not is_comment(rows[index])), first)
+    if expected.is_certain and (not rows[top].cells[0] or _is_axis(rows[top:])):
+        return top
     if expected.is_certain:
         return first
+    if _is_axis(rows[top:]) and (expected.has_header is not False or not rows[top].cells[0]):
+        return top
     if expected.has_header is False:
         return None
     return first if _is_header_like(rows[first:], shape, origin) else None
@@ -97,8 +117,6 @@ def _is_aside(rows: list[Row], index: int) -> bool:
 def _is_header_like(rows: list[Row], shape: Shape, origin: Origin) -> bool:
     """Judge a first row that has no more words than numbers where the data has numbers."""
     top, below = rows[0], rows[1:]
-    if _counts_up(top.cells):
-        return True
     places = range(min(len(top.cells), SAMPLE_COLUMNS))
     texts = {
         place: list(map(category_key, _cells_at(below, place)))
@@ -124,10 +142,27 @@ def _is_header_like(rows: list[Row], shape: Shape, origin: Origin) -> bool:
     return False
 
 
-def _counts_up(cells: list[str]) -> bool:
-    """Whether the row is 0, 1, 2..., as pandas heads the columns of an array."""
-    numbers = [cell for cell in cells if is_quantity(cell)]
-    return len(numbers) >= 3 and numbers == list(map(str, range(len(numbers))))
+def _is_axis(rows: list[Row]) -> bool:
+    """Whether the first row numbers the columns, as pandas does, or gives a spectrum's axis."""
+    top, *below = (
+        np.array([float(found.digits) for cell in row.cells if (found := with_either_mark(cell))])
+        for row in rows[: MIN_AXIS + 1]
+    )
+    heads_an_index = not rows[0].cells[0] and all(row.cells[0] for row in rows[1:])
+    if len(top) < (2 if heads_an_index else 3) or not _is_in_order(top):
+        return False
+    if [cell for cell in rows[0].cells if is_quantity(cell)] == list(map(str, range(len(top)))):
+        return True
+    if not below or 2 * sum(map(_is_in_order, below)) > len(below):
+        return False
+    largest = max(np.abs(row[heads_an_index:]).max(initial=0) for row in below)
+    return len(top) >= MIN_AXIS or bool(top.min() > 10 * largest)
+
+
+def _is_in_order(numbers: Floats) -> bool:
+    """The last may be a label."""
+    steps = np.sign(np.diff(numbers[: max(len(numbers) - 1, MIN_AXIS)]))
+    return bool(abs(steps.sum()) == len(steps))
 
 
 def _cells_at(rows: list[Row], place: int) -> Iterator[str]:

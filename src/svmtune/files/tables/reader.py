@@ -1,63 +1,85 @@
-"""The steps from text, a workbook or a frame to a data set."""
+"""From a file's bytes to its table, or to its text if that is not a table."""
 
-from dataclasses import dataclass, field
+from contextlib import suppress
 
-from svmtune.files.content import Dataset
+from svmtune.files import source as sources
 from svmtune.files.like import Training
-from svmtune.files.source import Source
+from svmtune.files.lookalikes import ARFF, is_table, typed_format
+from svmtune.files.source import ZIP, Source, zip_format
 from svmtune.files.tables.body import table_of
-from svmtune.files.tables.cells import name_key
 from svmtune.files.tables.delimited import delimited_rows
-from svmtune.files.tables.encodings import unicode_text
-from svmtune.files.tables.frame import DataFrame, frame_table
 from svmtune.files.tables.header import Expectation
-from svmtune.files.tables.layout import TableLayout
-from svmtune.files.tables.new_rows import dataset_like
-from svmtune.files.tables.options import Options
-from svmtune.files.tables.remarks import Remarks
-from svmtune.files.tables.table import Table
-from svmtune.files.tables.training import training_dataset
 from svmtune.files.tables.workbook import workbook_rows
-from svmtune.files.text import Text
+from svmtune.files.text import Text, decode, encoding_of
+from svmtune.tables.cells import name_key
+from svmtune.tables.layout import TableLayout
+from svmtune.tables.options import Options
+from svmtune.tables.table import Table
+
+SAMPLE_LINES = 300
+TEXT_OPTIONS = ["sheet", "separator", "skip", "header"]
 
 
-@dataclass(frozen=True)
-class TableReader:
-    options: Options
-    training: Training | None
-    remarks: Remarks = field(default_factory=Remarks)
+def read_table(
+    source: Source, encoding: str | None, options: Options, training: Training | None
+) -> Table | Text:
+    expected = _expectation(options, training)
+    kind = zip_format(source) if source.head.startswith(ZIP) else typed_format(source.head)
+    if kind == "workbook":
+        options.refuse(["separator"], f"{source.name}: a workbook")
+        origin, rows = workbook_rows(source, options.sheet, expected.names)
+        return table_of([row for row in rows if row.line > options.skip], origin, options, expected)
+    if kind:
+        from svmtune.files.tables.binary import binary_table
 
-    def read_text(self, text: Text, source: Source) -> Dataset:
-        self.options.refuse(["sheet"], f"{text.name}: not a workbook")
-        content = unicode_text(text, source, self.remarks)
-        origin, rows = delimited_rows(text.name, content, self.options.separator, self.options.skip)
-        return self._dataset(table_of(rows, origin, self._expectation(), self.remarks))
+        options.refuse(TEXT_OPTIONS, f"{source.name}: its format is {kind}")
+        return binary_table(source, kind, options)
 
-    def read_workbook(self, source: Source) -> Dataset:
-        self.options.refuse(["separator"], f"{source.name}: a workbook")
-        expected = self._expectation()
-        origin, rows = workbook_rows(source, self.options.sheet, expected.names, self.remarks)
-        rows = [row for row in rows if row.line > self.options.skip]
-        return self._dataset(table_of(rows, origin, expected, self.remarks))
+    def is_delimited(content: bytes) -> bool:
+        expects_one = bool(options.given()) or isinstance(training and training.layout, TableLayout)
+        return not ARFF.match(content) and bool(
+            options.separator or is_table(content, expected=expects_one)
+        )
 
-    def read_frame(self, frame: DataFrame) -> Dataset:
-        self.options.refuse(["sheet", "separator", "skip", "header"], "a DataFrame is not a file")
-        return self._dataset(frame_table(frame, self.remarks))
+    def in_bulk(plain: Source) -> Table | None:
+        """Only the rows' own reader words a fault, so any fault is left to it."""
+        head = b"".join(plain.head.splitlines(keepends=True)[:-1][:SAMPLE_LINES])
+        is_long = len(plain.head) == sources.HEAD_BYTES
+        if is_long and is_delimited(head) and encoding_of(head).upper() == "UTF-8":
+            from svmtune.files.tables.bulk import bulk_table
 
-    def _dataset(self, table: Table) -> Dataset:
-        if self.training is None:
-            return training_dataset(table, self.options, self.remarks)
-        return dataset_like(table, self.training, self.options, self.remarks)
+            with suppress(ValueError):
+                return bulk_table(plain, parsed(decode(Source(plain.name, head), "utf-8"), False))
+        return None
 
-    def _expectation(self) -> Expectation:
-        # A number in an option may be a position, and would match a row of data.
-        names = [name for _, name in self.options.named_columns() if not name.isdecimal()]
-        has_header = None
-        if self.training is not None:
-            names += self.training.names
-            if isinstance(layout := self.training.layout, TableLayout):
-                names += [feature.name for feature in layout.features]
-                has_header = layout.has_header
-        is_certain = self.options.header is not None
-        has_header = self.options.header if is_certain else has_header
-        return Expectation(set(map(name_key, names)), is_certain, has_header)
+    def parsed(text: Text, is_whole: bool) -> Table:
+        options.refuse(["sheet"], f"{text.name}: not a workbook")
+        origin, rows = delimited_rows(text.name, text.content.decode(), options)
+        return table_of(rows, origin, options, expected, is_whole=is_whole)
+
+    if encoding is None and (table := in_bulk(source)):
+        return table
+    text = decode(source, encoding)
+    if ARFF.match(text.content):
+        from svmtune.files.tables.arff import arff_table
+
+        options.refuse(TEXT_OPTIONS, f"{source.name}: its format is ARFF")
+        return arff_table(text, options, is_training=training is None)
+    if not is_delimited(text.content):
+        return text
+    is_recoded = (
+        encoding is not None or text.content[:-1] != source.content[: len(text.content) - 1]
+    )
+    return (is_recoded and in_bulk(Source(text.name, text.content))) or parsed(text, True)
+
+
+def _expectation(options: Options, training: Training | None) -> Expectation:
+    # A number in an option may be a position, and would match a row of data.
+    names = [name for _, name in options.named_columns() if not name.isdecimal()]
+    names += training.names if training else ()
+    has_header, layout = options.header, training and training.layout
+    if isinstance(layout, TableLayout):
+        names += [feature.name for feature in layout.features]
+        has_header = layout.has_header if has_header is None else has_header
+    is_certain = options.header is not None
+    return Expectation(set(map(name_key, names)), is_certain, has_header, training is not None)

@@ -1,22 +1,22 @@
-"""The labels in a table's target column, with None for each row that has none."""
+"""The columns that are not features: the labels, the groups and the weights."""
 
 import unicodedata
 from collections import Counter
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from svmtune.files import limits
-from svmtune.files.labels import MAX_NUMERIC_SPELLINGS, Labels, is_text, typed_labels
-from svmtune.files.tables.categories import categories_in, places_among
-from svmtune.files.tables.cells import is_missing, tidy
-from svmtune.files.tables.decimal_marks import DecimalMarks
-from svmtune.files.tables.kinds import holds_numbers
-from svmtune.files.tables.layout import Target
-from svmtune.files.tables.numbers import NO_NUMBER, plain_numbers, usual_unit
-from svmtune.files.tables.remarks import Remarks, listed, quoted
-from svmtune.files.tables.table import Column
+from svmtune import limits
+from svmtune.arrays import Floats
+from svmtune.labels import MAX_NUMERIC_SPELLINGS, Labels, is_text, typed_labels
+from svmtune.tables.categories import categories_in, places_among
+from svmtune.tables.cells import category_key, is_missing, tidy
+from svmtune.tables.decimal_marks import DecimalMarks
+from svmtune.tables.kinds import holds_numbers
+from svmtune.tables.numbers import SECONDS, floats_in, plain_number, usual_unit
+from svmtune.tables.remarks import listed, quoted
+from svmtune.tables.table import Column
+from svmtune.tables.treatments import Target
 
 STRAY_REMEDY = (
     "correct it, or name the column in `numeric` to skip such rows, "
@@ -24,43 +24,48 @@ STRAY_REMEDY = (
 )
 
 
-def learn_target(
-    column: Column, marks: DecimalMarks, remarks: Remarks, roles: set[str]
-) -> tuple[Target, list[Any]]:
-    """`roles` are the options that name the column."""
-    is_forced_text = bool(roles & {"categorical", "verbatim"})
-    if "numeric" in roles or (not is_forced_text and holds_numbers(column, remarks)):
-        unit, words_are_missing = usual_unit(column), "numeric" in roles
-        labels = _numbers(column, marks, unit, STRAY_REMEDY, words_are_missing)
-        target = _numeric_target(column, labels)
-        return replace(target, unit=unit, words_are_missing=words_are_missing), labels
+def learn_target(column: Column, marks: DecimalMarks) -> tuple[Target, Labels]:
+    """The labels are objects, with None in the gaps, if some row has none."""
+    roles = marks.table.roles[column.name]
+    is_text_wanted, is_lenient = bool(roles & {"categorical", "verbatim"}), "numeric" in roles
+    unit = usual_unit(column)
+    if not is_text_wanted and (y := _many_numbers(column)) is not None:
+        kind = "real" if isinstance(next(filter(None, y)), float) else "whole"
+        return Target(column.name, kind, (), (), unit, is_lenient), y
+    if is_lenient or (not is_text_wanted and (unit == SECONDS or holds_numbers(column))):
+        label_of = _numbers(column, marks, unit, None if is_lenient else STRAY_REMEDY)
+        spellings = {label: cell for cell, label in reversed(label_of.items())}  # The first wins.
+        kind = "real" if any(isinstance(label, float) for label in spellings) else "whole"
+        kept = tuple(sorted(spellings)) if len(spellings) <= MAX_NUMERIC_SPELLINGS else ()
+        spelled = tuple(tidy(spellings[label]) for label in kept)
+        return Target(column.name, kind, kept, spelled, unit, is_lenient), _by_row(column, label_of)
     counts = _text_labels(column, verbatim="verbatim" in roles)
     _check_text_labels(column, counts)
-    classes = categories_in(column, counts, remarks, verbatim="verbatim" in roles)
-    places = places_among(classes, counts)
-    labels = [classes[places[cell]] if cell in places else None for cell in column.cells]
-    return Target(column.name, "text", classes, classes), labels
+    classes = categories_in(column, counts, verbatim="verbatim" in roles)
+    label_of = {cell: classes[place] for cell, place in places_among(classes, counts).items()}
+    return Target(column.name, "text", classes, classes), _by_row(column, label_of)
 
 
-def labels_like(column: Column, target: Target, marks: DecimalMarks, remarks: Remarks) -> list[Any]:
+def labels_like(column: Column, target: Target, marks: DecimalMarks) -> Labels | None:
     """Labels that compare equal with the training labels."""
+    if column.is_empty and not target.spellings:
+        return None
+    if target.kind != "text" and not target.unit and (y := _many_numbers(column)) is not None:
+        return y.astype(float) if target.kind == "real" and y.dtype != object else y
     places = places_among(target.spellings, column.counts)
     known = {cell: target.labels[place] for cell, place in places.items()}
-    if target.kind != "text":
-        if all(cell in known and cell.isalpha() for cell in column.present):  # True and False.
-            return [known.get(cell) for cell in column.cells]
-        remedy = "correct it, or `drop` the column"
-        unit = target.unit or usual_unit(column)
-        labels = _numbers(column, marks, unit, remedy, target.words_are_missing)
+    if target.kind == "text":
+        if unseen := [cell for cell in column.present if cell not in known]:
+            _check_text_labels(column, Counter(unseen))
+            problem = f"is not among the training labels, {listed(target.spellings)}"
+            column.origin.remarks.warn(column.remark(unseen[0], problem))
+        known |= {cell: tidy(cell) for cell in unseen}
+    elif not all(cell in known and cell.isalpha() for cell in column.present):  # True and False.
+        remedy = None if target.words_are_missing else "correct it, or `drop` the column"
+        known = _numbers(column, marks, target.unit or usual_unit(column), remedy)
         if target.kind == "real":
-            return [None if label is None else float(label) for label in labels]
-        return labels
-    if unseen := [cell for cell in column.present if cell not in known]:
-        _check_text_labels(column, Counter(unseen))
-        problem = f"is not among the training labels, {listed(target.spellings)}"
-        remarks.warn(column.remark(unseen[0], problem))
-    known |= {cell: tidy(cell) for cell in unseen}
-    return [known.get(cell) for cell in column.cells]
+            known = {cell: float(label) for cell, label in known.items()}
+    return _by_row(column, known) if known else None
 
 
 def target_of_model(name: str, labels: Labels | None, spellings: list[str]) -> Target:
@@ -72,37 +77,62 @@ def target_of_model(name: str, labels: Labels | None, spellings: list[str]) -> T
     return Target(name, kind, tuple(values.tolist()), tuple(spellings))
 
 
-def label_array(labels: list[Any]) -> Labels | None:
-    n_unlabelled = labels.count(None)
-    if n_unlabelled == len(labels):
+def groups_in(column: Column, *, verbatim: bool) -> Labels:
+    """Each row's group, as its first row spells it."""
+    first_spellings: dict[str, str] = {}
+
+    def group(cell: str) -> str:
+        if not cell or not (verbatim or cell in column.present):
+            raise ValueError(column.remark(cell, "is missing, but every row needs a group"))
+        return first_spellings.setdefault((tidy if verbatim else category_key)(cell), tidy(cell))
+
+    return np.asarray(column.by_row(group, object))
+
+
+def weights_in(column: Column, marks: DecimalMarks) -> Floats:
+    weights = floats_in(column, marks.of(column), usual_unit(column), "every row needs a weight")
+    if (wrong := ~(weights >= 0)).any():
+        raise ValueError(
+            column.remark_on_first(wrong, "is not a weight, which is a number from 0 up")
+        )
+    return weights
+
+
+def _by_row(column: Column, label_of: dict[str, Any]) -> Labels:
+    has_gaps = len(label_of) < len(column.counts)
+    return np.asarray(column.by_row(label_of.get, object if has_gaps else None))
+
+
+def _many_numbers(column: Column) -> Labels | None:
+    """A typed column's labels, if they are too many for their spellings to be kept."""
+    if column.kind != "number" or column.values is None:
         return None
-    return np.array(labels, dtype=object if n_unlabelled else None)
+    known = column.values[has_label := ~np.isnan(column.values)]
+    head = known[: 20 * MAX_NUMERIC_SPELLINGS]
+    if len(np.unique(head)) <= MAX_NUMERIC_SPELLINGS or np.abs(known).max() >= 2**53:
+        return None
+    labels = known.astype(np.int64) if (known == known.round()).all() else known
+    if has_label.all():
+        return labels
+    y = np.full(len(has_label), None)
+    y[has_label] = labels
+    return y
 
 
-def _numbers(
-    column: Column, marks: DecimalMarks, unit: str, remedy: str, words_are_missing: bool
-) -> list[Any]:
-    numbers = plain_numbers(
-        column, marks.of(column), unit, words_are_missing=words_are_missing, remedy=remedy
-    )
-    distinct = [number for number in dict.fromkeys(numbers) if number != NO_NUMBER]
-    longest = max(distinct, key=len, default="")
-    labels = typed_labels(distinct) if len(longest) <= limits.MAX_LABEL_CHARACTERS else None
+def _numbers(column: Column, marks: DecimalMarks, unit: str, remedy: str | None) -> dict[str, Any]:
+    """The label of each cell that has one."""
+    mark = marks.of(column)
+    plain = {cell: plain_number(column, cell, mark, unit, remedy) for cell in column.counts}
+    plain = {cell: number for cell, number in plain.items() if number != "nan"}
+    longest = max(plain, key=lambda cell: len(plain[cell]), default="")
+    is_short = len(plain.get(longest, "")) <= limits.MAX_LABEL_CHARACTERS
+    labels = typed_labels(list(plain.values())) if is_short else None
     if labels is None or is_text(labels) or np.isinf(labels).any():
         problem = (
             "is among labels that 64-bit numbers cannot hold; name the column in `categorical`"
         )
-        raise ValueError(column.remark(column.cells[numbers.index(longest)], problem))
-    label_of = dict(zip(distinct, labels.tolist(), strict=True))
-    return [label_of.get(number) for number in numbers]
-
-
-def _numeric_target(column: Column, labels: list[Any]) -> Target:
-    spellings = dict(zip(reversed(labels), reversed(column.cells), strict=True))  # The first wins.
-    spellings.pop(None, None)
-    kind = "real" if any(isinstance(label, float) for label in spellings) else "whole"
-    kept = sorted(spellings) if len(spellings) <= MAX_NUMERIC_SPELLINGS else []
-    return Target(column.name, kind, tuple(kept), tuple(tidy(spellings[key]) for key in kept))
+        raise ValueError(column.remark(longest, problem))
+    return dict(zip(plain, labels.tolist(), strict=True))
 
 
 def _text_labels(column: Column, *, verbatim: bool) -> Counter[str]:

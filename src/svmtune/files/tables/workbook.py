@@ -6,24 +6,21 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from svmtune.files.source import Source
-from svmtune.files.tables.cells import cell_of, name_key
-from svmtune.files.tables.header import SEARCHED_ROWS
-from svmtune.files.tables.remarks import Remarks, listed, quoted
-from svmtune.files.tables.table import Origin, Row
+from svmtune.files.tables.header import SEARCHED_ROWS, Row
 from svmtune.files.tables.workbook_limits import check_package
+from svmtune.tables.cells import cell_of, name_key
+from svmtune.tables.remarks import counted, listed, quoted
+from svmtune.tables.table import Origin
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet
 
 
-def workbook_rows(
-    source: Source, sheet: str | None, names: set[str], remarks: Remarks
-) -> tuple[Origin, list[Row]]:
+def workbook_rows(source: Source, sheet: str | None, names: set[str]) -> tuple[Origin, list[Row]]:
     """The named sheet's rows, or those of the only sheet with a table, or with the `names`."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    if source.content.startswith(b"PK"):
-        check_package(source)
+    n_uncomputed = check_package(source) if source.content.startswith(b"PK") else 0
     with _reworded_failures(source.name):
         book = CalamineWorkbook.from_filelike(io.BytesIO(source.content))
         titles = [
@@ -39,9 +36,15 @@ def workbook_rows(
             f"{source.name}: `sheet` names {quoted(sheet)}, but the sheets are {listed(titles)}"
         )
     title = _table_sheet(sheets, names, source.name)
+    origin = Origin(f"{source.name}, sheet {quoted(title)}")
     if len(book.sheet_names) > 1:
-        remarks.note(f"read the sheet {quoted(title)}")
-    return Origin(f"{source.name}, sheet {quoted(title)}"), sheets[title]
+        origin.remarks.note(f"read the sheet {quoted(title)}")
+    if n_uncomputed:
+        origin.remarks.warn(
+            f"{source.name}: no value is stored for {counted(n_uncomputed, 'formula')}, so those "
+            "cells are read as empty; open the workbook in a spreadsheet program and save it"
+        )
+    return origin, sheets[title]
 
 
 def _is_called(title: str, sheet: str) -> bool:
@@ -56,7 +59,7 @@ def _rows(sheet: "CalamineSheet") -> list[Row]:
         if 0 <= first - top < len(grid) and 0 <= column - left < len(grid[0]):
             for cells in filter(any, grid[first - top + 1 : last - top + 1]):
                 cells[column - left] = grid[first - top][column - left]
-    return [Row(line, cells) for line, cells in enumerate(grid, top + 1) if any(cells)]
+    return [Row(line, cells) for line, cells in enumerate(grid, top + 1)]
 
 
 def _table_sheet(sheets: dict[str, list[Row]], names: set[str], file_name: str) -> str:
@@ -88,5 +91,5 @@ def _reworded_failures(file_name: str) -> Iterator[None]:
     except BaseException as error:
         # A panic in Rust arrives as a class that is no `Exception`, and cannot be imported.
         if isinstance(error, CalamineError | OSError) or type(error).__name__ == "PanicException":
-            raise ValueError(f"{file_name}: damaged, or not an Excel workbook ({error})") from None
+            raise ValueError(f"{file_name}: damaged, or not a workbook ({error})") from None
         raise

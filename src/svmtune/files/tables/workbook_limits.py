@@ -1,57 +1,36 @@
 """Checks on an .xlsx package before it is loaded, since a failed allocation there ends Python."""
 
-import io
-import lzma
 import re
-import zipfile
-import zlib
 from typing import IO
 
-from svmtune.files import limits
-from svmtune.files.source import Source
+from svmtune import limits
+from svmtune.files.source import Source, open_zip
 
 CHUNK_BYTES = 2**20
 # The address of a cell with content. One that is only formatted closes its own tag.
 FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,7})(\d{1,12})[^<>]*(?<!/)>""")
-DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError)
+UNCOMPUTED = re.compile(rb'<c (?![^>]*t="str")[^>]*><f[ >][^<]*(?:</f>)?(?:<v ?/>|<v></v>)?</c>')
 
 
-def check_package(source: Source) -> None:
-    try:
-        with zipfile.ZipFile(io.BytesIO(source.content)) as package:
-            _check_parts(package, source)
-    except DAMAGE:
-        raise ValueError(
-            f"{source.name}: begins as a workbook or a zip archive, "
-            "but is damaged, cut off or locked"
-        ) from None
+def check_package(source: Source) -> int:
+    """Returns the number of formulas that have no stored value."""
+    n_uncomputed = 0
+    with open_zip(source) as package:
+        for part in package.infolist():
+            # Reading to the end checks the checksum, and with it the size that the part declares.
+            with package.open(part) as stream:
+                n_uncomputed += _check_extent(stream, source.name)
+    return n_uncomputed
 
 
-def _check_parts(package: zipfile.ZipFile, source: Source) -> None:
-    if "xl/workbook.xml" not in map(str.lower, package.namelist()):
-        raise ValueError(
-            f"{source.name}: a zip archive, but not an .xlsx workbook; "
-            "unpack it or, if it is a spreadsheet, save it as .xlsx or CSV"
-        )
-    limit = limits.max_unpacked_bytes(len(source.content))
-    if sum(part.file_size for part in package.infolist()) > limit:
-        raise ValueError(
-            f"{source.name}: the workbook unpacks to more than {limits.in_mib(limit)}, "
-            "the limit for its size"
-        )
-    for part in package.infolist():
-        # Reading to the end checks the checksum, and with it the size that the part declares.
-        with package.open(part) as stream:
-            _check_extent(stream, source.name)
-
-
-def _check_extent(part: IO[bytes], file_name: str) -> None:
-    n_filled = height = 0
+def _check_extent(part: IO[bytes], file_name: str) -> int:
+    n_uncomputed = n_filled = height = 0
     last_column = unfinished = b""
     while chunk := part.read(CHUNK_BYTES):
         markup = unfinished + chunk
         end = markup.rfind(b">") + 1
         unfinished = markup[end:][-CHUNK_BYTES:]
+        n_uncomputed += len(UNCOMPUTED.findall(markup, 0, end))
         if cells := FILLED_CELL.findall(markup, 0, end):
             columns, rows = map(set, zip(*cells, strict=True))
             n_filled += len(cells)
@@ -62,6 +41,7 @@ def _check_extent(part: IO[bytes], file_name: str) -> None:
             f"{file_name}: a sheet reaches column {last_column.decode()} and row {height:,}, "
             f"beyond the limit for its {n_filled:,} values; clear the far-off cells, or save as CSV"
         )
+    return n_uncomputed
 
 
 def _column_number(letters: bytes) -> int:

@@ -5,11 +5,11 @@ import re
 import unicodedata
 from decimal import Decimal
 
-from svmtune.files.labels import is_number, plain_spelling
+from svmtune.labels import is_number, plain_spelling
 
 MISSING = re.compile(
     r"|NA|na|\\N|(?i:n/a|n\.a\.?|nan|nat|null|<na>|\?+"
-    r"|#(n/a|nv|div/0!|value!|ref!|name\?|num!|null!))"
+    r"|#(n/a|nv|div/0!|value!|ref!|name\?|num!|null!|spill!|calc!))"
 )
 DASHES = re.compile(r"\.+|[-\N{EN DASH}\N{EM DASH}]+")
 # Among words, these may be a class or a category like any other.
@@ -24,13 +24,25 @@ class StoredNumber(str):
     __slots__ = ()
 
 
+class StoredClock(str):
+    """A time of day or a duration that a workbook or a frame held as one."""
+
+    __slots__ = ()
+
+
 def cell_of(value: object) -> str:
     """The text of a value from a workbook or a frame."""
     if isinstance(value, int | float | Decimal) and is_number(text := plain_spelling(value)):
         return StoredNumber(text)
+    if isinstance(value, datetime.time | datetime.timedelta):
+        return StoredClock(value)
     if isinstance(value, datetime.datetime) and value.time() == datetime.time.min:
         return str(value if value.tzinfo else value.date())
-    return str(value).strip()
+    return "" if value is None or value != value else str(value).strip()
+
+
+def unquoted(cell: str) -> str:
+    return cell[1:-1] if len(cell) > 2 and cell[0] == cell[-1] == "'" else cell
 
 
 def is_missing(cell: str) -> bool:
@@ -48,7 +60,7 @@ def tidy(cell: str) -> str:
 
 def category_key(cell: str) -> str:
     """Equal for spellings that differ in case, spacing, a full stop, or how a number is written."""
-    text = tidy(cell).translate(FULL_WIDTH).casefold()
+    text = tidy(unquoted(cell)).translate(FULL_WIDTH).casefold()
     if is_number(number := text.replace(",", ".")) and len(number.partition("e")[2]) <= 4:
         return _without_trailing_zeros(Decimal(number))
     return text.removesuffix(".") or text
@@ -56,7 +68,7 @@ def category_key(cell: str) -> str:
 
 def name_key(name: str) -> str:
     """Equal for `Body mass`, `body_mass`, `body.mass` and `BodyMass`."""
-    text = tidy(name).translate(FULL_WIDTH).casefold().removeprefix("# ")
+    text = tidy(unquoted(name)).translate(FULL_WIDTH).casefold().removeprefix("# ")
     return re.sub(r"[ _]|(?<=\D)[.-]", "", text) or text
 
 

@@ -13,6 +13,7 @@ class Options:
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     verbatim: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
     groups: str | None = None
     weights: str | None = None
     sheet: str | None = None
@@ -43,7 +44,7 @@ class Options:
         single = [(option, getattr(self, option)) for option in ("target", "groups", "weights")]
         return [(option, name) for option, name in single if name is not None] + [
             (option, name)
-            for option in ("drop", "categorical", "numeric", "verbatim")
+            for option in ("drop", "categorical", "numeric", "verbatim", "keep")
             for name in getattr(self, option)
         ]
 
@@ -56,9 +57,6 @@ class Options:
         for option in options:
             if option in self.given():
                 raise ValueError(f"{reason}; leave out `{option}` ({getattr(self, option)!r})")
-
-    def refuse_all(self, reason: str) -> None:
-        self.refuse(self.given(), reason)
 
 
 def column_names(names: str | Iterable[str]) -> tuple[str, ...]:

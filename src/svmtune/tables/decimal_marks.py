@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 
-from svmtune.files.tables.cells import StoredNumber
-from svmtune.files.tables.numbers import count_numbers, quantity
-from svmtune.files.tables.table import Column, Table
+from svmtune.tables.cells import StoredNumber
+from svmtune.tables.numbers import count_numbers, quantity
+from svmtune.tables.table import Column, Table
 
 OTHER = {".": ",", ",": "."}
 MAX_VOTES = 5
@@ -20,22 +20,23 @@ class DecimalMarks:
     """The decimal mark of each of a table's columns."""
 
     table: Table
-    given: str | None
     habitual: str | None = None  # That of the training file, if this one is saved the same way.
 
     @cached_property
     def of_table(self) -> str | None:
         """The mark that is given, or that all the columns agree on which show one."""
-        if self.given:
-            return self.given
-        columns = self.table.columns
-        numeric = (one for one in columns if 2 * count_numbers(one) > one.present.total())
-        shown = set(map(_shown_mark, numeric)) - {None}
+        if self.table.options.decimal:
+            return self.table.options.decimal
+        shown = {
+            shown_mark(one)
+            for one in self.table.columns
+            if one.values is not None or 2 * count_numbers(one) > one.present.total()
+        } - {None}
         return shown.pop() if len(shown) == 1 else None
 
     def of(self, column: Column) -> str:
-        if mark := self.given or _shown_mark(column):
-            return mark
+        if (mark := self.table.options.decimal or shown_mark(column)) or column.values is not None:
+            return mark or "."
         doubtful = [cell for cell in _marked_cells(column) if quantity(cell, ".")]
         if not doubtful:
             return "."
@@ -57,8 +58,10 @@ def _marked_cells(column: Column) -> Iterator[str]:
     return (cell for cell in marked if not isinstance(cell, StoredNumber))
 
 
-def _shown_mark(column: Column) -> str | None:
+def shown_mark(column: Column) -> str | None:
     """The mark that most cells need, among those that only one mark makes a number of."""
+    if column.values is not None:
+        return column.mark
     readings = ([mark for mark in OTHER if quantity(cell, mark)] for cell in _marked_cells(column))
     votes = Counter(islice((marks[0] for marks in readings if len(marks) == 1), MAX_VOTES))
     return votes.most_common(1)[0][0] if votes else None

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from svmtune.files import limits
+from svmtune import limits
 
 Labels = NDArray[Any]  # int64, float64 or text.
 

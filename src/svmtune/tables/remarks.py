@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
-from svmtune.files.text import MAX_QUOTED_CHARACTERS
-
+MAX_QUOTED_CHARACTERS = 40
 MAX_LISTED = 8
 
 Role = Literal["file", "target", "groups", "weights", "number", "date", "category", "left out"]
@@ -32,7 +31,8 @@ class Remarks:
         self.notes.append(Note(column, role, text))
 
     def warn(self, message: str) -> None:
-        self.warnings.append(message)
+        if message not in self.warnings:
+            self.warnings.append(message)
 
 
 def quoted(cell: str) -> str:

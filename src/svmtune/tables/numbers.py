@@ -5,12 +5,17 @@ from collections import Counter
 from decimal import Decimal
 from typing import NamedTuple
 
-from svmtune.files.labels import is_number
-from svmtune.files.tables.cells import FULL_WIDTH, StoredNumber, is_missing_number
-from svmtune.files.tables.table import Column
+import numpy as np
+
+from svmtune.arrays import Floats
+from svmtune.labels import is_number
+from svmtune.tables.cells import FULL_WIDTH, StoredClock, StoredNumber, is_missing_number
+from svmtune.tables.table import Column
 
 PERCENT = "%"
-NO_NUMBER = "nan"
+SECONDS = "seconds"
+TRUTH_VALUES = {"false": "0", "true": "1"}
+CLOCK = re.compile(r"(?:(-?\d+) days?,? )?(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?")
 
 PLAIN_SIGNS = FULL_WIDTH | str.maketrans(
     {
@@ -23,8 +28,8 @@ PLAIN_SIGNS = FULL_WIDTH | str.maketrans(
     }
 )
 CURRENCY = r"[A-Z]{0,2}[$£¥\u20a0-\u20bf]"
-# A single letter straight after digits makes a code (3a), and `st` an ordinal.
-WORDED_UNIT = r"(?: |(?=\D\D)(?!st|nd|rd|th))(?:°|[^\W\d_])(?:[^\W\d_]|/){0,9}"
+# A single letter straight after digits makes a code (3a), `st` an ordinal, and "1. Red" a list.
+WORDED_UNIT = r"(?:(?<!\.) |(?=\D\D)(?!st|nd|rd|th))(?:°|[^\W\d_])(?:[^\W\d_]|/){0,9}"
 QUANTITY = re.compile(
     rf"(?P<sign>[+-]?)(?P<before>{CURRENCY}|USD|EUR|GBP|CHF)? ?(?P<late_sign>-?)"
     r"(?P<digits>[0-9.,](?:[0-9.,' ]*[0-9.,])?)(?P<exponent>[eE][+-]?[0-9]{1,3})?"
@@ -63,7 +68,7 @@ def quantity(cell: str, mark: str) -> Quantity | None:
 
 
 def is_quantity(cell: str) -> bool:
-    return _with_either_mark(cell) is not None
+    return with_either_mark(cell) is not None
 
 
 def words_in(column: Column) -> list[str]:
@@ -73,48 +78,61 @@ def words_in(column: Column) -> list[str]:
 
 def count_numbers(column: Column) -> int:
     others = (cell for cell in column.irregular if not is_quantity(cell))
-    return len(column.cells) - sum(column.counts[cell] for cell in others)
+    return len(column.lines) - sum(column.counts[cell] for cell in others)
 
 
 def usual_unit(column: Column) -> str:
+    if column.values is not None:
+        return SECONDS if column.kind == "seconds" else ""
+    if any(isinstance(cell, StoredClock) for cell in column.irregular):
+        return SECONDS
     units = Counter({"": count_numbers(column)})
     for cell in column.irregular:
-        if (found := _with_either_mark(cell)) and found.unit:
+        if (found := with_either_mark(cell)) and found.unit:
             units[found.unit] += column.counts[cell]
             units[""] -= column.counts[cell]
     return units.most_common(1)[0][0]
 
 
-def plain_numbers(
-    column: Column, mark: str, unit: str, *, words_are_missing: bool, remedy: str
-) -> list[str]:
-    """Each cell as `float` reads it, or NO_NUMBER. A stray word or unit raises a `ValueError`."""
+def is_boolean(column: Column) -> bool:
+    words = {cell.lower() for cell in column.irregular if not is_missing_number(cell)}
+    return bool(words) and words <= TRUTH_VALUES.keys()
 
-    def plain(cell: str) -> str:
-        if found := quantity(cell, mark):
-            if found.unit == unit or (not found.unit and unit != PERCENT):
-                return found.digits
-            problem = f"is not in the column's unit ({unit or 'none'})"
-        elif is_quantity(cell):
-            problem = (
-                f"is not a number if the decimal mark is {mark!r}; correct it, or see `decimal`"
+
+def plain_number(column: Column, cell: str, mark: str, unit: str, remedy: str | None) -> str:
+    """The cell as `float` reads it. A stray word or unit is missing if there is no `remedy`."""
+    if isinstance(cell, StoredNumber) or cell == "0":
+        return cell
+    if unit == SECONDS and (clock := CLOCK.fullmatch(cell)):
+        return repr(float(np.dot(list(map(float, clock.groups("0"))), [86400, 3600, 60, 1])))
+    if found := quantity(cell, mark):
+        if found.unit == unit or (not found.unit and unit != PERCENT):
+            return found.digits
+        problem = f"is not in the column's unit ({unit or 'none'})"
+    elif is_quantity(cell):
+        problem = f"is not a number if the decimal mark is {mark!r}; correct it, or see `decimal`"
+        raise ValueError(column.remark(cell, problem))
+    else:
+        problem = "is not a number, in a column of numbers"
+    if remedy is None or is_missing_number(cell):
+        return "nan"
+    raise ValueError(column.remark(cell, f"{problem}; {remedy}"))
+
+
+def floats_in(column: Column, mark: str, unit: str, remedy: str | None) -> Floats:
+    """With NaN where one is missing."""
+    values = column.values
+    if values is None or column.kind == "date" or unit == PERCENT:
+        truths = TRUTH_VALUES if is_boolean(column) else {}
+        values = column.by_row(
+            lambda cell: float(
+                truths.get(cell.lower()) or plain_number(column, cell, mark, unit, remedy)
             )
-            raise ValueError(column.remark(cell, problem))
-        elif is_missing_number(cell):
-            return NO_NUMBER
-        else:
-            problem = "is not a number, in a column of numbers"
-        if words_are_missing:
-            return NO_NUMBER
-        raise ValueError(column.remark(cell, f"{problem}; {remedy}"))
-
-    if mark == "." and unit != PERCENT:
-        rewritten = {cell: plain(cell) for cell in column.irregular}
-        return list(map(rewritten.get, column.cells, column.cells))
-    typed = dict.fromkeys(cell for cell in column.cells if not isinstance(cell, StoredNumber))
-    rewritten = {cell: cell if cell == "0" else plain(cell) for cell in typed}
-    return [cell if isinstance(cell, StoredNumber) else rewritten[cell] for cell in column.cells]
+        )
+    if (is_infinite := np.isinf(values)).any():
+        raise ValueError(column.remark_on_first(is_infinite, "is too large for a 64-bit float"))
+    return values
 
 
-def _with_either_mark(cell: str) -> Quantity | None:
+def with_either_mark(cell: str) -> Quantity | None:
     return quantity(cell, ".") or quantity(cell, ",")

@@ -3,36 +3,33 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from svmtune.files import limits
-from svmtune.files.labels import is_number
-from svmtune.files.tables.cells import category_key, tidy
-from svmtune.files.tables.remarks import Remarks, quoted
-from svmtune.files.tables.table import Column
+from svmtune import limits
+from svmtune.labels import is_number
+from svmtune.tables.cells import category_key, tidy
+from svmtune.tables.remarks import quoted
+from svmtune.tables.table import Column
 
 # A second spelling in this share of the rows may be meant, as the genotypes AA and Aa are.
 DELIBERATE_SHARE = 0.1
 
 
-def categories_in(
-    column: Column, counts: Counter[str], remarks: Remarks, *, verbatim: bool
-) -> tuple[str, ...]:
+def categories_in(column: Column, counts: Counter[str], *, verbatim: bool) -> tuple[str, ...]:
     """Each category in its commonest spelling, in an order that does not depend on the rows'."""
     spellings: dict[str, Counter[str]] = {}
     for cell, count in counts.items():
         key = tidy(cell) if verbatim else category_key(cell)
         spellings.setdefault(key, Counter())[tidy(cell)] += count
-        if len(spellings) > limits.MAX_CATEGORIES:
-            problem = f"takes the column past the limit of {limits.MAX_CATEGORIES:,} categories"
-            raise ValueError(column.remark(cell, f"{problem}; `drop` it, or merge rare values"))
     for key, alike in spellings.items():
         if len(alike) > 1 and not is_number(key):
             (usual, _), (other, count) = alike.most_common(2)
             if count > 1 and count >= DELIBERATE_SHARE * counts.total():
-                remarks.warn(
+                column.origin.remarks.warn(
                     f"{column.origin.name}, column {quoted(column.name)}: {quoted(other)} is read "
                     f"as {quoted(usual)}; if they differ, name the column in `verbatim`"
                 )
-    return tuple(spellings[key].most_common(1)[0][0] for key in sorted(spellings))
+    commonest = sorted(spellings, key=lambda key: (-spellings[key].total(), key))
+    kept = sorted(commonest[: limits.MAX_CATEGORIES])
+    return tuple(spellings[key].most_common(1)[0][0] for key in kept)
 
 
 def places_among(categories: Sequence[str], cells: Iterable[str]) -> dict[str, int]:

@@ -1,0 +1,149 @@
+"""Frames, and arrays with gaps, on their way into an estimator."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from svmtune.arrays import Features, Mask, is_frame
+from svmtune.diagnostics import SvmtuneWarning
+from svmtune.tables.cells import tidy
+from svmtune.tables.kinds import FREE_TEXT, filling, is_free_text
+from svmtune.tables.layout import TableLayout
+from svmtune.tables.matching import match_columns
+from svmtune.tables.numbers import floats_in
+from svmtune.tables.options import Options
+from svmtune.tables.remarks import counted, listed
+from svmtune.tables.table import Origin, Table
+from svmtune.tables.treatments import Number
+
+
+def column_names(X: Any) -> list[Any]:
+    return list(getattr(X, "column_names", X.columns)) if is_frame(X) else []
+
+
+def table_unless_numbers(X: Any) -> Table | None:
+    """None for what goes in as an array: anything but a frame, and a frame of only numbers."""
+    types = getattr(X, "dtypes", [None]) if is_frame(X) else ()
+    if all(getattr(dtype, "kind", "O") in "biuf" for dtype in types):
+        return None
+    table = _table(X)
+    kinds = ("number", "boolean")
+    are_numbers = (
+        one.kind in kinds or (one.values is None and not one.irregular) for one in table.columns
+    )
+    return None if all(are_numbers) else table
+
+
+def encode_table(table: Table, rows: Mask) -> tuple[TableLayout, dict[str, str], Features]:
+    """The layout, what it does with each column, and the features of these rows."""
+    declared = tuple(
+        column.name
+        for column in table.columns
+        if column.kind == "category" and not is_free_text(column)
+    )
+    table = replace(table, options=Options(categorical=declared))
+    with _telling(table):
+        layout, X = TableLayout.learned(table, rows, {})
+        notes = {note.column: note.text for note in table.origin.remarks.notes if note.column}
+        if texts := [name for name, text in notes.items() if text.endswith(FREE_TEXT)]:
+            table.origin.warn(
+                f"left out {listed(texts)} as {FREE_TEXT}, since few of the values recur; "
+                "to learn from text, turn it into features first, as TfidfVectorizer does"
+            )
+    return layout, notes, X
+
+
+def encode_gaps(X: Features, names: Any) -> tuple[TableLayout, dict[str, str], Features]:
+    """As `encode_table`, for numbers with NaN among them. Every column is kept."""
+    table = _table(X)
+    if names is not None:
+        table = Table.of(list(names), table.columns, table.options)
+    else:
+        _warn_of_gaps(X, "its column's median")
+    columns = (
+        Number(one.name, *filling(values)) for one, values in zip(table.columns, X.T, strict=True)
+    )
+    layout = TableLayout(tuple(columns), table.has_header)
+    X = layout.apply(table)
+    return layout, {note.column or "": note.text for note in table.origin.remarks.notes}, X
+
+
+def encoded_for(layout: TableLayout, X: Any) -> Features | None:
+    """The features of a frame or an array of raw columns. None if they are features already."""
+    names, raw_names = column_names(X), [column.name for column in layout.features]
+    is_named = any(isinstance(name, str) for name in names) or set(raw_names) <= set(
+        map(str, names)
+    )
+    if sparse.issparse(X) or names == list(layout.feature_names) != raw_names:
+        return None
+    if not is_named:
+        X = np.asarray(X, dtype=None if hasattr(X, "dtype") or is_frame(X) else object)
+        if X.ndim != 2 or (X.shape[1] == layout.n_features and _is_complete(X)):
+            return None
+    if not (table := _table(X)).has_header:  # An array goes by position, as is usual.
+        layout = replace(layout, has_header=False)
+    with _telling(table):
+        return layout.apply(table)
+
+
+def by_name(X: Any, names: Any) -> Features:
+    """These columns of a frame, as numbers with NaN in the gaps."""
+    wanted = [Number(tidy(name)) for name in names]
+    matches = match_columns(_table(X), wanted, True)
+    return np.column_stack([floats_in(matches[one.name], ".", "", "correct it") for one in wanted])
+
+
+def with_gaps_filled(X: Features, support_vectors: Features) -> Features:
+    """For a model whose training rows had no gap, and which keeps only these of them."""
+    _warn_of_gaps(X, "the median of the support vectors, as the training rows had no gap")
+    X, gaps = np.array(X, dtype=np.float64), np.isnan(X)
+    for column in np.flatnonzero(gaps.any(axis=0)):
+        known = support_vectors[:, [column]]
+        known = known.toarray() if sparse.issparse(known) else known
+        X[gaps[:, column], column] = filling(known.ravel())[0]
+    return X
+
+
+def _is_complete(X: Any) -> bool:
+    try:
+        return not np.isnan(np.asarray(X, dtype=np.float64)).any()
+    except (TypeError, ValueError):
+        return False
+
+
+def _table(X: Any) -> Table:
+    from svmtune.tables.frames import frame_table  # Arrays without gaps need not wait for Arrow.
+
+    return frame_table(X, Origin("X"), Options())
+
+
+def _warn_of_gaps(X: Features, filler: str) -> None:
+    gaps = np.isnan(X)
+    warnings.warn(
+        f"X has {counted(int(gaps.sum()), 'NaN')}, the first in column {gaps.any(0).argmax()}. "
+        f"Each is taken as a missing value, and set to {filler}.",
+        SvmtuneWarning,
+        stacklevel=5,
+    )
+
+
+@contextmanager
+def _telling(table: Table) -> Iterator[None]:
+    """A message may name options, which only `read_data` has."""
+
+    def worded(message: str) -> str:
+        return message + " (options of svmtune.read_data, which takes frames too)" * (
+            "`" in message
+        )
+
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(worded(str(error))) from None
+    for message in table.origin.remarks.warnings:
+        warnings.warn(worded(message), SvmtuneWarning, stacklevel=6)

@@ -1,0 +1,81 @@
+"""Parquet, Feather and NumPy files as tables. No pickle is ever loaded."""
+
+import io
+import re
+import zipfile
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from svmtune.files.source import Source, open_zip
+from svmtune.tables.frames import frame_table
+from svmtune.tables.options import Options
+from svmtune.tables.remarks import listed
+from svmtune.tables.table import Origin, Table
+
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+
+
+def binary_table(source: Source, kind: str, options: Options) -> Table:
+    if kind == "npz":
+        with open_zip(source):  # It checks the unpacked size.
+            pass
+    try:
+        content = _numpy_content(source) if kind in ("npy", "npz") else _arrow_content(source, kind)
+    except (
+        pa.ArrowException,
+        ValueError,
+        OSError,
+        EOFError,
+        MemoryError,
+        zipfile.BadZipFile,
+    ) as error:
+        if "pickle" in str(error):
+            raise ValueError(
+                f"{source.name}: holds Python objects, and loading those could run code; "
+                "save the array with a type of numbers or text, or as CSV or Parquet"
+            ) from None
+        raise ValueError(
+            f"{source.name}: cannot be read as a table in {kind} format ({error})"
+        ) from None
+    table = frame_table(content, Origin(source.name), options)
+    return (
+        table
+        if any(column.is_named for column in table.columns)
+        else Table(table.origin, table.columns, False, options)
+    )
+
+
+def _arrow_content(source: Source, kind: str) -> Any:
+    from pyarrow import feather, parquet
+
+    stream = pa.BufferReader(source.content)
+    table = parquet.ParquetFile(stream).read() if kind == "Parquet" else feather.read_table(stream)
+    return table.drop_columns(list(filter(_PANDAS_INDEX.fullmatch, table.column_names)))
+
+
+def _numpy_content(source: Source) -> Any:
+    """One matrix; a matrix and its labels, under any names; or named columns."""
+    loaded = np.load(io.BytesIO(source.content), allow_pickle=False)
+    arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    first, *others = sorted(arrays.values(), key=lambda array: (-array.ndim, -array.size))
+    if first.dtype.names and not others:
+        return _columns({name: first[name] for name in first.dtype.names})
+    if all(array.shape == first.shape[:1] for array in arrays.values()) and first.ndim:
+        return _columns(arrays)
+    if first.ndim == 2 and [array.size for array in others] in ([], [len(first)]):
+        columns = [*first.T, *(array.ravel() for array in others)]
+        return pa.table([_array(column) for column in columns], [""] * len(columns))
+    shapes = [f"{name} {array.shape}".strip() for name, array in arrays.items()]
+    raise ValueError(f"it holds {listed(shapes)}; save one matrix, or a matrix and its labels")
+
+
+def _columns(arrays: dict[str, Any]) -> Any:
+    return pa.table({name: _array(array) for name, array in arrays.items()})
+
+
+def _array(values: Any) -> Any:
+    return pa.array(
+        values.astype(str if values.dtype.kind == "S" else values.dtype.newbyteorder("="))
+    )

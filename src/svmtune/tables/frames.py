@@ -1,0 +1,93 @@
+"""pandas, polars and Arrow frames, and arrays, as tables. Arrow types their columns."""
+
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from svmtune.arrays import Floats
+from svmtune.tables.cells import cell_of
+from svmtune.tables.options import Options
+from svmtune.tables.table import Cells, Column, Kind, Origin, Table
+
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+def frame_table(frame: Any, origin: Origin, options: Options) -> Table:
+    """Every row, numbered from 0 as by `iloc`. The index is not a column."""
+    names: list[str] | None
+    if isinstance(frame, np.ndarray):
+        names, arrays = None, list(frame.T)
+    elif hasattr(frame, "iloc"):
+        names, arrays = list(map(str, frame.columns)), [series for _, series in frame.items()]
+    else:
+        frame = pa.table(frame)
+        names, arrays = frame.column_names, frame.columns
+    origin.check_size(len(arrays), len(arrays) * len(frame))
+    if not arrays or not len(frame):
+        raise ValueError(f"{origin.name} is empty")
+    return Table.of(names, [_column(array, origin) for array in arrays], options)
+
+
+def typed(array: Any) -> tuple[Kind, Floats | None]:
+    """An Arrow array's kind and, unless it is text, its values."""
+    kind, types = array.type, pa.types
+    if types.is_boolean(kind):
+        return "boolean", _floats(array.cast(pa.int8()))
+    if types.is_integer(kind) or types.is_floating(kind):
+        return "number", _floats(array)
+    if types.is_date(kind):
+        array = array.cast(pa.timestamp("s"), safe=False)
+    if types.is_timestamp(array.type):
+        return "date", _floats(array) / (86400 * _PER_SECOND[array.type.unit])
+    if types.is_duration(kind):
+        return "seconds", _floats(array) / _PER_SECOND[kind.unit]
+    return "category" if types.is_dictionary(kind) else "text", None
+
+
+def arrow_cells(array: Any) -> Cells:
+    coded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
+    coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
+    cells = [*map(cell_of, coded.dictionary.to_pylist()), ""]
+    return Cells.coded(cells, _values(coded.indices, np.int32(len(cells) - 1)))
+
+
+def _column(values: Any, origin: Origin) -> Column:
+    rows = range(len(values))
+    try:
+        array = (
+            values if isinstance(values, pa.ChunkedArray) else pa.array(values, from_pandas=True)
+        )
+        is_plain = not (pa.types.is_nested(array.type) or hasattr(array.type, "storage_type"))
+    except (pa.ArrowException, OverflowError, TypeError):  # Objects of mixed types, for one.
+        is_plain = False
+    if not is_plain:
+        values = values.astype(object).where(values.notna()) if hasattr(values, "notna") else values
+        objects = values.to_pylist() if isinstance(values, pa.ChunkedArray) else values.tolist()
+        return Column(origin, rows, partial(Cells.of, list(map(cell_of, objects))))
+    return Column(origin, rows, partial(arrow_cells, array), *typed(array))
+
+
+def _floats(array: Any) -> Floats:
+    parts = [
+        _values(chunk, np.float64(np.nan))
+        for chunk in getattr(array, "chunks", [array])
+        if len(chunk)
+    ]
+    return np.asarray(parts[0] if len(parts) == 1 else np.concatenate(parts), np.float64)
+
+
+def _values(array: Any, gap: Any) -> Any:
+    """Straight from the buffers, since `to_numpy` would import pandas, which is slow."""
+    kind, rows = array.type, slice(array.offset, array.offset + len(array))
+    letter = (
+        "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+    )
+    present, data = array.buffers()
+    values = np.frombuffer(data, f"{letter}{kind.byte_width}", rows.stop)[rows]
+    if not array.null_count:
+        return values
+    return np.where(
+        np.unpackbits(np.frombuffer(present, np.uint8), bitorder="little")[rows], values, gap
+    )

@@ -1,0 +1,195 @@
+"""The transform from a table to features, which also knows how the labels were spelled."""
+
+import math
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from typing import Any, Self, get_args
+
+import numpy as np
+from numpy.typing import ArrayLike
+from scipy.sparse import csr_matrix
+
+from svmtune import limits
+from svmtune.arrays import Features, Mask
+from svmtune.features.transform import Transform
+from svmtune.labels import plain_spelling
+from svmtune.tables.decimal_marks import DecimalMarks
+from svmtune.tables.kinds import learn
+from svmtune.tables.matching import match_columns
+from svmtune.tables.remarks import quoted
+from svmtune.tables.table import Table
+from svmtune.tables.treatments import Encoded, Feature, Target, Treatment, Unused
+
+# A matrix is sparse if it is this large, and has this many features for each that a row can fill
+# or a column of so many categories.
+MIN_SPARSE_CELLS, MIN_SPARSE_RATIO, MIN_SPARSE_CATEGORIES = 1_000_000, 10, 1000
+
+
+@dataclass(frozen=True)
+class TableLayout(Transform):
+    """A model's first step, if it was trained on a table. A frame's has no target."""
+
+    columns: tuple[Treatment, ...]
+    has_header: bool = True
+    # These two settle 1,234 in a later file that is too short to tell by itself.
+    separator: str | None = None
+    decimal: str | None = None
+
+    kind = "table"
+
+    @classmethod
+    def fit(cls, X: Table, setting: Mask, examples: None = None) -> Self:
+        """`setting` marks the rows to learn from."""
+        return cls.learned(X, setting, {})[0]
+
+    @classmethod
+    def learned(
+        cls, table: Table, rows: Mask, others: dict[str, Treatment]
+    ) -> tuple[Self, Features]:
+        """The layout, and the features of these rows. `others` are the columns that have none."""
+        marks, remarks = DecimalMarks(table), table.origin.remarks
+        treatments, encoded = [], []
+        for column in table.unpadded:
+            treatments.append(others.get(column.name, Unused(column.name)))
+            if column.name in others:
+                continue
+            if isinstance(outcome := learn(column.only(rows), column, marks), str):
+                remarks.note(f"left out: {outcome}", column.name, "left out")
+            else:
+                treatments[-1] = outcome.treatment
+                encoded.append(outcome)
+                remarks.note(outcome.description, column.name, outcome.treatment.role)
+        if not encoded:
+            left_out = [str(note) for note in remarks.notes if note.role == "left out"]
+            raise ValueError(
+                f"{table.origin.name}: no column is left to learn from "
+                f"({'; '.join(left_out[:3])}); name one in `numeric` or `categorical` to keep it"
+            )
+        layout = cls(tuple(treatments), table.has_header, table.origin.separator, marks.of_table)
+        return layout, feature_matrix(encoded)
+
+    def apply(self, X: Table) -> Features:
+        matches, marks, encoded = match_columns(X, self.columns, self.has_header), self.marks(X), []
+        for feature in self.features:
+            encoded.append(feature.encode(column := matches[feature.name], marks))
+            X.origin.remarks.note(encoded[-1].description, column.name, feature.role)
+            if encoded[-1].n_missing == len(column.lines) > 1 and not feature.flags_missing:
+                X.origin.warn(f"the column {quoted(column.name)} has no values")
+        return feature_matrix(encoded)
+
+    def marks(self, table: Table) -> DecimalMarks:
+        is_saved_alike = table.origin.separator == self.separator
+        return DecimalMarks(table, self.decimal if is_saved_alike else None)
+
+    @property
+    def features(self) -> list[Feature]:
+        return [column for column in self.columns if isinstance(column, Feature)]
+
+    @property
+    def target(self) -> Target | None:
+        return next((column for column in self.columns if isinstance(column, Target)), None)
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(name for column in self.features for name in column.feature_names)
+
+    @cached_property
+    def n_features(self) -> int:
+        return sum(column.width for column in self.features)
+
+    def spell(self, labels: ArrayLike) -> list[str]:
+        """Each label as the table spelled it, or plainly if the table does not have it."""
+        target = self.target
+        known = dict(zip(target.labels, target.spellings, strict=True)) if target else {}
+        return [known.get(label) or plain_spelling(label) for label in np.ravel(labels).tolist()]
+
+    def to_json(self) -> dict[str, object]:
+        """A dictionary that `json.dumps` can write."""
+        columns = [{"role": one.role} | _sequences_as(list, asdict(one)) for one in self.columns]
+        own = {name: getattr(self, name) for name in ("has_header", "separator", "decimal")}
+        return {"format": self.kind, **own, "columns": columns}
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Self:
+        """The inverse of `to_json`. Anything that it could not have made raises a `ValueError`."""
+        own = _checked(cls, stored, "format")
+        layout = cls(tuple(map(_treatment, own.pop("columns"))), **own)
+        _require(_are_distinct([column.name for column in layout.columns], str), "column names")
+        _require(sum(isinstance(one, Target) for one in layout.columns) <= 1, "target")
+        _require(1 <= layout.n_features <= limits.MAX_FEATURE_INDEX, "number of features")
+        return layout
+
+
+def feature_matrix(columns: list[Encoded]) -> Features:
+    widths = [column.treatment.width for column in columns]
+    entries = [
+        (start + places, values)
+        for start, column in zip(np.cumsum([0, *widths]), columns, strict=False)
+        for places, values in column.entries
+    ]
+    n_rows, width = len(entries[0][1]), sum(widths)
+    is_thin = width >= MIN_SPARSE_RATIO * len(entries) or max(widths) >= MIN_SPARSE_CATEGORIES
+    if n_rows * width < MIN_SPARSE_CELLS or not is_thin:
+        by_column, rows = np.zeros((width, n_rows)), np.arange(n_rows)
+        for places, values in entries:
+            by_column[(places, rows) if np.ndim(places) else places] = values
+        return by_column.T
+    indices = np.column_stack([np.broadcast_to(places, n_rows) for places, _ in entries])
+    data = np.stack([values for _, values in entries], axis=1, dtype=np.float64)
+    row_starts = len(entries) * np.arange(n_rows + 1)
+    sparse = csr_matrix((data.ravel(), indices.ravel(), row_starts), (n_rows, width))
+    sparse.eliminate_zeros()
+    return sparse
+
+
+_LABEL_TYPES = {"text": str, "whole": int, "real": float}
+_RULES: dict[str, Callable[[Any], bool]] = {
+    **dict.fromkeys(["name", "unit"], lambda value: type(value) is str),
+    **dict.fromkeys(
+        ["has_header", "flags_missing", "words_are_missing"], lambda value: type(value) is bool
+    ),
+    "separator": lambda value: isinstance(value, str | None),
+    "decimal": lambda value: value in (None, ".", ","),
+    "columns": lambda value: type(value) is tuple and len(value) <= limits.MAX_COLUMNS,
+    "fill": lambda value: value is None or (type(value) is float and math.isfinite(value)),
+    "order": lambda value: value in (None, "day-first", "month-first"),
+    "categories": lambda value: type(value) is tuple and value != () and _are_distinct(value, str),
+    "kind": lambda value: value in tuple(_LABEL_TYPES),
+    "labels": lambda value: type(value) is tuple,
+    "spellings": lambda value: type(value) is tuple and _are_distinct(value, str),
+}
+
+
+def _treatment(stored: Any) -> Treatment:
+    role = stored.get("role") if isinstance(stored, dict) else None
+    kinds = [kind for kind in get_args(Treatment) if kind.role == role]
+    _require(bool(kinds), "column roles")
+    column: Treatment = kinds[0](**_checked(kinds[0], stored, "role"))
+    if isinstance(column, Target):
+        _require(_are_distinct(column.labels, _LABEL_TYPES[column.kind]), "labels")
+        n_lines = [len(text.splitlines()) for text in column.spellings]
+        _require(n_lines == [1] * len(column.labels), "spellings")
+    return column
+
+
+def _checked(kind: Any, stored: dict[str, Any], tag: str) -> dict[str, Any]:
+    """An unknown field is refused: it might change what the features mean."""
+    own = _sequences_as(tuple, {key: value for key, value in stored.items() if key != tag})
+    _require(own.keys() == {field.name for field in fields(kind)}, "fields")
+    for key, value in own.items():
+        _require(_RULES[key](value), key)
+    return own
+
+
+def _sequences_as(kind: type, items: dict[str, Any]) -> dict[str, Any]:
+    return {key: kind(one) if isinstance(one, list | tuple) else one for key, one in items.items()}
+
+
+def _are_distinct(values: Any, kind: type) -> bool:
+    return all(type(value) is kind for value in values) and len(set(values)) == len(values)
+
+
+def _require(is_valid: bool, subject: str) -> None:
+    if not is_valid:
+        raise ValueError(f"a table's layout is not valid in its {subject}")

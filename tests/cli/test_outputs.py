@@ -1,0 +1,79 @@
+"""What `predict` and `convert` write."""
+
+import shutil
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import openpyxl
+import pandas as pd
+import pytest
+
+from svmtune import read_data
+
+rng = np.random.default_rng(0)
+TABLE = pd.DataFrame({"x": rng.normal(size=60), "town": rng.choice(["Oslo", "Rome", "Bern"], 60)})
+TABLE["y"] = np.where((TABLE.x > 0) ^ (TABLE.town == "Oslo"), "=yes", "no")
+NEW = "id,note,town,x\n007,=A1,Rome,2\n1e3,,Oslo,2\n"
+
+
+@pytest.fixture(autouse=True)
+def model(svmtune):
+    TABLE.to_csv("train.csv", index=False)
+    Path("new.csv").write_text(NEW)
+    svmtune("train train.csv -C 30 --scale auto -o model.svm")
+
+
+@pytest.mark.parametrize(("suffix", "separator"), [("csv", ","), ("tsv", "\t")])
+def test_kept_columns_are_copied_as_they_were_written(svmtune, suffix, separator):
+    svmtune(f"predict model.svm new.csv --keep id,note --name Survived -o out.{suffix}")
+    expected = "id,note,Survived\n007,'=A1,'=yes\n1e3,,no\n"
+    assert Path(f"out.{suffix}").read_text() == expected.replace(",", separator)
+
+
+def test_text_stays_text_in_a_workbook_and_in_parquet(svmtune):
+    for name in "out.xlsx", "out.parquet":
+        svmtune("predict model.svm new.csv --keep id --keep note --decision-values -o", name)
+    cells = next(openpyxl.load_workbook("out.xlsx").active.iter_rows(min_row=2))
+    assert [cell.data_type for cell in cells] == ["s", "s", "s", "n"]
+    row = pd.read_parquet("out.parquet").iloc[0].tolist()
+    assert row[:3] == [cell.value for cell in cells[:3]] == ["007", "=A1", "=yes"]
+    assert row[3] == pytest.approx(cells[3].value)
+
+
+def test_stored_numbers_stay_numbers(svmtune):
+    TABLE.assign(id=2**60 + np.arange(60)).to_parquet("new.parquet")
+    svmtune("predict model.svm new.parquet --keep id -o out.parquet")
+    assert pd.read_parquet("out.parquet").id.tolist() == [2**60 + n for n in range(60)]
+
+
+@pytest.mark.parametrize(
+    ("options", "problem"),
+    [("--keep idd", "--keep names 'idd'"), ("--keep id --name id", "one name")],
+)
+def test_a_wrong_name_is_refused(svmtune, options, problem):
+    assert problem in svmtune("predict model.svm new.csv", options, status=2).stderr
+
+
+def test_a_converted_table_holds_its_features_and_numbered_labels(svmtune):
+    svmtune("convert train.csv -o rows")
+    table, rows = read_data("train.csv"), read_data("rows")
+    assert rows.X.toarray().tolist() == table.X.tolist()
+    assert Path("rows.labels").read_text() == "1 =yes\n2 no\n"
+    assert rows.y.tolist() == np.where(table.y == "no", 2, 1).tolist()
+
+
+@pytest.mark.skipif(not shutil.which("svm-predict"), reason="needs LIBSVM's programs")
+def test_libsvm_predicts_a_converted_table_as_the_model_does(svmtune):
+    svmtune("export model.svm")
+    svmtune("convert new.csv --model model.svm -o rows")
+    Path("scaled").write_bytes(subprocess.check_output(["svm-scale", "-r", "model.range", "rows"]))
+    subprocess.run(["svm-predict", "-q", "scaled", "model.model", "out"], check=True)
+    assert Path("out").read_text().split() == ["1", "2"]
+
+
+def test_a_constant_last_column_is_named(svmtune):
+    TABLE.assign(version=3).to_csv("constant.csv", index=False)
+    message = " ".join(svmtune("tune constant.csv", status=2).stderr.split())
+    assert "'version'" in message
+    assert "--target" in message

@@ -1,0 +1,152 @@
+import lzma
+import pickle
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+from scipy import sparse
+from sklearn.model_selection import cross_val_score
+
+from svmtune import SVC, SVR, SvmtuneWarning, TunedSVC, TunedSVR, load, read_data, save
+
+rng, N = np.random.default_rng(0), 150
+FRAME = pd.DataFrame(
+    {
+        "mass": np.where(rng.random(N) < 0.1, np.nan, rng.normal(size=N)),
+        "town": rng.choice(np.array(["Oslo", "Rome", None]), N),
+        "size": pd.Categorical(rng.choice(["s", "m", "l"], N)),
+        "smokes": rng.random(N) < 0.5,
+        "on": pd.Timestamp("2020-01-01") + pd.to_timedelta(rng.integers(0, 900, N), "D"),
+        "took": pd.to_timedelta(rng.integers(0, 900, N), "s"),
+    }
+)
+Y = ((FRAME.town == "Oslo") ^ FRAME.smokes).to_numpy().astype(int)
+BY_HAND = np.column_stack(
+    [
+        FRAME.mass.fillna(FRAME.mass.median()),
+        FRAME.mass.isna(),
+        *(FRAME.town == town for town in ("Oslo", "Rome")),
+        FRAME.town.isna(),
+        *(FRAME["size"] == size for size in "lms"),
+        FRAME.smokes,
+        (FRAME.on - pd.Timestamp(0)).dt.days,
+        FRAME.took.dt.total_seconds(),
+    ]
+).astype(float)
+LIBRARIES = [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas]
+
+
+@pytest.mark.parametrize("convert", LIBRARIES)
+@pytest.mark.parametrize("kind", [SVC, SVR, TunedSVC, TunedSVR])
+def test_a_frame_gives_the_model_of_its_encoding_and_keeps_it(tmp_path, kind, convert):
+    model = kind(scale="auto").fit(convert(FRAME), Y)
+    expected = kind(scale="auto").fit(BY_HAND, Y).predict(BY_HAND)
+    save(model, tmp_path / "model")
+    shuffled = convert(FRAME.iloc[:, ::-1].assign(extra="x"))
+    for each in model, load(tmp_path / "model"), pickle.loads(pickle.dumps(model)):
+        np.testing.assert_array_equal(each.predict(shuffled), expected)
+        assert (each.n_features_in_, list(each.feature_names_in_)) == (6, list(FRAME))
+        assert each.columns_["took"] == "numbers in seconds"
+
+
+def test_a_model_of_a_file_takes_a_frame_by_name_and_its_own_features_as_they_are(tmp_path):
+    data = read_data(FRAME.assign(y=Y))
+    save(SVC(scale="auto").fit(*data), tmp_path / "model", layout=data.layout)
+    model = load(tmp_path / "model")
+    expected = model.decision_function(data.X)
+    features = pd.DataFrame(data.X, columns=data.feature_names)
+    for rows in FRAME.iloc[:, ::-1], features, FRAME.to_numpy():
+        np.testing.assert_array_equal(model.decision_function(rows), expected)
+    with pytest.raises(ValueError, match="lacks the column 'town'"):
+        model.predict(FRAME.drop(columns="town"))
+
+
+def test_a_model_of_a_frame_reads_a_file(tmp_path):
+    model = TunedSVC().fit(FRAME, np.array(["no", "yes"])[Y])
+    FRAME.assign(y=model.predict(FRAME)).to_csv(tmp_path / "new.csv")
+    rows = read_data(tmp_path / "new.csv", "y", like=model)
+    assert model.score(*rows) == 1
+
+
+def test_free_text_is_left_out_with_a_warning():
+    with pytest.warns(SvmtuneWarning, match="left out 'remark' as identifiers or free text"):
+        model = SVC().fit(FRAME.assign(remark=[f"seen by {n}" for n in range(N)]), Y)
+    assert model.columns_["remark"].startswith("left out")
+
+
+def test_a_frame_of_numbers_keeps_every_column():
+    numbers = pd.DataFrame({"id": np.arange(N), "x": BY_HAND[:, 0], "z": pd.Categorical(Y * 5)})
+    expected = SVC().fit(numbers.to_numpy(float), Y).decision_function(numbers.to_numpy(float))
+    np.testing.assert_array_equal(SVC().fit(numbers, Y).decision_function(numbers), expected)
+
+
+def test_a_row_of_weight_zero_teaches_the_encoding_nothing():
+    model = SVC().fit(FRAME, Y, sample_weight=(FRAME["size"] != "s").to_numpy())
+    assert model.columns_["size"] == "categories 'l', 'm'"
+
+
+def test_an_array_with_gaps_is_filled_with_a_warning():
+    X = np.column_stack([FRAME.mass, BY_HAND[:, 2]])
+    with pytest.warns(SvmtuneWarning, match="NaNs, the first in column 0"):
+        model = SVC().fit(X, Y)
+    expected = SVC().fit(BY_HAND[:, :3], Y).decision_function(BY_HAND[:, :3])
+    np.testing.assert_array_equal(model.decision_function(X), expected)
+
+
+def test_a_gap_that_training_never_saw_is_filled_with_a_warning():
+    model = SVC().fit(BY_HAND[:, :3], Y)
+    with pytest.warns(SvmtuneWarning, match="1 NaN"):
+        found = model.decision_function([[np.nan, 0, 1]])
+    assert found == model.decision_function([[np.median(model.support_vectors_[:, 0]), 0, 1]])
+
+
+def test_thousands_of_categories_stay_sparse():
+    shops = np.arange(6000) % 2000
+    wide = pd.DataFrame(rng.normal(size=(6000, 250)), columns=[f"x{k}" for k in range(250)])
+    model = SVC(max_iter=10**6).fit(wide.assign(shop=[f"s{k}" for k in shops]), wide.x0 > 0)
+    assert sparse.issparse(model.support_vectors_)
+
+
+@pytest.mark.parametrize("convert", LIBRARIES[:2])
+def test_scikit_learn_can_split_the_frame(convert):
+    tuner = TunedSVC(scoring=lambda model, X, y: model.score(X, y), max_evals=3)
+    assert cross_val_score(tuner, convert(FRAME), Y, cv=2).mean() > 0.8
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "laplacian", "linear"])
+@pytest.mark.parametrize("scale", [None, "standard"])
+def test_unused_sparse_columns_change_neither_the_answers_nor_the_files_size(
+    tmp_path, kernel, scale
+):
+    def wide(X):
+        X = sparse.coo_array(X)
+        return sparse.csr_array((X.data, (X.row, X.col * 10**6)), (X.shape[0], 10**7))
+
+    new = rng.normal(size=(N, 5))
+    X, model = new * [1, 1, 0, 1, 0], SVC(kernel=kernel, gamma=0.3, scale=scale, tol=1e-8)
+    expected = model.fit(X, Y).decision_function(new)
+    save(model.fit(wide(X), Y), tmp_path / "model")
+    assert load(tmp_path / "model").decision_function(wide(new)) == pytest.approx(
+        expected, abs=1e-5
+    )
+    assert (tmp_path / "model").stat().st_size < 50_000
+
+
+@pytest.mark.filterwarnings("ignore::svmtune.SvmtuneWarning")
+@pytest.mark.parametrize(
+    "read", [pd.read_csv, lambda file: pl.read_csv(file, infer_schema_length=None)]
+)
+def test_every_public_table_goes_straight_in(data_folder, tmp_path, read):
+    paths = sorted((data_folder / "tabular").glob("*.csv.xz"))
+    assert paths
+    for path in paths:
+        with lzma.open(path) as file:
+            frame = read(file)[::7][:500]
+        X, y = frame[list(frame.columns[:-1])], frame["target"]
+        model = (SVR if isinstance(y[0], float) or len(set(y)) > 40 else SVC)(scale="auto").fit(
+            X[::2], y[::2]
+        )
+        save(model, tmp_path / "model")
+        np.testing.assert_array_equal(load(tmp_path / "model").predict(X), model.predict(X))
