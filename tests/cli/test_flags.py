@@ -9,8 +9,8 @@ from svmtune.cli.flags import PARAMETERS, flag, in_flags
         ('Scale them (scale="auto") or not.', "Scale them (--scale auto) or not."),
         ("within time_budget=0.5 s, at tol=1e-05.", "within --time-budget 0.5 s, at --tol 1e-05."),
         (
-            "tune_threshold cannot go with probability=True.",
-            "--tune-threshold cannot go with --probability.",
+            "tune_threshold goes with probability=True.",
+            "--tune-threshold goes with --probability.",
         ),
         ("cv must be at least 2", "--cv must be at least 2"),
         ("a.csv: `drop` names 'x'", "a.csv: --drop names 'x'"),

@@ -7,7 +7,7 @@ from sklearn.metrics import balanced_accuracy_score, log_loss
 from sklearn.model_selection import StratifiedKFold, cross_val_predict, train_test_split
 from sklearn.preprocessing import scale
 
-from svmtune import SVC, TunedSVC
+from svmtune import SVC, TunedSVC, load, save
 from tests.reference import dense
 
 IRIS = datasets.load_iris(return_X_y=True)
@@ -85,10 +85,29 @@ def test_probabilities_exist_only_on_request():
         SVC().fit(*IRIS).set_params(probability=True).predict_proba(IRIS[0])
 
 
-def test_a_tuned_threshold_raises_the_score_on_new_rows():
-    X, y = datasets.make_classification(3000, 6, weights=[0.9], class_sep=0.7, random_state=0)
-    X, X_new, y, y_new = train_test_split(X, y, train_size=500, random_state=0)
-    settings = {"scoring": "balanced_accuracy", "space": {"C": 1, "gamma": 0.1}}
+def unbalanced():
+    X = np.random.default_rng(0).normal(size=(3000, 6))
+    X, y = X[:, 1:], (X[:, 0] + X[:, 1] + X[:, 2] > 2).astype(int)
+    return train_test_split(X, y, train_size=500, random_state=0)
+
+
+def test_class_weights_move_the_choice_and_leave_the_probabilities_true(tmp_path):
+    X, X_new, y, y_new = unbalanced()
+    plain, calibrated = (
+        SVC(class_weight="balanced", probability=flag).fit(X, y) for flag in (False, True)
+    )
+    save(calibrated, tmp_path / "model")
+    calibrated = load(tmp_path / "model")
+    before, after = (each.predict(X_new)[y_new == 1].mean() for each in (plain, calibrated))
+    assert after > before - 0.03
+    assert calibrated.predict_proba(X_new)[:, 1].mean() == pytest.approx(y.mean(), abs=0.02)
+
+
+@pytest.mark.parametrize("probability", [False, True])
+def test_a_tuned_threshold_raises_the_score_on_new_rows(probability):
+    X, X_new, y, y_new = unbalanced()
+    space = {"C": 1, "gamma": 0.1}
+    settings = {"scoring": "balanced_accuracy", "space": space, "probability": probability}
     plain, moved = (TunedSVC(tune_threshold=flag, **settings).fit(X, y) for flag in (False, True))
     before, after = (balanced_accuracy_score(y_new, each.predict(X_new)) for each in (plain, moved))
     assert after > before + 0.05
@@ -96,6 +115,8 @@ def test_a_tuned_threshold_raises_the_score_on_new_rows():
     decisions = moved.decision_function(X_new)
     np.testing.assert_allclose(decisions, plain.decision_function(X_new) - moved.threshold_)
     np.testing.assert_array_equal(moved.predict(X_new), decisions > 0)
+    if probability:
+        np.testing.assert_array_equal(moved.predict_proba(X_new), plain.predict_proba(X_new))
 
 
 @pytest.mark.parametrize(
@@ -103,7 +124,6 @@ def test_a_tuned_threshold_raises_the_score_on_new_rows():
     [
         (TunedSVC(tune_threshold=True), IRIS, "needs two classes"),
         (SVC(threshold=0.5), IRIS, "needs two classes"),
-        (TunedSVC(tune_threshold=True, probability=True), CANCER, "cannot go with probability"),
         (TunedSVC(tune_threshold=True, scoring=lambda model, X, y: 0), CANCER, "make_scorer"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",

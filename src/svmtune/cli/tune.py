@@ -17,6 +17,10 @@ def tune(
     columns: Columns,
     file_format: FileFormat,
     cv: Annotated[int, _score("FOLDS", "Folds of the cross-validation.")] = 5,
+    time_order: Annotated[
+        bool,
+        _score(None, "Test each fold on rows that come after its training rows.", "--time-order"),
+    ] = False,
     nested: Annotated[
         bool,
         _score(None, "Also search inside each fold, for a score free of the choice.", "--nested"),
@@ -96,7 +100,7 @@ def tune(
         "effort": effort,
         "method": method,
         "merit": options.parse_merit(merit, **weights),
-        "cv": cv,
+        "cv": _in_time_order(cv) if time_order else cv,
         "scale": options.parse_optional(scale),
         "space": space or None,
         "start": options.parse_start(start),
@@ -124,3 +128,11 @@ def tune(
         return TunedSVC(scoring=scoring, **common, **for_classes)
 
     fit_and_report(build, request, columns, file_format, checkpoint=checkpoint, nested=nested)
+
+
+def _in_time_order(n_folds: int) -> Any:
+    from sklearn.model_selection import TimeSeriesSplit
+
+    if n_folds < 2:
+        raise ValueError(f"cv must be at least 2 folds; got {n_folds}.")
+    return TimeSeriesSplit(n_folds)

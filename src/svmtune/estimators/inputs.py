@@ -24,7 +24,7 @@ from svmtune.features.used_columns import UsedColumns
 from svmtune.memory import free_memory
 from svmtune.svm.data import Data
 from svmtune.svm.model import Model
-from svmtune.svm.task import Classification, Regression, Task
+from svmtune.svm.task import Classification, Regression, Task, deviation
 from svmtune.tables.layout import TableLayout
 
 MAX_CLASSES = 1000
@@ -62,12 +62,13 @@ def training_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
         narrowing = UsedColumns.fit(X, 2)
         X = narrowing.apply(X)
     _check_width(X)
-    return Data(X, task, kept, len(y), is_square, (), layout, columns, narrowing)
+    names = layout.feature_names if layout else getattr(estimator, "feature_names_in_", None)
+    return Data(X, task, kept, len(y), is_square, (), layout, columns, narrowing, names)
 
 
 def _classification(y: Labels, sample_weight: Any, class_weight: Any) -> tuple[Task, Indices]:
     """The task of the rows whose weight is not zero, and which rows those are."""
-    labels, codes = _classes(y)
+    labels, codes = _classes(typed_labels(y))
     check_class_weight(class_weight, labels)
     weights = _weights(sample_weight, len(y))
 
@@ -94,9 +95,10 @@ def _regression(y: Labels, sample_weight: Any) -> tuple[Task, Indices]:
     weights = _weights(sample_weight, len(y))
     kept = np.flatnonzero(weights)
     task = Regression(y[kept], weights[kept])
-    if task.y.min() < task.y.max() and not 1 / _WIDEST_SPREAD <= task.unit <= _WIDEST_SPREAD:
+    spread = deviation(task.y)
+    if task.y.min() < task.y.max() and not 1 / _WIDEST_SPREAD <= spread <= _WIDEST_SPREAD:
         raise ValueError(
-            f"The target's standard deviation is {task.unit:.3g}, and must be between "
+            f"The target's standard deviation is {spread:.3g}, and must be between "
             f"{1 / _WIDEST_SPREAD:g} and {_WIDEST_SPREAD:g}. Give it in other units."
         )
     return task, kept
@@ -162,6 +164,16 @@ def canonical(X: Any) -> Features:
     X.sum_duplicates()
     X.eliminate_zeros()
     return X
+
+
+def typed_labels(y: Any) -> Any:
+    """scikit-learn's scores refuse numbers or booleans that come as an array of objects."""
+    if getattr(y, "dtype", None) != np.dtype(object):
+        return y
+    values = np.asarray(y)
+    if not all(isinstance(value, int | float | np.number | np.bool_) for value in values.flat):
+        return y
+    return np.array(values.tolist())
 
 
 def _classes(y: Labels) -> tuple[Labels, Indices]:

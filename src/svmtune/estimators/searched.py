@@ -13,6 +13,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils.validation import check_is_fitted
 
 from svmtune.diagnostics import Diagnostic, SvmtuneWarning
+from svmtune.estimators.inputs import typed_labels
 from svmtune.estimators.parameters import check_parameters
 from svmtune.svm.data import Split
 from svmtune.tuning.checkpoint import Checkpoint, open_checkpoint
@@ -43,7 +44,7 @@ class BaseSearch(BaseEstimator):  # type: ignore[misc]
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The score that steered the search, so that it compares with `best_score_`."""
         weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return one_number(self._steering_scorer()(self._best, X, y, **weights))
+        return one_number(self._steering_scorer()(self._best, X, typed_labels(y), **weights))
 
     def _steering_scorer(self) -> Callable[..., float]:
         scorer = next(iter(named_scorers(self.scoring, self.refit).values()))

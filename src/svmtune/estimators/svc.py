@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from svmtune.arrays import Floats, Labels
-from svmtune.estimators.inputs import training_data
+from svmtune.estimators.inputs import training_data, typed_labels
 from svmtune.estimators.parameters import seed_of
 from svmtune.estimators.svm import BaseSVM, assignable
 from svmtune.svm.folds import with_splits
@@ -26,14 +26,9 @@ def has_probabilities(estimator: Any) -> bool:
     return True
 
 
-def check_threshold_applies(name: str, n_classes: int, probability: bool) -> None:
+def check_threshold_applies(name: str, n_classes: int) -> None:
     if n_classes > 2:
         raise ValueError(f"{name} needs two classes, and there are {n_classes}.")
-    if probability:
-        raise ValueError(
-            f"{name} cannot go with probability=True, since predict would then disagree with "
-            "predict_proba. Put your own threshold on the probabilities."
-        )
 
 
 class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
@@ -52,9 +47,10 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         Multiplies C class by class.
     probability : bool
         Calibrate on five folds, seeded by `random_state`. `predict` and `decision_function` then
-        describe the calibrated model too, so they always agree with `predict_proba`.
+        describe the calibrated model too. They agree with `predict_proba`, unless `class_weight`
+        or `threshold` favours a class: those move the choice, and leave the probabilities true.
     threshold : float
-        For two classes: taken off the intercept, so that a higher one favours `classes_[0]`.
+        For two classes: taken off `decision_function`, so that a higher one favours `classes_[0]`.
     max_iter : int
         The most SMO steps for one pair of classes. -1 is a generous limit, so a fit always ends.
     decision_function_shape : {"ovr", "ovo"}
@@ -135,7 +131,7 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
             raise ValueError('break_ties must be False when decision_function_shape is "ovo".')
         data = training_data(self, X, y, sample_weight)
         if self.threshold:
-            check_threshold_applies("threshold", data.task.n_groups, self.probability)
+            check_threshold_applies("threshold", data.task.n_groups)
         if self.probability:
             seed = 0 if self.random_state is None else seed_of(self.random_state)
             data, _ = with_splits(data, _CALIBRATION_FOLDS, seed)
@@ -143,7 +139,7 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         return self
 
     def predict(self, X: Any) -> Labels:
-        """The label of each row. With `probability=True`, it is the most probable one."""
+        """The label of each row."""
         return self._from_decisions(X, partial(self._classes.predict, break_ties=self.break_ties))
 
     def decision_function(self, X: Any) -> Floats:
@@ -164,6 +160,10 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba`."""
         return self._from_decisions(X, self._log_probabilities)
+
+    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+        """The accuracy on these rows."""
+        return float(super().score(X, typed_labels(y), sample_weight))
 
     @assignable
     def classes_(self) -> Labels:

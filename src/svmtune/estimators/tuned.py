@@ -20,7 +20,9 @@ from svmtune.kernels.catalogue import kernel_of
 from svmtune.kernels.given import GivenKernel
 from svmtune.search import Grid
 from svmtune.svm.data import Data
-from svmtune.svm.folds import with_splits
+from svmtune.svm.folds import with_splits, without_wild_tests
+from svmtune.tuning.checkpoint import stored_identity
+from svmtune.tuning.editions import EDITION, as_in_first_edition
 from svmtune.tuning.identity import describe, fingerprint
 from svmtune.tuning.merit import choose, pareto_front, resolve_merit
 from svmtune.tuning.plan import SearchSpace
@@ -84,7 +86,11 @@ class BaseTuner(BaseSearch):
         method, merit = tuning_method(self.method), resolve_merit(self.merit)
         seed, is_grid = seed_of(self.random_state), isinstance(method, Grid)
         data = self._training_data(X, y, sample_weight)
-        data, notes = with_splits(data, self.cv, seed, X, y, checked_groups(groups, data.n_given))
+        careful = "the edition" in (stored_identity(self.checkpoint) or {"the edition": EDITION})
+        data = data if careful else as_in_first_edition(data)
+        groups = checked_groups(groups, data.n_given)
+        data, notes = with_splits(data, self.cv, seed, X, y, groups, careful=careful)
+        data = without_wild_tests(data)
 
         svm = self._svm_to_tune(data, space)
         scorers = resolve_scoring(self.scoring, self.refit, data.task)
@@ -92,7 +98,9 @@ class BaseTuner(BaseSearch):
         objective = CrossValidation(
             data,
             [data.subsample(size, seed) for size in sizes],
-            clone(svm).set_params(kernel=space.kernels[0])._checked_params(),
+            replace(
+                clone(svm).set_params(kernel=space.kernels[0])._checked_params(), careful=careful
+            ),
             1.0 if is_grid else _SLACK_OF_A_DIRECT_SEARCH,
             scorers,
             _experiment(svm, X, y, sample_weight, data, scorers).fit_and_score,
@@ -107,7 +115,7 @@ class BaseTuner(BaseSearch):
             tuning = Tuning(search, objective, space, is_thorough, tunes_threshold)
             with (
                 self._open_checkpoint(
-                    data.splits, seed, lambda: self._identity(data)
+                    data.splits, seed, lambda: self._identity(data, careful)
                 ) as checkpoint,
                 search.running(checkpoint, self.client, self.memory_limit),
             ):
@@ -222,12 +230,12 @@ class BaseTuner(BaseSearch):
         )
         return svm
 
-    def _identity(self, data: Data) -> dict[str, Any]:
+    def _identity(self, data: Data, careful: bool) -> dict[str, Any]:
         X = data.narrowing.widened_rows(data.X) if data.narrowing else data.X
         return {
             "the estimator": type(self).__name__,
             "the data": fingerprint(X, data.task.y, data.task.weights),
-        }
+        } | ({"the edition": EDITION} if careful else {})
 
     def _settings(self) -> dict[str, str]:
         """One that is None is left out, so a later release can add one."""

@@ -168,7 +168,7 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
     def _training_data(self, X: Any, y: Any, sample_weight: Any) -> Data:
         data = training_data(self, X, y, sample_weight)
         if self.tune_threshold:
-            check_threshold_applies("tune_threshold", data.task.n_groups, self.probability)
+            check_threshold_applies("tune_threshold", data.task.n_groups)
         if isinstance(self.space, Mapping):
             entry: Any = self.space.get("class_weight")
             for choice in entry if is_choices(entry) else [entry]:

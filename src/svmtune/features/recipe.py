@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from svmtune.arrays import Features
+from svmtune.features.fences import Fences
 from svmtune.features.ranks import Ranks
 from svmtune.features.relevance import Weights
-from svmtune.features.scaling import Scaling
+from svmtune.features.scaling import CarefulScaling, Scaling
 from svmtune.features.transform import Examples, Transform
 
 SCALES = ("auto", "standard", "range", "quantile")
@@ -15,10 +16,13 @@ Recipe = tuple[tuple[type[Transform], Any], ...]
 """Transforms that are not fitted yet, each with its setting. Those that use labels come last."""
 
 
-def recipe_for(scale: str | None, sharpness: float) -> Recipe:
-    steps: Recipe = (
-        ((Ranks, None), (Scaling, "auto")) if scale == "quantile" else ((Scaling, scale),)
-    )
+def recipe_for(scale: str | None, sharpness: float, *, careful: bool = True) -> Recipe:
+    automatic = (CarefulScaling if careful else Scaling, "auto")
+    steps: Recipe = ((Scaling, scale),)
+    if scale == "quantile":
+        steps = ((Ranks, None), automatic)
+    elif scale == "auto":
+        steps = ((Fences, None), automatic) if careful else (automatic,)
     if sharpness:  # A model file's weights follow a scaling, even one that does nothing.
         return (*steps, (Weights, sharpness))
     return steps if scale else ()
@@ -30,8 +34,9 @@ def fit_transforms(
     """The fitted transforms, and what they make of X."""
     transforms = []
     for kind, setting in recipe:
-        transforms.append(kind.fit(X, setting, examples))
-        X = transforms[-1].apply(X)
+        if not (transform := kind.fit(X, setting, examples)).is_idle:
+            transforms.append(transform)
+            X = transform.apply(X)
     return tuple(transforms), X
 
 

@@ -5,13 +5,18 @@ from typing import Self
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.extmath import row_norms
 from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 
 from svmtune.arrays import Features, Floats, Mask
+from svmtune.features.columns import filled_cells
 from svmtune.features.transform import Examples, Plane, Transform
 
 # A column with fewer non-zeros than this is never shifted, as that would fill it.
 _WELL_FILLED = 0.2
+_ROUNDING = 16 * float(np.finfo(np.float64).eps)
+# Allows for values that were written with a few digits only.
+_UNIT_LENGTH_WITHIN = 1e-3
 
 
 @dataclass(frozen=True)
@@ -33,7 +38,10 @@ class Scaling(Transform):
         """
         if method is None:
             return cls(np.zeros(X.shape[1]), np.ones(X.shape[1]))
-        columns = ColumnSummary.of(X)
+        return cls.of(ColumnSummary.of(X), method)
+
+    @classmethod
+    def of(cls, columns: "ColumnSummary", method: str) -> Self:
         half_range, well_filled = columns.high / 2 - columns.low / 2, columns.well_filled()
         offset, spread = columns.mean, columns.deviation
         if method == "range":
@@ -43,9 +51,9 @@ class Scaling(Transform):
             two_valued = columns.two_valued()
             offset = np.where(two_valued, columns.low, offset)
             spread = np.select([~well_filled, two_valued], [typical, 2 * half_range], spread)
-        offset = np.where(half_range > 0, offset, columns.low)  # A mean would carry rounding.
-        varies = (half_range > 0) & (spread > 0)
-        return cls(np.where(well_filled, offset, 0.0), np.where(varies, spread, 1.0))
+        varies = columns.varies() if method == "standard" else half_range > 0
+        offset = np.where(varies, offset, columns.low)  # A mean would carry rounding.
+        return cls(np.where(well_filled, offset, 0.0), np.where(varies & (spread > 0), spread, 1.0))
 
     def apply(self, X: Features) -> Features:
         if not sparse.issparse(X):
@@ -63,6 +71,28 @@ class Scaling(Transform):
         return weights, plane[1] - weights @ self.offset
 
 
+class CarefulScaling(Scaling):
+    """Follows the rows' weights, ignores columns that do not vary, and spares rows of unit length.
+
+    An ignored column has an infinite spread.
+    """
+
+    @classmethod
+    def fit(cls, X: Features, method: str | None, examples: Examples | None = None) -> Self:
+        if _has_unit_rows(X):
+            return super().fit(X, None)
+        columns = ColumnSummary.of(X, examples.weights if examples else None)
+        plain = cls.of(columns, "auto")
+        return cls(plain.offset, np.where(columns.varies(), plain.spread, np.inf))
+
+
+def _has_unit_rows(X: Features) -> bool:
+    """As tf-idf and embeddings do, whose columns are weighted on purpose. A row may be empty."""
+    with np.errstate(over="ignore"):
+        squares = row_norms(X, squared=True)
+    return bool(squares.any() and (np.abs(squares[squares > 0] - 1) < _UNIT_LENGTH_WITHIN).all())
+
+
 @dataclass(frozen=True)
 class ColumnSummary:
     low: Floats
@@ -72,7 +102,7 @@ class ColumnSummary:
     fill: Floats
 
     @classmethod
-    def of(cls, X: Features) -> "ColumnSummary":
+    def of(cls, X: Features, weights: Floats | None = None) -> "ColumnSummary":
         low, high = (
             min_max_axis(X, axis=0) if sparse.issparse(X) else (X.min(axis=0), X.max(axis=0))
         )
@@ -80,12 +110,15 @@ class ColumnSummary:
         unit = np.maximum(-low, high).clip(np.finfo(np.float64).tiny)
         in_units = Scaling(np.zeros_like(unit), unit).apply(X)
         if sparse.issparse(X):
-            mean, variance = mean_variance_axis(in_units, axis=0)
-            filled = np.bincount(X.indices[X.data != 0], minlength=X.shape[1])
+            mean, variance = mean_variance_axis(in_units, axis=0, weights=weights)
         else:
-            mean, variance = in_units.mean(axis=0), in_units.var(axis=0)
-            filled = np.count_nonzero(X, axis=0)
-        return cls(low, high, mean * unit, np.sqrt(variance) * unit, filled / X.shape[0])
+            mean = np.average(in_units, axis=0, weights=weights)
+            variance = np.average((in_units - mean) ** 2, axis=0, weights=weights)
+        return cls(low, high, mean * unit, np.sqrt(variance) * unit, filled_cells(X) / X.shape[0])
+
+    def varies(self) -> Mask:
+        """By more than rounding."""
+        return self.high / 2 - self.low / 2 > _ROUNDING * np.maximum(-self.low, self.high)
 
     def well_filled(self) -> Mask:
         return self.fill >= _WELL_FILLED

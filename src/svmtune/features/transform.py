@@ -19,6 +19,8 @@ class Examples:
     task: Any
     """Their `Task`. Only a transform that `uses_labels` may look at it."""
     workers: Workers
+    weights: Floats | None = None
+    """The rows' own, if they differ."""
     memo: dict[Any, Any] = field(default_factory=dict)
     """Outlives one fit, for costly findings that do not depend on a transform's setting."""
 
@@ -41,6 +43,11 @@ class Transform(ABC):
     @abstractmethod
     def apply(self, X: Any) -> Features:
         """Dense and sparse rows give the same values, and sparse rows stay sparse."""
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether it found nothing to do, and so is left out of the model."""
+        return False
 
     def width_after(self, width: int) -> int:
         return width

@@ -5,6 +5,8 @@ import zipfile
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from svmtune import __version__
 from svmtune.files.access import FilePath, access_error, printable_name
 from svmtune.files.archive import SIGNATURE, read_archive, write_archive
@@ -85,6 +87,8 @@ def _fits_version_1(document: Document) -> bool:
     return (
         "columns" not in document["features"]
         and {step["kind"] for step in document["transforms"]} <= _STEPS_OF_VERSION_1
+        and all(np.isfinite(step.get("spread", 1.0)).all() for step in document["transforms"])
+        and "preferences" not in document["output"]
         and document["machine"]["kernel"]["name"] in _KERNELS_OF_VERSION_1
     )
 

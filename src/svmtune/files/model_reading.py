@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmtune.arrays import Features
+from svmtune.arrays import Features, Indices
 from svmtune.diagnostics import Diagnostic
 from svmtune.estimators.inputs import MAX_CLASSES
 from svmtune.estimators.parameters import check_parameters
 from svmtune.estimators.svc import SVC
+from svmtune.features.fences import Fences
 from svmtune.features.ranks import Ranks
 from svmtune.features.recipe import transformed
 from svmtune.features.relevance import Weights
@@ -113,23 +114,32 @@ def _classes(output: Document) -> Classes:
         calibration = Calibration(
             _array(stored, "slopes", n_pairs), _array(stored, "offsets", n_pairs)
         )
-    return Classes(labels, _array(output, "class_weight", len(labels)), calibration)
+    preferences = _array(output, "preferences", len(labels)) if "preferences" in output else None
+    return Classes(labels, _array(output, "class_weight", len(labels)), calibration, preferences)
 
 
 def _scaling(stored: Document, n_features: int) -> Scaling:
-    scaling = Scaling(_array(stored, "offset", n_features), _array(stored, "spread", n_features))
-    _require(bool((scaling.spread > 0).all()), "spread")
-    return scaling
+    spread = _array(stored, "spread", n_features, finite=False)
+    _require(bool((spread > 0).all()), "spread")
+    return Scaling(_array(stored, "offset", n_features), spread)
+
+
+def _columns(stored: Document, n_features: int) -> Indices:
+    columns: Indices = _array(stored, "columns", len(stored["columns"]), dtype=np.int64)
+    _require(bool((np.diff(columns, prepend=-1, append=n_features) > 0).all()), "columns")
+    return columns
+
+
+def _fences(stored: Document, n_features: int) -> Fences:
+    columns = _columns(stored, n_features)
+    return Fences(columns, *(_array(stored, end, len(columns)) for end in ("low", "high")))
 
 
 def _ranks(stored: Document, n_features: int) -> Ranks:
-    count, n_knots = stored["values"].shape
-    columns = _array(stored, "columns", count, dtype=np.int64)
-    _require(
-        n_knots > 0 and bool((np.diff(columns, prepend=-1, append=n_features) > 0).all()), "columns"
-    )
+    columns, n_knots = _columns(stored, n_features), stored["values"].shape[1]
+    _require(n_knots > 0, "values")
     return Ranks(
-        columns, _array(stored, "values", count, n_knots), _array(stored, "ranks", count, n_knots)
+        columns, *(_array(stored, key, len(columns), n_knots) for key in ("values", "ranks"))
     )
 
 
@@ -138,13 +148,12 @@ def _weights(stored: Document, n_features: int) -> Weights:
 
 
 def _used_columns(stored: Document, n_features: int) -> UsedColumns:
-    columns = _array(stored, "columns", len(stored["columns"]), dtype=np.int64)
-    _require(bool((np.diff(columns, prepend=-1, append=n_features) > 0).all()), "columns")
     _require(stored["width"] == n_features and stored["power"] in (1, 2), "used columns")
-    return UsedColumns(columns, n_features, int(stored["power"]))
+    return UsedColumns(_columns(stored, n_features), n_features, int(stored["power"]))
 
 
 _TRANSFORMS: dict[str, Callable[[Document, int], Transform]] = {
+    Fences.kind: _fences,
     Ranks.kind: _ranks,
     Scaling.kind: _scaling,
     UsedColumns.kind: _used_columns,

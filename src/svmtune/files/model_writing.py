@@ -85,7 +85,7 @@ def _output(output: Output) -> Document:
     match output:
         case Values():
             return {"kind": "value"}
-        case Classes(labels, weights, calibration):
+        case Classes(labels, weights, calibration, preferences):
             sigmoids = calibration and {
                 "kind": "pairwise sigmoid",
                 "slopes": calibration.slopes,
@@ -96,6 +96,7 @@ def _output(output: Output) -> Document:
                 "classes": _labels(labels),
                 "class_weight": weights,
                 "calibration": sigmoids,
+                **({} if preferences is None else {"preferences": preferences}),
             }
 
 

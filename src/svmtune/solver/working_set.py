@@ -9,6 +9,9 @@ from svmtune.arrays import Floats, Indices, Mask
 from svmtune.compiled import brief, inner, vectorised
 
 _BISECTIONS = 24
+# Where the bounds sum to zero, as balanced weights make them, rounding leaves one variable just
+# inside its bound. Counted as free, it would set the bias by the class counts alone.
+_INSIDE = 1 - 1e-10
 
 
 @brief
@@ -26,14 +29,16 @@ def extremes(beta: Floats, residual: Floats, lower: Floats, upper: Floats) -> tu
 @vectorised
 def bias_of(beta: Floats, residual: Floats, lower: Floats, upper: Floats) -> float:
     """The free variables' mean residual or, with none, the middle of the feasible interval."""
-    total, count = 0.0, 0
+    total, count, top, bottom = 0.0, 0, -np.inf, np.inf
     for k in range(len(beta)):
-        is_free = (lower[k] < beta[k]) & (beta[k] < upper[k])
-        total += residual[k] if is_free else 0.0
-        count += is_free
+        can_rise = beta[k] < upper[k] * _INSIDE
+        can_fall = beta[k] > lower[k] * _INSIDE
+        total += residual[k] if can_rise & can_fall else 0.0
+        count += can_rise & can_fall
+        top = max(top, residual[k] if can_rise else -np.inf)
+        bottom = min(bottom, residual[k] if can_fall else np.inf)
     if count:
         return total / count
-    top, bottom = extremes(beta, residual, lower, upper)
     if top > -np.inf and bottom < np.inf:
         return (top + bottom) / 2
     # With one class only, as in an unlucky fold, the interval has one end.

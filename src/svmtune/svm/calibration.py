@@ -43,13 +43,10 @@ class Calibration:
         )
 
 
-def calibrated_scores(log_probabilities: Floats) -> Floats:
-    """A `decision_function` that agrees with the probabilities: for two classes, the log-odds."""
-    return (
-        log_probabilities[:, 1] - log_probabilities[:, 0]
-        if log_probabilities.shape[1] == 2
-        else log_probabilities
-    )
+def calibrated_scores(log_probabilities: Floats, preferences: Floats | None) -> Floats:
+    """A `decision_function` of the probabilities: for two classes, the log-odds."""
+    logs = log_probabilities if preferences is None else log_probabilities + preferences
+    return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
 
 
 def _platt(decisions: Floats, is_second: Mask, weights: Floats) -> tuple[float, float]:

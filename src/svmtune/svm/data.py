@@ -38,6 +38,15 @@ class Data:
     """What the layout does with each column, in words."""
     narrowing: UsedColumns | None = None
     """What made `X` of a much wider matrix, if anything did."""
+    names: Sequence[str] | None = None
+    """Of the features before any narrowing."""
+
+    def name_of(self, feature: int) -> str:
+        """A column of `X`, as its user knows it."""
+        place = self.narrowing.columns[feature] if self.narrowing else feature
+        return (
+            f"column {place} (counting from 0)" if self.names is None else repr(self.names[place])
+        )
 
     @property
     def n_features(self) -> int:

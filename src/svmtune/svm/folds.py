@@ -19,15 +19,30 @@ from sklearn.model_selection import (
 from svmtune.arrays import Indices, Labels
 from svmtune.diagnostics import Diagnostic
 from svmtune.svm.data import Data, Split
+from svmtune.svm.repeats import originals
 from svmtune.svm.task import Task
 
 _DEFAULT_FOLDS = 5
 
 
 def with_splits(
-    data: Data, cv: Any, seed: int, X: Any = None, y: Any = None, groups: Labels | None = None
+    data: Data,
+    cv: Any,
+    seed: int,
+    X: Any = None,
+    y: Any = None,
+    groups: Labels | None = None,
+    *,
+    careful: bool = True,
 ) -> tuple[Data, list[Diagnostic]]:
-    """`X`, `y` and `groups` are the user's own, which their splitter may want to see."""
+    """`X`, `y` and `groups` are the user's own, which their splitter may want to see.
+
+    In `careful` folds of our own making, a row's copies stay with it.
+    """
+    if is_fold_count(cv) and careful and groups is None:
+        firsts = originals(data.X, data.task)
+        if firsts is not None and _can_be_split(data.task.take(np.unique(firsts))):
+            return _with_copies_together(data, firsts, cv, seed)
     if is_fold_count(cv):
         kept_groups = None if groups is None else groups[data.rows]
         splits, notes = make_splits(cv, data.task, kept_groups, seed)
@@ -39,6 +54,26 @@ def with_splits(
     splits = splits_of(cv, X, y, data.n_given, {"groups": groups})
     splits = _testable([Split(kept(split.train), kept(split.test)) for split in splits])
     return replace(data, splits=splits), []
+
+
+def _can_be_split(task: Task) -> bool:
+    return int(np.count_nonzero(np.bincount(task.groups) > 1)) >= min(task.n_groups, 2)
+
+
+def _with_copies_together(
+    data: Data, firsts: Indices, cv: int | None, seed: int
+) -> tuple[Data, list[Diagnostic]]:
+    distinct, places = np.unique(firsts, return_inverse=True)
+    splits, notes = make_splits(cv, data.task.take(distinct), None, seed)
+    tested = [np.isin(places, split.test) for split in splits]
+    splits = [Split(np.flatnonzero(~is_test), np.flatnonzero(is_test)) for is_test in tested]
+    return replace(data, splits=splits), notes
+
+
+def without_wild_tests(data: Data) -> Data:
+    """One wild target would outweigh all others in a score, and so would steer a search."""
+    splits = [Split(split.train, split.test[~data.task.wild[split.test]]) for split in data.splits]
+    return replace(data, splits=[split for split in splits if len(split.test)] or data.splits)
 
 
 def make_splits(

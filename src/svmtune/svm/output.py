@@ -24,20 +24,22 @@ class Classes:
     weights: Floats
     """What C was multiplied by for each class."""
     calibration: Calibration | None = None
+    preferences: Floats | None = None
+    """Class weights and a threshold, as what they add to log-probabilities to choose a class."""
 
     def predict(self, decisions: Floats, *, break_ties: bool = False) -> Labels:
-        """The most probable label if calibrated, and otherwise the one that wins the most pairs."""
+        """The label with the best score if calibrated, and otherwise with the most pairs won."""
         n_classes = len(self.labels)
         if not (self.calibration or break_ties):
             return self.labels[vote(decisions, n_classes)]
-        scores = self.scores(decisions)
-        return self.labels[vote(scores[:, None], 2) if n_classes == 2 else scores.argmax(axis=1)]
+        return self.labels[best_class(self.scores(decisions))]
 
     def scores(self, decisions: Floats) -> Floats:
         """Of shape (rows, classes), or (rows,) for two classes."""
         if self.calibration is None:
             return class_scores(decisions, len(self.labels))
-        return calibrated_scores(self.calibration.log_probabilities(decisions, len(self.labels)))
+        logs = self.calibration.log_probabilities(decisions, len(self.labels))
+        return calibrated_scores(logs, self.preferences)
 
     def pair_scores(self, decisions: Floats) -> Floats:
         """Of shape (rows, pairs). As in scikit-learn, a positive one favours the first class."""
@@ -55,6 +57,11 @@ def vote(decisions: Floats, n_classes: int) -> Indices:
     if n_classes == 2:
         return (decisions[:, 0] > 0).astype(np.intp)
     return np.asarray(_votes(decisions, n_classes).argmax(axis=1))
+
+
+def best_class(scores: Floats) -> Indices:
+    """From scores of shape (rows, classes), or (rows,) for two classes."""
+    return np.asarray((scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1))
 
 
 def class_scores(decisions: Floats, n_classes: int) -> Floats:

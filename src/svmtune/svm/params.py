@@ -38,13 +38,15 @@ class Params:
     max_iter: int = -1
     solver: str = "exact"
     """A key of `BACKENDS`."""
+    careful: bool = True
+    """False only to scale as a search of the first edition did."""
 
     def at(self, point: Mapping[str, Any]) -> "Params":
         return replace(self, **point)
 
     @property
     def recipe(self) -> Recipe:
-        return recipe_for(self.scale, self.sharpness)
+        return recipe_for(self.scale, self.sharpness, careful=self.careful)
 
     @cached_property
     def formula(self) -> Kernel:

@@ -8,7 +8,8 @@ import numpy as np
 from svmtune.arrays import Floats, Labels, Mask
 from svmtune.svm.calibration import Calibration, calibrated_scores
 from svmtune.svm.data import Data
-from svmtune.svm.output import class_scores
+from svmtune.svm.output import best_class, class_scores
+from svmtune.svm.params import Params
 from svmtune.svm.task import Task
 
 _PARTS = 5
@@ -24,18 +25,21 @@ class Predictions:
     """Of shape (rows, pairs)."""
     log_probabilities: Floats | None = None
     """Of shape (rows, classes)."""
+    preferences: Floats | None = None
 
     @classmethod
-    def of(cls, task: Task, decisions: Floats, *, calibrated: bool = False) -> "Predictions":
+    def of(cls, task: Task, decisions: Floats, params: Params | None = None) -> "Predictions":
         """No row's label helps to calibrate its own prediction."""
         plain = cls(task, task.predict(decisions), decisions)
-        if not calibrated:
+        if not (params and params.probability):
             return plain
         logs = np.empty((len(decisions), task.n_groups))
         for part in plain.parts():
             calibration = plain.take(~part).calibration()
             logs[part] = calibration.log_probabilities(decisions[part], task.n_groups)
-        return cls(task, logs.argmax(axis=1), decisions, logs)
+        preferences = task.preferences(params)
+        chosen = best_class(calibrated_scores(logs, preferences))
+        return cls(task, chosen, decisions, logs, preferences)
 
     @classmethod
     def constant(cls, data: Data) -> "Predictions":
@@ -54,16 +58,17 @@ class Predictions:
     def scores(self) -> Floats:
         """What `decision_function` would give."""
         if self.log_probabilities is not None:
-            return calibrated_scores(self.log_probabilities)
+            return calibrated_scores(self.log_probabilities, self.preferences)
         return class_scores(self.decisions, self.task.n_groups)
 
     def take(self, rows: Any) -> "Predictions":
         logs = None if self.log_probabilities is None else self.log_probabilities[rows]
-        return Predictions(self.task.take(rows), self.predicted[rows], self.decisions[rows], logs)
+        parts = self.task.take(rows), self.predicted[rows], self.decisions[rows], logs
+        return Predictions(*parts, self.preferences)
 
     def above(self, threshold: float) -> "Predictions":
         """For two classes, with the boundary moved. The decisions stay, and so does their order."""
-        return replace(self, predicted=self.task.predict(self.decisions - threshold))
+        return replace(self, predicted=best_class(self.scores - threshold))
 
     def calibration(self) -> Calibration:
         return Calibration.fit(self.decisions, self.task.y, self.task.weights, self.task.n_groups)

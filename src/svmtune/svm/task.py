@@ -1,14 +1,17 @@
 """What is to be learned: the targets and their weights, and how they become quadratic programs."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations
 from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmtune.arrays import Floats, Indices, Labels
+from svmtune.arrays import Floats, Indices, Labels, Mask
+from svmtune.features.fences import Fences
 from svmtune.solver.problem import Problem
 from svmtune.svm.calibration import Calibration
 from svmtune.svm.output import Classes, Output, Values, vote
@@ -41,12 +44,25 @@ class Task(ABC):
         """The size of a decision value that matters. C, epsilon and tol scale with it."""
         return 1.0
 
+    @property
+    def wild(self) -> Mask:
+        """The rows whose target is too far from the others to be believed."""
+        return np.zeros(len(self.y), dtype=bool)
+
+    @property
+    def uneven_weights(self) -> Floats | None:
+        return self.weights if self.weights.min() < self.weights.max() else None
+
     def take(self, rows: Any) -> Self:
         return type(self)(self.y[rows], self.weights[rows], self.classes)
 
     def row_weights(self, class_weight: ClassWeight, rows: Indices) -> Floats:
         """What C is multiplied by for each of these rows, in a model that is trained on them."""
         return self.weights[rows]
+
+    def preferences(self, params: Params) -> Floats | None:
+        """What a calibrated model adds to each class's log-probability before it chooses one."""
+        return None
 
     def centre(self, C: float) -> dict[str, float]:
         """Where a search for the task's own parameters begins, given a neutral C."""
@@ -110,6 +126,12 @@ class Classification(Task):
         totals = np.bincount(self.y[rows], self.weights[rows], minlength=len(self.classes))
         return np.asarray(totals[totals > 0].mean() / np.where(totals > 0, totals, np.inf))
 
+    def preferences(self, params: Params) -> Floats | None:
+        weights = self.class_weights(params.class_weight, np.arange(len(self.y)))
+        logs = np.log(weights.clip(1e-300))
+        logs[1] -= params.threshold
+        return logs if logs.min() < logs.max() else None
+
     def predict(self, decisions: Floats) -> Indices:
         return vote(decisions, len(self.classes))
 
@@ -122,7 +144,8 @@ class Classification(Task):
 
     def output(self, params: Params, calibration: Calibration | None) -> Classes:
         weights = self.class_weights(params.class_weight, np.arange(len(self.y)))
-        return Classes(self.classes, weights, calibration)
+        preferences = self.preferences(params) if calibration else None
+        return Classes(self.classes, weights, calibration, preferences)
 
 
 class Regression(Task):
@@ -133,10 +156,15 @@ class Regression(Task):
         "No function of the {kernel} kernel is within epsilon of every row. Use a finite C."
     )
 
-    @property
+    @cached_property
+    def wild(self) -> Mask:
+        column = self.y[:, None]
+        return np.asarray(Fences.fit(column).apply(column)[:, 0] != self.y)
+
+    @cached_property
     def unit(self) -> float:
-        size = float(np.abs(self.y).max())
-        return (float((self.y / size).std()) * size if self.y.min() < self.y.max() else size) or 1.0
+        believed = self.take(~self.wild)
+        return deviation(believed.y, believed.uneven_weights)
 
     def centre(self, C: float) -> dict[str, float]:
         # Every row outside the tube pulls with the whole of C, so the same C overfits sooner here.
@@ -156,6 +184,15 @@ class Regression(Task):
 
     def output(self, params: Params, calibration: Calibration | None) -> Values:
         return Values()
+
+
+def deviation(y: Floats, weights: Floats | None = None) -> float:
+    """The standard deviation or, if that is zero, the values' size, or else 1."""
+    size = float(np.abs(y).max())
+    if y.min() == y.max():
+        return size or 1.0
+    errors = y / size - np.average(y / size, weights=weights)  # The squares might overflow.
+    return math.sqrt(np.average(errors**2, weights=weights)) * size or 1.0
 
 
 def _interleaved(first: Floats, second: Floats) -> Floats:

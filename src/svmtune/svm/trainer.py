@@ -46,9 +46,7 @@ class Trainer:
             start = self.warm_start(params, out_of_time)
         self._backends.clear()  # Frees their matrices.
 
-        transforms, X = fit_transforms(
-            params.recipe, data.X, Examples(data.X, data.task, self.resources.workers)
-        )
+        transforms, X = fit_transforms(params.recipe, data.X, self._examples(data.X, data.task))
         backend = BACKENDS[params.solver](replace(data, X=X), self.resources)
         function, support, report = backend.fit(
             params.settled(X, data.n_features), start, out_of_time
@@ -59,9 +57,13 @@ class Trainer:
             power = function.kernel.distance_power or 2
             transforms = (replace(narrowing, power=power), *transforms)
             vectors = narrowing.widened_rows(vectors)
+        if (
+            not calibration
+        ):  # Otherwise the threshold is the output's, and spares the probabilities.
+            function = replace(function, intercepts=function.intercepts - params.threshold)
         return Model(
             transforms,
-            replace(function, intercepts=function.intercepts - params.threshold),
+            function,
             data.task.output(params, calibration),
             data.rows[support],
             vectors,
@@ -85,7 +87,7 @@ class Trainer:
         decisions = np.concatenate([fold.decisions for fold in folds])
         if not np.isfinite(decisions).all():
             raise SolveFailed("The solve overflowed. Scale the features, or lower C.")
-        return Predictions.of(tested, decisions, calibrated=params.probability), folds
+        return Predictions.of(tested, decisions, params), folds
 
     def warm_start(self, params: Params, out_of_time: Callable[[], bool]) -> WarmStart | None:
         """For a `fit` on these rows or on more, if the solutions at hand are of these features."""
@@ -98,7 +100,7 @@ class Trainer:
     def scaled(self, params: Params) -> Features:
         """All rows, after the transforms that use no labels."""
         if (recipe := _label_free(params.recipe)) not in self._scaled:
-            examples = Examples(self.data.X, None, self.resources.workers)
+            examples = replace(self._examples(self.data.X, self.data.task), task=None)
             self._scaled[recipe] = fit_transforms(recipe, self.data.X, examples)[1]
         return self._scaled[recipe]
 
@@ -132,12 +134,14 @@ class Trainer:
         examples = self._examples_by_split
         return self.resources.workers.map(for_split, range(len(data.splits)))
 
+    def _examples(self, X: Features, task: Task) -> Examples:
+        return Examples(X, task, self.resources.workers, task.uneven_weights)
+
     @cached_property
     def _examples_by_split(self) -> list[Examples]:
-        data, workers = self.data, self.resources.workers
+        X, task = self.data.X, self.data.task
         return [
-            Examples(data.X[split.train], data.task.take(split.train), workers)
-            for split in data.splits
+            self._examples(X[split.train], task.take(split.train)) for split in self.data.splits
         ]
 
     @cached_property

@@ -90,6 +90,13 @@ def open_checkpoint(
         )
 
 
+def stored_identity(path: str | os.PathLike[str] | None) -> dict[str, Any] | None:
+    """None unless the file is a checkpoint. `open_checkpoint` says what is wrong with any other."""
+    with suppress(OSError, ValueError, TypeError, KeyError), Path(path or "").open("rb") as file:
+        return dict(json.loads(file.readline())["identity"])
+    return None
+
+
 def _claim(path: Path, header: dict[str, Any], stack: ExitStack) -> "_Journal":
     """Lock the file until `stack` closes or the process dies, and check or write its header."""
     journal = _Journal(path)

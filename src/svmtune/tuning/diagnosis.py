@@ -66,13 +66,19 @@ def diagnose_choice(
     if (predicted != task.y).any():
         yield from diagnose_flatness(trials)
     # In a regression, every row outside a thin tube is a support vector, and that is no fault.
-    if is_classifier and best.sv_rate >= _NEARLY_ALL:
+    # Nor is it with many features, as in text, so long as the model does far better than a guess.
+    if is_classifier and best.sv_rate >= _NEARLY_ALL and _errs_like_a_guess(held_out):
         yield Diagnostic(
             "many_support_vectors",
             f"{best.sv_rate:.0%} of the rows are support vectors, a sign that the model memorises "
             "them. Confirm the score on new data; more rows or fewer irrelevant features would "
             "help.",
         )
+
+
+def _errs_like_a_guess(held_out: Predictions) -> bool:
+    y = held_out.task.y
+    return bool(2 * np.count_nonzero(held_out.predicted != y) > len(y) - np.bincount(y).max())
 
 
 def one_class_only(label: Any, rows: str, score: float, baseline: float) -> Diagnostic:

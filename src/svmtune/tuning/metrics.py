@@ -114,7 +114,7 @@ def is_mean_over_rows(name: str) -> bool:
 
 def best_threshold(held_out: Predictions, metric: Metric) -> float:
     """Halfway between neighbouring decision values. Of equals, the one nearest to zero."""
-    decisions = held_out.decisions[:, 0]
+    decisions = held_out.scores
     levels = np.unique(decisions)
     # Quantiles class by class, since a rare class would fall between those of all rows.
     shares = np.linspace(0, 1, _THRESHOLDS_PER_CLASS)

@@ -1,8 +1,10 @@
 """Any of scikit-learn's scorers, run on predictions that are already known."""
 
+import math
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -27,7 +29,17 @@ def replayed(scorer: Any, *, weighted: bool) -> Metric:
             warnings.simplefilter("ignore", UndefinedMetricWarning)
             return float(scorer(model, np.empty((len(y), 0)), y, **weights))
 
-    return metric
+    def metric_or_nan(held_out: Predictions) -> float:
+        """A logarithm or a deviance refuses a negative prediction, which fails only this point."""
+        try:
+            return metric(held_out)
+        except ValueError:
+            if held_out.task.classes is not None:
+                raise
+            metric(replace(held_out, predicted=held_out.task.y))  # Raises unless they are to blame.
+            return math.nan
+
+    return metric_or_nan
 
 
 @contextmanager

@@ -9,7 +9,10 @@ import numpy as np
 from svmtune.arrays import Floats
 
 FAILED = "failed"
-NO_SCORE = "The score is not a number on these folds. Use fewer folds, or another score."
+NO_SCORE = (
+    "The score is not a number on these folds, as a logarithmic one is not for a negative "
+    "prediction. Use another score, or fewer folds."
+)
 
 
 @dataclass(frozen=True, eq=False)

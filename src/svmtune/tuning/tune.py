@@ -1,10 +1,13 @@
 """Tuning an SVM: which plans to search and in what order, and then the model at the best point."""
 
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from svmtune.diagnostics import Diagnostic
 from svmtune.search import Grid
+from svmtune.svm.backend import SolveFailed
+from svmtune.svm.data import Split
 from svmtune.svm.model import Model
 from svmtune.svm.params import Point
 from svmtune.svm.predictions import Predictions
@@ -17,8 +20,10 @@ from svmtune.tuning.diagnosis import (
 )
 from svmtune.tuning.merit import choose
 from svmtune.tuning.metrics import best_threshold
+from svmtune.tuning.oddities import diagnose_skew, diagnose_wild_values
 from svmtune.tuning.plan import Plan, SearchSpace, plan_search
 from svmtune.tuning.result import SearchResult, finalists
+from svmtune.tuning.row_order import diagnose_order
 from svmtune.tuning.search import Search
 from svmtune.tuning.thorough import challenge, has_only_indicators, stands_out
 from svmtune.tuning.trial import Trial
@@ -84,7 +89,8 @@ class Tuning:
         start = self._trainer(best.n_rows).warm_start(params, out_of_time)
         objective.release()  # The final fit may need its matrices' memory.
         model = Trainer(objective.data, search.resources).fit(params, start, held_out, out_of_time)
-        return result, chosen, model
+        wild = diagnose_wild_values(objective.data, model.transforms)
+        return replace(result, diagnostics=[*wild, *result.diagnostics]), chosen, model
 
     @property
     def _is_grid(self) -> bool:
@@ -122,7 +128,7 @@ class Tuning:
         trainer, params = self._trainer(trial.n_rows), self.objective.fold_params(trial.params)
         if (decisions := self.search.decisions.get(trial)) is None:
             return trainer.cross_predict(params)[0]
-        return Predictions.of(trainer.data.tested(), decisions, calibrated=params.probability)
+        return Predictions.of(trainer.data.tested(), decisions, params)
 
     def _result(self, best: Trial, held_out: Predictions) -> SearchResult:
         trials, objective, trainer = self.search.trials, self.objective, self._trainer(best.n_rows)
@@ -135,6 +141,16 @@ class Tuning:
             *diagnose_bounds({name: space[name] for name in space if name in narrow}, best.params),
             *diagnose_solves(trials),
         ]
+
+        def predict(split: Split) -> Predictions:
+            other = Trainer(replace(trainer.data, splits=[split]), self.search.resources)
+            return other.cross_predict(objective.fold_params(best.params))[0]
+
+        if self.search.stop_reason == "finished":
+            with suppress(SolveFailed):
+                diagnostics += diagnose_order(objective.data, trainer.data, held_out, predict)
+        if not self.is_thorough:
+            diagnostics += diagnose_skew(held_out)
         if not self.is_thorough and objective.params.scale is not None:
             scaled = trainer.scaled(objective.params)
             diagnostics += suggest_thorough(scaled, trainer.data.task, best.sv_rate)

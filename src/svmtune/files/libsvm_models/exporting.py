@@ -1,6 +1,7 @@
 """A fitted estimator as what LIBSVM needs to give its answers, or the reason why it cannot."""
 
-from collections.abc import Sequence
+import warnings
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from typing import Any
@@ -8,7 +9,9 @@ from typing import Any
 from scipy.sparse import csr_matrix
 
 from svmtune.arrays import Labels
+from svmtune.diagnostics import SvmtuneWarning
 from svmtune.estimators.svm import BaseSVM
+from svmtune.features.fences import Fences
 from svmtune.features.used_columns import UsedColumns
 from svmtune.files.layout import Layout, LibsvmLayout, TableLayout
 from svmtune.files.libsvm_models.model import KERNEL_TYPES, LABEL_RANGE, LibsvmModel, renumbered
@@ -37,6 +40,8 @@ def export_model(fitted: Any) -> Export:
     ranges = _ranges(svm, first_index)
     labels, label_names = libsvm_labels(getattr(svm, "classes_", None), layout)
     model = as_libsvm_model(svm, labels, first_index)
+    for difference in _differences(svm):
+        warnings.warn(difference, SvmtuneWarning, stacklevel=2)
     # Then a positive decision means the same class as ours does, and so does a zero.
     return Export(
         model.swapped() if len(labels) == 2 else model, ranges, label_names, feature_names
@@ -81,8 +86,21 @@ def _check_votes(svm: Any) -> None:
         )
 
 
+def _differences(svm: BaseSVM) -> Iterator[str]:
+    if any(isinstance(step, Fences) for step in svm._model.transforms):
+        yield (
+            "The model holds wild values back and svm-scale does not, so LIBSVM's answer may "
+            "differ for a row that has one."
+        )
+    if getattr(svm._model.output, "preferences", None) is not None:
+        yield (
+            "svm-predict -b 1 gives this model's probabilities, but it then chooses the most "
+            "probable class, whatever the class weights or the threshold."
+        )
+
+
 def _ranges(svm: BaseSVM, first_index: int) -> str | None:
-    transforms = svm._model.transforms
+    transforms = [step for step in svm._model.transforms if not isinstance(step, Fences)]
     if all(isinstance(step, UsedColumns) for step in transforms):
         return None
     if not all(step.is_affine for step in transforms):

@@ -1,0 +1,53 @@
+"""Telling rows that were copied, by oversampling or a join, from rows that repeat by nature.
+
+A copy in the test fold rewards a model for memorising. Natural repeats will recur in new rows too,
+so they should count. They arise where features have few values, and so do near repeats.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from svmtune.arrays import Features, Floats, Indices
+from svmtune.svm.task import Task
+
+_FEWEST_COPIED = 3
+# Fewer copies than this hardly move a score.
+_LEAST_SHARE_COPIED = 0.15
+_PARTS = 4
+
+
+def originals(X: Features, task: Task) -> Indices | None:
+    """For each row, the first with its features and target. None unless some are copies."""
+    rng = np.random.default_rng(0)
+    multipliers, of_target = rng.random(X.shape[1]), task.y / task.unit * rng.random()
+    _, firsts, places, counts = np.unique(
+        _marks(X, multipliers) + of_target,
+        return_index=True,
+        return_inverse=True,
+        return_counts=True,
+    )
+    groups = task.groups[firsts]
+    sizes, copied = (np.bincount(groups, each, task.n_groups) for each in (None, counts > 1))
+    suspects = (copied >= _FEWEST_COPIED) & (copied >= _LEAST_SHARE_COPIED * sizes)
+    if not suspects.any():
+        return None
+
+    def near_repeats(ignored: Indices) -> Floats:
+        """In each class, the distinct rows that equal another but for these columns."""
+        partial = multipliers.copy()
+        partial[ignored] = 0
+        marks = _marks(X[firsts], partial) + of_target[firsts]
+        _, places, counts = np.unique(marks, return_inverse=True, return_counts=True)
+        return np.asarray(np.bincount(groups, counts[places] > 1, task.n_groups), dtype=float)
+
+    parts = np.array_split(rng.permutation(X.shape[1]), min(_PARTS, X.shape[1]))
+    near = np.median([near_repeats(part) for part in parts], axis=0)
+    return firsts[places] if (suspects & (copied > 2 * near)).any() else None
+
+
+def _marks(X: Features, multipliers: Floats) -> Floats:
+    """A number that equal rows share. BLAS could round them differently."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.asarray(
+            X @ multipliers if sparse.issparse(X) else np.einsum("ij,j->i", X, multipliers)
+        )
