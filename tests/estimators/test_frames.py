@@ -150,3 +150,68 @@ def test_every_public_table_goes_straight_in(data_folder, tmp_path, read):
         )
         save(model, tmp_path / "model")
         np.testing.assert_array_equal(load(tmp_path / "model").predict(X), model.predict(X))
+
+
+GRADES = np.arange(N) % 3
+BASE = FRAME[["town"]]
+
+
+def features_of(column, library=pd.DataFrame):
+    model = SVC().fit(library({"town": ["Oslo", "Rome"] * (N // 2), "c": column}), Y)
+    return model.layout_.feature_names[1:]
+
+
+def test_a_categorical_type_is_taken_at_its_word():
+    genes = pd.Categorical.from_codes(np.arange(N) % 4, ["AA", "Aa", "NA", "aa"])
+    assert features_of(genes) == ("c=AA", "c=Aa", "c=NA", "c=aa")
+    frame = pd.DataFrame({"c": pd.Categorical(GRADES * 5), "y": genes})
+    data = read_data(frame)
+    assert (data.feature_names, data.y.tolist()) == (("c=0", "c=10", "c=5"), list(genes))
+
+
+def test_intervals_are_named_as_pandas_writes_them():
+    assert features_of(pd.cut(GRADES, [-1, 0, 1, 2])) == ("c=(-1, 0]", "c=(0, 1]", "c=(1, 2]")
+
+
+def test_polars_types_that_arrow_lacks_give_their_values():
+    objects = pl.Series([["a", "b", "c"][grade] for grade in GRADES], dtype=pl.Object)
+    assert features_of(objects, pl.DataFrame) == ("c=a", "c=b", "c=c")
+    assert features_of(pl.Series(GRADES, dtype=pl.Int128), pl.DataFrame) == ("c",)
+
+
+def test_a_lazy_frame_is_told_to_collect():
+    with pytest.raises(TypeError, match=r"X\.collect\(\)"):
+        SVC().fit(pl.from_pandas(FRAME).lazy(), Y)
+
+
+@pytest.mark.parametrize("unit", [5, 86400])
+def test_durations_are_read_back_as_pandas_saves_them(tmp_path, unit):
+    seconds = (GRADES - 1) * unit
+    frame = BASE.assign(took=pd.to_timedelta(seconds, "s"))
+    frame.to_csv(tmp_path / "new.csv")
+    rows = read_data(tmp_path / "new.csv", like=SVC().fit(frame, Y))
+    assert rows.X[:, -1].tolist() == seconds.tolist()
+
+
+@pytest.mark.parametrize("names", [["Unnamed: 0", "b"], ["", "b"], ["b ", "b"]])
+@pytest.mark.filterwarnings("ignore:.*more than one column")
+def test_a_model_of_numbers_finds_its_oddly_named_columns(tmp_path, names):
+    frame = pd.DataFrame(BY_HAND[:, [0, 2]], columns=names)
+    model = SVC().fit(frame, Y)
+    expected = model.decision_function(frame)
+    np.testing.assert_array_equal(model.decision_function(frame.iloc[:, ::-1]), expected)
+    frame.to_csv(tmp_path / "new.csv", index=False)
+    np.testing.assert_array_equal(read_data(tmp_path / "new.csv", like=model).X, frame)
+
+
+def test_columns_that_are_named_by_numbers_do_not_slip_into_other_places():
+    frame = FRAME.iloc[:, :3].set_axis([10, 20, 30], axis=1)
+    with pytest.raises(ValueError, match="lacks the column '10'"):
+        SVC().fit(frame, Y).predict(frame.set_axis([30, 20, 40], axis=1))
+
+
+def test_a_running_number_draws_a_warning_unless_the_frame_is_all_numbers():
+    numbers = pd.DataFrame({"specimen": 5001 + np.arange(N), "x": BY_HAND[:, 0]})
+    assert SVC().fit(numbers, Y).support_vectors_.shape[1] == 2
+    with pytest.warns(SvmtuneWarning, match="'specimen' looks like a running number"):
+        SVC().fit(numbers.join(BASE), Y)

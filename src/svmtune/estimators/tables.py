@@ -11,14 +11,13 @@ from scipy import sparse
 
 from svmtune.arrays import Features, Mask, is_frame
 from svmtune.diagnostics import SvmtuneWarning
-from svmtune.tables.cells import tidy
-from svmtune.tables.kinds import FREE_TEXT, filling, is_free_text
+from svmtune.tables.kinds import FREE_TEXT, filling
 from svmtune.tables.layout import TableLayout
 from svmtune.tables.matching import match_columns
 from svmtune.tables.numbers import floats_in
 from svmtune.tables.options import Options
 from svmtune.tables.remarks import counted, listed
-from svmtune.tables.table import Origin, Table
+from svmtune.tables.table import Origin, Table, distinct_names
 from svmtune.tables.treatments import Number
 
 
@@ -28,6 +27,8 @@ def column_names(X: Any) -> list[Any]:
 
 def table_unless_numbers(X: Any) -> Table | None:
     """None for what goes in as an array: anything but a frame, and a frame of only numbers."""
+    if hasattr(X, "collect_schema") and not is_frame(X):
+        raise TypeError(f"X is a {type(X).__name__}, which holds no rows yet. Pass X.collect().")
     types = getattr(X, "dtypes", [None]) if is_frame(X) else ()
     if all(getattr(dtype, "kind", "O") in "biuf" for dtype in types):
         return None
@@ -41,12 +42,6 @@ def table_unless_numbers(X: Any) -> Table | None:
 
 def encode_table(table: Table, rows: Mask) -> tuple[TableLayout, dict[str, str], Features]:
     """The layout, what it does with each column, and the features of these rows."""
-    declared = tuple(
-        column.name
-        for column in table.columns
-        if column.kind == "category" and not is_free_text(column)
-    )
-    table = replace(table, options=Options(categorical=declared))
     with _telling(table):
         layout, X = TableLayout.learned(table, rows, {})
         notes = {note.column: note.text for note in table.origin.remarks.notes if note.column}
@@ -76,9 +71,10 @@ def encode_gaps(X: Features, names: Any) -> tuple[TableLayout, dict[str, str], F
 def encoded_for(layout: TableLayout, X: Any) -> Features | None:
     """The features of a frame or an array of raw columns. None if they are features already."""
     names, raw_names = column_names(X), [column.name for column in layout.features]
-    is_named = any(isinstance(name, str) for name in names) or set(raw_names) <= set(
-        map(str, names)
-    )
+    # Numbers are names too, unless they only count a frame's columns and lack some of the model's.
+    n_known = len(set(raw_names) & set(map(str, names)))
+    n_needed = len(raw_names) if names == list(range(len(names))) else 1
+    is_named = any(isinstance(name, str) for name in names) or n_known >= n_needed
     if sparse.issparse(X) or names == list(layout.feature_names) != raw_names:
         return None
     if not is_named:
@@ -93,8 +89,11 @@ def encoded_for(layout: TableLayout, X: Any) -> Features | None:
 
 def by_name(X: Any, names: Any) -> Features:
     """These columns of a frame, as numbers with NaN in the gaps."""
-    wanted = [Number(tidy(name)) for name in names]
-    matches = match_columns(_table(X), wanted, True)
+    table = _table(X)
+    exact = {name: one.name for name, one in zip(column_names(X), table.columns, strict=True)}
+    titles = zip(names, distinct_names(list(names))[0], strict=True)
+    wanted = [Number(exact.get(name, title)) for name, title in titles]
+    matches = match_columns(table, wanted, True)
     return np.column_stack([floats_in(matches[one.name], ".", "", "correct it") for one in wanted])
 
 

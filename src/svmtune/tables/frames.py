@@ -1,5 +1,6 @@
 """pandas, polars and Arrow frames, and arrays, as tables. Arrow types their columns."""
 
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -12,6 +13,7 @@ from svmtune.tables.options import Options
 from svmtune.tables.table import Cells, Column, Kind, Origin, Table
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_ONLY_IN_POLARS = ("Object", "Int128", "UInt128")  # Arrow would get an object's address.
 
 
 def frame_table(frame: Any, origin: Origin, options: Options) -> Table:
@@ -21,6 +23,12 @@ def frame_table(frame: Any, origin: Origin, options: Options) -> Table:
         names, arrays = None, list(frame.T)
     elif hasattr(frame, "iloc"):
         names, arrays = list(map(str, frame.columns)), [series for _, series in frame.items()]
+    elif hasattr(frame, "get_columns"):
+        names = frame.columns
+        arrays = [
+            np.fromiter(one, object) if str(one.dtype) in _ONLY_IN_POLARS else pa.chunked_array(one)
+            for one in frame.get_columns()
+        ]
     else:
         frame = pa.table(frame)
         names, arrays = frame.column_names, frame.columns
@@ -54,19 +62,16 @@ def arrow_cells(array: Any) -> Cells:
 
 
 def _column(values: Any, origin: Origin) -> Column:
-    rows = range(len(values))
-    try:
-        array = (
-            values if isinstance(values, pa.ChunkedArray) else pa.array(values, from_pandas=True)
-        )
-        is_plain = not (pa.types.is_nested(array.type) or hasattr(array.type, "storage_type"))
-    except (pa.ArrowException, OverflowError, TypeError):  # Objects of mixed types, for one.
-        is_plain = False
-    if not is_plain:
-        values = values.astype(object).where(values.notna()) if hasattr(values, "notna") else values
-        objects = values.to_pylist() if isinstance(values, pa.ChunkedArray) else values.tolist()
-        return Column(origin, rows, partial(Cells.of, list(map(cell_of, objects))))
-    return Column(origin, rows, partial(arrow_cells, array), *typed(array))
+    rows, is_arrow = range(len(values)), isinstance(values, pa.ChunkedArray)
+    with suppress(pa.ArrowException, OverflowError, TypeError):  # Objects of mixed types, for one.
+        array = values if is_arrow else pa.array(values, from_pandas=True)
+        held = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
+        if not (pa.types.is_nested(held) or hasattr(held, "storage_type")):
+            return Column(origin, rows, partial(arrow_cells, array), *typed(array))
+    kind: Kind = "category" if hasattr(values, "cat") else "text"
+    values = values.astype(object).where(values.notna()) if hasattr(values, "notna") else values
+    cells = list(map(cell_of, values.to_pylist() if is_arrow else values.tolist()))
+    return Column(origin, rows, partial(Cells.of, cells), kind)
 
 
 def _floats(array: Any) -> Floats:

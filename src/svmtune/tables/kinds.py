@@ -43,8 +43,9 @@ def learn(column: Column, with_all_rows: Column, marks: DecimalMarks) -> Encoded
         return "it is empty"
     if "numeric" in roles:
         return _as_numbers(column, marks, None)
-    if roles & {"categorical", "verbatim"}:
-        return _as_categories(column, verbatim="verbatim" in roles)
+    is_declared = column.kind == "category" and not is_free_text(column)
+    if roles & {"categorical", "verbatim"} or (is_declared and len(column.counts) > 1):
+        return _as_categories(column, verbatim=is_declared or "verbatim" in roles)
     if holds_dates(column):
         order = table.options.dates or date_order(column)
         remedy = "correct it, or name the column in `categorical` or `drop`"
@@ -131,6 +132,17 @@ def _counts_rows(values: Floats, fewest: int) -> bool:
     return np.array_equal(np.sort(known), first + np.arange(len(known)))
 
 
+def _is_running_number(values: Floats) -> bool:
+    """Different whole numbers with two of three signs: many, in order, and evenly spaced."""
+    for part in values[:MANY_VALUES], values:  # The first rows clear most columns, at no cost.
+        steps = np.diff(np.sort(part))
+        if len(part) < MIN_ROWS or (part != part.round()).any() or not steps.all():
+            return False
+    is_in_order = abs(np.sign(np.diff(values)).sum()) == len(steps)
+    is_even = np.median(steps) == steps.min()
+    return sum([len(values) >= MANY_VALUES, bool(is_in_order), bool(is_even)]) >= 2
+
+
 def _holds_measures(column: Column) -> bool:
     if numbers.is_boolean(column) or numbers.usual_unit(column) == numbers.SECONDS:
         return True
@@ -147,9 +159,12 @@ def _holds_codes(column: Column) -> bool:
         return False
     found = {cell: numbers.with_either_mark(cell) for cell in column.irregular}
     units = {cell: each.unit for cell, each in found.items() if each and each.unit}
-    are_all_different = len(set(units.values())) == len(units)
+    n_units = len(set(units.values()))
+    are_all_different = n_units == len(units)
     if any(map(CODE.fullmatch, units)):
-        return are_all_different or not numbers.usual_unit(column)
+        usual = numbers.usual_unit(column)
+        n_others = sum(n for cell, n in column.present.items() if units.get(cell) != usual)
+        return are_all_different or not usual or (n_units > 1 and _are_many(n_others, column))
     return are_all_different and len(units) == len(column.present)
 
 
@@ -178,6 +193,12 @@ def _as_numbers(column: Column, marks: DecimalMarks, remedy: str | None) -> Enco
     values = numbers.floats_in(column, marks.of(column), unit, remedy)
     if (gaps := np.isnan(values)).all():
         raise ValueError(column.remark_on_first(gaps, "is not a number, nor is any cell below"))
+    if remedy and not unit and _is_running_number(values[~gaps] if gaps.any() else values):
+        column.origin.warn(
+            f"{quoted(column.name)} looks like a running number, but is used as a feature; if it "
+            "only counts the rows, it can give away their labels, so name it in `drop`, or else "
+            "in `numeric`"
+        )
     return Number(column.name, *filling(values), unit, remedy is None).filled(column, values)
 
 

@@ -15,7 +15,7 @@ from svmtune.tables.table import Column
 PERCENT = "%"
 SECONDS = "seconds"
 TRUTH_VALUES = {"false": "0", "true": "1"}
-CLOCK = re.compile(r"(?:(-?\d+) days?,? )?(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?")
+CLOCK = re.compile(r"(?=.)(?:(-?\d+) days?,? ?\+?)?(?:(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?)?")
 
 PLAIN_SIGNS = FULL_WIDTH | str.maketrans(
     {

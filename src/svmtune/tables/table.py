@@ -144,6 +144,19 @@ class Column:
         return f"{place}, column {quoted(self.name)}: {quoted(cell)} {problem}"
 
 
+def distinct_names(header: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The names, and those that recur. No name is `column 3`, and a second `age` is `age (2)`."""
+    names: dict[str, None] = {}
+    copies = Counter[str]()
+    for number, written in enumerate(header, 1):
+        name = stem = f"column {number}" if NO_NAME.fullmatch(written) else tidy(unquoted(written))
+        while name in names:
+            copies[stem] += 1
+            name = f"{stem} ({copies[stem] + 1})"
+        names[name] = None
+    return list(names), list(copies)
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     origin: Origin
@@ -155,23 +168,18 @@ class Table:
     def of(
         cls, header: Sequence[str] | None, columns: Sequence[Column], options: Options
     ) -> "Table":
-        """A column without a name is `column 3`, and the second `age` is `age (2)`."""
-        named: dict[str, Column] = {}
-        origin, copies = columns[0].origin, Counter[str]()
-        for number, column in enumerate(columns, 1):
-            written = "" if header is None else header[number - 1]
-            is_named = not NO_NAME.fullmatch(written)
-            name = stem = tidy(unquoted(written)) if is_named else f"column {number}"
-            while name in named:
-                copies[stem] += 1
-                name = f"{stem} ({copies[stem] + 1})"
-            named[name] = replace(column, name=name, is_named=is_named)
+        written, origin = header or [""] * len(columns), columns[0].origin
+        names, copies = distinct_names(written)
+        named = [
+            replace(column, name=name, is_named=not NO_NAME.fullmatch(text))
+            for column, name, text in zip(columns, names, written, strict=True)
+        ]
         if copies:
             origin.warn(
-                f"more than one column is called {listed(list(copies))}; "
+                f"more than one column is called {listed(copies)}; "
                 "the later ones are told apart by their order, with (2), (3)... after the name"
             )
-        return cls(origin, list(named.values()), header is not None, options)
+        return cls(origin, named, header is not None, options)
 
     @cached_property
     def roles(self) -> defaultdict[str, set[str]]:

@@ -166,7 +166,8 @@ def test_columns_that_only_tell_rows_apart_are_left_out_with_a_note(read_text):
         f"{5 * n % 12 + 1},{900 + 7 * n},person {n},Oslo,,{2000 + n},{n * n},{n % 2}\n"
         for n in range(12)
     )
-    data = read_text(content)
+    with pytest.warns(SvmtuneWarning, match="'year' looks like a running number"):
+        data = read_text(content)
     assert data.feature_names == ("year", "lipid")
     assert left_out(data) == {
         "n": "left out: row numbers",
@@ -176,6 +177,36 @@ def test_columns_that_only_tell_rows_apart_are_left_out_with_a_note(read_text):
         "blank": "left out: it is empty",
     }
     assert read_text(content, numeric="n", drop="year").feature_names == ("n", "lipid")
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        range(5001, 5013),
+        range(900, 700, -10),
+        [n for n in range(1, 30) if n % 7],
+        [*range(40, 50), "", *range(51, 60)],
+        [300 + 7 * n % 60 for n in range(60)],
+        [n * n for n in range(60)],
+    ],
+    ids=["plain", "falling", "gaps", "empty cell", "shuffled", "uneven"],
+)
+def test_a_running_number_is_kept_with_a_warning(read_column, cells):
+    with pytest.warns(SvmtuneWarning, match="'x' looks like a running number.*`drop`"):
+        assert read_column(cells).feature_names == ("x",)
+    assert read_column(cells, numeric="x").X[0, 0] == cells[0]
+
+
+@pytest.mark.parametrize(
+    "cells", [[20 + n // 2 for n in range(80)], [n + 0.5 for n in range(80)], range(50, 59)]
+)
+def test_a_sorted_quantity_is_no_running_number(read_column, cells):
+    assert read_column(cells).X[:, 0].tolist() == list(cells)
+
+
+def test_codes_may_share_their_letters(read_column):
+    names = read_column(["1Story", "2Story", "1Story", "1.5Fin"] * 5).feature_names
+    assert names == ("x=1.5Fin", "x=1Story", "x=2Story")
 
 
 def test_an_identifier_that_repeats_is_kept_with_a_warning(read_text):

@@ -15,7 +15,7 @@ from svmtune.tables.kinds import identifier_kind
 from svmtune.tables.layout import TableLayout
 from svmtune.tables.matching import match_columns
 from svmtune.tables.remarks import counted, listed, quoted
-from svmtune.tables.table import Column, Table
+from svmtune.tables.table import Column, Table, distinct_names
 from svmtune.tables.treatments import Number, Treatment, Unused
 
 
@@ -87,7 +87,7 @@ def _layout_for(table: Table, training: Training) -> TableLayout:
     if isinstance(layout, TableLayout) and layout.target:
         return layout
     if training.names:
-        layout = TableLayout(tuple(map(Number, training.names)))
+        layout = TableLayout(tuple(map(Number, distinct_names(training.names)[0])))
     elif not isinstance(layout, TableLayout):
         features, column = _plain_columns(table, training, column)
         table.origin.remarks.note("matched the columns by position, as the model knows no names")

@@ -67,7 +67,8 @@ class Shape:
         return n_words > n_numbers
 
     def is_wide(self, row: Row) -> bool:
-        return 2 * row.n_filled > self.n_filled
+        is_index_and_one = len(row.cells) == 2 and not row.cells[0]  # As pandas heads them.
+        return is_index_and_one or 2 * row.n_filled > self.n_filled
 
     def is_ordinary(self, row: Row) -> bool:
         return row.n_filled >= self.n_filled and not self.is_wordy(row) and not is_comment(row)

@@ -39,9 +39,10 @@ def learn_target(column: Column, marks: DecimalMarks) -> tuple[Target, Labels]:
         kept = tuple(sorted(spellings)) if len(spellings) <= MAX_NUMERIC_SPELLINGS else ()
         spelled = tuple(tidy(spellings[label]) for label in kept)
         return Target(column.name, kind, kept, spelled, unit, is_lenient), _by_row(column, label_of)
-    counts = _text_labels(column, verbatim="verbatim" in roles)
+    verbatim = "verbatim" in roles or column.kind == "category"
+    counts = _text_labels(column, verbatim=verbatim)
     _check_text_labels(column, counts)
-    classes = categories_in(column, counts, verbatim="verbatim" in roles)
+    classes = categories_in(column, counts, verbatim=verbatim)
     label_of = {cell: classes[place] for cell, place in places_among(classes, counts).items()}
     return Target(column.name, "text", classes, classes), _by_row(column, label_of)
 
