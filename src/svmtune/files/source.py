@@ -28,7 +28,7 @@ DECOMPRESSORS: dict[bytes, tuple[str, Callable[[], Any]]] = {
     rb"\xfd7zXZ": ("xz", lzma.LZMADecompressor),
 }
 ZIP_FORMATS = {r"xl/workbook\.(xml|bin)|content\.xml": "workbook", r".*\.npy": "npz"}
-ZIP_CLUTTER = re.compile(r".*/|(.*/)?(__macosx/.*|\..*|(readme|licen[cs]e)[^/]*)|.*\.names")
+ZIP_CLUTTER = re.compile(r".*/|(.*/)?(__macosx/.*|\..*|(readme[^/]*|licen[cs]e(\.\w+)?))|.*\.names")
 DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError)
 
 
@@ -62,9 +62,8 @@ def read_source(path: FilePath) -> Source:
     for signature, (kind, decompressor) in DECOMPRESSORS.items():
         if re.match(signature, source.head):
             return _unpack(source, kind, decompressor)
-    return (
-        _only_member(source) if source.head.startswith(ZIP) and not zip_format(source) else source
-    )
+    is_folder = source.head.startswith(ZIP) and not zip_format(source)
+    return _only_member(source) if is_folder else source
 
 
 @contextmanager
@@ -96,7 +95,7 @@ def zip_format(source: Source) -> str | None:
 def _only_member(source: Source) -> Source:
     with open_zip(source) as archive:
         names = [name for name in archive.namelist() if not ZIP_CLUTTER.fullmatch(name.lower())]
-        if len(names) != 1:
+        if len(names) != 1 or names[0].lower().endswith((".gz", ".bz2", ".xz", ".zip")):
             raise ValueError(
                 f"{source.name}: a zip archive of {listed(names) or 'no table'}; "
                 "unpack it, and name the one file to read"

@@ -1,5 +1,6 @@
 """Each format of table gives what the same table gives as CSV."""
 
+import gzip
 import io
 import zipfile
 
@@ -9,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
-from svmtune import read_data
+from svmtune import SvmtuneWarning, read_data
 
 FRAME = pd.DataFrame(
     {
@@ -125,3 +126,67 @@ def test_numpys_files_give_the_table(read_text, write):
 def test_what_is_refused_is_told_what_to_do(read_text, content, advice):
     with pytest.raises(ValueError, match=advice):
         read_text(content)
+
+
+def test_arff_may_have_comments_and_escapes_anywhere(read_text):
+    data = read_text(
+        "@relation r\n@attribute 'it\\'s' real % in cm\n@attribute b {'5 %', 'is real'} % two\n"
+        "@attribute y {a, A}\n@data\n1,'5 %',a % first\n4,'is real',A\n"
+    )
+    assert data.feature_names == ("it's", "b=is real")
+    assert (data.X.tolist(), data.y.tolist()) == ([[1, 0], [4, 1]], ["a", "A"])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "day"), [('"dd/MM/yyyy"', "01/02/1970"), ("yyyyMMdd", "19700201")]
+)
+def test_arff_dates_are_read_as_declared(read_text, pattern, day):
+    head = f"@relation r\n@attribute on date {pattern}\n@attribute y {{0,1}}\n@data\n"
+    assert read_text(f"{head}{day},0\n?,1\n").X.tolist() == [[31], [31]]
+
+
+def test_options_outrank_what_arff_declares(read_text):
+    head = "@relation r\n@attribute a {1,2,3}\n@attribute y {0,1}\n@attribute n real\n@data\n"
+    data = read_text(head + "1,0,7\n3,1,8\n", numeric="1", drop="n")
+    assert (data.X.tolist(), data.y.tolist()) == ([[1], [3]], [0, 1])
+
+
+@pytest.mark.parametrize(
+    ("row", "problem"), [("many,Oslo,ill", "not valid ARFF"), ("1,Oslo,ill,{2}", ".*`weights`")]
+)
+def test_a_faulty_row_of_arff_has_its_line(read_text, row, problem):
+    with pytest.raises(ValueError, match=f"line 8: {problem}"):
+        read_text(f"{HEAD}1,Oslo,ill\n{row}\n")
+
+
+def test_an_attribute_that_keel_does_not_list_as_an_input_is_named(read_text):
+    with pytest.warns(SvmtuneWarning, match="@inputs lacks 'town'"):
+        data = read_text(KEEL.replace("mass, town\n@outputs", "mass\n @outputs town,"))
+    assert data.y.tolist() == FRAME.y.tolist()
+
+
+@pytest.mark.parametrize("save", [pd.DataFrame.to_parquet, pd.DataFrame.to_feather])
+def test_a_saved_index_is_not_the_target(read_text, save):
+    data = read_text(written(lambda file: save(FRAME.set_index("town"), file)))
+    assert (data.feature_names[0], data.y.tolist()) == ("town=Bern", FRAME.y.tolist())
+
+
+def test_labels_as_wide_as_their_matrix_are_told_by_name(read_text):
+    data = read_text(written(lambda file: np.savez(file, y=LABELS[:, None], X=MATRIX[:, :1])))
+    assert data.y.tolist() == LABELS.tolist()
+
+
+def archive_of(members):
+    with zipfile.ZipFile(content := io.BytesIO(), "w") as archive:
+        for name, member in members.items():
+            archive.writestr(name, member)
+    return content.getvalue()
+
+
+def test_a_zip_archives_table_is_told_from_its_notes(read_text):
+    array = written(lambda file: np.save(file, MATRIX))
+    assert read_text(archive_of({"a.npy": array, "README": "About"})).y.tolist() == [7, 3, 3]
+    table = FRAME.to_csv(index=False)
+    assert read_text(archive_of({"licenses.csv": table, "LICENSE.txt": ""})).X.tolist() == X
+    with pytest.raises(ValueError, match=r"'a\.csv\.gz'; unpack it"):
+        read_text(archive_of({"a.csv.gz": gzip.compress(table.encode())}))

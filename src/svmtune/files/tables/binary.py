@@ -3,6 +3,7 @@
 import io
 import re
 import zipfile
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -40,11 +41,7 @@ def binary_table(source: Source, kind: str, options: Options) -> Table:
             f"{source.name}: cannot be read as a table in {kind} format ({error})"
         ) from None
     table = frame_table(content, Origin(source.name), options)
-    return (
-        table
-        if any(column.is_named for column in table.columns)
-        else Table(table.origin, table.columns, False, options)
-    )
+    return replace(table, has_header=any(column.is_named for column in table.columns))
 
 
 def _arrow_content(source: Source, kind: str) -> Any:
@@ -52,14 +49,20 @@ def _arrow_content(source: Source, kind: str) -> Any:
 
     stream = pa.BufferReader(source.content)
     table = parquet.ParquetFile(stream).read() if kind == "Parquet" else feather.read_table(stream)
-    return table.drop_columns(list(filter(_PANDAS_INDEX.fullmatch, table.column_names)))
+    # pandas saves its index last, where it would be taken for the target.
+    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    names = table.column_names
+    places = [place for place, name in enumerate(names) if not _PANDAS_INDEX.fullmatch(name)]
+    return table.select(sorted(places, key=lambda place: names[place] not in index))
 
 
 def _numpy_content(source: Source) -> Any:
     """One matrix; a matrix and its labels, under any names; or named columns."""
     loaded = np.load(io.BytesIO(source.content), allow_pickle=False)
     arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
-    first, *others = sorted(arrays.values(), key=lambda array: (-array.ndim, -array.size))
+    arrays = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
+    order = sorted(arrays, key=lambda name: (-arrays[name].ndim, -arrays[name].size, name == "y"))
+    first, *others = (arrays[name] for name in order)
     if first.dtype.names and not others:
         return _columns({name: first[name] for name in first.dtype.names})
     if all(array.shape == first.shape[:1] for array in arrays.values()) and first.ndim:
