@@ -51,6 +51,7 @@ ROW_BY_ROW = {
     "word": with_line("9,many,1,1,2020-01-01,Oslo,007,-1\n"),
     "infinite": with_line("9,inf,1,1,2020-01-01,Oslo,007,-1\n"),
     "open quote": with_line('9,1,1,1,2020-01-01,"Oslo,007,-1\n'),
+    "last row of gaps": CLEAN + "NA,NA,,,,,,\n",
     "footnote": CLEAN + "Source: the clinic\n",
 }
 

@@ -178,3 +178,9 @@ def test_a_layout_with_any_field_damaged_is_refused(junk):
 def test_a_row_of_empty_cells_gets_its_answer_unless_it_only_pads_the_end(read_text, train):
     content = "Body mass,town,smokes\n70,Rome,yes\n,,\n\n70,Rome,yes\n,,\n"
     assert read_text(content, like=train).X.tolist() == [ROME, [60, 0, 0, 0, 0.5], ROME]
+
+
+@pytest.mark.parametrize("content", ['a\n1\n""\n7\n', ",a\n0,1\n1,\n2,7\n"])
+def test_a_lone_feature_keeps_its_empty_row(read_text, content):
+    train = read_text("a,y\n1,u\n3,v\n7,u\n")
+    assert read_text(content, like=train).X.tolist() == [[1], [3], [7]]

@@ -220,3 +220,29 @@ def test_the_header_of_savetxt_gives_the_names(read_text, separator):
     np.savetxt(text := io.StringIO(), rows, delimiter=separator, header=separator.join("aby"))
     data = read_text(text.getvalue())
     assert (data.feature_names, data.y.tolist()) == (("a", "b"), [0, 1])
+
+
+@pytest.mark.parametrize("header", ["0,1,label", "1,2,3"])
+def test_a_short_count_above_fractions_is_the_header(read_text, header):
+    with pytest.warns(SvmtuneWarning, match="line 1: taken for names.*`header`"):
+        data = read_text(header + "\n" + 5 * "0.5,7.5,0\n1.5,0.25,1\n")
+    assert data.y.tolist() == [0, 1] * 5
+
+
+def test_a_count_that_could_be_data_draws_a_warning(read_text):
+    content = "0,1,2\n3,0,1\n2,2,2\n1,4,0\n"
+    with pytest.warns(SvmtuneWarning, match="line 1: taken for names.*`header`"):
+        assert read_text(content).y.tolist() == [1, 2, 0]
+    assert read_text(content, header=False).y.tolist() == [2, 1, 2, 0]
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "# a b y\nnan 2 0\n3 5 1\n",
+        "# a b y\n1 2 u\n3 5 v\n",
+        "# a, b, y\n1 2 0\n3 5 1\n" + 3 * "4 4 1\n",
+    ],
+)
+def test_savetxts_header_may_stand_above_gaps_and_words(read_text, content):
+    assert read_text(content).feature_names == ("a", "b")

@@ -5,7 +5,7 @@ import re
 from functools import partial
 
 from svmtune.files.tables.header import Expectation, Row, Shape, find_header, is_comment
-from svmtune.tables.cells import DASHES
+from svmtune.tables.cells import DASHES, is_missing
 from svmtune.tables.numbers import is_quantity, quantity
 from svmtune.tables.options import Options
 from svmtune.tables.remarks import counted, quoted
@@ -24,7 +24,7 @@ def table_of(
     is_whole: bool = True,
 ) -> Table:
     """If these are only the first rows, the last of them are no footnotes or totals."""
-    blanks = [row for row in rows if len(row.cells) > 1 and not row.n_filled]
+    blanks = [row for row in rows if not row.n_filled]
     rows, remarks = _without_savetxt_mark([row for row in rows if row.n_filled]), origin.remarks
     if not rows:
         raise ValueError(f"{origin.name}: the table is empty")
@@ -65,6 +65,7 @@ def table_of(
     )
     if expected.keeps_blank_rows:
         among = range((header or body[0]).line, body[-1].line)
+        blanks = [row for row in blanks if len(row.cells) >= min(len(names), 2)]
         grid |= {row.line: [""] * len(names) for row in blanks if row.line in among}
     lines = sorted(grid)
     by_column = zip(*map(grid.__getitem__, lines), strict=True)
@@ -73,14 +74,15 @@ def table_of(
 
 
 def _without_savetxt_mark(rows: list[Row]) -> list[Row]:
-    """`numpy.savetxt` writes its header as a comment, right above rows of nothing but numbers."""
+    """`numpy.savetxt` writes its header as a comment, right above rows of numbers and a label."""
     index = next((k for k, row in enumerate(rows) if row.cells[0][:2] not in ("#", "# ")), 0)
-    if index and all(map(is_quantity, rows[index].cells)):
+    if index and any(map(is_quantity, cells := rows[index].cells)):
         line, (mark, *others) = rows[index - 1]
         names = others if mark == "#" else [mark.removeprefix("# "), *others]
-        is_a_count = mark.startswith("# of ")
-        if len(names) == len(rows[index].cells) and not is_a_count and not is_quantity(names[-1]):
-            rows[index - 1] = Row(line, names)
+        are_numbers = all(is_quantity(cell) or is_missing(cell) for cell in cells[:-1])
+        is_header = are_numbers and len(names) == len(cells) and not mark.startswith("# of ")
+        if is_header and not is_quantity(names[-1]):
+            rows[index - 1] = Row(line, [name.removesuffix(",") for name in names])
     return rows
 
 

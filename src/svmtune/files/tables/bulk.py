@@ -1,5 +1,6 @@
 """A long CSV file, parsed and typed by Arrow in the way that its first rows suggest."""
 
+import io
 import re
 from dataclasses import replace
 from functools import partial
@@ -19,9 +20,10 @@ from svmtune.tables.table import Cells, Column, Table
 
 GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?"]
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
-MISREAD = re.compile(r'^\s+"|[\r\n\0\x1a]')
+MISREAD = re.compile(r'^\s+"|[\t\r\n\0\x1a]')
 TEXT = pa.dictionary(pa.int32(), pa.string())
 FEW_SPELLINGS = 100
+TAIL_BYTES = 2**16
 
 
 def bulk_table(source: Source, sample: Table) -> Table | None:
@@ -61,9 +63,7 @@ def bulk_table(source: Source, sample: Table) -> Table | None:
         arrays = parse(types).columns
     except pa.ArrowInvalid:
         return None
-    n_rows = len(arrays[0])
-    while n_rows > 1 and not any(array[n_rows - 1].as_py() not in (None, "") for array in arrays):
-        n_rows -= 1
+    n_rows = len(arrays[0]) - _n_padding_rows(source, origin.separator or "")
     origin.check_size(len(arrays), len(arrays) * n_rows)
     lines, columns = range(first_line, first_line + n_rows), []
     for column in sample.columns:
@@ -87,6 +87,14 @@ def bulk_table(source: Source, sample: Table) -> Table | None:
                 )
             )
     return replace(sample, columns=columns) if _is_all_data(columns) else None
+
+
+def _n_padding_rows(source: Source, separator: str) -> int:
+    """Counted in the text, since Arrow does not tell a last row of NA from an empty one."""
+    with source.open() as stream:
+        stream.seek(max(0, stream.seek(0, io.SEEK_END) - TAIL_BYTES))
+        tail = stream.read()
+    return len(tail.splitlines()) - len(tail.rstrip(f"\r\n{separator}".encode()).splitlines())
 
 
 def _type_of(column: Column, sample: Table, mark: str | None) -> Any:

@@ -104,6 +104,8 @@ def find_header(rows: list[Row], shape: Shape, expected: Expectation, origin: Or
         return top
     if expected.is_certain:
         return first
+    if expected.has_header is None and _is_doubtful_count(rows[top:], origin):
+        return top
     if _is_axis(rows[top:]) and (expected.has_header is not False or not rows[top].cells[0]):
         return top
     if expected.has_header is False:
@@ -141,6 +143,27 @@ def _is_header_like(rows: list[Row], shape: Shape, origin: Origin) -> bool:
             "them; say with `header` whether it holds the names of the columns"
         )
     return False
+
+
+def _is_doubtful_count(rows: list[Row], origin: Origin) -> bool:
+    """A short count, such as 0, 1, 2, that could also be data. It is taken with a warning."""
+    (line, top), below = rows[0], rows[1:SEARCHED_ROWS]
+    count = [cell for cell in top if is_quantity(cell)]
+    is_count = any(count == [str(start + k) for k in range(len(count))] for start in (0, 1))
+    if not (top[0] and is_count and 2 <= len(count) < MIN_AXIS and len(below) >= 2):
+        return False
+    are_fractions = not any(cell.lstrip("-").isdecimal() for cell in _cells_at(below, 0))
+    is_no_label = category_key(top[-1]) not in map(category_key, _cells_at(below, len(top) - 1))
+    if _is_axis(rows):
+        is_doubtful = not (are_fractions or (is_no_label and not is_quantity(top[-1])))
+    else:
+        is_doubtful = are_fractions and is_no_label and len(below) >= MIN_AXIS
+    if is_doubtful:
+        origin.remarks.warn(
+            f"{origin.place(line)}: taken for names, since it counts the columns; "
+            "if it is a row of data, say so with `header`"
+        )
+    return is_doubtful
 
 
 def _is_axis(rows: list[Row]) -> bool:
