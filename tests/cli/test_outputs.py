@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +10,7 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from svmtune import read_data
+from svmtune import SVC, read_data, save
 
 rng = np.random.default_rng(0)
 TABLE = pd.DataFrame({"x": rng.normal(size=60), "town": rng.choice(["Oslo", "Rome", "Bern"], 60)})
@@ -77,3 +78,49 @@ def test_a_constant_last_column_is_named(svmtune):
     message = " ".join(svmtune("tune constant.csv", status=2).stderr.split())
     assert "'version'" in message
     assert "--target" in message
+
+
+def test_stored_dates_and_truth_values_keep_their_types(svmtune):
+    kept = {"on": pd.to_datetime(["2020-01-01 00:00", "2020-01-02 10:30"]), "ok": [True, False]}
+    TABLE[:2].assign(**kept).to_parquet("new.parquet")
+    TABLE[:2].assign(**kept).to_excel("new.xlsx", index=False)
+    readers = {
+        "out.parquet": pd.read_parquet,
+        "out.xlsx": partial(pd.read_excel, engine="openpyxl"),
+    }
+    for source in "new.parquet", "new.xlsx":
+        for name, read in readers.items():
+            svmtune("predict model.svm --keep on,ok", source, "-o", name)
+            assert read(name)[["on", "ok"]].to_dict("list") == pd.DataFrame(kept).to_dict("list")
+
+
+def test_a_carriage_return_stays_in_its_cell(svmtune):
+    TABLE[:1].assign(note="a\r=1").to_parquet("new.parquet")
+    svmtune("predict model.svm new.parquet --keep note -o out.csv")
+    assert pd.read_csv("out.csv").note.tolist() == ["a\r=1"]
+
+
+def test_a_format_that_cannot_be_written_is_refused(svmtune):
+    assert ".xlsx" in svmtune("predict model.svm new.csv -o out.ods", status=2).stderr
+    assert not Path("out.ods").exists()
+
+
+def test_a_kept_feature_of_a_model_without_names_stays_a_feature(svmtune):
+    X = rng.normal(size=(30, 2))
+    save(plain := SVC().fit(X, (X[:, 0] > 0) * 1), "plain.svm")
+    table = pd.DataFrame({"id": range(30), "a": X[:, 0], "b": X[:, 1], "y": plain.predict(X)})
+    table.to_csv("plain.csv", index=False)
+    svmtune("predict plain.svm plain.csv --keep id,a --target y -o out.csv")
+    assert pd.read_csv("out.csv").prediction.tolist() == table.y.tolist()
+    assert "--target" in svmtune("predict plain.svm plain.csv --keep a", status=2).stderr
+
+
+def test_a_legend_of_an_earlier_file_is_pointed_out(svmtune):
+    svmtune("convert train.csv -o rows")
+    assert "rows.labels (does not apply)" in svmtune("convert train.csv --target x -o rows").stdout
+
+
+def test_a_model_of_a_frame_of_numbers_predicts_without_a_warning(svmtune):
+    save(SVC().fit(TABLE[["x"]], (TABLE.x > 0) * 1), "frame.svm")
+    result = svmtune("predict frame.svm new.csv")
+    assert (result.stdout, result.stderr) == ("1\n1\n", "")

@@ -79,6 +79,7 @@ def write_with_legends(
         "Labels": (Path(f"{stem}.labels"), _numbered(labels)),
         "Features": (Path(f"{stem}.features"), _numbered(features)),
     }
+    stale = [path for path, content in files.values() if not content and path.is_file()]
     files = {title: (path, content) for title, (path, content) in files.items() if content}
     check_outputs([path for path, _ in files.values()], inputs)
     listing = [
@@ -90,7 +91,7 @@ def write_with_legends(
         for path, content in files.values():
             file = stack.enter_context(write_atomically(path))
             content(file) if callable(content) else file.write(content.encode())
-    print_rows(listing)
+    print_rows([*listing, *(("Out of date", f"{path} (does not apply)") for path in stale)])
 
 
 def _numbered(names: dict[int, str]) -> str:

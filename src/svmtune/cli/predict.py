@@ -1,5 +1,6 @@
 """`svmtune predict`."""
 
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -59,23 +60,26 @@ def predict(
     from svmtune.files.atomic import write_atomically
     from svmtune.files.dataset import read_with
     from svmtune.files.model_file import load
-    from svmtune.files.predictions import SUFFIXES, table_bytes
+    from svmtune.files.predictions import SUFFIXES, UNWRITTEN_SUFFIXES, table_bytes
     from svmtune.tables.options import Options
 
     check_outputs([output], [model_path, data])
+    if (suffix := output.suffix.lower() if output else "") in UNWRITTEN_SUFFIXES:
+        raise ValueError(f"Predictions cannot be written as {suffix}. Use {', '.join(SUFFIXES)}.")
     model = load(model_path)
     _check_offers(model, probability=probability, decision_values=decision_values)
     given = Columns(target, drop, numeric=numeric).for_reading() | file_format.for_reading()
     encoding = given.pop("encoding")
     reading = Options(**given, keep=table_options.names_in(keep or ()))
     rows = read_with(data, reading, model, encoding)
-    predictions = model.predict(rows.X)
-    probabilities = model.predict_proba(rows.X) if probability else None
-    decisions = _decision_values(model, rows.X) if decision_values else None
+    with warnings.catch_warnings():  # The reader has matched the names already.
+        warnings.filterwarnings("ignore", "X does not have valid feature names")
+        predictions = model.predict(rows.X)
+        probabilities = model.predict_proba(rows.X) if probability else None
+        decisions = _decision_values(model, rows.X) if decision_values else None
     scoring, score = _score(model, rows, predictions)
 
     spelled = _spelled(model, rows.layout, predictions)
-    suffix = output.suffix.lower() if output else ""
     if as_csv or probability or decision_values or keep or name or suffix in SUFFIXES:
         scores = _score_columns(model, rows.layout, probabilities, decisions)
         content = table_bytes(

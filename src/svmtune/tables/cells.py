@@ -17,6 +17,8 @@ NO_NUMBER = re.compile(r"na|nd|n\.d\.?|none|nil|missing|unknown|not available|[+
 
 FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
+Clock = datetime.time | datetime.timedelta
+
 
 class StoredNumber(str):
     """A number that a workbook or a frame held as one, so that no decimal mark applies to it."""
@@ -24,21 +26,23 @@ class StoredNumber(str):
     __slots__ = ()
 
 
-class StoredClock(str):
-    """A time of day or a duration that a workbook or a frame held as one."""
+class StoredValue(str):
+    """A truth value, a date, a time or a duration that a workbook or a frame held as one."""
 
-    __slots__ = ()
+    value: object
 
 
 def cell_of(value: object) -> str:
     """The text of a value from a workbook or a frame."""
     if isinstance(value, int | float | Decimal) and is_number(text := plain_spelling(value)):
         return StoredNumber(text)
-    if isinstance(value, datetime.time | datetime.timedelta):
-        return StoredClock(value)
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time.min:
-        return str(value if value.tzinfo else value.date())
-    return "" if value is None or value != value else str(value).strip()
+    if value is None or value != value:
+        return ""
+    if not isinstance(value, bool | datetime.date | Clock):
+        return str(value).strip()
+    cell = StoredValue(str(value).removesuffix(" 00:00:00" * isinstance(value, datetime.date)))
+    cell.value = value
+    return cell
 
 
 def unquoted(cell: str) -> str:

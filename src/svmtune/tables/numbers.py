@@ -9,7 +9,7 @@ import numpy as np
 
 from svmtune.arrays import Floats
 from svmtune.labels import is_number
-from svmtune.tables.cells import FULL_WIDTH, StoredClock, StoredNumber, is_missing_number
+from svmtune.tables.cells import FULL_WIDTH, Clock, StoredNumber, is_missing_number
 from svmtune.tables.table import Column
 
 PERCENT = "%"
@@ -84,7 +84,7 @@ def count_numbers(column: Column) -> int:
 def usual_unit(column: Column) -> str:
     if column.values is not None:
         return SECONDS if column.kind == "seconds" else ""
-    if any(isinstance(cell, StoredClock) for cell in column.irregular):
+    if any(isinstance(getattr(cell, "value", None), Clock) for cell in column.irregular):
         return SECONDS
     units = Counter({"": count_numbers(column)})
     for cell in column.irregular:

@@ -14,6 +14,7 @@ from svmtune.tables.decimal_marks import DecimalMarks
 from svmtune.tables.kinds import identifier_kind
 from svmtune.tables.layout import TableLayout
 from svmtune.tables.matching import match_columns
+from svmtune.tables.numbers import words_in
 from svmtune.tables.remarks import counted, listed, quoted
 from svmtune.tables.table import Column, Table, distinct_names
 from svmtune.tables.treatments import Number, Treatment, Unused
@@ -30,9 +31,8 @@ def training_dataset(table: Table) -> Dataset:
             f"{name}: the target {quoted(target.name)} has no labels; name another with `target`"
         )
     if len(table.unpadded) == 1:
-        raise ValueError(
-            f"{name}: the table has only one column; if it should have more, give the `separator`"
-        )
+        remedy = "; if it should have more, give the `separator`" * bool(table.origin.separator)
+        raise ValueError(f"{name}: the table has only one column{remedy}")
     if n_skipped := int(np.count_nonzero(~kept)):
         remarks.note(f"skipped {counted(n_skipped, 'row')} with no label")
         y = np.array(y[kept].tolist())
@@ -108,11 +108,13 @@ def _plain_columns(
 ) -> tuple[list[Column], Column | None]:
     """The features and the target for a model that knows only how many features it has."""
     columns = [column for column in table.candidates if column is not target]
+    kept = {column for column in columns if "keep" in table.roles[column.name]}
     if len(columns) > training.n_features:
-        columns = [column for column in columns if "keep" not in table.roles[column.name]]
+        columns = [one for one in columns if not (one in kept and words_in(one))]
     if len(columns) > training.n_features:
         columns = [column for column in columns if not identifier_kind(column, table)]
-    if target is None and len(columns) == training.n_features + 1:
+    # A kept column of numbers may be a feature or not, so it leaves the spare column in doubt.
+    if target is None and len(columns) == training.n_features + 1 and kept.isdisjoint(columns):
         known = _spellings(training)
         if not known or len(places_among(known, columns[-1].present)) == len(columns[-1].present):
             target = columns.pop()
@@ -120,7 +122,7 @@ def _plain_columns(
         raise ValueError(
             f"{table.origin.name}: has {counted(len(columns), 'column')} for a model of "
             f"{counted(training.n_features, 'feature')}, whose names it does not know; "
-            "name any others in `target` and `drop`"
+            f"name any others in `target` and `drop`{', even those in `keep`' * bool(kept)}"
         )
     return columns, target
 
