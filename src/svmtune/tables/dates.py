@@ -10,9 +10,10 @@ from dateutil.parser import parse
 
 from svmtune.arrays import Floats
 from svmtune.tables.cells import is_missing_number
+from svmtune.tables.options import CHOICES
 from svmtune.tables.table import Column
 
-DAY_FIRST, MONTH_FIRST = ORDERS = "day-first", "month-first"
+DAY_FIRST, MONTH_FIRST = ORDERS = CHOICES["dates"]
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 DATE_AND_TIME = re.compile(

@@ -75,11 +75,8 @@ def _column(values: Any, origin: Origin) -> Column:
 
 
 def _floats(array: Any) -> Floats:
-    parts = [
-        _values(chunk, np.float64(np.nan))
-        for chunk in getattr(array, "chunks", [array])
-        if len(chunk)
-    ]
+    chunks = getattr(array, "chunks", [array])
+    parts = [_values(chunk, np.float64(np.nan)) for chunk in chunks if len(chunk)]
     return np.asarray(parts[0] if len(parts) == 1 else np.concatenate(parts), np.float64)
 
 
@@ -87,12 +84,11 @@ def _values(array: Any, gap: Any) -> Any:
     """Straight from the buffers, since `to_numpy` would import pandas, which is slow."""
     kind, rows = array.type, slice(array.offset, array.offset + len(array))
     letter = (
-        "f" if pa.types.is_floating(kind) else "u" if pa.types.is_unsigned_integer(kind) else "i"
+        "u" if pa.types.is_unsigned_integer(kind) else "f" if pa.types.is_floating(kind) else "i"
     )
     present, data = array.buffers()
     values = np.frombuffer(data, f"{letter}{kind.byte_width}", rows.stop)[rows]
     if not array.null_count:
         return values
-    return np.where(
-        np.unpackbits(np.frombuffer(present, np.uint8), bitorder="little")[rows], values, gap
-    )
+    is_present = np.unpackbits(np.frombuffer(present, np.uint8), bitorder="little")[rows]
+    return np.where(is_present, values, gap)

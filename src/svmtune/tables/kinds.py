@@ -78,9 +78,7 @@ def holds_numbers(column: Column) -> bool:
         return False
     if _are_many(n_words, column) and len(column.present) <= MAX_GRADES:
         problem = "is a word among numbers, so the column is read as categories"
-        column.origin.remarks.warn(
-            column.remark(words[0], f"{problem}; see `numeric` and `categorical`")
-        )
+        column.warn(words[0], f"{problem}; see `numeric` and `categorical`")
         return False
     return True
 

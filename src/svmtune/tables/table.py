@@ -42,8 +42,8 @@ class Origin:
     def place(self, line: int) -> str:
         return f"{self.name}, {self.line(line)}"
 
-    def warn(self, problem: str) -> None:
-        self.remarks.warn(f"{self.name}: {problem}")
+    def warn(self, problem: str, line: int | None = None) -> None:
+        self.remarks.warn(f"{self.name if line is None else self.place(line)}: {problem}")
 
     def check_size(self, n_columns: int, n_cells: int) -> None:
         if n_columns > limits.MAX_COLUMNS:
@@ -137,6 +137,9 @@ class Column:
     def remark(self, cell: str, problem: str) -> str:
         """A message of the form `file, line 7, column 'age': 'cell' problem`."""
         return self.remark_on_first(self.cells.codes == self.cells.distinct.index(cell), problem)
+
+    def warn(self, cell: str, problem: str) -> None:
+        self.origin.remarks.warn(self.remark(cell, problem))
 
     def remark_on_first(self, rows: Mask, problem: str) -> str:
         row = int(rows.argmax())

@@ -133,7 +133,7 @@ class Category:
                 f"{counted(sum(column.counts[cell] for cell in unseen), 'row')} the column counts "
                 "for none of them"
             )
-            column.origin.remarks.warn(column.remark(unseen[0], problem))
+            column.warn(unseen[0], problem)
         missing = column.counts.keys() - column.present.keys() - known.keys()
         if self.flags_missing:
             known |= dict.fromkeys(missing, len(self.categories))

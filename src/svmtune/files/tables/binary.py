@@ -2,14 +2,13 @@
 
 import io
 import re
-import zipfile
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
-from svmtune.files.source import Source, open_zip
+from svmtune.files.source import DAMAGE, Source, open_zip
 from svmtune.tables.frames import frame_table
 from svmtune.tables.options import Options
 from svmtune.tables.remarks import listed
@@ -24,14 +23,7 @@ def binary_table(source: Source, kind: str, options: Options) -> Table:
             pass
     try:
         content = _numpy_content(source) if kind in ("npy", "npz") else _arrow_content(source, kind)
-    except (
-        pa.ArrowException,
-        ValueError,
-        OSError,
-        EOFError,
-        MemoryError,
-        zipfile.BadZipFile,
-    ) as error:
+    except (pa.ArrowException, ValueError, MemoryError, *DAMAGE) as error:
         if "pickle" in str(error):
             raise ValueError(
                 f"{source.name}: holds Python objects, and loading those could run code; "

@@ -35,7 +35,7 @@ def table_of(
     def skip(row: Row, what: str) -> None:
         remarks.note(f"skipped {origin.line(row.line)}, {what}")
         start = quoted(next(filter(None, row.cells)))
-        remarks.warn(f"{origin.place(row.line)}: skipped the row that begins {start}, as {what}")
+        origin.warn(f"skipped the row that begins {start}, as {what}", row.line)
 
     if index is None:
         remarks.note("no header, so the columns go by number")
@@ -60,9 +60,7 @@ def table_of(
 
     names = [""] * len(body[0].cells) if header is None else _names(header, body, origin)
     origin.check_size(len(names), len(names) * len(body))
-    grid = dict(
-        zip((row.line for row in body), _rectangle(body, names, header, origin), strict=True)
-    )
+    grid = _rectangle(body, names, header, origin)
     if expected.keeps_blank_rows:
         among = range((header or body[0]).line, body[-1].line)
         blanks = [row for row in blanks if len(row.cells) >= min(len(names), 2)]
@@ -87,12 +85,9 @@ def _without_savetxt_mark(rows: list[Row]) -> list[Row]:
 
 
 def _is_interruption(row: Row, header: Row) -> bool:
-    if row.cells[0].startswith(("#", "```")):
-        is_row_like = len(row.cells) == len(header.cells) and (
-            row.n_filled > 1 or header.n_filled < 2
-        )
-        if not is_row_like:
-            return True
+    is_marked = row.cells[0].startswith(("#", "```"))
+    if is_marked and (len(row.cells) != len(header.cells) or row.n_filled < 2 <= header.n_filled):
+        return True
     return row.cells == header.cells and not all(map(is_quantity, filter(None, row.cells)))
 
 
@@ -143,17 +138,15 @@ def _names(header: Row, body: list[Row], origin: Origin) -> list[str]:
         return header.cells
     if len({row.cells[0] for row in body}) < len(body):
         return header.cells
-    origin.remarks.warn(
-        f"{origin.place(header.line)}: the header is one name short, "
-        "so the first column is taken for the names of the rows"
-    )
+    problem = "the header is one name short, so the first column is taken for the names of the rows"
+    origin.warn(problem, header.line)
     return ["", *header.cells]
 
 
 def _rectangle(
     body: list[Row], names: list[str], header: Row | None, origin: Origin
-) -> list[list[str]]:
-    """Each row at the header's width. Only empty fields beyond the last name may come or go."""
+) -> dict[int, list[str]]:
+    """Each line's cells, at the header's width. Only empty fields past the names may come or go."""
     width = len(names)
     model = body[0].cells if header is None else names
     needed = max(place for place, cell in enumerate(model, 1) if cell)
@@ -169,4 +162,7 @@ def _rectangle(
                 f"{(header or body[0]).line} has {width}; {remedy} "
                 "(or see `separator`, `skip` and `header`)"
             )
-    return [cells if len(cells) == width else (cells + [""] * width)[:width] for _, cells in body]
+    padding = [""] * width
+    return {
+        line: cells if len(cells) == width else (cells + padding)[:width] for line, cells in body
+    }

@@ -72,20 +72,12 @@ def bulk_table(source: Source, sample: Table) -> Table | None:
             spellings = (cell for chunk in array.chunks for cell in chunk.dictionary.to_pylist())
             if any(map(MISREAD.search, spellings)):
                 return None
-            columns.append(replace(column, lines=lines, read_cells=partial(read_cells, "", array)))
+            column = replace(column, read_cells=partial(read_cells, "", array))
         else:
             kind, values = typed(array[:n_rows])
-            again = partial(read_cells, column.name)
-            columns.append(
-                replace(
-                    column,
-                    lines=lines,
-                    read_cells=again,
-                    kind=kind,
-                    values=values,
-                    mark=mark and shown_mark(column),
-                )
-            )
+            again, own_mark = partial(read_cells, column.name), mark and shown_mark(column)
+            column = replace(column, read_cells=again, kind=kind, values=values, mark=own_mark)
+        columns.append(replace(column, lines=lines))
     return replace(sample, columns=columns) if _is_all_data(columns) else None
 
 

@@ -48,10 +48,8 @@ def training_dataset(table: Table) -> Dataset:
         others[column.name] = Unused(column.name)
         remarks.note(counted(len(set(groups)), "group"), column.name, "groups")
     if column := table.named_in("weights"):
-        weights, others[column.name] = (
-            labels.weights_in(column.only(kept), marks),
-            Unused(column.name),
-        )
+        weights = labels.weights_in(column.only(kept), marks)
+        others[column.name] = Unused(column.name)
         remarks.note("the rows' weights", column.name, "weights")
 
     layout, X = TableLayout.learned(table, kept, others)
@@ -110,7 +108,7 @@ def _plain_columns(
     columns = [column for column in table.candidates if column is not target]
     kept = {column for column in columns if "keep" in table.roles[column.name]}
     if len(columns) > training.n_features:
-        columns = [one for one in columns if not (one in kept and words_in(one))]
+        columns = [column for column in columns if not (column in kept and words_in(column))]
     if len(columns) > training.n_features:
         columns = [column for column in columns if not identifier_kind(column, table)]
     # A kept column of numbers may be a feature or not, so it leaves the spare column in doubt.

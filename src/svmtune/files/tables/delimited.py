@@ -5,9 +5,8 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import islice
-from typing import Self
+from typing import NamedTuple, Self
 
 from svmtune.files.tables.header import Row
 from svmtune.labels import is_number
@@ -67,8 +66,7 @@ def _records(
         yield reader.line_num, list(map(str.strip, fields))
 
 
-@dataclass(frozen=True)
-class _Split:
+class _Split(NamedTuple):
     """How well a separator divides the first rows."""
 
     separator: str
@@ -87,9 +85,8 @@ class _Split:
         width, n_rows = widths.most_common(1)[0] if widths else (1, 0)
         regular = [cells[:SAMPLE_COLUMNS] for cells in rows if len(cells) == width]
         n_numbers = sum(sum(map(is_quantity, row)) for row in regular)
-        return cls(
-            separator, width, n_rows, n_numbers, sum(any(map(_is_run, row)) for row in regular)
-        )
+        n_runs = sum(any(map(_is_run, row)) for row in regular)
+        return cls(separator, width, n_rows, n_numbers, n_runs)
 
 
 def _is_run(cell: str) -> bool:

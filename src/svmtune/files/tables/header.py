@@ -100,10 +100,8 @@ def find_header(rows: list[Row], shape: Shape, expected: Expectation, origin: Or
     if named or wordy:
         return max(named or wordy, key=promise)
     top = next((index for index in wide if not is_comment(rows[index])), first)
-    if expected.is_certain and (not rows[top].cells[0] or _is_axis(rows[top:])):
-        return top
     if expected.is_certain:
-        return first
+        return top if not rows[top].cells[0] or _is_axis(rows[top:]) else first
     if expected.has_header is None and _is_doubtful_count(rows[top:], origin):
         return top
     if _is_axis(rows[top:]) and (expected.has_header is not False or not rows[top].cells[0]):
@@ -159,10 +157,8 @@ def _is_doubtful_count(rows: list[Row], origin: Origin) -> bool:
     else:
         is_doubtful = are_fractions and is_no_label and len(below) >= MIN_AXIS
     if is_doubtful:
-        origin.remarks.warn(
-            f"{origin.place(line)}: taken for names, since it counts the columns; "
-            "if it is a row of data, say so with `header`"
-        )
+        problem = "taken for names, since it counts the columns"
+        origin.warn(f"{problem}; if it is a row of data, say so with `header`", line)
     return is_doubtful
 
 

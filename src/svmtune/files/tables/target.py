@@ -59,7 +59,7 @@ def labels_like(column: Column, target: Target, marks: DecimalMarks) -> Labels |
         if unseen := [cell for cell in column.present if cell not in known]:
             _check_text_labels(column, Counter(unseen))
             problem = f"is not among the training labels, {listed(target.spellings)}"
-            column.origin.remarks.warn(column.remark(unseen[0], problem))
+            column.warn(unseen[0], problem)
         known |= {cell: tidy(cell) for cell in unseen}
     elif not all(cell in known and cell.isalpha() for cell in column.present):  # True and False.
         remedy = None if target.words_are_missing else "correct it, or `drop` the column"
@@ -93,9 +93,8 @@ def groups_in(column: Column, *, verbatim: bool) -> Labels:
 def weights_in(column: Column, marks: DecimalMarks) -> Floats:
     weights = floats_in(column, marks.of(column), usual_unit(column), "every row needs a weight")
     if (wrong := ~(weights >= 0)).any():
-        raise ValueError(
-            column.remark_on_first(wrong, "is not a weight, which is a number from 0 up")
-        )
+        problem = "is not a weight, which is a number from 0 up"
+        raise ValueError(column.remark_on_first(wrong, problem))
     return weights
 
 

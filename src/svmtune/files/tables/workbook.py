@@ -27,7 +27,7 @@ def workbook_rows(source: Source, sheet: str | None, names: set[str]) -> tuple[O
             about.name
             for about in book.sheets_metadata
             if about.typ == SheetTypeEnum.WorkSheet
-            and (about.visible == SheetVisibleEnum.Visible if sheet is None else True)
+            and (about.visible == SheetVisibleEnum.Visible or sheet is not None)
         ]
         wanted = [title for title in titles if sheet is None or _is_called(title, sheet)]
         sheets = {title: _rows(book.get_sheet_by_name(title)) for title in wanted}
