@@ -1,14 +1,21 @@
-"""Where compiled code is kept when the package's own folder cannot be written to."""
+"""Where compiled code is kept, when it goes stale, and running without it."""
 
+import errno
 import os
+import runpy
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
+import numba
+import numpy as np
 import pytest
+from numba.core import caching
 
 import svmtune
+from svmtune import code_cache
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache by XDG")
 
@@ -49,3 +56,147 @@ def test_a_read_only_install_keeps_its_compiled_code_in_the_users_cache(compiles
 def test_with_nowhere_to_keep_compiled_code_it_still_runs(compiles, tmp_path):
     (tmp_path / "cache").touch()
     assert compiles(tmp_path / "cache")
+
+
+TINY = """
+from svmtune.compiled import compiled
+
+@compiled
+def double(x):
+    return x + x
+"""
+
+
+@pytest.fixture
+def run_tiny(tmp_path, monkeypatch):
+    """Defines and calls a function as a new process would, and says whether it was compiled."""
+    (tmp_path / "tiny.py").write_text(TINY)
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "user"))
+    monkeypatch.setattr(numba.config, "CACHE_DIR", "")
+
+    def run(x=21):
+        code_cache._checksum.cache_clear()
+        double = runpy.run_path(str(tmp_path / "tiny.py"), run_name=__name__)["double"]
+        assert double(x) == 2 * x
+        return bool(double.stats.cache_misses)
+
+    yield run
+    code_cache._checksum.cache_clear()
+
+
+DAMAGE = {
+    "empty": lambda content: b"",
+    "cut": lambda content: content[: len(content) // 2],
+    "zeroed": lambda content: bytes(len(content)),
+    "one byte": lambda content: content.replace(b"\x7fELF", b"\x7fELG").replace(b".1.", b"/1."),
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+@pytest.mark.parametrize("pattern", ["*.nbi", "*.nbc"])
+def test_a_damaged_cache_file_is_compiled_again_and_mended(run_tiny, tmp_path, pattern, damage):
+    run_tiny()
+    (file,) = tmp_path.rglob(pattern)
+    file.write_bytes(DAMAGE[damage](file.read_bytes()))
+    assert [run_tiny(), run_tiny()] == [True, False]
+
+
+def test_an_index_that_points_at_another_entry_is_a_miss(run_tiny, tmp_path):
+    run_tiny(21), run_tiny(0.25)
+    of_integers, of_floats = sorted(tmp_path.rglob("*.nbc"))
+    shutil.copy(of_integers, of_floats)
+    assert run_tiny(0.25)
+
+
+def test_a_full_disk_costs_only_the_cache(run_tiny, monkeypatch, caplog):
+    def refuse(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    monkeypatch.setattr(caching.IndexDataCacheFile, "_open_for_write", refuse)
+    monkeypatch.setattr(code_cache._Cache, "_has_warned", False)
+    assert [run_tiny(), run_tiny()] == [True, True]
+    assert caplog.text.count("No space left") == 1
+
+
+@pytest.mark.parametrize(
+    ("warmed", "named", "read_only"),
+    [
+        ("", "", "__pycache__"),
+        ("", "", ""),
+        ("named", "named", "named"),
+        ("", "named", "__pycache__"),
+    ],
+    ids=["the package", "everything", "the named folder", "the package, with another named"],
+)
+def test_a_cache_that_has_become_read_only_is_used(
+    run_tiny, tmp_path, monkeypatch, warmed, named, read_only
+):
+    def is_writable(path, mode=os.W_OK):  # Permissions would not stop root.
+        return not Path(path).is_relative_to(tmp_path / read_only)
+
+    def refusing(write):
+        def guarded(*arguments, **named):
+            if not is_writable(named.get("dir") or arguments[-1]):
+                raise OSError(errno.EROFS, "Read-only file system")
+            return write(*arguments, **named)
+
+        return guarded
+
+    monkeypatch.setattr(numba.config, "CACHE_DIR", warmed and str(tmp_path / warmed))
+    run_tiny()
+    monkeypatch.setattr(numba.config, "CACHE_DIR", named and str(tmp_path / named))
+    monkeypatch.setattr(os, "access", is_writable)
+    monkeypatch.setattr(os, "replace", refusing(os.replace))
+    monkeypatch.setattr(tempfile, "TemporaryFile", refusing(tempfile.TemporaryFile))
+    assert [run_tiny(), run_tiny(0.25), run_tiny(0.25)] == [False, True, not read_only]
+
+
+@pytest.mark.parametrize(
+    ("edited", "is_stale"),
+    [
+        ("compiled.py", True),
+        ("kernels/exponential.py", True),
+        ("arrays.py", True),
+        ("plots.py", False),
+    ],
+)
+def test_an_edit_to_what_compiled_code_imports_makes_it_stale(
+    run_tiny, tmp_path, monkeypatch, edited, is_stale
+):
+    package = tmp_path / "svmtune"
+    shutil.copytree(code_cache._PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(code_cache, "_PACKAGE", package)
+    run_tiny()
+    with (package / edited).open("a") as file:
+        file.write("EDITED = True\n")
+    assert run_tiny() == is_stale
+
+
+EVERY_LOOP = """
+import sys
+import numpy as np
+from scipy import sparse
+from svmtune import SVC, SVR, TunedSVC, read_data
+
+X, y = read_data(sys.argv[1])
+wide = sparse.hstack([sparse.csr_array(X), sparse.eye_array(len(y))], format="csr")
+found = [SVC(kernel=kernel, scale="auto", tol=1e-6).fit(wide, y).decision_function(wide)
+         for kernel in ("rbf", "laplacian", "matern", "linear", "poly")]
+found.append(SVR(C=100, scale="auto", tol=1e-6).fit(X, y).predict(X))
+found.append(TunedSVC(max_evals=2, cv=2, tol=1e-6).fit(X, y).decision_function(X))
+np.save(sys.argv[2], np.concatenate(found, axis=None))
+"""
+
+
+def test_with_the_compiler_switched_off_the_results_are_the_same(tmp_path, monkeypatch):
+    rows = [f"{k % 3} 1:{300 * (k % 3) + 7 * k}.25 2:-{k % 5}e-1\n" for k in range(30)]
+    (tmp_path / "rows").write_text("".join(rows))
+    subprocess.run(
+        [sys.executable, "-W", "error::RuntimeWarning", "-c", EVERY_LOOP, "rows", "slow.npy"],
+        env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
+        cwd=tmp_path,
+        check=True,
+    )
+    monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "rows"), str(tmp_path / "fast.npy")])
+    exec(EVERY_LOOP, {})
+    assert np.load(tmp_path / "slow.npy") == pytest.approx(np.load(tmp_path / "fast.npy"), abs=1e-3)

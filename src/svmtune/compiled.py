@@ -1,17 +1,23 @@
-"""How every inner loop is compiled, and cached between runs."""
+"""How every inner loop is compiled."""
 
-import functools
-import inspect
 import logging
-import zlib
 from collections.abc import Callable
-from pathlib import Path
+from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
 from numba.core import event
+from numba.core.ccallback import CFunc
+from numba.core.compiler_lock import global_compiler_lock
 from numba.extending import intrinsic
+
+from svmtune.clock import working_clock
+from svmtune.code_cache import cache_for
+from svmtune.forks import around_forks
+
+IS_INTERPRETED = bool(numba.config.DISABLE_JIT)
+"""Under NUMBA_DISABLE_JIT=1, which debuggers and coverage tools need, every loop runs as Python."""
 
 Function = TypeVar("Function", bound=Callable[..., object])
 
@@ -31,8 +37,14 @@ def fused(function: Function) -> Function:
 
 def fused_by_address(function: Callable[..., None], signature: Any) -> Any:
     """Like `fused`, but compiled now, as a C function whose `address` other code may call."""
-    options = {"error_model": "numpy", "fastmath": {"contract"}}
-    return _cached(function, lambda cache: numba.cfunc(signature, cache=cache, **options))
+    if IS_INTERPRETED:
+        return SimpleNamespace(address=function)
+    options, cache = {"error_model": "numpy", "fastmath": {"contract"}}, cache_for(function)
+    c_function: Any = CFunc(function, (signature.args, signature.return_type), {}, options)
+    c_function._cache = cache
+    with working_clock.stopped():  # Numba announces no compilation of a C function.
+        c_function.compile()
+    return c_function
 
 
 def vectorised(function: Function) -> Function:
@@ -42,20 +54,17 @@ def vectorised(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """Mark a compiled function that Python never calls, which spares compiling its wrapper."""
-    function.targetoptions["no_cpython_wrapper"] = True  # type: ignore[attr-defined]
-    return function
+    return _with_options(function, no_cpython_wrapper=True)
 
 
 def inlined(function: Function) -> Function:
     """Mark a compiled function with one caller, so that its callees are not optimised twice."""
-    function.targetoptions["inline"] = "always"  # type: ignore[attr-defined]
-    return function
+    return _with_options(function, inline="always")
 
 
 def brief(function: Function) -> Function:
     """Mark a compiled function as over in microseconds, less than handing over the GIL takes."""
-    function.targetoptions["nogil"] = False  # type: ignore[attr-defined]
-    return function
+    return _with_options(function, nogil=False)
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -67,36 +76,25 @@ def _fence(_: Any) -> Any:
     return numba.void(), emit
 
 
-fence = cast(Callable[[], None], _fence)
+fence = cast(Callable[[], None], (lambda: None) if IS_INTERPRETED else _fence)
 """Keeps a flag and the data that it vouches for in order, as other threads see them."""
 
 
 def _compile(function: Function, fastmath: set[str] | bool) -> Function:
-    options = {
-        "nogil": True,
-        "error_model": "numpy",
-        "fastmath": fastmath,
-        "no_cfunc_wrapper": True,
-    }
-    return cast(Function, _cached(function, lambda cache: numba.njit(cache=cache, **options)))
+    if IS_INTERPRETED:  # Compiled code overflows and divides by zero without a warning.
+        return np.errstate(all="ignore")(function)
+    cache = cache_for(function)
+    dispatcher = numba.njit(
+        function, nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True
+    )
+    dispatcher._cache = cache
+    return cast(Function, dispatcher)
 
 
-def _cached(function: Callable[..., object], compiler: Callable[[bool], Any]) -> Any:
-    # Numba's cache misses edits to a callee in another file. It names its entries after the
-    # function, so a name that carries the package's checksum goes stale with any of them.
-    function.__qualname__ += f"_{_checksum(Path(inspect.getfile(function)).parent)}"
-    try:
-        return compiler(True)(function)
-    except RuntimeError:  # Neither the package's folder nor the user's cache folder is writable.
-        return compiler(False)(function)
-
-
-@functools.cache
-def _checksum(folder: Path) -> str:
-    """Of the compiled code that a function in `folder` may call: its folder's and the kernels'."""
-    paths = sorted({*folder.glob("*.py"), *Path(__file__).with_name("kernels").glob("*.py")})
-    sources = (path.read_bytes() for path in paths)
-    return f"{zlib.crc32(b''.join(text for text in sources if b'svmtune.compiled' in text)):08x}"
+def _with_options(function: Function, **options: object) -> Function:
+    if not IS_INTERPRETED:
+        function.targetoptions.update(options)  # type: ignore[attr-defined]
+    return function
 
 
 class _CompilationNotice(event.Listener):  # type: ignore[misc]
@@ -117,3 +115,4 @@ class _CompilationNotice(event.Listener):  # type: ignore[misc]
 
 
 event.register("numba:compile", _CompilationNotice())
+around_forks(global_compiler_lock)

@@ -13,7 +13,7 @@ from llvmlite import ir
 from numba.extending import intrinsic, register_jitable
 
 from svmtune.arrays import Floats
-from svmtune.compiled import fused, fused_by_address
+from svmtune.compiled import IS_INTERPRETED, fused, fused_by_address
 
 Decay = Callable[[float], float]
 
@@ -58,7 +58,14 @@ def _call(
     return numba.void(address, distances, values, start, stop, gamma), emit
 
 
-call_row_loop = cast(Callable[[int, Floats, Floats, int, int, Any], None], _call)
+def _call_interpreted(loop: Any, distances: Floats, values: Floats, *others: Any) -> None:
+    loop(distances.flat, values.flat, *others)
+
+
+call_row_loop = cast(
+    Callable[[int, Floats, Floats, int, int, Any], None],
+    _call_interpreted if IS_INTERPRETED else _call,
+)
 """In compiled code: fill `values.flat[start:stop]` from the same run of float32 `distances`."""
 
 
