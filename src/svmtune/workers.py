@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import joblib
-from threadpoolctl import ThreadpoolController
 
+from svmtune.blas import limit_helper_thread, serial_blas
 from svmtune.memory import resolve_limit
 
 Item = TypeVar("Item")
@@ -26,7 +26,7 @@ class Workers:
 
     def __init__(self, count: int = 1) -> None:
         self.count = count
-        self._helpers = ThreadPoolExecutor(max(count - 1, 1), thread_name_prefix="svmtune")
+        self._helpers = ThreadPoolExecutor(max(count - 1, 1), "svmtune", limit_helper_thread)
         self._busy = False
         self._abandoned = False
         self._guards: list[Callable[[], None]] = []
@@ -96,10 +96,10 @@ class Workers:
 @contextmanager
 def start_workers(n_jobs: int | None) -> Iterator[Workers]:
     """Workers for `n_jobs` as in scikit-learn, except that None means every core that is ours."""
-    with _SERIAL_BLAS as blas_threads:
+    with serial_blas() as blas_threads:
         if n_jobs is None:
             # An outer joblib or threadpoolctl announces our share of the cores as a limit on BLAS.
-            count = min(_cores(), blas_threads)
+            count = min(_cores(), blas_threads or _cores())
         else:
             count = n_jobs if n_jobs > 0 else max(_cores() + 1 + n_jobs, 1)
         workers = Workers(count)
@@ -120,38 +120,6 @@ class Resources:
 def start_resources(n_jobs: int | None, memory_limit: float | str | None) -> Iterator[Resources]:
     with start_workers(n_jobs) as workers:
         yield Resources(workers, resolve_limit(memory_limit))
-
-
-class _SerialBlas:
-    """Holds BLAS to one thread while any fit runs. The limit is process-wide, so fits share it."""
-
-    def __init__(self) -> None:
-        self._lock = threading.Lock()
-        self._holders = 0
-
-    def __enter__(self) -> int:
-        with self._lock:
-            if self._holders == 0:
-                self._threads: int = min(
-                    (library.num_threads for library in _blas().lib_controllers), default=_cores()
-                )
-                self._limit = _blas().limit(limits=1)
-            self._holders += 1
-            return self._threads
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._holders -= 1
-            if self._holders == 0:
-                self._limit.restore_original_limits()
-
-
-_SERIAL_BLAS = _SerialBlas()
-
-
-@functools.cache
-def _blas() -> Any:
-    return ThreadpoolController().select(user_api="blas")
 
 
 @functools.cache
