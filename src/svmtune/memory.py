@@ -1,28 +1,38 @@
 """How much memory a fit may use."""
 
+import functools
 import math
+import os
 import re
+from contextlib import suppress
 from pathlib import Path
 
 import psutil
+
+from svmtune.siblings import count_pool_workers
 
 _SHARE_OF_FREE = 0.5
 _MOST_AT_ONCE = 16
 _UNITS = {"": 1, "K": 2**10, "M": 2**20, "G": 2**30, "T": 2**40}
 _SMALLEST_LIMIT = 2**20
 
-# A container's limit and use, under version 2 and version 1 of Linux's control groups.
+# Containers, Slurm and systemd all limit memory through Linux's control groups.
 _CGROUP = Path("/sys/fs/cgroup")
-_CGROUP_FILES = (
-    ("memory.max", "memory.stat", "anon"),
-    ("memory/memory.limit_in_bytes", "memory/memory.stat", "total_rss"),
-)
+_OWN_CGROUPS = Path("/proc/self/cgroup")
+# By controller, which version 2 leaves unnamed: the files of limits, and the statistic of use.
+_CGROUP_VERSIONS = {
+    "": (("memory.max", "memory.high"), "anon"),
+    "memory": (("memory.limit_in_bytes",), "total_rss"),
+}
 
 
 def resolve_limit(memory_limit: float | str | None) -> int:
-    """Bytes, from a number of bytes, a text such as "2GB", or None for half of what is free."""
+    """Bytes, from a number of bytes, a text such as "2GB", or None for half of what is free.
+
+    The workers of a pool share that half.
+    """
     if memory_limit is None:
-        return max(int(_SHARE_OF_FREE * free_memory()), _SMALLEST_LIMIT)
+        return max(int(_SHARE_OF_FREE * free_memory() / count_pool_workers()), _SMALLEST_LIMIT)
     size = _parse(memory_limit) if isinstance(memory_limit, str) else memory_limit
     if not _SMALLEST_LIMIT <= size < math.inf:
         raise ValueError(
@@ -33,15 +43,14 @@ def resolve_limit(memory_limit: float | str | None) -> int:
 
 
 def free_memory() -> int:
-    """Bytes that this process can still get, from the machine and from its container."""
-    free = int(psutil.virtual_memory().available)
-    for limit_file, stat_file, in_use in _CGROUP_FILES:
-        try:
-            limit = int((_CGROUP / limit_file).read_text())
-            stats = dict(line.split() for line in (_CGROUP / stat_file).read_text().splitlines())
-            free = min(free, limit - int(stats[in_use]))
-        except (OSError, ValueError, KeyError):  # No container, or one without a limit.
-            continue
+    """Bytes that this process can still get, from the machine and from its control groups."""
+    machine = psutil.virtual_memory()
+    free = int(machine.available)
+    for limit_file, in_use in _limit_files(_CGROUP, _OWN_CGROUPS):
+        with suppress(OSError, ValueError, KeyError):  # The limit is "max", or the group is gone.
+            if (limit := int(limit_file.read_bytes())) < machine.total:
+                lines = limit_file.with_name("memory.stat").read_text().splitlines()
+                free = min(free, limit - int(dict(map(str.split, lines))[in_use]))
     return free
 
 
@@ -52,6 +61,21 @@ def largest_block(memory: int, n_problems: int = 1) -> int:
     threads at hand, because the side shapes the result.
     """
     return max(math.isqrt(memory // (4 * 8 * min(n_problems, _MOST_AT_ONCE))), 64)
+
+
+@functools.cache
+def _limit_files(root: Path, own_cgroups: Path) -> list[tuple[Path, str]]:
+    """Each with its statistic of use. A limit on any group above this process's own binds it."""
+    groups, found = {}, []
+    with suppress(OSError):
+        groups = dict(re.findall(r"^\d+:([^:]*):/(.*)$", own_cgroups.read_text(), re.MULTILINE))
+    for controller, (names, in_use) in _CGROUP_VERSIONS.items():
+        own = Path(groups.get(controller, ""))
+        files = (
+            root / controller / group / name for group in (own, *own.parents) for name in names
+        )
+        found += [(file, in_use) for file in files if os.access(file, os.R_OK)]
+    return found
 
 
 def _parse(text: str) -> float:
