@@ -71,6 +71,32 @@ def test_one_ctrl_c_abandons_the_solve_and_saves_the_best_model(start, facts_of)
     assert load("m").best_params_ == facts["best_params"] == {"gamma": 0.02, "C": 0.01}
 
 
+def test_sigterm_saves_the_best_model_though_it_comes_twice_to_a_background_job(
+    svmtune, wine, monkeypatch
+):
+    def terminate_twice(*_):
+        signal.raise_signal(signal.SIGTERM)
+        signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(fitting.BaseTuner, "_report", terminate_twice)
+    usual = signal.signal(signal.SIGINT, signal.SIG_IGN), signal.signal(signal.SIGTERM, print)
+    try:
+        svmtune("tune wine -o m", status=143)
+        assert signal.getsignal(signal.SIGTERM) is print
+    finally:
+        signal.signal(signal.SIGINT, usual[0])
+        signal.signal(signal.SIGTERM, usual[1])
+    assert (load("m").stop_reason_, load("m").n_evals_) == ("interrupted", 1)
+
+
+def test_sigterm_stops_any_other_command_with_a_word(start):
+    process = start("train noise -C 1e12 -o m", python=["-X", "importtime"])
+    read_until(process, "numpy._core")
+    process.terminate()
+    _, err = process.communicate(timeout=PATIENCE)
+    assert (process.returncode, err.splitlines()[-1]) == (143, "Interrupted.")
+
+
 def test_a_second_ctrl_c_stops_the_final_fit_and_keeps_the_older_file(start):
     Path("m").write_text("older")
     process = start("tune noise -g 0.02 -C 1e12 --subsample 100 --checkpoint points -o m")

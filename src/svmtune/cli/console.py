@@ -14,7 +14,7 @@ from typing import Any
 import typer
 
 from svmtune.cli.flags import in_flags
-from svmtune.cli.interrupts import INTERRUPTED, stopping_at_once, was_interrupted
+from svmtune.cli.interrupts import interrupted_status, stopping_at_once, was_interrupted
 from svmtune.reports.wording import printable
 
 BAD_INPUT = 2
@@ -39,12 +39,12 @@ def reporting(command: Callable[..., None]) -> Callable[..., None]:
             raise  # The reader has had enough, as `head` does. Typer ends quietly.
         except REFUSALS as error:
             tell(f"error: {in_words(error)}")
-            raise typer.Exit(INTERRUPTED if was_interrupted() else BAD_INPUT) from None
+            raise typer.Exit(interrupted_status() if was_interrupted() else BAD_INPUT) from None
         except KeyboardInterrupt:
             tell("Interrupted.")
-            raise typer.Exit(INTERRUPTED) from None
+            raise typer.Exit(interrupted_status()) from None
         if was_interrupted():
-            raise typer.Exit(INTERRUPTED)
+            raise typer.Exit(interrupted_status())
 
     return run
 
