@@ -126,3 +126,25 @@ def test_a_released_checkpoint_answers_every_point_of_its_search(tmp_path, name)
     assert set(search.cv_results_["mean_test_score"]) == {
         entry["result"]["scores"][0]["mean"] for entry in entries
     }
+
+
+DAMAGED_RESULTS = {
+    "no scores": lambda result: {name: result[name] for name in result if name != "scores"},
+    "no status": lambda result: {name: result[name] for name in result if name != "status"},
+    "a number": lambda result: 7,
+    "empty": lambda result: {},
+    "text for a number": lambda result: result | {"sv_rate": "many"},
+    "one score of two": lambda result: result | {"scores": result["scores"][1:]},
+    "a split short": lambda result: result | {"fit_seconds": result["fit_seconds"][1:]},
+    "other rows": lambda result: result | {"n_rows": 5},
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGED_RESULTS)
+def test_a_result_of_the_wrong_shape_is_evaluated_again_once(tuner, evaluated, damage):
+    tuner.set_params(scoring=["accuracy", "roc_auc"]).fit(X, Y)
+    entries = list(map(json.loads, tuner.checkpoint.read_text().splitlines()))
+    entries[2]["result"] = DAMAGED_RESULTS[damage](entries[2]["result"])
+    tuner.checkpoint.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+    tuner.fit(X, Y).fit(X, Y)
+    assert evaluated[4:] == [evaluated[1]]

@@ -1,4 +1,10 @@
+import pytest
+
+from svmtune import Psi
+from svmtune.study import protocol
+from svmtune.study.problem import HeldOutProblem
 from svmtune.tuning.checkpoint import open_shared
+from tests.long.rows import rings
 
 
 def test_a_file_cut_at_any_byte_keeps_its_whole_lines_and_takes_more(tmp_path):
@@ -28,3 +34,14 @@ def test_a_key_keeps_its_first_value(tmp_path):
 def test_damaged_lines_are_passed_over(tmp_path):
     (tmp_path / "store").write_bytes(b'\x00\x00\xff\n7\n[[], 1]\n["a", 1]\n')
     assert open_shared(tmp_path / "store").get("a") == 1
+
+
+def test_damaged_results_of_every_method_are_found_again_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(protocol, "GRID_AXIS", (0.0, 1.0))
+    study = protocol.Study(tmp_path, Psi(1, theta1=0.1), ("grid", "coordinate", "default"))
+    problem = HeldOutProblem.of("rings", *rings(40), None, 0)
+    answers = protocol.run_problem(problem, study)
+    (path,) = tmp_path.iterdir()
+    path.write_text(path.read_text().replace('"sv_rate"', '"other"'))
+    assert protocol.run_problem(problem, study) == answers
+    assert protocol.run_problem(problem, study, before_work=pytest.fail) == answers

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any, get_type_hints
 
 from svmtune.tuning.merit import Psi
 from svmtune.tuning.trial import Trial
@@ -18,6 +19,11 @@ class Answer:
     gamma: float
     inexact: int
     """How many of the evaluations stopped short of the solver's tolerance."""
+
+    @classmethod
+    def restored(cls, stored: dict[str, Any]) -> "Answer":
+        """From its fields as JSON. It raises if one is missing or is of another type."""
+        return cls(**{name: kind(stored[name]) for name, kind in get_type_hints(cls).items()})
 
     @classmethod
     def among(cls, problem: str, method: str, trials: Sequence[Trial], merit: Psi) -> "Answer":

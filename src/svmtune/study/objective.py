@@ -8,6 +8,7 @@ always from nothing, and the two are stored apart. No value depends on what was 
 import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -42,7 +43,12 @@ class HeldOutAccuracy(Objective):
     def grid(self, axis: Sequence[float], store: Checkpoint, resources: Resources) -> list[Trial]:
         """Every pair of exponents, with C varying fastest."""
         columns = [[{"log2_C": c, "log2_gamma": g} for c in axis] for g in axis]
-        missing = [each for each in columns if not all(store.get(_key("grid", p)) for p in each)]
+
+        def found(point: Point) -> Trial | None:
+            return store.restore(_key("grid", point), partial(self.restored, point))
+
+        # Every point is read, so that all of a column's damaged entries are withdrawn.
+        missing = [each for each in columns if None in list(map(found, each))]
         queue = iter(missing)
 
         def work_through(paths: Paths) -> None:
@@ -68,16 +74,16 @@ class HeldOutAccuracy(Objective):
 
     def restored(self, point: Point, stored: dict[str, Any]) -> Trial:
         # An unfinished solve can have any number of support vectors, so it gets no score.
-        score = stored["accuracy"] if stored["status"] == Status.SOLVED else math.nan
-        scores = {"score": score, "accuracy": stored["accuracy"]}
+        accuracy, status = float(stored["accuracy"]), Status(stored["status"])
+        scores = {"score": accuracy if status is Status.SOLVED else math.nan, "accuracy": accuracy}
         return Trial(
             point,
-            stored["status"],
+            status.value,
             {name: score_of_splits([value]) for name, value in scores.items()},
             len(self.problem.y),
             fit_seconds=np.zeros(1),
             score_seconds=np.zeros(1),
-            sv_rate=stored["sv_rate"],
+            sv_rate=float(stored["sv_rate"]),
             loss=0.0,
         )
 

@@ -121,8 +121,8 @@ def _default_answer(
 ) -> Answer:
     """Its points start from one another and its path may change with a release: it is one entry."""
     key = f"default {version('svmtune')} {study.merit} seed {study.seed}"
-    if store.get(key) is None:
+    if store.restore(key, Answer.restored) is None:
         before_work()
         answer = default_search(problem, study.merit, study.seed, memory, study.n_jobs, guard)
         store.add({key: asdict(answer)})
-    return replace(Answer(**store.get(key)), problem=problem.name)
+    return replace(Answer.restored(store.get(key)), problem=problem.name)

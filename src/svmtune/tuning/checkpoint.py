@@ -11,7 +11,7 @@ import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
@@ -19,6 +19,8 @@ from svmtune.diagnostics import SvmtuneWarning
 
 FORMAT = "svmtune checkpoint"
 VERSION = 1
+
+Restored = TypeVar("Restored")
 
 
 class Checkpoint:
@@ -35,10 +37,24 @@ class Checkpoint:
     def get(self, key: str) -> Any:
         return self.results.get(key)
 
+    def restore(self, key: str, read: Callable[[Any], Restored]) -> Restored | None:
+        """`read` of the key's result. One that it cannot read is withdrawn, to be found again."""
+        if (result := self.get(key)) is None:
+            return None
+        try:
+            return read(result)
+        except (LookupError, TypeError, ValueError, OverflowError):
+            self.add({key: None})
+            return None
+
     def add(self, results: Mapping[str, Any]) -> None:
-        """They are durable on return, unless it warns. A key that has a result keeps it."""
+        """They are durable on return, unless it warns. A key keeps its result until given None."""
         with self._lock:
-            new = {key: result for key, result in results.items() if self.get(key) is None}
+            new = {
+                key: result
+                for key, result in results.items()
+                if (result is None) != (self.get(key) is None)
+            }
             if new and self._keep:
                 self._keep(new)
                 self.results.update(new)
@@ -58,8 +74,8 @@ def open_shared(path: Path) -> Checkpoint:
     journal, results = _Journal(path), dict[str, Any]()
     for entry in journal:
         match entry:
-            case [str(key), result]:
-                results.setdefault(key, result)
+            case [str(key), result] if result is None or results.get(key) is None:
+                results[key] = result
     return Checkpoint(results, lambda new: journal.append_or_warn(new.items()))
 
 
@@ -150,7 +166,8 @@ class _Journal:
 
     def __iter__(self) -> Iterator[Any]:
         for line in self._path.read_bytes().splitlines() if self._path.exists() else ():
-            with suppress(ValueError):  # A line that is damaged or cut off is work to do again.
+            # A line that is damaged or cut off is work to do again.
+            with suppress(ValueError, RecursionError):
                 yield json.loads(line)
 
     def append(self, entries: Iterable[Any]) -> None:

@@ -41,3 +41,7 @@ class Objective(ABC):
 
     def restored(self, point: Point, stored: Any) -> Trial:
         return Trial.from_findings(point, stored)
+
+    def is_whole(self, trial: Trial, n_rows: int) -> bool:
+        """Whether a restored trial has every score and every split that `evaluate` gives."""
+        return True

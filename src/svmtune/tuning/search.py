@@ -1,7 +1,6 @@
 """The one driver of every search: its budget, its checkpoint, its cluster and its trials."""
 
 import math
-import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -10,6 +9,7 @@ from itertools import groupby, islice
 from typing import Any, NoReturn
 
 from svmtune.arrays import Floats
+from svmtune.clock import working_clock
 from svmtune.search import Grid
 from svmtune.search.domain import Vector
 from svmtune.search.methods import Method
@@ -30,13 +30,13 @@ _SPARE_SHARE = 0.05
 
 
 class Budget:
-    """The time starts to run when it is made."""
+    """The time starts to run when it is made, and stands still while Numba compiles."""
 
     def __init__(
         self,
         max_evals: int | None = None,
         seconds: float | None = None,
-        clock: Callable[[], float] = time.monotonic,
+        clock: Callable[[], float] = working_clock,
         *,
         awaits_a_score: bool = False,
     ) -> None:
@@ -163,8 +163,8 @@ class Search:
 
     def _evaluate(self, point: Point, n_rows: int) -> Trial:
         key = self.objective.key(point, n_rows)
-        if key not in self._early and (stored := self._checkpoint.get(key)):
-            return self.objective.restored(point, stored)
+        if key not in self._early and (restored := self._restore(key, point, n_rows)):
+            return restored
         if self._cluster is None:
             self.resources.workers.check()
             trial = self.objective.evaluate(point, n_rows, self.resources)
@@ -181,6 +181,15 @@ class Search:
         # A point's error is raised only now, since the method might never have asked for it.
         return self._early.pop(key).result()
 
+    def _restore(self, key: str, point: Point, n_rows: int) -> Trial | None:
+        def read(stored: Any) -> Trial:
+            trial = self.objective.restored(point, stored)
+            if not self.objective.is_whole(trial, n_rows):
+                raise ValueError("the trial lacks a score or a split")
+            return trial
+
+        return self._checkpoint.restore(key, read)
+
     def _expect(self, upcoming: Iterable[tuple[Point, int]]) -> None:
         """Tell the cluster, in order, of the evaluations that the method may ask for next."""
         if self._cluster is None:
@@ -190,7 +199,7 @@ class Search:
         assignments = [
             Assignment(key, arguments)
             for key, arguments in by_key.items()
-            if key not in self._early and self._checkpoint.get(key) is None
+            if key not in self._early and self._restore(key, *arguments) is None
         ]
         column = self.objective.column if isinstance(self.method, Grid) else lambda _: object()
         columns = groupby(assignments, lambda assignment: column(assignment.arguments[0]))

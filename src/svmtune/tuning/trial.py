@@ -1,6 +1,7 @@
 """What cross-validating one point gave."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -55,6 +56,11 @@ class Trial:
     @property
     def usable(self) -> bool:
         return math.isfinite(self.score)
+
+    def has_shape(self, metrics: Iterable[str], n_splits: int, n_rows: int) -> bool:
+        splits = (score.splits for score in self.scores.values())
+        lengths = set(map(len, (self.fit_seconds, self.score_seconds, *splits)))
+        return (list(self.scores), lengths, self.n_rows) == (list(metrics), {n_splits}, n_rows)
 
     def findings(self) -> dict[str, Any]:
         """All but the parameters, as strict JSON. It is part of two file formats."""

@@ -91,6 +91,10 @@ class CrossValidation(Objective):
             self._final = BACKENDS[self.params.solver](self.data, resources)
         return self._final.cost(*figures)
 
+    def is_whole(self, trial: Trial, n_rows: int) -> bool:
+        stage = next(stage for stage in self.stages if len(stage) == n_rows)
+        return trial.has_shape(self.scorers, len(stage.splits), n_rows)
+
     def baseline(self, stage: Data) -> float:
         """The score of a constant prediction. NaN for a scorer that needs a real estimator."""
         if self.steering.metric is None:

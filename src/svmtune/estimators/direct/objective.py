@@ -55,6 +55,9 @@ class EstimatorValidation(Objective):
         with joblib.parallel_config(backend="threading"):
             return self._cross_validate(point, workers.count, workers.check)
 
+    def is_whole(self, trial: Trial, n_rows: int) -> bool:
+        return trial.has_shape(self.experiment.scorers, len(self.splits), len(self.experiment))
+
     def baseline(self, metric: str) -> float:
         """The score of guessing the most common class. NaN if it needs the real model."""
         name, scorer = next(iter(self.experiment.scorers.items()))
