@@ -1,8 +1,12 @@
+import time
 from dataclasses import dataclass, field
 
+import numba
 import pytest
+from numba.extending import overload
 
 from svmtune import TunedSVC
+from svmtune.svm.exact import backend
 from svmtune.svm.exact.backend import ExactBackend
 from svmtune.svm.trainer import BACKENDS
 from tests.long.rows import rings
@@ -96,3 +100,29 @@ def test_a_search_that_ran_out_of_time_goes_on_from_its_checkpoint(clock, whole,
     finished = clock.fit(whole / 2, checkpoint=tmp_path / "search").n_evals_
     clock.begun.clear()
     assert clock.fit(None, checkpoint=tmp_path / "search").n_evals_ == finished + len(clock.begun)
+
+
+def test_compiling_counts_neither_in_the_budget_nor_in_a_folds_seconds(monkeypatch):
+    hours, solve_batch = [], backend.solve_batch
+    for name in "perf_counter", "monotonic":
+        real = getattr(time, name)
+        monkeypatch.setattr(time, name, lambda real=real: real() + 3600 * len(hours))
+
+    def slow_to_compile():
+        pass
+
+    @overload(slow_to_compile)
+    def _():
+        hours.append(1)
+        return lambda: None
+
+    def compile_and_solve(*arguments, **settings):
+        first_run()
+        return solve_batch(*arguments, **settings)
+
+    first_run = numba.njit(lambda: slow_to_compile())
+    monkeypatch.setattr(backend, "solve_batch", compile_and_solve)
+    tuner = TunedSVC(time_budget=3000, max_evals=3).fit(X, Y)
+    assert hours
+    assert tuner.stop_reason_ == "max_evals"
+    assert tuner.cv_results_["mean_fit_time"].max() < 3600 / tuner.n_splits_

@@ -2,7 +2,6 @@
 
 import copy
 import os
-import time
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -12,6 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.metrics import check_scoring
 from sklearn.utils.validation import check_is_fitted
 
+from svmtune.clock import working_clock
 from svmtune.diagnostics import Diagnostic, SvmtuneWarning
 from svmtune.estimators.inputs import typed_labels
 from svmtune.estimators.parameters import check_parameters
@@ -19,7 +19,7 @@ from svmtune.svm.data import Split
 from svmtune.tuning.checkpoint import Checkpoint, open_checkpoint
 from svmtune.tuning.identity import describe, fingerprint
 from svmtune.tuning.result import SearchResult
-from svmtune.tuning.scoring import model_scorer, named_scorers, one_number
+from svmtune.tuning.scoring import declines_weights, model_scorer, named_scorers, one_number
 from svmtune.tuning.trial import Trial
 
 
@@ -28,7 +28,7 @@ class BaseSearch(BaseEstimator):  # type: ignore[misc]
     """The parameters that a checkpoint depends on. Budgets and threads may change on resuming."""
     _REPORTED: tuple[str, ...]
     """What `callback` is told of a trial, besides its parameters."""
-    _clock: Callable[[], float] = staticmethod(time.monotonic)
+    _clock: Callable[[], float] = staticmethod(working_clock)
 
     scoring: Any
     refit: Any
@@ -43,8 +43,10 @@ class BaseSearch(BaseEstimator):  # type: ignore[misc]
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The score that steered the search, so that it compares with `best_score_`."""
-        weights = {} if sample_weight is None else {"sample_weight": sample_weight}
-        return one_number(self._steering_scorer()(self._best, X, typed_labels(y), **weights))
+        scorer = self._steering_scorer()
+        is_weighted = sample_weight is not None and not declines_weights(scorer)
+        weights = {"sample_weight": sample_weight} if is_weighted else {}
+        return one_number(scorer(self._best, X, typed_labels(y), **weights))
 
     def _steering_scorer(self) -> Callable[..., float]:
         scorer = next(iter(named_scorers(self.scoring, self.refit).values()))

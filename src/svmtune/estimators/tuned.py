@@ -27,7 +27,7 @@ from svmtune.tuning.identity import describe, fingerprint
 from svmtune.tuning.merit import choose, pareto_front, resolve_merit
 from svmtune.tuning.plan import SearchSpace
 from svmtune.tuning.result import finalists
-from svmtune.tuning.scoring import Scorer, resolve_scoring
+from svmtune.tuning.scoring import Scorer, declines_weights, named_scorers, resolve_scoring
 from svmtune.tuning.search import Budget, Search
 from svmtune.tuning.trial import Trial
 from svmtune.tuning.tune import Tuning, stage_sizes
@@ -232,10 +232,13 @@ class BaseTuner(BaseSearch):
 
     def _identity(self, data: Data, careful: bool) -> dict[str, Any]:
         X = data.narrowing.widened_rows(data.X) if data.narrowing else data.X
+        scorers = named_scorers(self.scoring, self.refit) if np.ptp(data.task.weights) else {}
         return {
             "the estimator": type(self).__name__,
             "the data": fingerprint(X, data.task.y, data.task.weights),
-        } | ({"the edition": EDITION} if careful else {})
+            "the edition": EDITION if careful else None,
+            "the unweighted scores": [k for k in scorers if declines_weights(scorers[k])] or None,
+        }
 
     def _settings(self) -> dict[str, str]:
         """One that is None is left out, so a later release can add one."""

@@ -125,7 +125,16 @@ def needs_only_predictions(scorer: Any) -> bool:
     return isinstance(scorer, _SCORER)
 
 
+def declines_weights(scorer: Any) -> bool:
+    """Whether `set_score_request` has refused `sample_weight`, or asked for other weights."""
+    if not needs_only_predictions(scorer):
+        return False
+    return scorer.get_metadata_routing().score.requests.get("sample_weight") not in (True, None)
+
+
 def takes_weights(scorer: Callable[..., float]) -> bool:
+    if declines_weights(scorer):
+        return False
     # scikit-learn's scorers all accept weights, and then fail if their metric does not.
     parameters = inspect.signature(getattr(scorer, "_score_func", scorer)).parameters.values()
     return any(each.name == "sample_weight" or each.kind is each.VAR_KEYWORD for each in parameters)
@@ -133,7 +142,7 @@ def takes_weights(scorer: Callable[..., float]) -> bool:
 
 def warn_if_unweighted(scorers: Mapping[str, Callable[..., float]]) -> None:
     for name, scorer in scorers.items():
-        if not takes_weights(scorer):
+        if not takes_weights(scorer) and not declines_weights(scorer):
             warnings.warn(
                 f"The scorer{'' if name == 'score' else ' ' + name} takes no sample_weight, so the "
                 "weights count in training but not in its score.",

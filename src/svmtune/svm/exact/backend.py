@@ -9,6 +9,7 @@ from functools import cached_property
 import numpy as np
 
 from svmtune.arrays import Indices
+from svmtune.clock import working_clock
 from svmtune.kernels.catalogue import Gaussian
 from svmtune.kernels.kernel import Kernel
 from svmtune.kernels.points import Frame
@@ -58,7 +59,7 @@ class ExactBackend(Backend):
         workers, nearest = self.resources.workers, self._nearest(params)
 
         def solve_fold(fold: int) -> tuple[BatchSolution, Fold]:
-            began = time.perf_counter()
+            began = working_clock()
             solution = solve_batch(
                 batches[fold].with_C(params.C),
                 matrix,
@@ -143,7 +144,7 @@ def _test(solution: BatchSolution, matrix: Matrix, split: Split, began: float) -
     decisions[ascending] = solution.decide(matrix, split.test[ascending])
     n_support = np.count_nonzero(np.bincount(solution.batch.joined.rows[solution.beta != 0]))
     sv_rate = int(n_support) / len(split.train)
-    return Fold(decisions, sv_rate, solution.status, time.perf_counter() - began)
+    return Fold(decisions, sv_rate, solution.status, working_clock() - began)
 
 
 def _distance(first: Params, second: Params) -> float:
