@@ -4,17 +4,28 @@ import pickle
 import threading
 import time
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from unittest import mock
 
+import numba
+import numpy as np
 import psutil
 import pytest
+from numba.extending import overload
+from sklearn import config_context
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
 from sklearn.datasets import dump_svmlight_file
+from sklearn.linear_model import Ridge
+from sklearn.metrics import make_scorer, r2_score
 from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from typer.testing import CliRunner
 
 from svmtune import DirectSearchCV, Psi, Range, TunedSVC, TunedSVR, load, save
 from svmtune.cli.app import app
+from svmtune.clock import working_clock
 from svmtune.kernels.shared import SharedKernels
 from svmtune.study.problem import HeldOutProblem
 from svmtune.study.protocol import Study, run_problem
@@ -36,6 +47,7 @@ GRID = {"method": "grid", "space": {"C": [1, 4, 16, 64], "gamma": [0.1, 0.2, 0.4
 def client(cluster_client):
     cluster_client.wait_for_workers(2, timeout=60)
     yield cluster_client
+    cluster_client.run(set_status, "running")
     wait_until(lambda: is_idle(cluster_client))
     cluster_client.run(stop_patches)
 
@@ -80,6 +92,37 @@ def make_solves_endless():
             time.sleep(0.01)
 
     watching(endless).start()
+
+
+def set_status(status, dask_worker):
+    """As Dask's memory monitor does, which is kept from changing it back."""
+    dask_worker.memory_manager.memory_pause_fraction = False
+    dask_worker.status = distributed.Status[status]
+
+
+def pause_in_the_second_evaluation(dask_worker):
+    dask_worker.seen = []
+
+    def pausing(point, workers, evaluate):
+        dask_worker.seen.append(point)
+        if len(dask_worker.seen) == 2:
+            dask_worker.loop.add_callback(set_status, "paused", dask_worker)
+        return evaluate()
+
+    watching(pausing).start()
+
+
+def compile_until_told(dask_worker):
+    def slow_to_compile():
+        pass
+
+    @overload(slow_to_compile)
+    def _():
+        dask_worker.may_finish.wait(60)
+        return lambda: None
+
+    first_run, dask_worker.may_finish = numba.njit(lambda: slow_to_compile()), threading.Event()
+    watching(lambda point, workers, evaluate: first_run() or evaluate()).start()
 
 
 def seen_by_workers(client):
@@ -158,6 +201,53 @@ def test_any_estimator_takes_the_same_steps_on_a_cluster(client):
     there = clone(here).set_params(client=client.scheduler.address).fit(X, Y).cv_results_
     assert there["params"] == here.fit(X, Y).cv_results_["params"]
     assert there["mean_test_score"].tolist() == here.cv_results_["mean_test_score"].tolist()
+
+
+def test_scikit_learns_configuration_reaches_the_workers(client):
+    pytest.importorskip("pandas")
+    with config_context(transform_output="pandas", enable_metadata_routing=True):
+        by_name = make_column_transformer(("passthrough", ["x1"]))
+        scaler = StandardScaler().set_fit_request(sample_weight=False)
+        model = make_pipeline(scaler, by_name, Ridge().set_fit_request(sample_weight="trust"))
+        scorer = make_scorer(r2_score).set_score_request(sample_weight="trust")
+        search = DirectSearchCV(model, {"ridge__alpha": [1, 100]}, scoring=scorer, cv=2)
+        here, there = (
+            search.set_params(client=each).fit(X, X[:, 1], trust=1 + Y).cv_results_
+            for each in (None, client)
+        )
+    assert np.array_equal(there["mean_test_score"], here["mean_test_score"])
+
+
+def test_the_task_of_a_paused_worker_goes_to_another(client):
+    paused = min(client.nthreads())
+    client.run(pause_in_the_second_evaluation, workers=[paused])
+    tuner = TunedSVC(**GRID, client=client, time_budget=30).fit(X, Y)
+    assert (tuner.stop_reason_, tuner.n_evals_) == ("finished", 20)
+    assert client.run(lambda dask_worker: len(dask_worker.seen), workers=[paused]) == {paused: 2}
+
+
+def test_a_cluster_whose_workers_all_stay_paused_says_so(client, monkeypatch):
+    monkeypatch.setattr(dispatch, "_SECONDS_WITHOUT_WORKERS", 0)
+    client.run(set_status, "paused")
+    with pytest.raises(ConnectionError, match="every worker paused"):
+        TunedSVC(client=client, time_budget=30).fit(X, Y)
+
+
+def test_the_budgets_clock_stands_still_while_a_worker_compiles(client):
+    def clock_stands_still():
+        before = working_clock()
+        time.sleep(0.001)
+        return working_clock() == before
+
+    client.run(compile_until_told)
+    with ThreadPoolExecutor(1) as pool:
+        search = pool.submit(TunedSVC(client=client, max_evals=1).fit, X, Y)
+        try:
+            wait_until(clock_stands_still)
+        finally:
+            client.run(lambda dask_worker: dask_worker.may_finish.set())
+    assert search.result().n_evals_ == 1
+    assert not clock_stands_still()
 
 
 def test_an_error_on_a_worker_is_raised_as_it_is(client):

@@ -1,4 +1,4 @@
-"""Handing tasks to workers, one at a time each, and handing them out again when a worker dies.
+"""Handing tasks to workers, one at a time each, and again when a worker dies or is paused.
 
 Dask's own placement knows nothing of the kernels that a worker holds, and it cannot bring back
 scattered data. So every task is pinned, and the client keeps the data for workers that join.
@@ -9,17 +9,21 @@ import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
+from sklearn import config_context, get_config
+
+from svmtune.clock import working_clock
 from svmtune.tuning.cluster.resident import Resident, Work
 
 _SECONDS_BETWEEN_LOOKS = 0.002
 _SECONDS_BETWEEN_ROLL_CALLS = 0.25
 _SECONDS_WITHOUT_WORKERS = 60
 _SECONDS_TO_CONNECT = 10
-_MOST_LOSSES_OF_A_TASK = 3
+_MOST_SETBACKS_OF_A_TASK = {"lost": 3, "paused": 10}
 
 
 @dataclass(frozen=True)
@@ -48,14 +52,16 @@ class Cluster:
 
     def __init__(self, client: Any, work: Work, memory_limit: float | str | None) -> None:
         self._client, self._memory_limit = client, memory_limit
-        self._pickled_work = _pickled(work)
+        self._pickled_work = _pickled(partial(_with_config, get_config(), work))
         self._lanes: list[_Lane] = []
         self._waiting: deque[deque[Assignment]] = deque()
-        self._losses: Counter[str] = Counter()
+        self._setbacks: Counter[tuple[str, str]] = Counter()
         self._last_manned = self._next_roll_call = time.monotonic()
         self._topic = f"svmtune-{uuid.uuid4().hex}"
         self._notes: deque[str] = deque()
-        client.subscribe_topic(self._topic, lambda event: self._notes.append(event[1]))
+        self._is_compiling: dict[str, bool] = {}
+        """By Dask's key, for each task that a worker has begun."""
+        client.subscribe_topic(self._topic, self._receive)
 
     def expect(self, batches: Iterable[Iterable[Assignment]]) -> None:
         """These take the place of every task that has not begun."""
@@ -81,15 +87,12 @@ class Cluster:
         """A task's key, and its result or error. `check` is called while waiting, and may raise."""
         while True:
             check()
-            if time.monotonic() >= self._next_roll_call:
-                self._call_the_roll()
-            for lane in list(self._lanes):
-                if not lane.running:
-                    self._send_next(lane)
-            for lane in list(self._lanes):
-                if lane.running and lane.running.done() and (finished := self._collect(lane)):
+            busy = (lane.running.key for lane in self._lanes if lane.running)
+            is_compiling = any(map(self._is_compiling.get, busy))
+            with working_clock.stopped() if is_compiling else nullcontext():
+                if finished := self._attend_to_lanes():
                     return finished
-            time.sleep(_SECONDS_BETWEEN_LOOKS)
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
 
     def take_notes(self) -> Iterator[str]:
         """What the workers have told since the last call."""
@@ -105,18 +108,45 @@ class Cluster:
     def _claimed(self) -> set[str]:
         return {task.key for lane in self._lanes for task in lane.batch}
 
+    def _receive(self, event: tuple[float, Any]) -> None:
+        match event[1]:
+            case {"task": key, "is_compiling": is_compiling}:
+                self._is_compiling[key] = is_compiling
+            case note:
+                self._notes.append(note)
+
+    def _attend_to_lanes(self) -> tuple[str, Future[Any]] | None:
+        if time.monotonic() >= self._next_roll_call:
+            self._call_the_roll()
+        for lane in list(self._lanes):
+            if not lane.running:
+                self._send_next(lane)
+        for lane in list(self._lanes):
+            if lane.running and lane.running.done() and (finished := self._collect(lane)):
+                return finished
+        return None
+
     def _call_the_roll(self) -> None:
         present, now = self._client.nthreads().keys(), time.monotonic()
-        for lane in [lane for lane in self._lanes if lane.address not in present]:
-            self._lose(lane)
-        self._lanes += map(_Lane, sorted(present - {lane.address for lane in self._lanes}))
+        ready = present & self._client.sync(self._client.scheduler.ncores_running).keys()
+        for lane in list(self._lanes):
+            # A paused worker finishes the task that it has begun, but begins no other.
+            has_begun = lane.running and lane.running.key in self._is_compiling
+            if lane.address not in present:
+                self._lose(lane)
+            elif lane.address not in ready and not has_begun:
+                self._lose(lane, "paused")  # Dropping its data may also let it resume.
+        self._lanes += map(_Lane, sorted(ready - {lane.address for lane in self._lanes}))
         self._next_roll_call = now + _SECONDS_BETWEEN_ROLL_CALLS
-        if present:
+        if self._lanes:
             self._last_manned = now
         elif now - self._last_manned >= _SECONDS_WITHOUT_WORKERS:
             raise ConnectionError(
-                f"The cluster has had no worker for {_SECONDS_WITHOUT_WORKERS} s. Start one with: "
-                f"dask worker {self._client.scheduler.address}"
+                f"Dask has kept every worker paused for {_SECONDS_WITHOUT_WORKERS} s. Give them "
+                "more memory, or set a lower memory limit."
+                if present
+                else f"The cluster has had no worker for {_SECONDS_WITHOUT_WORKERS} s. Start one "
+                f"with: dask worker {self._client.scheduler.address}"
             )
 
     def _send_next(self, lane: _Lane) -> None:
@@ -135,6 +165,8 @@ class Cluster:
             lane.running = self._client.submit(
                 Resident.perform, lane.resident, arguments, workers=here, pure=False
             )
+        except TimeoutError:  # The scheduler scatters to no worker that is paused.
+            self._lose(lane, "paused")
         except (CancelledError, OSError):
             self._lose(lane)
 
@@ -154,17 +186,18 @@ class Cluster:
         self._lanes.sort(key=lambda other: other is not lane)
         return lane.batch.popleft().key, outcome
 
-    def _lose(self, lane: _Lane) -> None:
+    def _lose(self, lane: _Lane, how: str = "lost") -> None:
         self._lanes.remove(lane)
         self._let_go([lane])
         if not lane.batch:
             return
         self._waiting.appendleft(lane.batch)
-        self._losses[key := lane.batch[0].key] += 1
-        if self._losses[key] == _MOST_LOSSES_OF_A_TASK:
+        key, most = lane.batch[0].key, _MOST_SETBACKS_OF_A_TASK[how]
+        self._setbacks[key, how] += 1
+        if self._setbacks[key, how] == most:
             raise ConnectionError(
-                f"{_MOST_LOSSES_OF_A_TASK} workers were lost on the same task, {key}. If they ran "
-                "out of memory, set a lower memory limit."
+                f"{most} workers were {how} on the same task, {key}. If they ran out of memory, "
+                "set a lower memory limit."
             )
 
     def _let_go(self, lanes: Iterable[_Lane]) -> None:
@@ -205,6 +238,12 @@ def _connected(client: Any) -> Iterator[Any]:
     if client.asynchronous or client.status != "running":
         raise ValueError("client must be open, and not asynchronous.")
     yield client
+
+
+def _with_config(config: dict[str, Any], work: Work, *arguments: Any) -> Any:
+    """scikit-learn's configuration belongs to a thread, so a worker has none of the client's."""
+    with config_context(**config):
+        return work(*arguments)
 
 
 def _pickled(value: Any) -> bytes:

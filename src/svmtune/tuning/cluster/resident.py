@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any
 
+from svmtune.blas import serial_blas
+from svmtune.clock import watching_the_compiler
 from svmtune.memory import resolve_limit
-from svmtune.workers import Resources, Workers, start_workers
+from svmtune.workers import Resources, Workers
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,15 @@ class Resident:
             if task.state == "cancelled":
                 raise TaskCancelled
 
-        # Starting workers holds BLAS to one thread.
-        with self._host.resources.workers.guarded_by(guard), start_workers(1):
+        def report(is_compiling: bool) -> None:
+            worker.log_event(self._topic, {"task": task.key, "is_compiling": is_compiling})
+
+        report(False)  # It tells the client that the task has begun.
+        with (
+            self._host.resources.workers.guarded_by(guard),
+            serial_blas(),
+            watching_the_compiler(report),
+        ):
             try:
                 return self._work(self._host, *pickle.loads(pickled_arguments))
             except TaskCancelled:
