@@ -4,7 +4,7 @@ from scipy import sparse
 from sklearn import datasets
 from sklearn.base import clone
 
-from svmtune import SVC, SvmtuneWarning, TunedSVC, TunedSVR, load, save
+from svmtune import SVC, SVR, SvmtuneWarning, TunedSVC, TunedSVR, load, save
 
 
 def few_relevant(n_rows, seed):
@@ -24,7 +24,7 @@ def weighted():
     return TunedSVC(effort="thorough").fit(X, radius > 1.4)
 
 
-def test_feature_weights_find_what_the_standard_search_suggests_they_would(weighted):
+def test_it_finds_what_the_standard_search_suggests_that_it_would(weighted):
     (X, radius), (X_new, new_radius) = few_relevant(300, 0), few_relevant(1000, 1)
     with pytest.warns(SvmtuneWarning) as caught:
         standard = TunedSVC().fit(X, radius > 1.4)
@@ -36,14 +36,46 @@ def test_feature_weights_find_what_the_standard_search_suggests_they_would(weigh
         > 0.75
         > standard.score(X_new, new_radius > 1.4)
     )
-    assert set(np.argsort(weighted.best_estimator_.feature_weights_)[-2:]) == {0, 1}
+    assert set(np.argsort(weighted.feature_importances_)[-2:]) == {0, 1}
+
+
+def test_the_standard_search_is_silent_where_every_feature_counts_alike():
+    X = np.random.default_rng(0).normal(size=(500, 7))
+    assert not TunedSVC().fit(X[:, 1:], X.sum(axis=1) > 0).diagnostics_
+
+
+def test_a_kernel_that_the_user_names_is_kept():
+    X, radius = few_relevant(300, 0)
+    tuner = TunedSVC("matern", effort="thorough").fit(X, radius > 1.4)
+    assert {params["kernel"] for params in tuner.cv_results_["params"]} == {"matern"}
+    assert set(np.argsort(tuner.best_estimator_.feature_weights_)[-2:]) == {0, 1}
+
+
+def test_a_skewed_target_is_learned_as_its_logarithm(tmp_path):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(1200, 3))
+    y = 1e4 * np.exp(X[:, 0] + 0.5 * X[:, 1] + 0.15 * rng.normal(size=1200))
+    save(TunedSVR(effort="thorough").fit(X[:200], y[:200]), tmp_path / "model")
+    tuner = load(tmp_path / "model")
+    predicted = tuner.predict(X[200:])
+    assert np.abs(predicted / y[200:] - 1).mean() < 0.17
+    rebuilt = SVR(**tuner.best_params_).fit(X[:200], y[:200])
+    np.testing.assert_allclose(rebuilt.predict(X[200:]), predicted, rtol=0.02)
+
+
+def test_a_log_target_gives_the_mean_and_refuses_zero():
+    y = np.random.default_rng(0).lognormal(sigma=0.8, size=1000)
+    X = np.zeros((1000, 1))
+    assert SVR(log_target=True).fit(X, y).predict(X[:1]) == pytest.approx(y.mean(), rel=0.01)
+    with pytest.raises(ValueError, match="positive target; row 1000 has 0"):
+        SVR(log_target=True).fit(np.zeros((1001, 1)), np.r_[y, 0])
 
 
 def test_ranks_tame_heavy_tails():
     with pytest.warns(SvmtuneWarning, match="heavy tails"):
         standard = TunedSVC().fit(*heavy_tailed(300, 0))
     thorough = TunedSVC(effort="thorough").fit(*heavy_tailed(300, 0))
-    assert thorough.best_params_["scale"] == "quantile"
+    assert thorough.best_params_["kernel"] == "learned"
     assert thorough.score(*heavy_tailed(1000, 1)) > standard.score(*heavy_tailed(1000, 1)) + 0.04
 
 
@@ -66,7 +98,7 @@ def test_the_standard_answer_stays_when_nothing_stands_out():
 
 def test_the_result_is_an_ordinary_model(weighted, tmp_path):
     X, radius = few_relevant(300, 0)
-    refitted = clone(weighted.best_estimator_).fit(X, radius > 1.4)
+    refitted = SVC(**weighted.best_params_).fit(X, radius > 1.4)
     np.testing.assert_allclose(
         refitted.decision_function(X), weighted.decision_function(X), atol=0.05
     )
@@ -98,4 +130,5 @@ def test_feature_weights_leak_nothing_on_pure_noise():
     results = clone(tuner).fit(X, y).cv_results_
     # Weights fitted on all rows would give these candidates scores near 1.
     assert results["mean_test_score"][results["param_sharpness"] > 0].max() < 0.72
-    assert tuner.nested_score(X, y).score == pytest.approx(0.5, abs=0.15)
+    assert results["mean_test_score"][results["param_kernel"] == "learned"].max() < 0.72
+    assert tuner.nested_score(X, y, cv=2).score == pytest.approx(0.5, abs=0.15)

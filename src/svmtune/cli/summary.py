@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from svmtune.cli.console import print_rows, wrapped
 from svmtune.cli.summary_of_data import Row, data_rows
-from svmtune.reports.facts import Facts, ranked_weights
+from svmtune.reports.facts import Facts, ranked_importances
 from svmtune.reports.wording import (
     counted,
     error_text,
@@ -56,9 +56,10 @@ def _parameters(facts: Facts) -> Iterator[Row]:
     features = f"scaled features (--scale {scale})" if scale else "unscaled features"
     weighted = f", weighted with --sharpness {number_text(sharpness)}" if sharpness else ""
     yield "", f"on {features}{weighted}"
-    if facts["feature_weights"]:
-        heaviest = [f"{weight:.2g} for {name}" for name, weight in ranked_weights(facts)]
-        yield "Feature weights", listed(heaviest, _HEAVIEST)
+    if facts["log_target"]:
+        yield "", "on the logarithm of the target (--log-target)"
+    if ranked := ranked_importances(facts):
+        yield "Matters most", listed([f"{name} ({share:.0%})" for name, share in ranked], _HEAVIEST)
     if facts["probability"]:
         yield "Probabilities", "calibrated on held-out rows"
     if facts["threshold"]:
@@ -70,7 +71,7 @@ def _search(facts: Facts) -> Iterator[Row]:
     stopped = _STOPPED_BY.get(facts["stop_reason"])
     yield "Evaluations", f"{facts['evaluations']:,}" + (f" ({stopped})" if stopped else "")
     if facts["effort"] == "thorough":
-        yield "", "of scalers, kernels and feature weights too (--effort thorough)"
+        yield "", "of other kernels and preparations too (--effort thorough)"
     if facts["subsampled"]:
         sizes = " and then ".join(f"{size:,}" for size in facts["search_rows"])
         yield "", f"on samples of {sizes} rows (--subsample none always uses all)"

@@ -27,7 +27,8 @@ def data_rows(facts: Facts) -> Iterator[Row]:
     if notes := facts.get("file_notes"):
         yield "", "; ".join(notes)
     if facts["columns"]:
-        yield "Target", _target(facts)
+        if facts["target"]:
+            yield "Target", _target(facts)
         for number, line in enumerate(_columns(facts["columns"])):
             yield "" if number else "Columns", line
 

@@ -15,7 +15,7 @@ def train(
     columns: Columns,
     file_format: FileFormat,
     kernel: Annotated[
-        str, _model("NAME", "rbf, linear, poly, sigmoid, laplacian or matern.")
+        str, _model("NAME", "rbf, linear, poly, sigmoid, laplacian, matern or learned.")
     ] = "rbf",
     C: Annotated[
         str,
@@ -29,6 +29,9 @@ def train(
     epsilon: Annotated[
         str | None, _model("VALUE", "In regression, the error that costs nothing.  [default: 0.1]")
     ] = None,
+    log_target: Annotated[
+        bool, _model(None, "In regression, learn the target's logarithm.", "--log-target")
+    ] = False,
     scale: options.Scale = "none",
     sharpness: Annotated[
         float, _model("POWER", "Weigh each feature by this power of its importance.")
@@ -72,6 +75,10 @@ def train(
         svm = SVR(**common) if inputs.task == REGRESSION else SVC(**common, **for_classes)
         if epsilon is not None:
             svm.set_params(epsilon=options.parse_value(epsilon))
+        if log_target:
+            if inputs.task != REGRESSION:
+                raise ValueError("--log-target is for regression, and this target has classes.")
+            svm.set_params(log_target=True)
         if request.scoring is not None:
             _check_scoring(svm, inputs)
         return svm

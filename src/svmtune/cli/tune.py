@@ -27,7 +27,7 @@ def tune(
     ] = False,
     kernel: Annotated[
         str,
-        _model("NAMES", "rbf, linear, poly, sigmoid, laplacian, matern, or several with commas."),
+        _model("NAMES", "rbf, linear, poly, sigmoid, laplacian, matern, learned, or a list."),
     ] = "rbf",
     C: Annotated[
         str | None,
@@ -46,7 +46,7 @@ def tune(
     ] = False,
     tol: options.Tol = 1e-3,
     effort: Annotated[
-        str, _search("LEVEL", "standard; thorough also tries scalers, kernels and feature weights.")
+        str, _search("LEVEL", "standard, or thorough for the best model of a table.")
     ] = "standard",
     method: Annotated[str, _search("NAME", "mads, coordinate, gps or grid.")] = "mads",
     start: Annotated[str | None, _search("POINT", "Try this first, as in C=8,gamma=0.1.")] = None,

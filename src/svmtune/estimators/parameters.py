@@ -59,6 +59,7 @@ RULES: dict[str, Rule] = {
     "epsilon": _NOT_NEGATIVE,
     "threshold": (_number(math.isfinite), "a finite number"),
     "tune_threshold": _FLAG,
+    "log_target": _FLAG,
     "refit": (
         lambda value: isinstance(value, bool | str),
         "True, or the name of the score that steers",

@@ -38,7 +38,8 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
     ----------
     C : float
         The price of a margin violation. `float("inf")` is the hard margin.
-    kernel : {"rbf", "linear", "poly", "sigmoid", "laplacian", "matern", "precomputed"} or f(A, B)
+    kernel : {"rbf", "linear", "poly", "sigmoid", "laplacian", "matern", "learned", "precomputed"}
+        Or a function of (A, B). "learned" learns how much each feature matters from the labels.
     degree, gamma, coef0
         The kernel's parameters, as in scikit-learn.
     tol : float

@@ -21,6 +21,7 @@ from svmtune.kernels.tiles import even_slices
 from svmtune.old_pickles import upgraded_state
 from svmtune.solver.problem import Status
 from svmtune.svm.data import Data
+from svmtune.svm.importance import feature_effects, shares_of
 from svmtune.svm.model import Model, SolveReport
 from svmtune.svm.params import Params
 from svmtune.svm.trainer import Trainer
@@ -177,6 +178,18 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         if weights is not None and isinstance(steps[0], UsedColumns):
             return steps[0].widened(weights)
         return weights
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """For each of `columns_`, its share of the effect on the decisions. They sum to 1."""
+        if (effects := feature_effects(self._fitted)) is None:
+            raise AttributeError(
+                'feature_importances_ needs kernel="learned", the linear kernel or a sharpness.'
+            )
+        if isinstance(layout := self._model.layout, TableLayout):
+            by_column = layout.summed_by_column(effects)
+            effects = np.array([by_column.get(name, 0.0) for name in self.columns_])
+        return shares_of(effects)
 
     @property
     def n_iter_(self) -> Indices:

@@ -18,6 +18,9 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
         The price of an error beyond `epsilon`.
     epsilon : float
         Errors up to this size cost nothing. It is in the target's units, and so is `tol`.
+    log_target : bool
+        Learn the logarithm of a positive, skewed target. C and epsilon then apply to that, and
+        `predict` still gives the target itself.
     kernel, degree, gamma, coef0, tol, max_iter, scale, sharpness, memory_limit, n_jobs
         As for `SVC`. So are `shrinking`, `cache_size` and `verbose`, which change nothing.
 
@@ -29,6 +32,8 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
         As for `SVC`.
     """
 
+    log_target = False  # For a pickle from before it was a parameter.
+
     def __init__(
         self,
         C: float = 1.0,
@@ -38,6 +43,7 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
         coef0: float = 0.0,
         *,
         epsilon: float = 0.1,
+        log_target: bool = False,
         tol: float = 1e-3,
         max_iter: int = -1,
         scale: str | None = None,
@@ -54,6 +60,7 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
         self.gamma = gamma
         self.coef0 = coef0
         self.epsilon = epsilon
+        self.log_target = log_target
         self.tol = tol
         self.max_iter = max_iter
         self.scale = scale

@@ -8,6 +8,7 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import indexable
 
+from svmtune.arrays import Floats
 from svmtune.estimators.direct.metadata import by_convention
 from svmtune.estimators.experiment import Experiment
 from svmtune.estimators.inputs import checked_groups, is_precomputed, training_data
@@ -207,6 +208,11 @@ class BaseTuner(BaseSearch):
     def columns_(self) -> dict[str, str]:
         """What was done with each column of the training table, in words."""
         return dict(self._best.columns_)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Those of `best_estimator_`, if it is linear or has learned weights."""
+        return np.asarray(self._best.feature_importances_)
 
     @property
     def n_support_vectors_(self) -> int:

@@ -46,8 +46,7 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
     tune_threshold : bool
         For two classes: move the final model's boundary to where the held-out score is best.
     effort : {"standard", "thorough"}
-        "thorough" also searches the scaler, the kernel family and weights for the features, and
-        leaves the standard answer only for a gain that stands out from the folds' noise.
+        "thorough" also tries the learned kernel, and seeks the best score whatever the size.
     tol : float
         The solver's tolerance.
     subsample : "auto", int or None
@@ -75,7 +74,7 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
         Trained on all rows. It takes raw rows.
     best_params_, best_score_, best_index_, cv_results_, n_splits_
         As in `GridSearchCV`. `best_params_` applies to the scaled features.
-    best_score_error_, diagnostics_, threshold_
+    best_score_error_, diagnostics_, feature_importances_, threshold_
     pareto_front_, n_evals_, n_support_vectors_, stop_reason_
     """
 

@@ -29,15 +29,25 @@ class Ranks(Transform):
         """Two-valued and mostly empty columns are left as they are."""
         summary = ColumnSummary.of(X)
         columns = np.flatnonzero(summary.well_filled() & ~summary.two_valued())
-        ordered = np.sort(dense_columns(X, columns), axis=0).T
-        values = ordered[:, np.linspace(0, X.shape[0] - 1, _KNOTS).round().astype(int)]
-        ranks = np.zeros_like(values)
-        for k, column in enumerate(ordered):  # Ties share the middle of their ranks.
-            ranks[k] = sum(column.searchsorted(values[k], side) for side in ("left", "right"))
-        return cls(columns, np.ascontiguousarray(values), ranks / (2 * X.shape[0]))
+        return cls(columns, *knots_of(dense_columns(X, columns)))
 
     def apply(self, X: Features) -> Features:
-        ranked = dense_columns(X, self.columns)
-        for k in range(len(self.columns)):
-            ranked[:, k] = np.interp(ranked[:, k], self.values[k], self.ranks[k])
+        ranked = interpolated(dense_columns(X, self.columns), self.values, self.ranks)
         return with_columns(X, self.columns, ranked)
+
+
+def knots_of(X: Floats) -> tuple[Floats, Floats]:
+    """Each column's quantiles, and their ranks from 0 to 1."""
+    ordered = np.sort(X, axis=0).T
+    values = ordered[:, np.linspace(0, len(X) - 1, _KNOTS).round().astype(int)]
+    ranks = np.zeros_like(values)
+    for k, column in enumerate(ordered):  # Ties share the middle of their ranks.
+        ranks[k] = sum(column.searchsorted(values[k], side) for side in ("left", "right"))
+    return np.ascontiguousarray(values), np.ascontiguousarray(ranks / (2 * len(X)))
+
+
+def interpolated(X: Floats, values: Floats, ranks: Floats) -> Floats:
+    ranked = np.empty(X.shape)
+    for k in range(X.shape[1]):
+        ranked[:, k] = np.interp(X[:, k], values[k], ranks[k])
+    return ranked

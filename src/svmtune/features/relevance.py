@@ -32,9 +32,7 @@ class Weights(Transform):
     @classmethod
     def fit(cls, X: Features, sharpness: float, examples: Examples) -> Self:
         """`importance ** sharpness`, sized to keep the total variance, and so gamma's meaning."""
-        if cls not in examples.memo:
-            examples.memo[cls] = _importances(examples)
-        importances = examples.memo[cls]
+        importances = tree_importances(examples)
         weights = (importances / (importances.max() or 1.0)) ** sharpness
         variances = mean_variance_axis(X, axis=0)[1] if sparse.issparse(X) else X.var(axis=0)
         if not (weighted := float(variances @ weights**2)) > 0:
@@ -50,8 +48,14 @@ class Weights(Transform):
         return plane[0] * self.weights, plane[1]
 
 
-def _importances(examples: Examples) -> Floats:
+def tree_importances(examples: Examples) -> Floats:
     """Each feature's share of the impurity that randomised trees remove."""
+    if Weights not in examples.memo:
+        examples.memo[Weights] = _grow_trees(examples)
+    return np.asarray(examples.memo[Weights])
+
+
+def _grow_trees(examples: Examples) -> Floats:
     rows = np.sort(np.random.default_rng(0).permutation(examples.X.shape[0])[:_MOST_ROWS])
     X, task, workers = examples.X[rows], examples.task.take(rows), examples.workers
     scaled = Scaling.fit(X, "auto").apply(X)

@@ -88,6 +88,7 @@ def _fits_version_1(document: Document) -> bool:
         "columns" not in document["features"]
         and {step["kind"] for step in document["transforms"]} <= _STEPS_OF_VERSION_1
         and all(np.isfinite(step.get("spread", 1.0)).all() for step in document["transforms"])
+        and document["output"]["kind"] != "exponential"
         and "preferences" not in document["output"]
         and document["machine"]["kernel"]["name"] in _KERNELS_OF_VERSION_1
     )

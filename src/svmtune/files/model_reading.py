@@ -14,6 +14,7 @@ from svmtune.diagnostics import Diagnostic
 from svmtune.estimators.inputs import MAX_CLASSES
 from svmtune.estimators.parameters import check_parameters
 from svmtune.estimators.svc import SVC
+from svmtune.features.embedding import Embedding
 from svmtune.features.fences import Fences
 from svmtune.features.ranks import Ranks
 from svmtune.features.recipe import transformed
@@ -66,7 +67,9 @@ def _set_inputs(estimator: Any, document: Document) -> None:
 def _model(document: Document, *, has_classes: bool) -> Model:
     features, machine = document["features"], document["machine"]
     n_features = int(features.get("encoded", features["count"]))
-    output = _of_kind(document["output"], "classes" if has_classes else "value")
+    output = _of_kind(
+        document["output"], *(["classes"] if has_classes else ["value", "exponential"])
+    )
     classes = _classes(output) if has_classes else None
     n_groups = len(classes.labels) if classes else 1
     n_pairs = max(n_groups * (n_groups - 1) // 2, 1)
@@ -77,6 +80,8 @@ def _model(document: Document, *, has_classes: bool) -> Model:
         transforms += (_TRANSFORMS[_of_kind(step, *_TRANSFORMS)["kind"]](step, width),)
         width = transforms[-1].width_after(width)
     kernel = _kernel(machine["kernel"])
+    is_embedded = any(isinstance(step, Embedding) for step in transforms[-1:])
+    _require(kernel.is_learned == is_embedded, "kernel")
     sizes = _array(machine, "group_sizes", n_groups, dtype=np.int64)
     _require(bool((sizes >= 0).all()), "group_sizes")
     n_vectors = sum(sizes.tolist())
@@ -99,7 +104,14 @@ def _model(document: Document, *, has_classes: bool) -> Model:
         _require(isinstance(layout, TableLayout), "columns")
         columns = {name: str(text) for name, text in columns.items()}
     return Model(
-        transforms, function, classes or Values(), support, vectors, report, layout, columns
+        transforms,
+        function,
+        classes or Values(output["kind"] == "exponential"),
+        support,
+        vectors,
+        report,
+        layout,
+        columns,
     )
 
 
@@ -143,6 +155,15 @@ def _ranks(stored: Document, n_features: int) -> Ranks:
     )
 
 
+def _embedding(stored: Document, n_features: int) -> Embedding:
+    ranks = _ranks(stored, n_features)
+    count = len(ranks.columns)
+    scaling, mixing = _scaling(stored, count), _array(stored, "mixing", count, count)
+    return Embedding(
+        ranks.columns, ranks.values, ranks.ranks, scaling.offset, scaling.spread, mixing
+    )
+
+
 def _weights(stored: Document, n_features: int) -> Weights:
     return Weights(_array(stored, "weights", n_features))
 
@@ -153,6 +174,7 @@ def _used_columns(stored: Document, n_features: int) -> UsedColumns:
 
 
 _TRANSFORMS: dict[str, Callable[[Document, int], Transform]] = {
+    Embedding.kind: _embedding,
     Fences.kind: _fences,
     Ranks.kind: _ranks,
     Scaling.kind: _scaling,

@@ -67,6 +67,8 @@ def _estimator(estimator: Any) -> Document:
         for name, value in params.items()
         if name not in ("callback", "checkpoint", "client")
     }
+    if not stored.get("log_target"):  # Version 1 has no such parameter.
+        stored.pop("log_target", None)
     return {"kind": type(estimator).__name__, "params": stored}
 
 
@@ -83,8 +85,8 @@ def _machine(model: Model) -> Document:
 
 def _output(output: Output) -> Document:
     match output:
-        case Values():
-            return {"kind": "value"}
+        case Values(is_logarithm):
+            return {"kind": "exponential" if is_logarithm else "value"}
         case Classes(labels, weights, calibration, preferences):
             sigmoids = calibration and {
                 "kind": "pairwise sigmoid",

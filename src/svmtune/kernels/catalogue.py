@@ -12,6 +12,7 @@ from svmtune.compiled import fused
 from svmtune.kernels.exponential import expm1
 from svmtune.kernels.given import FunctionKernel, Precomputed
 from svmtune.kernels.kernel import DistanceKernel, Kernel, typical_distance, typical_norm
+from svmtune.kernels.learned import Learned
 from svmtune.search import Range
 
 
@@ -133,6 +134,7 @@ KERNELS: dict[str, type[Kernel]] = {
         Gaussian,
         Laplacian,
         Matern,
+        Learned,
         Precomputed,
     )
 }

@@ -9,8 +9,14 @@ from scipy import sparse
 
 from svmtune.arrays import Features, Floats
 from svmtune.kernels.decay import decay_in_place
+from svmtune.kernels.points import Frame, Points
+from svmtune.kernels.tiles import TileUser, for_each_tile
 from svmtune.search import Range
+from svmtune.workers import Workers
 
+# The score is flat wherever gamma is far off, so these spread along and across the ridge of
+# constant C * gamma on which good points lie.
+_PROBES = ((0, 0), (4, 0), (8, 0), (4, -4), (9, -4), (10, -8), (3, 3))
 _SAMPLED_PAIRS = 1000
 # Past this value of gamma |x|^2, the rounding in |x|^2 + |z|^2 - 2 x.z shows in the tenth digit.
 _CANCELLATION_SHOWS = 1e6
@@ -32,7 +38,11 @@ class Kernel:
     """Whether moving the origin leaves an SVM's multipliers as they are."""
     is_linear: ClassVar[bool] = False
     is_precomputed: ClassVar[bool] = False
+    is_learned: ClassVar[bool] = False
+    """If so, it takes the dense rows that an `Embedding` makes."""
     overflow_remedy: ClassVar[str] = "Scale the features"
+    probes: ClassVar[tuple[tuple[int, int], ...]] = _PROBES
+    """A search's first points, as octaves of C and gamma from the centre."""
 
     @classmethod
     def parameters(cls) -> tuple[str, ...]:
@@ -45,6 +55,15 @@ class Kernel:
     @property
     def may_be_indefinite(self) -> bool:
         return False
+
+    def frame(self, X: Features) -> Frame:
+        return Frame.around(X, centred=self.allows_centring, all_dense=self.is_learned)
+
+    def for_each_tile(
+        self, left: Points, right: Points, use: TileUser, workers: Workers, *, exact: bool
+    ) -> None:
+        """Of the inner products or distances that `apply` takes."""
+        for_each_tile(left, right, use, workers, power=self.distance_power, by_differences=exact)
 
     def apply(self, tile: Floats) -> None:
         """Turn a contiguous 2-D tile of inner products or distances into values, in place."""

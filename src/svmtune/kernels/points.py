@@ -59,14 +59,14 @@ class Frame:
     centre: Floats
 
     @classmethod
-    def around(cls, X: Features, *, centred: bool) -> "Frame":
+    def around(cls, X: Features, *, centred: bool, all_dense: bool = False) -> "Frame":
         """Centring keeps the differences between far-from-origin rows out of the rounding."""
         n_rows, n_columns = X.shape
         if sparse.issparse(X):
             filled = np.bincount(X.indices, minlength=n_columns)
         else:
             filled = np.count_nonzero(X, axis=0)
-        columns = np.flatnonzero(filled >= _DENSE_FILL * max(n_rows, 1))
+        columns = np.flatnonzero(all_dense | (filled >= _DENSE_FILL * max(n_rows, 1)))
         if not centred or not len(columns):
             return cls(columns, np.zeros(len(columns)))
         # A median, since one wild value would drag a mean away from all the other rows.

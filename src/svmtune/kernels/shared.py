@@ -5,10 +5,10 @@ import numpy as np
 from svmtune.arrays import Features, Floats
 from svmtune.kernels.given import GivenKernel
 from svmtune.kernels.kernel import DistanceKernel, Kernel
-from svmtune.kernels.points import Frame, Points
+from svmtune.kernels.points import Points
 from svmtune.kernels.stored import Entries, StoredMatrix
 from svmtune.kernels.streamed import StreamedMatrix, checked_bound
-from svmtune.kernels.tiles import even_slices, for_each_tile
+from svmtune.kernels.tiles import even_slices
 from svmtune.memory import largest_block
 from svmtune.workers import Resources
 
@@ -65,7 +65,7 @@ class SharedKernels:
     def _points_for(self, kernel: Kernel) -> Points:
         centred = kernel.allows_centring
         if centred not in self._points:
-            self._points[centred] = Frame.around(self._X, centred=centred).place(self._X)
+            self._points[centred] = kernel.frame(self._X).place(self._X)
         return self._points[centred]
 
     def _compute_pairwise(self, kernel: Kernel, points: Points, dtype: type[np.floating]) -> None:
@@ -81,14 +81,7 @@ class SharedKernels:
             with np.errstate(over="ignore"):
                 np.multiply(tile, factor, out=self._pairwise[rows, columns])
 
-        for_each_tile(
-            points,
-            points,
-            store,
-            self._workers,
-            by_differences=self._is_exact,
-            power=kernel.distance_power,
-        )
+        kernel.for_each_tile(points, points, store, self._workers, exact=self._is_exact)
         self._geometry = _geometry(kernel)
 
     def _entries(self, kernel: Kernel) -> Entries:

@@ -10,7 +10,7 @@ from svmtune.arrays import Floats, Indices
 from svmtune.kernels.kernel import Kernel
 from svmtune.kernels.points import Points
 from svmtune.kernels.stored import Entries, StoredMatrix
-from svmtune.kernels.tiles import TileUser, for_each_tile
+from svmtune.kernels.tiles import TileUser
 from svmtune.workers import Workers
 
 _LARGEST_SAFE_VALUE = 1e150
@@ -58,9 +58,7 @@ def _for_each_kernel_tile(
         use(rows, columns, tile)
 
     exact = kernel.needs_differences(right.largest_norm)
-    for_each_tile(
-        left, right, use_values, workers, power=kernel.distance_power, by_differences=exact
-    )
+    kernel.for_each_tile(left, right, use_values, workers, exact=exact)
 
 
 @dataclass(frozen=True)

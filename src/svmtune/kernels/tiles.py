@@ -63,7 +63,7 @@ def for_each_tile(
         def fill(rows: slice) -> None:
             workers.check()
             dense = left.dense[rows]
-            tile = _differences(dense, by_feature, power) if by_differences else dense @ by_feature
+            tile = differences(dense, by_feature, power) if by_differences else dense @ by_feature
             if left_sparse and panel_sparse and by_differences:
                 _add_sparse_distances(left_sparse, rows.start, panel_sparse, power, tile)
             elif left_sparse and panel_sparse:
@@ -87,7 +87,7 @@ def even_slices(total: int, most: int) -> list[slice]:
 
 
 @fused
-def _differences(rows: Floats, by_feature: Floats, power: int) -> Floats:
+def differences(rows: Floats, by_feature: Floats, power: int) -> Floats:
     tile = np.zeros((len(rows), by_feature.shape[1]))
     for i in range(len(rows)):
         for feature in range(len(by_feature)):

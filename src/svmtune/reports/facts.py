@@ -1,6 +1,6 @@
 """What is known of a model, under the keys of `--json`. The summary and the page both read it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -14,6 +14,7 @@ from svmtune.files.layout import Layout, TableLayout
 from svmtune.files.libsvm_models.any_width import AnyWidth
 from svmtune.labels import plain_spelling
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
+from svmtune.svm.importance import feature_effects, shares_of
 from svmtune.tuning.metrics import positive_class
 from svmtune.tuning.tune import stage_sizes
 
@@ -37,6 +38,8 @@ def model_facts(model: Any, layout: Layout | None) -> Facts:
         "scale": svm.scale,
         "sharpness": svm.sharpness,
         "feature_weights": _feature_weights(svm, layout),
+        "feature_importances": _importances(svm, layout),
+        "log_target": getattr(svm, "log_target", None),
         "support_vectors": len(svm.support_),
         "sv_rate": len(svm.support_) / rows,
         "status": svm.status_,
@@ -46,10 +49,10 @@ def model_facts(model: Any, layout: Layout | None) -> Facts:
     return facts if svm is model else facts | _search_facts(model)
 
 
-def ranked_weights(facts: Facts) -> list[tuple[str, float]]:
-    """Each feature's name and weight, from the heaviest down."""
-    pairs = [(entry["name"], entry["weight"]) for entry in facts["feature_weights"] or ()]
-    return sorted(pairs, key=lambda pair: -pair[1])
+def ranked_importances(facts: Facts) -> list[tuple[str, float]]:
+    """Each column's name and importance, from the most important down."""
+    pairs = [(entry["name"], entry["importance"]) for entry in facts["feature_importances"] or ()]
+    return sorted((pair for pair in pairs if pair[1] > 0), key=lambda pair: -pair[1])
 
 
 def nested_facts(nested: NestedScore | None) -> Facts:
@@ -95,16 +98,35 @@ def spelled(labels: Labels, layout: Layout | None) -> list[str]:
 def _feature_weights(svm: Any, layout: Layout | None) -> list[Facts] | None:
     if (weights := svm.feature_weights_) is None:
         return None
-    if isinstance(layout, TableLayout):
-        names = layout.feature_names
-    else:
-        first = 0 if layout is None else layout.first_index
-        numbered = tuple(f"feature {first + column}" for column in range(len(weights)))
-        names = getattr(svm, "feature_names_in_", numbered)
+    names = layout.feature_names if isinstance(layout, TableLayout) else None
     return [
         {"name": name, "weight": weight}
-        for name, weight in zip(names, weights.tolist(), strict=True)
+        for name, weight in zip(
+            names or _names(svm, layout, range(len(weights))), weights.tolist(), strict=True
+        )
     ]
+
+
+def _importances(svm: Any, layout: Layout | None) -> list[Facts] | None:
+    """A table's columns all have one. Of plain features, those that have none are left out."""
+    if (effects := feature_effects(svm._model)) is None:
+        return None
+    if isinstance(layout, TableLayout):
+        by_column = layout.summed_by_column(effects)
+        names, effects = list(by_column), np.array(list(by_column.values()))
+    else:
+        names, effects = _names(svm, layout, np.flatnonzero(effects)), effects[effects > 0]
+    return [
+        {"name": name, "importance": share}
+        for name, share in zip(names, shares_of(effects).tolist(), strict=True)
+    ]
+
+
+def _names(svm: Any, layout: Any, features: Iterable[Any]) -> list[str]:
+    if hasattr(svm, "feature_names_in_"):
+        return [svm.feature_names_in_[feature] for feature in features]
+    first = 0 if layout is None else layout.first_index
+    return [f"feature {first + feature}" for feature in features]
 
 
 def _class_facts(svm: Any, layout: Layout | None) -> Facts:

@@ -23,11 +23,12 @@ class Calibration:
     @classmethod
     def fit(cls, decisions: Floats, y: Indices, weights: Floats, n_classes: int) -> "Calibration":
         """`decisions`, of shape (rows, pairs), must come from models that did not see the rows."""
-        sigmoids = []
+        # Platt adds one doubtful row to each side. A class has many pairs, which share its one.
+        sigmoids, doubt = [], 1 / (n_classes - 1)
         for pair, (first, second) in enumerate(combinations(range(n_classes), 2)):
             members = (y == first) | (y == second)
             sigmoids.append(
-                _platt(decisions[members, pair], y[members] == second, weights[members])
+                _platt(decisions[members, pair], y[members] == second, weights[members], doubt)
             )
         slopes, offsets = np.array(sigmoids).T
         return cls(slopes, offsets)
@@ -49,12 +50,14 @@ def calibrated_scores(log_probabilities: Floats, preferences: Floats | None) -> 
     return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
 
 
-def _platt(decisions: Floats, is_second: Mask, weights: Floats) -> tuple[float, float]:
+def _platt(
+    decisions: Floats, is_second: Mask, weights: Floats, doubt: float
+) -> tuple[float, float]:
     """Logistic regression on targets moved just off 0 and 1, which keeps the slope finite."""
     if not len(decisions):
         return 0.0, 0.0
-    seconds = np.count_nonzero(is_second)
-    target = np.where(is_second, (seconds + 1) / (seconds + 2), 1 / (len(decisions) - seconds + 2))
+    wrong = doubt / (np.bincount(is_second, minlength=2) + 2 * doubt)
+    target = np.where(is_second, 1 - wrong[1], wrong[0])
     weights = weights / weights.sum()
     prior = float(np.log((weights @ target) / (weights @ (1 - target))))
     mean, spread = float(decisions.mean()), float(decisions.std())

@@ -64,7 +64,7 @@ class DecisionFunction:
 
     @cached_property
     def _frame(self) -> Frame:
-        return Frame.around(self.vectors, centred=self.kernel.allows_centring)
+        return self.kernel.frame(self.vectors)
 
     @cached_property
     def _terms(self) -> list[tuple[Points, Floats]]:

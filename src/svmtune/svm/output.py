@@ -14,8 +14,11 @@ from svmtune.svm.calibration import Calibration, calibrated_scores
 
 @dataclass(frozen=True)
 class Values:
+    is_logarithm: bool = False
+    """Whether the decisions are the logarithms of the values."""
+
     def predict(self, decisions: Floats) -> Floats:
-        return decisions[:, 0]
+        return np.exp(decisions[:, 0]) if self.is_logarithm else decisions[:, 0]
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from svmtune.arrays import Features
+from svmtune.features.embedding import Embedding
 from svmtune.features.recipe import Recipe, recipe_for
 from svmtune.kernels.catalogue import kernel_of
 from svmtune.kernels.kernel import Kernel
@@ -29,6 +30,7 @@ class Params:
     degree: int = 3
     coef0: float = 0.0
     epsilon: float = 0.0
+    log_target: bool = False
     class_weight: ClassWeight = None
     scale: str | None = None
     sharpness: float = 0.0
@@ -46,7 +48,8 @@ class Params:
 
     @property
     def recipe(self) -> Recipe:
-        return recipe_for(self.scale, self.sharpness, careful=self.careful)
+        steps = recipe_for(self.scale, self.sharpness, careful=self.careful)
+        return (*steps, (Embedding, None)) if kernel_of(self.kernel).is_learned else steps
 
     @cached_property
     def formula(self) -> Kernel:
@@ -58,8 +61,10 @@ class Params:
 
         `width` also counts the columns of zeros that were left out of X.
         """
-        gamma = self.gamma
-        if isinstance(gamma, str) and "gamma" in kernel_of(self.kernel).parameters():
+        gamma, kernel = self.gamma, kernel_of(self.kernel)
+        if isinstance(gamma, str) and kernel.is_learned:
+            gamma = 1.0  # Its weights have set the scale.
+        elif isinstance(gamma, str) and "gamma" in kernel.parameters():
             spread = 1.0 if gamma == "auto" else _variance(X, width)
             gamma = 1 / (width * spread) if spread > 1e-300 else 1.0
         return replace(self, gamma=gamma, C=float(self.C), epsilon=float(self.epsilon))

@@ -15,6 +15,7 @@ from svmtune.solver.problem import Status
 from svmtune.svm.backend import Backend, Fold, SolveFailed, WarmStart
 from svmtune.svm.data import Data
 from svmtune.svm.exact.backend import ExactBackend
+from svmtune.svm.log_target import exponentiated, smearing, with_log_target
 from svmtune.svm.model import Model
 from svmtune.svm.params import Params
 from svmtune.svm.predictions import Predictions
@@ -41,6 +42,9 @@ class Trainer:
     ) -> Model:
         """On all rows. Probabilities are calibrated on `held_out`, or else on the data's splits."""
         data = self.data
+        if params.log_target:
+            model = self.of_logarithm.fit(self._in_logarithms(params), start, None, out_of_time)
+            return exponentiated(model, self.of_logarithm.data, self.resources.workers)
         if params.probability and held_out is None:
             held_out, _ = self.cross_predict(replace(params, probability=False))
             start = self.warm_start(params, out_of_time)
@@ -74,6 +78,12 @@ class Trainer:
 
     def cross_predict(self, params: Params) -> tuple[Predictions, list[Fold]]:
         """Predictions for each split's test rows in turn, and how each split's solve went."""
+        if params.log_target:
+            self._backends.clear()  # Frees their matrices.
+            logs, folds = self.of_logarithm.cross_predict(self._in_logarithms(params))
+            with np.errstate(over="ignore"):
+                values = np.exp(logs.decisions + smearing(logs.task, logs.decisions))
+            return Predictions.of(self._tested, values), folds
         params, tested = params.settled(self.scaled(params), self.data.n_features), self._tested
         try:
             by_backend = self.resources.workers.map(
@@ -91,6 +101,8 @@ class Trainer:
 
     def warm_start(self, params: Params, out_of_time: Callable[[], bool]) -> WarmStart | None:
         """For a `fit` on these rows or on more, if the solutions at hand are of these features."""
+        if params.log_target:
+            return self.of_logarithm.warm_start(self._in_logarithms(params), out_of_time)
         if backends := self._backends.get((params.solver, params.recipe)):
             return backends[-1].warm_start(
                 params.settled(self.scaled(params), self.data.n_features), out_of_time
@@ -112,6 +124,14 @@ class Trainer:
             share = replace(self.resources, memory=self.resources.memory // len(parts))
             self._backends[key] = [BACKENDS[params.solver](part, share) for part in parts]
         return self._backends[key]
+
+    @cached_property
+    def of_logarithm(self) -> "Trainer":
+        return Trainer(with_log_target(self.data), self.resources)
+
+    def _in_logarithms(self, params: Params) -> Params:
+        ratio = self.of_logarithm.data.task.unit / self.data.task.unit
+        return replace(params, log_target=False, tol=params.tol * ratio)
 
     def _transformed_for_splits(self, params: Params) -> list[Data]:
         """All splits share one set of rows, unless a split's transforms must not see its test rows.

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from scipy.sparse import csr_matrix
 
 from svmtune import limits
-from svmtune.arrays import Features, Mask
+from svmtune.arrays import Features, Floats, Mask
 from svmtune.features.transform import Transform
 from svmtune.labels import plain_spelling
 from svmtune.tables.decimal_marks import DecimalMarks
@@ -97,6 +97,12 @@ class TableLayout(Transform):
     @cached_property
     def n_features(self) -> int:
         return sum(column.width for column in self.features)
+
+    def summed_by_column(self, values: Floats) -> dict[str, float]:
+        """From a value for each feature to their sum for each column that has features."""
+        starts = np.cumsum([0, *(column.width for column in self.features[:-1])])
+        sums = np.add.reduceat(values, starts).tolist()
+        return dict(zip((column.name for column in self.features), sums, strict=True))
 
     def spell(self, labels: ArrayLike) -> list[str]:
         """Each label as the table spelled it, or plainly if the table does not have it."""

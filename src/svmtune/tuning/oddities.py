@@ -45,7 +45,7 @@ def diagnose_wild_values(data: Data, transforms: Sequence[Transform]) -> Iterato
 def is_skewed(task: Task) -> bool:
     """Whether the target is positive, with a long upper tail that its logarithm lacks."""
     y = task.y[~task.wild]
-    if task.classes is not None or y.min() <= 0 or y.min() == y.max():
+    if task.classes is not None or task.y.min() <= 0 or y.min() == y.max():
         return False
     return _skewness(y) > max(_SKEWED, 2 * abs(_skewness(np.log(y))))
 
@@ -57,7 +57,7 @@ def diagnose_skew(held_out: Predictions) -> Iterator[Diagnostic]:
             yield Diagnostic(
                 "skewed_target",
                 f"The target is skewed, so the largest values steer the model, and it is "
-                f'{error:.0%} off on average. effort="thorough" also tries the logarithm of the target.',
+                f'{error:.0%} off on average. effort="thorough" also tries its logarithm.',
             )
 
 

@@ -16,9 +16,6 @@ from svmtune.search.space import Space
 from svmtune.svm.params import Params
 from svmtune.svm.task import Task
 
-# Octaves of (C, gamma) from the centre. The score is flat wherever gamma is far off, so these
-# spread along and across the ridge of constant C * gamma on which good points lie.
-_PROBES = ((0, 0), (4, 0), (8, 0), (4, -4), (9, -4), (10, -8), (3, 3))
 _OCTAVES = {"C": (-12, 20), "epsilon": (-11, 3)}
 _OCTAVES_OF_A_GRID = {"C": (-5, 15), "gamma": (-15, 3), "epsilon": (-5, 1)}
 _GRID_POINTS = {"C": 11, "gamma": 10}
@@ -111,7 +108,7 @@ def plan_search(
 
     targets = [
         centre | {"C": centre["C"] * 2.0**c, "gamma": centre.get("gamma", 1) * 2.0**g}
-        for c, g in _PROBES
+        for c, g in kernel_of(kernel).probes
     ]
     if closed := {
         name: _middle(entry) for name, entry in given.entries.items() if _is_closed(entry)

@@ -73,6 +73,8 @@ class Search:
     budget: Budget = field(default_factory=Budget)
     on_trial: Callable[[Trial], object] = lambda trial: None
     is_interrupted: Callable[[], bool] = lambda: False
+    is_eligible: Callable[[Trial], bool] = lambda trial: True
+    """Whether a trial may still be chosen."""
 
     trials: list[Trial] = field(default_factory=list, init=False)
     decisions: dict[Trial, Floats] = field(default_factory=dict, init=False)
@@ -144,7 +146,10 @@ class Search:
 
     def leader(self) -> Trial:
         """The trial with the best merit, on the largest subsample so far."""
-        return choose(self.merit, finalists(self.trials))
+        return choose(self.merit, self.finalists())
+
+    def finalists(self) -> list[Trial]:
+        return finalists(list(filter(self.is_eligible, self.trials)))
 
     def _try(self, point: Point, n_rows: int) -> Trial:
         if len(self.trials) == self.budget.max_evals:

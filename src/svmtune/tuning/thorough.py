@@ -1,4 +1,4 @@
-"""The thorough search: other preparations of the features challenge the standard answer."""
+"""The thorough search: what challenges the standard answer, and when a challenger wins."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -10,10 +10,16 @@ from scipy import sparse
 from svmtune.arrays import Features
 from svmtune.search import Range
 from svmtune.svm.params import Point
-from svmtune.tuning.merit import noise
+from svmtune.tuning.merit import Merit, Parsimony, choose, noise
 from svmtune.tuning.plan import Plan
 from svmtune.tuning.search import Search
 from svmtune.tuning.trial import Trial
+
+FOR_THE_BEST_SCORE = Parsimony(0.02)
+"""Takes the default merit's place after the standard search."""
+WIDE = 100
+"""Among more features than this, trees may find an interaction that the likelihood misses."""
+EVALS_WHEN_LEARNED = 14
 
 _SHARPNESS = Range(0.0, 3.0)
 _FIRST_SHARPNESS = 0.5
@@ -22,6 +28,15 @@ _EVALS_WITH_SHARPNESS = 24
 # In standard errors: how far behind a challenger may start, and how far ahead it must end.
 _WORTH_A_SEARCH = 0.5
 _STANDS_OUT = 1.0
+
+
+def try_logarithm(search: Search, plan_for: Callable[[Point], Plan], plain: Trial) -> None:
+    """A tie is the logarithm's win, as a score hardly sees the small values that it serves best."""
+    first = len(search.trials)
+    search.explore([plan_for(plain.params | {"log_target": True})], EVALS_WHEN_LEARNED)
+    own = [trial for trial in search.trials[first:] if trial.usable]
+    wins = bool(own) and not stands_out(plain, choose(search.merit, own))
+    search.is_eligible = lambda trial: trial.params.get("log_target", False) == wins
 
 
 def challenge(
@@ -49,6 +64,23 @@ def challenge(
         probes = [leader.params | {"sharpness": times * _FIRST_SHARPNESS} for times in (1, 2, 4)]
         plan = replace(plan, space=plan.space | {"sharpness": _SHARPNESS}, probes=probes)
         search.explore([plan], _EVALS_WITH_SHARPNESS)
+
+
+def winner(merit: Merit, standard: list[Trial], challengers: list[Trial]) -> Trial:
+    """Between equals the learned kernel does best on new rows, and then the standard answer."""
+    holder, plain = (
+        choose(merit, standard),
+        [t for t in challengers if t.params["kernel"] != "learned"],
+    )
+    if stands_out(leader := choose(merit, standard + plain), holder):
+        holder = leader
+    if len(plain) == len(challengers):
+        return holder
+    learned = choose(merit, [trial for trial in challengers if trial not in plain])
+    is_no_different = learned.score == holder.score and np.array_equal(
+        learned.split_scores, holder.split_scores, equal_nan=True
+    )
+    return holder if is_no_different or stands_out(holder, learned) else learned
 
 
 def stands_out(challenger: Trial, standard: Trial) -> bool:

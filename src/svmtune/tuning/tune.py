@@ -7,7 +7,7 @@ from typing import Any
 from svmtune.diagnostics import Diagnostic
 from svmtune.search import Grid
 from svmtune.svm.backend import SolveFailed
-from svmtune.svm.data import Split
+from svmtune.svm.data import Data, Split
 from svmtune.svm.model import Model
 from svmtune.svm.params import Point
 from svmtune.svm.predictions import Predictions
@@ -16,16 +16,24 @@ from svmtune.tuning.diagnosis import (
     diagnose_bounds,
     diagnose_choice,
     diagnose_solves,
-    suggest_thorough,
 )
-from svmtune.tuning.merit import choose
+from svmtune.tuning.hint import suggest_thorough
+from svmtune.tuning.merit import Parsimony
 from svmtune.tuning.metrics import best_threshold
-from svmtune.tuning.oddities import diagnose_skew, diagnose_wild_values
+from svmtune.tuning.oddities import diagnose_skew, diagnose_wild_values, is_skewed
 from svmtune.tuning.plan import Plan, SearchSpace, plan_search
 from svmtune.tuning.result import SearchResult, finalists
 from svmtune.tuning.row_order import diagnose_order
 from svmtune.tuning.search import Search
-from svmtune.tuning.thorough import challenge, has_only_indicators, stands_out
+from svmtune.tuning.thorough import (
+    EVALS_WHEN_LEARNED,
+    FOR_THE_BEST_SCORE,
+    WIDE,
+    challenge,
+    has_only_indicators,
+    try_logarithm,
+    winner,
+)
 from svmtune.tuning.trial import Trial
 from svmtune.tuning.validation import CrossValidation
 
@@ -44,7 +52,7 @@ class Tuning:
     space: SearchSpace
     is_thorough: bool
     tunes_threshold: bool
-    _plans: dict[tuple[Any, str | None], Plan] = field(default_factory=dict)
+    _plans: dict[tuple[Any, ...], Plan] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.tunes_threshold and self.objective.steering.metric is None:
@@ -59,11 +67,7 @@ class Tuning:
         standard = {"scale": params.scale, "sharpness": 0.0} if self.is_thorough else {}
         search.explore([self._plan({"kernel": kernel, **standard}) for kernel in kernels])
         if self.is_thorough and not first.is_precomputed:
-            # A scaler or a kernel that the user chose is kept.
-            varied = not has_only_indicators(self._trainer(len(first)).scaled(params))
-            scales = ["quantile", "range"] if varied and params.scale == "auto" else []
-            others = ["laplacian"] if varied and kernels == ["rbf"] else []
-            challenge(search, self._plan, scales, others)
+            self._challenge(first)
         for stage in later:
             best = self._best().params
             search.explore([self._plan(best).around(best, len(stage))], _EVALS_PER_LATER_STAGE)
@@ -96,28 +100,52 @@ class Tuning:
     def _is_grid(self) -> bool:
         return isinstance(self.search.method, Grid)
 
+    def _challenge(self, stage: Data) -> None:
+        """A scaler, a kernel or a merit that the user chose is kept."""
+        search, params = self.search, self.objective.params
+        is_kernel_free = self.space.kernels == ["rbf"]
+        if params.careful and search.merit == Parsimony():
+            search.merit = FOR_THE_BEST_SCORE
+        if params.careful and is_kernel_free:
+            if stage.X.shape[1] > WIDE:
+                challenge(search, self._plan, [], [])
+            point = search.leader().params | {"kernel": "learned", "sharpness": 0.0}
+            search.explore([self._plan(point)], EVALS_WHEN_LEARNED)
+        else:
+            varied = not has_only_indicators(self._trainer(len(stage)).scaled(params))
+            scales = ["quantile", "range"] if varied and params.scale == "auto" else []
+            challenge(search, self._plan, scales, ["laplacian"] * (varied and is_kernel_free))
+        # The user's ranges for these are in the target's own units.
+        has_own_units = {"C", "epsilon"} & {*self.space.entries}
+        if params.careful and is_skewed(self.objective.data.task) and not has_own_units:
+            try_logarithm(search, self._plan, self._best())
+
     def _trainer(self, n_rows: int) -> Trainer:
         return self.objective.trainer(n_rows, self.search.resources)
 
     def _plan(self, point: Point) -> Plan:
         """The search within the kernel, the scale and the sharpness of this point."""
         params = self.objective.params.at(point)
-        if (key := (params.kernel, params.scale)) not in self._plans:
+        if (key := (params.kernel, params.scale, params.log_target)) not in self._plans:
             trainer = self._trainer(len(self.objective.stages[0]))
+            trainer = trainer.of_logarithm if params.log_target else trainer
             X, task = trainer.scaled(params), trainer.data.task
             params = replace(params, class_weight=self.objective.params.class_weight)
             self._plans[key] = plan_search(params, X, task, self.space, for_grid=self._is_grid)
-        fixed = {name: point[name] for name in ("scale", "sharpness") if name in point}
+        fixed = {
+            name: point[name] for name in ("scale", "sharpness", "log_target") if name in point
+        }
         return replace(self._plans[key], space=self._plans[key].space | fixed)
 
     def _best(self) -> Trial:
-        """By merit, but the standard preparation keeps its place unless another stands out."""
-        leader, trials = self.search.leader(), finalists(self.search.trials)
-        standard = [trial for trial in trials if trial.usable and self._is_standard(trial.params)]
-        if not standard or leader in standard:
-            return leader
-        holder = choose(self.search.merit, standard)
-        return leader if stands_out(leader, holder) else holder
+        trials, merit = (
+            [trial for trial in self.search.finalists() if trial.usable],
+            self.search.merit,
+        )
+        standard = [trial for trial in trials if self._is_standard(trial.params)]
+        if not standard or len(standard) == len(trials):
+            return self.search.leader()
+        return winner(merit, standard, [trial for trial in trials if trial not in standard])
 
     def _is_standard(self, point: Point) -> bool:
         scale = self.objective.params.scale
@@ -151,9 +179,10 @@ class Tuning:
                 diagnostics += diagnose_order(objective.data, trainer.data, held_out, predict)
         if not self.is_thorough:
             diagnostics += diagnose_skew(held_out)
-        if not self.is_thorough and objective.params.scale is not None:
+        is_plain = best.params["kernel"] == "rbf" and objective.params.scale is not None
+        if not self.is_thorough and is_plain and self.search.stop_reason == "finished":
             scaled = trainer.scaled(objective.params)
-            diagnostics += suggest_thorough(scaled, trainer.data.task, best.sv_rate)
+            diagnostics += suggest_thorough(scaled, trainer.data.task, held_out)
         reason, metric = self.search.stop_reason, objective.steering.name
         return SearchResult(trials, trials.index(best), reason, metric, baseline, diagnostics)
 

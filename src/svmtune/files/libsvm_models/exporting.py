@@ -36,6 +36,8 @@ def export_model(fitted: Any) -> Export:
     first_index = layout.first_index if isinstance(layout, LibsvmLayout) else 1
     _check_kernel(svm._model.function.kernel.name)
     _check_votes(svm)
+    if getattr(svm, "log_target", False):
+        raise ValueError("it was trained on the target's logarithm, which LIBSVM cannot undo.")
     feature_names = dict(enumerate(_feature_names(svm, layout), first_index))
     ranges = _ranges(svm, first_index)
     labels, label_names = libsvm_labels(getattr(svm, "classes_", None), layout)

@@ -1,4 +1,4 @@
-"""The plots that only the page has: of predictions, and of the features' weights."""
+"""The plots that only the page has: of predictions, and of the columns' importances."""
 
 from collections.abc import Sequence
 
@@ -71,14 +71,17 @@ def draw_residuals(ax: Axes, assessment: ValueAssessment, target: str, epsilon: 
     ax.axhline(0, color=style.INK, linewidth=1)
     tube = ax.axhspan(-epsilon, epsilon, color=style.colour(1), alpha=0.25, linewidth=0, zorder=0)
     x_label = f"predicted {shortened(target, _LONGEST_NAME)}"
-    style.finish(ax, x_label, "residual: true minus predicted", [(tube, "within epsilon")])
+    style.finish(
+        ax, x_label, "residual: true minus predicted", [(tube, "within epsilon")] * (epsilon > 0)
+    )
 
 
-def draw_weights(ax: Axes, weights: Sequence[tuple[str, float]]) -> None:
-    places = range(len(weights))
-    ax.barh(places, [weight for _, weight in weights], color=style.colour(0), height=0.7)
-    ax.set_yticks(places, [shortened(name, _LONGEST_NAME) for name, _ in weights], **style.VERBATIM)
-    ax.set(xlabel="weight", ylim=(len(weights) - 0.4, -0.6))
+def draw_importances(ax: Axes, shares: Sequence[tuple[str, float]]) -> None:
+    places = range(len(shares))
+    ax.barh(places, [share for _, share in shares], color=style.colour(0), height=0.7)
+    ax.set_yticks(places, [shortened(name, _LONGEST_NAME) for name, _ in shares], **style.VERBATIM)
+    ax.set(xlabel="share of the effect on the model", ylim=(len(shares) - 0.4, -0.6))
+    ax.xaxis.set_major_formatter(PercentFormatter(1.0))
     ax.spines[["top", "right"]].set_visible(False)
 
 

@@ -14,13 +14,13 @@ from svmtune import __version__
 from svmtune.files.content import Dataset
 from svmtune.reports import wording
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
-from svmtune.reports.facts import Facts, confusion_facts, ranked_weights
+from svmtune.reports.facts import Facts, confusion_facts, ranked_importances
 from svmtune.reports.page import plots
 from svmtune.reports.page.pictures import picture
 from svmtune.reports.page.search import SearchSection
 
 _LIBRARIES = ("NumPy", "SciPy", "Numba", "scikit-learn")
-_MOST_WEIGHTS = 20
+_MOST_BARS = 20
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ class Report:
                 values=self._values(assessment)
                 if isinstance(assessment, ValueAssessment)
                 else None,
-                weights=self._weights(),
+                importances=self._importances(),
                 column_groups=self._column_groups(),
                 versions=_versions(),
             )
@@ -69,6 +69,7 @@ class Report:
 
     def _values(self, assessment: ValueAssessment) -> Facts:
         target, epsilon = self.facts["target"] or "value", self.facts["params"]["epsilon"]
+        epsilon = 0.0 if self.facts["log_target"] else epsilon  # Its tube is not of one width.
         return {
             "errors": assessment.errors(),
             "r2": assessment.score("r2"),
@@ -83,10 +84,10 @@ class Report:
             names[column["treatment"]].append(column["name"])
         return list(names.items())
 
-    def _weights(self) -> Facts | None:
-        if not (shown := ranked_weights(self.facts)[:_MOST_WEIGHTS]):
+    def _importances(self) -> Facts | None:
+        if not (shown := ranked_importances(self.facts)[:_MOST_BARS]):
             return None
-        bars = picture(lambda ax: plots.draw_weights(ax, shown), height=0.8 + 0.22 * len(shown))
+        bars = picture(lambda ax: plots.draw_importances(ax, shown), height=0.8 + 0.22 * len(shown))
         return {"bars": bars, "shown": len(shown)}
 
 

@@ -49,9 +49,13 @@ class SearchSection:
         )
 
 
-def _features(trial: Trial) -> tuple[Any, bool]:
+def _features(trial: Trial) -> tuple[Any, ...]:
     """C and gamma mean the same only on features that were prepared alike."""
-    return trial.params.get("scale"), bool(trial.params.get("sharpness"))
+    return (
+        trial.params.get("scale"),
+        bool(trial.params.get("sharpness")),
+        trial.params.get("log_target"),
+    )
 
 
 def _showing(tuner: Any, trials: list[Trial]) -> Any:

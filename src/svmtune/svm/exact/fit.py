@@ -9,7 +9,6 @@ import numpy as np
 from svmtune.arrays import Features, Floats, Indices
 from svmtune.kernels.given import GivenKernel
 from svmtune.kernels.kernel import Kernel
-from svmtune.kernels.points import Frame
 from svmtune.kernels.streamed import StreamedMatrix, kernel_product
 from svmtune.memory import largest_block
 from svmtune.solver.problem import Expansion, Problem, Solution, Status
@@ -81,7 +80,7 @@ def _exact_matrix(
     """The matrix, and what to add to a bias because the linear kernel's origin was moved."""
     if isinstance(kernel, GivenKernel):
         return kernel.matrix(X, resources.memory), lambda _: 0.0
-    frame = Frame.around(X, centred=kernel.allows_centring)
+    frame = kernel.frame(X)
     points, workers = frame.place(X), resources.workers
 
     def bias_shift(expansion: Expansion) -> float:

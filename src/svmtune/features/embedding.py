@@ -1,0 +1,91 @@
+"""The rows that the learned kernel sees: the features' stretched ranks, and their mixed values."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from svmtune.arrays import Features, Floats, Indices
+from svmtune.features.columns import dense_columns
+from svmtune.features.fences import Fences
+from svmtune.features.metric import BINS, Lesson, Schedule
+from svmtune.features.ranks import interpolated, knots_of
+from svmtune.features.relevance import tree_importances
+from svmtune.features.scaling import ColumnSummary
+from svmtune.features.transform import Examples, Transform
+
+_MOST_ROWS = 4000
+_ALWAYS_ALLOWED, _MOST_FEATURES = 100, 400
+_SOFT_LIMIT = 6.0  # In standard deviations.
+_FAR = 1e100
+
+
+@dataclass(frozen=True)
+class Embedding(Transform):
+    """A row becomes its `columns`' ranks, and then their softly clipped values times `mixing`.
+
+    The output is dense, and leaves out every other column.
+    """
+
+    columns: Indices
+    values: Floats
+    ranks: Floats
+    """As in `Ranks`, but stretched where a feature matters."""
+    offset: Floats
+    spread: Floats
+    mixing: Floats
+    """Of shape (columns, columns)."""
+
+    kind = "embedding"
+    uses_labels = True
+
+    @classmethod
+    def fit(cls, X: Features, setting: None, examples: Examples) -> Self:
+        believed = np.flatnonzero(~examples.task.wild)
+        rows = np.sort(np.random.default_rng(0).permutation(believed)[:_MOST_ROWS])
+        columns = np.flatnonzero(ColumnSummary.of(X[rows]).varies())
+        if len(columns) > (most := min(_MOST_FEATURES, max(len(rows), _ALWAYS_ALLOWED))):
+            order = np.argsort(-tree_importances(examples)[columns], kind="stable")
+            columns = np.sort(columns[order[:most]])
+        columns = columns if len(columns) else np.zeros(1, np.int64)
+        even, lesson = cls.unlearned(X[rows], columns, examples.task.take(rows))
+        metric = lesson.learn(Schedule(), examples.workers)
+
+        edges = np.pad(metric.widths.cumsum(axis=1, dtype=np.float64), [(0, 0), (1, 0)])
+        evenly = np.broadcast_to(np.linspace(0, 1, BINS + 1), edges.shape)
+        ranks = np.ascontiguousarray(interpolated(even.ranks.T, evenly, edges).T)
+        return replace(even, ranks=ranks, mixing=metric.mixing.astype(np.float64))
+
+    @classmethod
+    def unlearned(cls, X: Features, columns: Indices, task: Any) -> tuple[Self, Lesson]:
+        """With ranks from 0 to 1 and values of unit variance. Two values lie 1 apart in both."""
+        chosen = dense_columns(X, columns)
+        summary = ColumnSummary.of(Fences.fit(chosen).apply(chosen), task.uneven_weights)
+        two_valued = summary.two_valued()
+        values, ranks = knots_of(chosen)
+        values[two_valued] = np.linspace(summary.low, summary.high, ranks.shape[1]).T[two_valued]
+        ranks[two_valued] = np.linspace(0, 1, ranks.shape[1])
+        spread = np.where(two_valued, summary.high - summary.low, summary.deviation)
+        spread[spread == 0] = 1.0
+        even = cls(columns, values, ranks, summary.mean, spread, np.eye(len(columns)))
+        return even, Lesson(*even._views(X), ~two_valued, task)
+
+    def apply(self, X: Features) -> Features:
+        ranks, values = self._views(X)
+        return np.hstack([ranks, values @ self.mixing])
+
+    def width_after(self, width: int) -> int:
+        return 2 * len(self.columns)
+
+    def effects(self, X: Features) -> Floats:
+        """What each feature adds to the kernel's distance between these rows, on average."""
+        ranks, values = self._views(X)
+        # Near zero the Laplacian falls with the distance, and the Matern with 1.5 times its square.
+        own = ranks.std(axis=0) + 3 * values.var(axis=0) * (self.mixing**2).sum(axis=1)
+        return np.bincount(self.columns, own, X.shape[1]).astype(np.float64)
+
+    def _views(self, X: Features) -> tuple[Floats, Floats]:
+        chosen = dense_columns(X, self.columns)
+        scaled = ((chosen - self.offset) / self.spread).clip(-_FAR, _FAR)
+        scaled /= np.sqrt(1 + (scaled / _SOFT_LIMIT) ** 2)
+        return interpolated(chosen, self.values, self.ranks), scaled
