@@ -24,10 +24,10 @@ def kernel_matrix(A, B, kernel, gamma=1.0, degree=3, coef0=0.0, **_):
     return inner**degree if kernel == "poly" else np.tanh(inner)
 
 
-def kkt_gap(K, beta, target, lower, upper):
+def kkt_gap(K, beta, target, lower, upper, total=0.0):
     """Also asserts that `beta` is feasible."""
     assert np.all((lower <= beta) & (beta <= upper))
-    assert abs(beta.sum()) <= 1e-9 * max(np.abs(beta).sum(), 1e-3)
+    assert abs(beta.sum() - total) <= 1e-9 * max(np.abs(beta).sum(), 1e-3)
     residual = target - K @ beta
     return residual[beta < upper].max(initial=-np.inf) - residual[beta > lower].min(initial=np.inf)
 

@@ -54,6 +54,7 @@ def test_blocks_share_their_names_and_only_marked_ones_are_passed_over(tmp_path)
 def test_the_reference_names_every_export_and_every_estimators_parameter():
     quoted = " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "api.md").read_text("utf-8")))
     estimators = [svmtune.SVC(), svmtune.SVR(), svmtune.TunedSVC(), svmtune.TunedSVR()]
+    estimators += [svmtune.NuSVC(), svmtune.NuSVR(), svmtune.OneClassSVM()]
     estimators.append(svmtune.DirectSearchCV(None, {}))
     names = {*svmtune.__all__, *(name for each in estimators for name in each.get_params())}
     assert names - set(re.findall(r"\w+", quoted)) == set()

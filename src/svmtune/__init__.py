@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from svmtune.diagnostics import SvmtuneWarning
     from svmtune.estimators.direct.search_cv import DirectSearchCV
+    from svmtune.estimators.nu import NuSVC, NuSVR, OneClassSVM
     from svmtune.estimators.svc import SVC
     from svmtune.estimators.svr import SVR
     from svmtune.estimators.tuned_svc import TunedSVC
@@ -20,6 +21,9 @@ __all__ = [
     "SVC",
     "SVR",
     "DirectSearchCV",
+    "NuSVC",
+    "NuSVR",
+    "OneClassSVM",
     "Parsimony",
     "Psi",
     "Range",
@@ -37,6 +41,9 @@ _HOMES = {
     "SVC": "estimators.svc",
     "SVR": "estimators.svr",
     "DirectSearchCV": "estimators.direct.search_cv",
+    "NuSVC": "estimators.nu",
+    "NuSVR": "estimators.nu",
+    "OneClassSVM": "estimators.nu",
     "Parsimony": "tuning.merit",
     "Psi": "tuning.merit",
     "Range": "search",

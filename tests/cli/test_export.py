@@ -92,7 +92,6 @@ def test_a_scaled_model_of_a_zero_based_file_is_refused(svmtune):
 @pytest.mark.parametrize(
     ("model", "rows", "reason"),
     [
-        (SVC(kernel="precomputed"), X @ X.T, "precomputed"),
         (SVC(kernel="laplacian"), X, "no laplacian kernel"),
         (SVC(scale="quantile"), X, "quantile scaling"),
         (SVC(break_ties=True), X, "break_ties"),

@@ -4,9 +4,11 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from matplotlib.image import imread
 from sklearn.datasets import dump_svmlight_file, make_moons
 
 from svmtune import SVC, save
+from svmtune.cli.libsvm.scoreboard import Scoreboard
 
 X, Y = make_moons(150, noise=0.25, random_state=0)
 
@@ -95,6 +97,30 @@ def test_a_search_keeps_to_a_small_or_flat_grid(svmtune, ranges, n_points):
     assert rates("searched").keys() <= rates("all").keys()
 
 
+def test_an_interrupted_grid_resumes_where_it_stopped(svmtune, monkeypatch):
+    whole = svmtune("libsvm grid --exhaustive -log2c 0,3,1 -log2g null -out all data/moons").stdout
+    visit = Scoreboard.visit
+
+    def visit_two(board, point):
+        if len(board.rates) == 2:
+            raise KeyboardInterrupt
+        return visit(board, point)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Scoreboard, "visit", visit_two)
+        svmtune("libsvm grid --exhaustive -log2c 0,3,1 -log2g null data/moons", status=130)
+    resumed = svmtune("libsvm grid --exhaustive -resume -log2c 0,3,1 -log2g null data/moons").stdout
+    assert resumed.count("[resumed]") == 2
+    assert resumed.splitlines()[2:] == whole.splitlines()[2:]
+    assert rates("moons.out") == rates("all")
+
+
+@pytest.mark.parametrize("gammas", ["null", "0,1,1"])
+def test_the_grid_is_drawn(svmtune, gammas):
+    svmtune(f"libsvm grid -log2c 0,2,1 -log2g {gammas} -png rates.png data/moons")
+    assert imread("rates.png").std() > 0.05
+
+
 def test_a_point_that_overflows_is_passed_over(svmtune):
     result = svmtune("libsvm grid -t 1 -log2c null -log2g 0,900,900 data/moons")
     assert "passed over log2g=900.0" in result.stderr
@@ -106,9 +132,11 @@ def test_a_point_that_overflows_is_passed_over(svmtune):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("train -s 1 data/moons", "-s 1 is not supported"),
-        ("train -t 4 data/moons", "-t 4 is not supported"),
-        ("train -n 0.5 data/moons", "-n is not supported"),
+        ("train -s 5 data/moons", "-s 5 is not supported"),
+        ("train -t 5 data/moons", "-t 5 is not supported"),
+        ("train -t 4 data/moons", "needs a serial number at index 0"),
+        ("train -s 2 -b 1 data/moons", "has no probabilities"),
+        ("train -n 1.5 data/moons", "-n takes a number above 0 and at most 1"),
         ("train -c nan data/moons", "-c takes a positive number"),
         ("train -w-1 0 data/moons", "-w-1 takes a positive number"),
         ("train -v 1 data/moons", "-v takes a whole number from 2"),
@@ -118,8 +146,9 @@ def test_a_point_that_overflows_is_passed_over(svmtune):
         ("train data/moons data/moons", "overwrite"),
         ("predict data/moons model", "DATA MODEL OUTPUT"),
         ("predict -c 1 data/moons model out", "-c is not supported"),
-        ("grid -resume data/moons", "-resume is not supported"),
-        ("grid -png plot.png data/moons", "-png is not supported"),
+        ("grid -resume data/moons", "moons.out"),
+        ("grid -resume -out null data/moons", "-resume needs the name of a file"),
+        ("grid -resume data/moons data/moons", "line 1: -resume needs lines like log2c="),
         ("grid -gnuplot gnuplot data/moons", "-gnuplot takes only null"),
         ("grid -log2c null -log2g null data/moons", "both null"),
         ("grid -log2c 1,5 data/moons", "-log2c takes begin,end,step"),

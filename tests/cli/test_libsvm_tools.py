@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from sklearn.datasets import dump_svmlight_file
+from sklearn.datasets import dump_svmlight_file, load_svmlight_file
+from sklearn.metrics.pairwise import rbf_kernel
 
 from svmtune import SVC, SVR, load, read_data, save
 
@@ -87,11 +88,76 @@ def test_their_model_gives_their_predictions_even_after_saving(svmtune, task, ke
         np.testing.assert_allclose(predictions("ours"), predictions("theirs"), rtol=0, atol=1e-10)
 
 
-def test_nu_models_are_read_too(svmtune, task):
-    run(f"svm-train -s {4 if task == 'values' else 1} train")
-    run("svm-predict test train.model theirs")
-    svmtune("predict train.model test -o ours")
-    np.testing.assert_allclose(predictions("ours"), predictions("theirs"), rtol=0, atol=1e-10)
+BY_NU = [("two", "-s 1"), ("several", "-s 1"), ("two", "-s 2"), ("values", "-s 4")]
+by_nu = pytest.mark.parametrize(("task", "kind"), BY_NU, indirect=["task"])
+
+
+def as_precomputed():
+    """Rewrites both files with a Gaussian kernel's values, and the training rows out of order."""
+    (X, y), (X_test, y_test) = (load_svmlight_file(name) for name in ("train", "test"))
+    order = np.random.default_rng(0).permutation(len(y))
+    write("train", np.c_[order + 1, rbf_kernel(X[order], X)], y[order], first_index=0)
+    write("test", np.c_[np.ones(len(y_test)), rbf_kernel(X_test, X)], y_test, first_index=0)
+
+
+@by_nu
+@pytest.mark.parametrize("kernel", ["-t 0", "-t 2", "-t 4"])
+def test_nu_and_one_class_models_are_read_saved_and_written_back(svmtune, task, kind, kernel):
+    if kernel == "-t 4":
+        as_precomputed()
+    run(f"svm-train {kind} {kernel} train")
+    said = run("svm-predict test train.model theirs")
+    save(load("train.model"), "saved.svm")
+    svmtune("predict saved.svm test -o ours")
+    assert said.endswith(svmtune("libsvm predict test train.model stand-in").stdout)
+    again = follow(svmtune("export saved.svm").stdout)
+    for ours in predictions("ours"), predictions("stand-in"), again:
+        np.testing.assert_allclose(ours, predictions("theirs"), rtol=0, atol=1e-10)
+
+
+@pytest.mark.parametrize(("task", "kind"), [*BY_NU, ("several", "-s 0")], indirect=["task"])
+@pytest.mark.parametrize("kernel", ["-t 2", "-t 4"])
+def test_train_takes_nu_and_precomputed_kernels(svmtune, task, kind, kernel):
+    if kernel == "-t 4":
+        as_precomputed()
+    assert_trains_as_svm_train_does(svmtune, f"{kind} {kernel} -n 0.61 -c 2")
+
+
+@by_nu
+def test_svm_predict_gives_the_predictions_of_our_nu_models(svmtune, task, kind):
+    chosen = "--task outliers" if kind == "-s 2" else ""
+    svmtune(f"train train {chosen} --nu 0.6 --scale standard -o ours.svm")
+    svmtune("predict ours.svm test -o ours")
+    theirs = follow(svmtune("export ours.svm").stdout)
+    np.testing.assert_allclose(theirs, predictions("ours"), rtol=0, atol=1e-4)
+    assert re.match("svm_type (nu_sv|one_class)", Path("ours.model").read_text())
+
+
+@pytest.mark.parametrize(
+    ("task", "flags"),
+    [("two", "-s 1 -t 4"), ("two", "-s 2"), ("values", "-s 4")],
+    indirect=["task"],
+)
+def test_leave_one_out_takes_nu_too(svmtune, task, flags):
+    write("train", *sample(task, 30, seed=0))
+    if "-t 4" in flags:
+        as_precomputed()
+    flags = f"{flags} -n 0.41 -q -e 1e-6 -v 30 train"
+    printed, said = svmtune(f"libsvm train {flags}").stdout, run(f"svm-train {flags}")
+    assert re.sub(NUMBER, "#", printed) == re.sub(NUMBER, "#", said)
+    np.testing.assert_allclose(numbers_in(printed), numbers_in(said), rtol=1e-4)
+
+
+@pytest.mark.parametrize("task", ["two"], indirect=True)
+def test_grid_resumes_from_the_file_of_grid_py(svmtune, task):
+    flags = "-log2g 0,-2,-2 -v 3 -gnuplot null"
+    run(f"svm-grid -svmtrain {shutil.which('svm-train')} {flags} -log2c -1,1,2 train")
+    theirs = Path("train.out").read_text().splitlines()
+    printed = svmtune(f"libsvm grid --exhaustive {flags} -log2c 1,3,2 -resume train").stdout
+    assert (printed.count("[resumed]"), printed.count("[local]")) == (2, 2)
+    ours = Path("train.out").read_text().splitlines()
+    assert len(ours) == 6
+    assert set(theirs) < set(ours)
 
 
 @pytest.mark.parametrize("task", ["several"], indirect=True)
@@ -161,7 +227,11 @@ def test_predict_prints_and_writes_what_svm_predict_does(svmtune, task, probabil
 
 @pytest.mark.parametrize("flags", [*KERNELS, "-c 4 -g 0 -h 0 -m 50 -p 0.3 -w-1 5 -w7 2 -w7 1.5"])
 def test_train_finds_the_model_that_svm_train_does(svmtune, task, flags):
-    flags = f"{TASKS[task]} {flags} -e 1e-7"
+    assert_trains_as_svm_train_does(svmtune, f"{TASKS[task]} {flags}")
+
+
+def assert_trains_as_svm_train_does(svmtune, flags):
+    flags = f"{flags} -e 1e-7"
     said = run(f"svm-train {flags} train theirs.model")
     printed = svmtune(f"libsvm train {flags} train").stdout
     for name in "theirs", "train":
@@ -169,7 +239,9 @@ def test_train_finds_the_model_that_svm_train_does(svmtune, task, flags):
     np.testing.assert_allclose(predictions("train.said"), predictions("theirs.said"), atol=1e-3)
 
     headers = [Path(f"{name}.model").read_text().split("SV")[0] for name in ("train", "theirs")]
-    figures = [re.findall(r"(?m)^(?:nu|obj|nSV|Total).*", text) for text in (printed, said)]
+    figures = [
+        re.findall(r"(?m)^(?:nu|C|epsilon|obj|nSV|Total).*", text) for text in (printed, said)
+    ]
     for ours, theirs in headers, map("\n".join, figures):
         assert re.sub(NUMBER, "#", ours) == re.sub(NUMBER, "#", theirs)
         np.testing.assert_allclose(numbers_in(ours), numbers_in(theirs), rtol=1e-4, atol=1e-3)

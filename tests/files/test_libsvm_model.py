@@ -138,7 +138,7 @@ def test_an_editors_changes_make_no_difference(load_text, resave):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("c_svc", "one_class", "line 1: 'svm_type' is 'one_class'"),
+        ("c_svc", "svdd", "line 1: 'svm_type' is 'svdd'"),
         ("rbf", "precomputed", "line 2: 'kernel_type' is 'precomputed'"),
         ("rbf", "polynomial\ndegree 5000\ncoef0 0", "line 3: 'degree' has '5000'"),
         ("gamma 0.5\n", "", "no gamma line"),

@@ -111,7 +111,7 @@ class _Fitting:
         self.facts = {
             **model_facts(self.model, training.layout),
             **self.inputs.facts,
-            "scoring": self.inputs.scoring[0],
+            "scoring": next(iter(self.inputs.scoring), None),
             "seconds": seconds,
             "model": output and str(output),
         }

@@ -3,7 +3,7 @@
 import re
 
 PARAMETERS = (
-    *("kernel", "C", "gamma", "degree", "coef0", "epsilon", "scale", "sharpness", "tol"),
+    *("kernel", "C", "gamma", "degree", "coef0", "epsilon", "nu", "scale", "sharpness", "tol"),
     *("log_target", "class_weight", "probability", "threshold", "tune_threshold", "scoring", "cv"),
     *("method", "merit", "theta1", "omega1", "theta2", "omega2", "start", "effort", "subsample"),
     *("max_evals", "time_budget", "checkpoint", "memory_limit", "n_jobs", "random_state"),

@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 
+from svmtune.cli.flags import flag
 from svmtune.cli.options import Request, parse_class_weight, parse_scoring
 from svmtune.cli.paths import read_labelled
 from svmtune.cli.table_options import Columns, FileFormat
-from svmtune.cli.task import CLASSIFICATION, REGRESSION, choose_task, refuse_unless
+from svmtune.cli.task import CLASSIFICATION, OUTLIERS, REGRESSION, choose_task, refuse_unless
 from svmtune.diagnostics import SvmtuneWarning
 from svmtune.files.content import Dataset
+from svmtune.files.dataset import read_with
 from svmtune.reports.columns import column_facts
 from svmtune.reports.facts import Facts
+from svmtune.tables.options import Options
 
 
 @dataclass(frozen=True)
@@ -22,7 +25,7 @@ class Inputs:
     testing: Dataset | None
     task: str
     scoring: list[str]
-    """The first leads."""
+    """The first leads. Outliers have none."""
     facts: Facts
     """How the training file was read."""
 
@@ -30,6 +33,9 @@ class Inputs:
     def read(cls, request: Request, columns: Columns, file_format: FileFormat) -> "Inputs":
         if request.test_sheet is not None and request.test is None:
             raise ValueError("--test-sheet needs --test to name the workbook.")
+        if request.task == OUTLIERS:
+            training = _read_unlabelled(request, columns, file_format)
+            return cls(training, None, OUTLIERS, [], _reading_facts(training, request, columns))
         scoring = parse_scoring(request.scoring)
         training = read_labelled(request.data, **columns.for_reading(), **file_format.for_reading())
         testing = None
@@ -46,23 +52,38 @@ class Inputs:
             _warn_if_same(training, testing)
         task = choose_task(request.task, training.y)
         usual = "accuracy" if task == CLASSIFICATION else "r2"
-        facts = column_facts(training.layout, training.notes)
-        facts |= {
-            "target_inferred": facts["target"] is not None and columns.target is None,
-            "task_inferred": request.task == "auto",
-            "rows_skipped": training.n_skipped,
-            "file_notes": [note.text for note in training.notes if note.column is None],
-        }
+        facts = _reading_facts(training, request, columns)
         return cls(training, testing, task, scoring or [usual], facts)
 
     def options_for_classes(
         self, *, class_weight: str | None, epsilon: str | None, **others: Any
     ) -> dict[str, Any]:
         """What only a classifier takes. An option that belongs to the other task is refused."""
-        options = {"class_weight": parse_class_weight(class_weight, self.training.y), **others}
-        refuse_unless(CLASSIFICATION, self.task, **options)
+        refuse_unless(CLASSIFICATION, self.task, class_weight=class_weight, **others)
         refuse_unless(REGRESSION, self.task, epsilon=epsilon)
-        return options
+        return {"class_weight": parse_class_weight(class_weight, self.training.y), **others}
+
+
+def _read_unlabelled(request: Request, columns: Columns, file_format: FileFormat) -> Dataset:
+    """Every column of a table is a feature, and a LIBSVM file's labels play no part."""
+    for name in "test", "scoring", "report":
+        if getattr(request, name) is not None:
+            raise ValueError(f"{flag(name)} needs labels, and --task outliers has none.")
+    if columns.target is not None:
+        raise ValueError("--task outliers has no target. To leave a column out, use --drop.")
+    given = columns.for_reading() | file_format.for_reading()
+    encoding = given.pop("encoding")
+    return read_with(request.data, Options(**given), None, encoding, has_target=False)
+
+
+def _reading_facts(training: Dataset, request: Request, columns: Columns) -> Facts:
+    facts = column_facts(training.layout, training.notes)
+    return facts | {
+        "target_inferred": facts["target"] is not None and columns.target is None,
+        "task_inferred": request.task == "auto",
+        "rows_skipped": training.n_skipped,
+        "file_notes": [note.text for note in training.notes if note.column is None],
+    }
 
 
 def _warn_if_same(training: Dataset, testing: Dataset) -> None:

@@ -60,7 +60,11 @@ class Request:
     ] = None
     as_json: Json = False
     task: Annotated[
-        str, Option(metavar="KIND", help="classification, regression, or auto: by the target.")
+        str,
+        Option(
+            metavar="KIND",
+            help="classification, regression, or auto: by the target. train also takes outliers.",
+        ),
     ] = "auto"
     scoring: Annotated[
         str | None,

@@ -35,7 +35,8 @@ def read_labelled(path: Path, like: Any = None, **options: Any) -> Any:
 
     data = read_data(path, like=like, **options)
     if data.y is None:
-        raise ValueError(f"{path} has no labels, which training and testing need.")
+        remedy = " Without them, `svmtune train --task outliers` finds outliers." * (like is None)
+        raise ValueError(f"{path} has no labels, which training and testing need.{remedy}")
     return data.labelled()
 
 

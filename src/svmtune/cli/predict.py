@@ -55,7 +55,8 @@ def predict(
 ) -> None:
     """Print a prediction for each row, with labels spelled as in the training file.
 
-    If the file has the true answers, the accuracy or R2 goes to stderr.
+    If the file has the true answers, the accuracy or R2 goes to stderr. A model of outliers
+    prints -1 for an outlier and 1 for an inlier.
     """
     from svmtune.files.atomic import write_atomically
     from svmtune.files.dataset import read_with
@@ -105,7 +106,10 @@ def predict(
         return
     if output is None:
         print(content.decode(), end="")
-    if score is not None:
+    if _finds_outliers(model):
+        outliers = counted(int((predictions < 0).sum()), "outlier")
+        tell(f"{outliers} (-1) in {counted(len(predictions), 'row')}")
+    elif scoring and score is not None:
         labelled = counted(int(rows.has_label.sum()), "row")
         tell(f"{scoring.capitalize()} {score_text(scoring, score)} on {labelled}")
 
@@ -128,8 +132,16 @@ def _table(
     return table
 
 
+def _finds_outliers(model: Any) -> bool:
+    from sklearn.base import is_outlier_detector
+
+    return bool(is_outlier_detector(model))
+
+
 def _check_offers(model: Any, *, probability: bool, decision_values: bool) -> None:
-    if (probability or decision_values) and not hasattr(model, "classes_"):
+    if probability and _finds_outliers(model):
+        raise ValueError("A model of outliers has no probabilities. Ask for --decision-values.")
+    if (probability or decision_values) and not hasattr(model, "decision_function"):
         raise ValueError("A regression model has neither probabilities nor decision values.")
     if probability and not hasattr(model, "predict_proba"):
         raise ValueError(
@@ -141,13 +153,17 @@ def _check_offers(model: Any, *, probability: bool, decision_values: bool) -> No
 def _decision_values(model: Any, X: Any) -> Any:
     """One for each class, even if the model was saved with one for each pair."""
     svm = getattr(model, "best_estimator_", model)
-    return svm.set_params(decision_function_shape="ovr").decision_function(X)
+    if hasattr(svm, "classes_"):
+        svm.set_params(decision_function_shape="ovr")
+    return svm.decision_function(X)
 
 
-def _score(model: Any, rows: Any, predictions: Any) -> tuple[str, float | None]:
+def _score(model: Any, rows: Any, predictions: Any) -> tuple[str | None, float | None]:
     """On the rows that have a label, if any do."""
     from svmtune.reports.assessment import ValueAssessment
 
+    if _finds_outliers(model):
+        return None, None
     scoring = "accuracy" if hasattr(model, "classes_") else "r2"
     if rows.y is None:
         return scoring, None
@@ -165,6 +181,8 @@ def _spelled(model: Any, layout: Any, predictions: Any) -> list[str]:
 
 
 def _score_columns(model: Any, layout: Any, probabilities: Any, decisions: Any) -> dict[str, Any]:
+    if _finds_outliers(model):
+        return {} if decisions is None else {"decision": decisions.tolist()}
     columns: dict[str, Any] = {}
     for kind, values in {"probability": probabilities, "decision": decisions}.items():
         if values is not None:

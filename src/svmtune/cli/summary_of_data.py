@@ -22,7 +22,7 @@ def data_rows(facts: Facts) -> Iterator[Row]:
         size = f"not recorded by LIBSVM; at least {size}"
     else:
         size = f"{counted(facts['rows'], 'row')}, {size}"
-    kind = "regression" if facts["classes"] is None else f"{len(facts['classes']):,} classes"
+    kind = facts["task"] if facts["classes"] is None else f"{len(facts['classes']):,} classes"
     yield "Data", f"{size}, {kind}{_about_task(facts)}"
     if notes := facts.get("file_notes"):
         yield "", "; ".join(notes)

@@ -8,7 +8,7 @@ from svmtune.arrays import Labels
 from svmtune.cli.flags import flag
 from svmtune.labels import is_text
 
-TASKS = CLASSIFICATION, REGRESSION = "classification", "regression"
+TASKS = CLASSIFICATION, REGRESSION, OUTLIERS = "classification", "regression", "outliers"
 
 _MOST_CLASSES = 50
 # Counts and ages thin out to values that stand alone, as a set of classes seldom does.
@@ -17,7 +17,9 @@ _FEW_VALUES, _LONE_VALUES = 10, 3
 
 def choose_task(task: str, y: Labels) -> str:
     if task not in (*TASKS, "auto"):
-        raise ValueError(f"--task must be classification, regression or auto; got {task!r}.")
+        raise ValueError(
+            f"--task must be classification, regression, outliers or auto; got {task!r}."
+        )
     if task == REGRESSION and is_text(y):
         raise ValueError(f"--task regression needs numbers, and the target has {str(y[0])!r}.")
     if task != "auto":
@@ -29,8 +31,9 @@ def refuse_unless(needed: str, task: str, **given: Any) -> None:
     """An option that belongs to the other task is refused, since it would have no effect."""
     for name, value in given.items():
         if value and task != needed:
+            this = "search for outliers" if task == OUTLIERS else task
             raise ValueError(
-                f"{flag(name)} belongs to {needed}, and this is a {task}. Leave it out, or use "
+                f"{flag(name)} belongs to {needed}, and this is a {this}. Leave it out, or use "
                 f"--task {needed}."
             )
 

@@ -18,9 +18,23 @@ def train(
         str, _model("NAME", "rbf, linear, poly, sigmoid, laplacian, matern or learned.")
     ] = "rbf",
     C: Annotated[
-        str,
-        _model("VALUE", "The price of a violation; inf is the hard margin.", "--C", "-C", "-c"),
-    ] = "1",
+        str | None,
+        _model(
+            "VALUE",
+            "The price of a violation; inf is the hard margin.  [default: 1]",
+            "--C",
+            "-C",
+            "-c",
+        ),
+    ] = None,
+    nu: Annotated[
+        float | None,
+        _model(
+            "SHARE",
+            "The most rows to leave beyond the margin, in place of C or of epsilon. For "
+            "outliers, the most to flag.  [default for outliers: 0.5]",
+        ),
+    ] = None,
     gamma: Annotated[
         str, _model("VALUE", "A number such as 0.5 or 2^-7, scale or auto.", "--gamma", "-g")
     ] = "scale",
@@ -51,39 +65,54 @@ def train(
     """
     from svmtune.cli.fitting import fit_and_report
     from svmtune.cli.inputs import Inputs
-    from svmtune.cli.task import REGRESSION
-    from svmtune.estimators.svc import SVC
-    from svmtune.estimators.svr import SVR
+    from svmtune.cli.task import CLASSIFICATION
 
     common: dict[str, Any] = {
         "kernel": kernel,
-        "C": options.parse_value(C),
         "gamma": options.parse_value(gamma),
         "degree": degree,
         "coef0": coef0,
         "scale": options.parse_optional(scale),
-        "sharpness": sharpness,
         "tol": tol,
         "memory_limit": memory_limit,
         "n_jobs": n_jobs,
     }
 
-    def build(inputs: Inputs) -> SVC | SVR:
+    def build(inputs: Inputs) -> Any:
         for_classes = inputs.options_for_classes(
             class_weight=class_weight, epsilon=epsilon, probability=probability, threshold=threshold
         )
-        svm = SVR(**common) if inputs.task == REGRESSION else SVC(**common, **for_classes)
-        if epsilon is not None:
-            svm.set_params(epsilon=options.parse_value(epsilon))
-        if log_target:
-            if inputs.task != REGRESSION:
-                raise ValueError("--log-target is for regression, and this target has classes.")
-            svm.set_params(log_target=True)
+        if log_target and inputs.task == CLASSIFICATION:
+            raise ValueError("--log-target is for regression, and this target has classes.")
+        svm = _estimator(
+            inputs.task,
+            C=C and options.parse_value(C),
+            nu=nu,
+            epsilon=epsilon and options.parse_value(epsilon),
+            sharpness=sharpness or None,
+            log_target=log_target or None,
+        )
+        svm.set_params(**common, **(for_classes if inputs.task == CLASSIFICATION else {}))
         if request.scoring is not None:
             _check_scoring(svm, inputs)
         return svm
 
     fit_and_report(build, request, columns, file_format)
+
+
+def _estimator(task: str, **given: Any) -> Any:
+    """`given` has the options that only some estimators take, with None for those not given."""
+    from svmtune import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+    from svmtune.cli.flags import flag
+    from svmtune.cli.task import CLASSIFICATION, OUTLIERS, REGRESSION
+
+    given = {name: value for name, value in given.items() if value is not None}
+    by_nu = {CLASSIFICATION: NuSVC, REGRESSION: NuSVR, OUTLIERS: OneClassSVM}
+    svm = (by_nu if "nu" in given else by_nu | {CLASSIFICATION: SVC, REGRESSION: SVR})[task]()
+    if strangers := sorted(given.keys() - svm.get_params()):
+        reason = "--task outliers" if task == OUTLIERS else "--nu"
+        raise ValueError(f"{flag(strangers[0])} cannot be given with {reason}.")
+    return svm.set_params(**given)
 
 
 def _check_scoring(svm: Any, inputs: Any) -> None:

@@ -86,10 +86,12 @@ def tune(
     """
     from svmtune.cli.fitting import fit_and_report
     from svmtune.cli.inputs import Inputs
-    from svmtune.cli.task import REGRESSION
+    from svmtune.cli.task import OUTLIERS, REGRESSION
     from svmtune.estimators.tuned_svc import TunedSVC
     from svmtune.estimators.tuned_svr import TunedSVR
 
+    if request.task == OUTLIERS:
+        raise ValueError("Without labels there is no score to tune. Use train --task outliers.")
     entries = {"C": C, "gamma": gamma, "degree": degree, "coef0": coef0, "epsilon": epsilon}
     space = {
         name: options.parse_entry(name, text) for name, text in entries.items() if text is not None

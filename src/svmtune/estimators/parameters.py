@@ -57,6 +57,7 @@ RULES: dict[str, Rule] = {
     "sharpness": _NOT_NEGATIVE,
     "effort": _one_of("standard", "thorough"),
     "epsilon": _NOT_NEGATIVE,
+    "nu": (_number(lambda value: 0 < value <= 1), "a number above 0 and at most 1"),
     "threshold": (_number(math.isfinite), "a finite number"),
     "tune_threshold": _FLAG,
     "log_target": _FLAG,

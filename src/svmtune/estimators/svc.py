@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
 from svmtune.arrays import Floats, Labels
-from svmtune.estimators.inputs import training_data, typed_labels
+from svmtune.estimators.inputs import typed_labels
 from svmtune.estimators.parameters import seed_of
 from svmtune.estimators.svm import BaseSVM, assignable
 from svmtune.svm.folds import with_splits
@@ -130,7 +130,7 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         params = self._checked_params()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError('break_ties must be False when decision_function_shape is "ovo".')
-        data = training_data(self, X, y, sample_weight)
+        data = self._training_data(X, y, sample_weight)
         if self.threshold:
             check_threshold_applies("threshold", data.task.n_groups)
         if self.probability:

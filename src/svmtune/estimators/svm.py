@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmtune.arrays import Features, Floats, Indices, Labels
 from svmtune.diagnostics import SvmtuneWarning
-from svmtune.estimators.inputs import canonical, is_precomputed, prediction_rows
+from svmtune.estimators.inputs import canonical, is_precomputed, prediction_rows, training_data
 from svmtune.estimators.parameters import check_parameters
 from svmtune.features.relevance import Weights
 from svmtune.features.used_columns import UsedColumns
@@ -56,6 +56,8 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
     memory_limit: float | str | None
     n_jobs: int | None
     _model: Model
+    _EASIER = "lower C"
+    """What makes this estimator's problem easier to solve, besides scaling."""
 
     def _checked_params(self) -> Params:
         given = self.get_params(deep=False)
@@ -69,6 +71,9 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
             **{each.name: given[each.name] for each in fields(Params) if each.name in given}
         )
 
+    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        return training_data(self, X, y, sample_weight)
+
     def _train(self, data: Data, params: Params) -> Model:
         with start_resources(self.n_jobs, self.memory_limit) as resources:
             return Trainer(data, resources).fit(params)
@@ -77,7 +82,7 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
         self._model, self.shape_fit_ = model, (data.n_given, data.n_features)
         for name in "classes_", "class_weight_":
             self.__dict__.pop(name, None)
-        _warn_about(model.report, self.tol)
+        _warn_about(model.report, self.tol, self._EASIER)
 
     def _from_decisions(self, X: Any, finish: Callable[[Floats], Labels]) -> Labels:
         """`finish` of the model's decisions, a chunk at a time so that only the result grows."""
@@ -231,7 +236,7 @@ def _one_or_each(figures: Floats) -> float | Floats:
     return float(figures[0]) if len(figures) == 1 else figures
 
 
-def _warn_about(report: SolveReport, tol: float) -> None:
+def _warn_about(report: SolveReport, tol: float, easier: str) -> None:
     if report.status is not Status.SOLVED:
         rounding = (
             ", which rounding may understate" if report.status is Status.PRECISION_LIMIT else ""
@@ -239,7 +244,7 @@ def _warn_about(report: SolveReport, tol: float) -> None:
         remedy = (
             "Allow more time."
             if report.status is Status.TIME_LIMIT
-            else 'Scale the features (scale="auto") or lower C.'
+            else f'Scale the features (scale="auto") or {easier}.'
         )
         warnings.warn(
             f"The solver stopped at its {report.status} with a KKT gap of "

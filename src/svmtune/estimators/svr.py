@@ -5,7 +5,6 @@ from typing import Any, Self
 from sklearn.base import RegressorMixin
 
 from svmtune.arrays import Floats
-from svmtune.estimators.inputs import training_data
 from svmtune.estimators.svm import BaseSVM
 
 
@@ -74,7 +73,7 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on an array, a sparse matrix or a frame. A weight of 0 removes a row."""
         params = self._checked_params()
-        data = training_data(self, X, y, sample_weight)
+        data = self._training_data(X, y, sample_weight)
         self._adopt(self._train(data, params), data)
         return self
 

@@ -96,7 +96,9 @@ def read_data(
     return read_with(path, options, like, encoding)
 
 
-def read_with(path: Any, options: Options, like: Any, encoding: str | None) -> Dataset:
+def read_with(
+    path: Any, options: Options, like: Any, encoding: str | None, *, has_target: bool = True
+) -> Dataset:
     training = None if like is None else Training.of(like)
     content: Table | Text
     if isinstance(path, str | os.PathLike):
@@ -119,7 +121,7 @@ def read_with(path: Any, options: Options, like: Any, encoding: str | None) -> D
         reason = f"{content.name}: a LIBSVM file has no named columns, and needs no options"
         options.refuse(options.given(), reason)
         return libsvm_dataset(rows, training)
-    dataset = dataset_like(content, training) if training else training_dataset(content)
+    dataset = dataset_like(content, training) if training else training_dataset(content, has_target)
     for message in content.origin.remarks.warnings:
         warnings.warn(message, SvmtuneWarning, stacklevel=3)  # The line that called `read_data`.
     return dataset

@@ -21,6 +21,7 @@ from svmtune.files.source import Source
 
 FORMAT = "svmtune model"
 VERSION = 2
+_ESTIMATORS_OF_VERSION_1 = {"SVC", "SVR"}
 _STEPS_OF_VERSION_1 = {"ranks", "affine", "weights"}
 _KERNELS_OF_VERSION_1 = {"linear", "poly", "sigmoid", "rbf", "laplacian", "precomputed"}
 
@@ -55,7 +56,7 @@ def save(model: Any, path: FilePath, *, layout: Layout | None = None) -> None:
 
 
 def load(path: FilePath) -> Any:
-    """Read the estimator that `save` wrote, or a model of LIBSVM's svm-train as an SVC or SVR.
+    """Read the estimator that `save` wrote, or a model of LIBSVM's svm-train.
 
     Either file holds only data, so no code is run.
     """
@@ -84,13 +85,16 @@ def _describe(model: Any, layout: Layout | None) -> Document:
 
 def _fits_version_1(document: Document) -> bool:
     """Such a file also opens in the releases that know no later version."""
+    kernel = document["machine"]["kernel"]["name"]
     return (
-        "columns" not in document["features"]
+        document["estimator"]["kind"] in _ESTIMATORS_OF_VERSION_1
+        and "columns" not in document["features"]
         and {step["kind"] for step in document["transforms"]} <= _STEPS_OF_VERSION_1
         and all(np.isfinite(step.get("spread", 1.0)).all() for step in document["transforms"])
         and document["output"]["kind"] != "exponential"
+        and not (document.get("takes_any_width") and kernel == "precomputed")
         and "preferences" not in document["output"]
-        and document["machine"]["kernel"]["name"] in _KERNELS_OF_VERSION_1
+        and kernel in _KERNELS_OF_VERSION_1
     )
 
 

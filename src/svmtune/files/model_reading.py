@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils import get_tags
 
 from svmtune.arrays import Features, Indices
 from svmtune.diagnostics import Diagnostic
 from svmtune.estimators.inputs import MAX_CLASSES
 from svmtune.estimators.parameters import check_parameters
-from svmtune.estimators.svc import SVC
 from svmtune.features.embedding import Embedding
 from svmtune.features.fences import Fences
 from svmtune.features.ranks import Ranks
@@ -31,14 +31,20 @@ from svmtune.solver.problem import Status
 from svmtune.svm.calibration import Calibration
 from svmtune.svm.function import DecisionFunction
 from svmtune.svm.model import Model, SolveReport
-from svmtune.svm.output import Classes, Values
+from svmtune.svm.output import Classes, Inliers, Values
 from svmtune.tuning.result import SearchResult
 from svmtune.tuning.trial import Trial
+
+_OUTPUT_KINDS = {
+    "classifier": ["classes"],
+    "regressor": ["value", "exponential"],
+    "outlier_detector": ["inliers"],
+}
 
 
 def restore_model(document: Document) -> Any:
     svm = _estimator(document["estimator"])
-    svm._model = _model(document, has_classes=isinstance(svm, SVC))
+    svm._model = _model(document, _OUTPUT_KINDS[get_tags(svm).estimator_type])
     _require(svm.kernel == svm._model.function.kernel.name, "kernel")
     _set_inputs(svm, document)
     svm.shape_fit_ = (int(document["training"]["rows"]), svm.n_features_in_)
@@ -64,13 +70,13 @@ def _set_inputs(estimator: Any, document: Document) -> None:
         estimator.feature_names_in_ = np.array(names, dtype=object)
 
 
-def _model(document: Document, *, has_classes: bool) -> Model:
+def _model(document: Document, output_kinds: list[str]) -> Model:
     features, machine = document["features"], document["machine"]
     n_features = int(features.get("encoded", features["count"]))
-    output = _of_kind(
-        document["output"], *(["classes"] if has_classes else ["value", "exponential"])
-    )
-    classes = _classes(output) if has_classes else None
+    output = _of_kind(document["output"], *output_kinds)
+    classes = _classes(output) if output["kind"] == "classes" else None
+    is_logarithm = output["kind"] == "exponential"
+    last_step = classes or (Inliers() if output["kind"] == "inliers" else Values(is_logarithm))
     n_groups = len(classes.labels) if classes else 1
     n_pairs = max(n_groups * (n_groups - 1) // 2, 1)
 
@@ -103,16 +109,7 @@ def _model(document: Document, *, has_classes: bool) -> Model:
     if (columns := features.get("columns")) is not None:
         _require(isinstance(layout, TableLayout), "columns")
         columns = {name: str(text) for name, text in columns.items()}
-    return Model(
-        transforms,
-        function,
-        classes or Values(output["kind"] == "exponential"),
-        support,
-        vectors,
-        report,
-        layout,
-        columns,
-    )
+    return Model(transforms, function, last_step, support, vectors, report, layout, columns)
 
 
 def _classes(output: Document) -> Classes:

@@ -11,6 +11,7 @@ from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
 from svmtune.arrays import Features, Labels
+from svmtune.estimators.nu import NuSVC, NuSVR, OneClassSVM
 from svmtune.estimators.svc import SVC
 from svmtune.estimators.svr import SVR
 from svmtune.estimators.tuned import BaseTuner
@@ -19,12 +20,20 @@ from svmtune.estimators.tuned_svr import TunedSVR
 from svmtune.files.layout import Layout
 from svmtune.files.values import to_json
 from svmtune.svm.model import Model
-from svmtune.svm.output import Classes, Output, Values
+from svmtune.svm.output import Classes, Inliers, Output, Values
 from svmtune.tuning.result import SearchResult
 
 Document = dict[str, Any]
 
-ESTIMATORS: dict[str, Any] = {"SVC": SVC, "SVR": SVR, "TunedSVC": TunedSVC, "TunedSVR": TunedSVR}
+ESTIMATORS: dict[str, Any] = {
+    "SVC": SVC,
+    "SVR": SVR,
+    "NuSVC": NuSVC,
+    "NuSVR": NuSVR,
+    "OneClassSVM": OneClassSVM,
+    "TunedSVC": TunedSVC,
+    "TunedSVR": TunedSVR,
+}
 
 
 def describe_model(model: Any, layout: Layout | None) -> Document:
@@ -87,6 +96,8 @@ def _output(output: Output) -> Document:
     match output:
         case Values(is_logarithm):
             return {"kind": "exponential" if is_logarithm else "value"}
+        case Inliers():
+            return {"kind": "inliers"}
         case Classes(labels, weights, calibration, preferences):
             sigmoids = calibration and {
                 "kind": "pairwise sigmoid",

@@ -56,8 +56,10 @@ class Kernel:
     def may_be_indefinite(self) -> bool:
         return False
 
-    def frame(self, X: Features) -> Frame:
-        return Frame.around(X, centred=self.allows_centring, all_dense=self.is_learned)
+    def frame(self, X: Features, *, sums_to_zero: bool = True) -> Frame:
+        """Moving a linear kernel's origin tilts the plane, unless the coefficients sum to zero."""
+        centred = self.allows_centring and (sums_to_zero or not self.is_linear)
+        return Frame.around(X, centred=centred, all_dense=self.is_learned)
 
     def for_each_tile(
         self, left: Points, right: Points, use: TileUser, workers: Workers, *, exact: bool

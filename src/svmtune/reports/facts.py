@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import is_classifier
+from sklearn.utils import get_tags
 
 from svmtune.arrays import Labels
 from svmtune.estimators.nested import NestedScore
@@ -20,6 +21,8 @@ from svmtune.tuning.tune import stage_sizes
 
 Facts = dict[str, Any]
 
+_TASKS = {"classifier": "classification", "regressor": "regression", "outlier_detector": "outliers"}
+
 
 def model_facts(model: Any, layout: Layout | None) -> Facts:
     """All that a model file holds. Only a tuner has the keys of a search."""
@@ -27,14 +30,17 @@ def model_facts(model: Any, layout: Layout | None) -> Facts:
     rows, features = svm.shape_fit_
     kernel = svm._model.function.kernel
     params = kernel.params
-    tube = {} if is_classifier(svm) else {"epsilon": svm.epsilon}
+    price, tube = (
+        {name: getattr(svm, name) for name in names if hasattr(svm, name)}
+        for names in (["nu", "C"], ["epsilon"])
+    )
     facts = {
-        "task": "classification" if is_classifier(svm) else "regression",
+        "task": _TASKS[get_tags(svm).estimator_type],
         "rows": rows,
         "features": features,
         **_class_facts(svm, layout),
         "kernel": kernel.name,
-        "params": {"C": svm.C, **params, **tube},
+        "params": price | params | tube,
         "scale": svm.scale,
         "sharpness": svm.sharpness,
         "feature_weights": _feature_weights(svm, layout),

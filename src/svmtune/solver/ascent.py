@@ -11,6 +11,7 @@ from svmtune.compiled import compiled, index, inlined, inner
 from svmtune.kernels.stored import Entries, stored_product
 from svmtune.solver.block import gather_block
 from svmtune.solver.newton import free_variables, newton
+from svmtune.solver.sides import choose_on_each_side, level_sides, smo_by_turns
 from svmtune.solver.smo import smo
 from svmtune.solver.working_set import choose_working_set, extremes
 
@@ -40,10 +41,12 @@ def ascend(
     max_steps: int,
     largest_set: int,
     credit: float,
+    shift: Floats | None,
 ) -> tuple[int, float, float]:
     """Improve `beta` and `residual` in place, until the gap is within `tol` or a pause is due.
 
-    The arrays hold one problem or several, laid end to end between `ends`.
+    The arrays hold one problem or several, laid end to end between `ends`. For one with two sums,
+    `shift[0]` gathers what `level_sides` adds. With None, Numba leaves that code uncompiled.
     Returns the SMO steps taken, the least curvature met and the credit left.
     """
     steps, work, least_curvature = 0, 0.0, 0.0
@@ -62,6 +65,7 @@ def ascend(
             largest_set,
             work,
             0.0 if k else credit,
+            shift,
         )
         steps += taken
         least_curvature = min(least_curvature, curvature)
@@ -83,17 +87,23 @@ def _ascend_one(
     largest_set: int,
     work: float,
     credit: float,
+    shift: Floats | None,
 ) -> tuple[int, float, float, float]:
     """SMO earns `credit` by its work, and a Newton step is taken whenever the credit covers one.
 
     Neither method can then take much longer than the better of the two would alone.
     """
-    steps, least_curvature = 0, 0.0
+    steps, least_curvature, extra = 0, 0.0, index(_NEWCOMERS)
     while steps < max_steps and work < _WORK_PER_CALL:
+        if shift is not None:
+            shift[0] += level_sides(beta, residual, lower, upper)
         top, bottom = extremes(beta, residual, lower, upper)
         if not top - bottom > tol:
             break
-        members = choose_working_set(beta, residual, lower, upper, index(_NEWCOMERS), largest_set)
+        if shift is None:
+            members = choose_working_set(beta, residual, lower, upper, extra, largest_set)
+        else:
+            members = choose_on_each_side(beta, residual, lower, upper, extra, largest_set)
         bias = (top + bottom) / 2
         block = gather_block(matrix, rows, members, beta, residual, lower, upper, bias, scale)
         block_tol = max(0.9 * tol, _BLOCK_GAP_SHARE * (top - bottom))
@@ -103,11 +113,15 @@ def _ascend_one(
             free = free_variables(block)
             cost = _newton_work(len(free), step_work)
             if credit >= cost and 1 < len(free) <= _LARGEST_NEWTON:
-                pinned = newton(block, free, int(2 * _WORK_PER_CALL) // len(free) ** 2)
+                most_pinned = int(2 * _WORK_PER_CALL) // len(free) ** 2
+                pinned = newton(block, free, most_pinned, shift is not None)
                 work += cost + pinned * len(free) ** 2
                 credit = 0.0
             burst = max(int(min(cost - credit, _WORK_PER_CALL) / step_work), _SHORTEST_BURST)
-            taken, curvature = smo(block, block_tol, min(burst, max_steps - steps))
+            if shift is None:
+                taken, curvature = smo(block, block_tol, min(burst, max_steps - steps), index(0))
+            else:
+                taken, curvature = smo_by_turns(block, block_tol, min(burst, max_steps - steps))
             steps += taken
             work += taken * step_work
             credit += taken * step_work

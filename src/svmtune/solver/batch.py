@@ -32,8 +32,9 @@ class Batch:
         fields = zip(
             *((each.rows, each.target, each.lower, each.upper) for each in problems), strict=True
         )
+        rows, target, lower, upper = map(np.concatenate, fields)
         return cls(
-            Problem(*map(np.concatenate, fields)),
+            Problem(rows, target, lower, upper),
             np.cumsum([0, *(len(each.rows) for each in problems)]),
         )
 
@@ -130,6 +131,7 @@ def solve_batch(
             DEFAULT_MAX_STEPS,
             LARGEST_BLOCK,
             0.0,
+            None,
         )
         _review(ends, beta, residual, joined.lower, joined.upper, gaps, biases)
 

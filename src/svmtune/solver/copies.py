@@ -26,11 +26,12 @@ class Copies:
 
     def merged(self) -> Problem:
         problem, firsts = self.problem, self.order[self.starts]
-        return Problem(
-            problem.rows[firsts],
-            problem.target[firsts],
-            self._sums(problem.lower),
-            self._sums(problem.upper),
+        return replace(
+            problem,
+            rows=problem.rows[firsts],
+            target=problem.target[firsts],
+            lower=self._sums(problem.lower),
+            upper=self._sums(problem.upper),
         )
 
     def merged_start(self, start: Start) -> Start:
@@ -50,7 +51,7 @@ class Copies:
         is_partial = (solution.beta != 0) & (solution.beta != merged_box[self.starts])
         for place in np.flatnonzero(is_partial & (lengths > 1)):
             members = slice(self.starts[place], self.starts[place] + lengths[place])
-            values[members] = _filled(solution.beta[place], box[members])
+            values[members] = filled(solution.beta[place], box[members])
         beta, residual = np.empty_like(values), np.empty_like(values)
         beta[self.order], residual[self.order] = values, solution.residual[run]
         return replace(solution, problem=self.problem, beta=beta, residual=residual)
@@ -59,7 +60,8 @@ class Copies:
         return np.add.reduceat(values[self.order], self.starts)
 
 
-def _filled(total: float, boxes: Floats) -> Floats:
+def filled(total: float, boxes: Floats) -> Floats:
+    """Values that sum to `total`, each taken to the end of its box before the next is begun."""
     room = np.abs(boxes)
     taken_before = np.r_[0.0, np.cumsum(room[:-1])]
     return np.asarray(np.sign(total) * np.clip(abs(total) - taken_before, 0, room))

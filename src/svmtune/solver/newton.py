@@ -2,7 +2,7 @@
 
 The free variables' Hessian is factorised once, as L L'. In the coordinates L' beta the objective
 is round, so the Newton step under linear constraints is a projection of the gradient. The first
-constraint keeps the sum; each variable that reaches a bound adds another, at a cost that is
+constraints keep the sums; each variable that reaches a bound adds another, at a cost that is
 quadratic, not cubic, in the number of free variables.
 """
 
@@ -26,7 +26,7 @@ def free_variables(block: Block) -> Indices:
 
 @inner
 @vectorised
-def newton(block: Block, free: Indices, max_pinned: int) -> int:
+def newton(block: Block, free: Indices, max_pinned: int, has_two_sums: bool) -> int:
     """Move the free variables to their joint optimum. Returns how many ended on a bound."""
     size = len(free)
     factor = _hessian(block, free)
@@ -45,10 +45,18 @@ def newton(block: Block, free: Indices, max_pinned: int) -> int:
     _solve_lower(factor, gradient, pinned)
     _solve_lower(factor, normal, pinned)
 
-    constraints = np.empty((min(size, max_pinned + 1), size))
-    direction = np.empty(size)
-    while pinned < len(constraints) and _constrain(constraints, pinned, normal, gradient):
-        _direction(factor, gradient, moving, direction)
+    constraints = np.empty((min(size, max_pinned + 1 + has_two_sums), size))
+    direction, apart, first = np.empty(size), np.empty(size), index(0)
+    for k in range(size):
+        apart[k] = direction[k] = has_two_sums & ((upper[k] > 0) != (upper[0] > 0))
+    if has_two_sums:  # With the whole sum kept, keeping one side's keeps both.
+        _solve_lower(factor, direction, first)
+        first += _constrain(constraints, first, direction, gradient)
+
+    while first + pinned < len(constraints):
+        if not _constrain(constraints, first + pinned, normal, gradient):
+            break
+        _direction(factor, gradient, moving, apart, direction)
         length, blocker = 1.0, index(-1)
         for k in range(size):
             room = (upper[k] if direction[k] > 0 else lower[k]) - beta[k]
@@ -141,21 +149,29 @@ def _solve_lower(factor: Floats, vector: Floats, first: int) -> None:
 
 @inner
 @vectorised
-def _direction(factor: Floats, gradient: Floats, moving: Floats, out: Floats) -> None:
-    """out <- L'^-1 gradient, with the rounding taken out of what the constraints promise."""
+def _direction(
+    factor: Floats, gradient: Floats, moving: Floats, apart: Floats, out: Floats
+) -> None:
+    """out <- L'^-1 gradient, with the rounding taken out of what the constraints promise.
+
+    `moving` and `apart` are 0 or 1. The variables that are `apart` have a sum of their own.
+    """
     size = len(out)
     for k in range(size):
         out[k] = gradient[k]
-    total = count = 0.0
+    total = count = total_apart = count_apart = 0.0
     for i in range(size - 1, -1, -1):
         solved = out[i] * factor[i, i]
         for k in range(i):
             out[k] -= factor[i, k] * solved
         out[i] = solved
-        total += solved * moving[i]
-        count += moving[i]
+        if apart[i]:
+            total_apart, count_apart = total_apart + solved * moving[i], count_apart + moving[i]
+        else:
+            total, count = total + solved * moving[i], count + moving[i]
+    mean, mean_apart = total / max(count, 1.0), total_apart / max(count_apart, 1.0)
     for k in range(size):
-        out[k] = (out[k] - total / count) * moving[k] if count > 1 else 0.0
+        out[k] = (out[k] - (mean_apart if apart[k] else mean)) * moving[k]
 
 
 @inner

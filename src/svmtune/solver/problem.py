@@ -1,15 +1,17 @@
 """The quadratic program that every SVM becomes, and what solving it gives."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import StrEnum
 
 import numpy as np
 
 from svmtune.arrays import Floats, Indices
-from svmtune.solver.working_set import bias_of
+from svmtune.solver.working_set import bias_of, extremes
 
 Expansion = tuple[Indices, Floats]
 """Support vectors' rows in the kernel matrix, and their coefficients."""
+
+_JUST_INSIDE = 1e-12
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,24 @@ class Problem:
     target: Floats
     lower: Floats
     upper: Floats
+    total: float | None = None
+    """If given, the variables above zero sum to this, and any below zero to its negative."""
+    is_scale_free: bool = False
+    """Whether two sums alone set the size of `beta`, which is then scaled to a margin of 1."""
+
+    @property
+    def has_two_sums(self) -> bool:
+        return self.total is not None and bool(self.lower.any())
+
+    @property
+    def net(self) -> float:
+        """`sum(beta)`, which is zero unless there is a `total` and only one side."""
+        return 0.0 if self.total is None or self.has_two_sums else self.total
+
+    @property
+    def signs(self) -> Floats:
+        """Each variable's side of zero."""
+        return np.where(self.upper > 0, 1.0, -1.0)
 
     def with_C(self, C: float) -> "Problem":
         """With bounds that are `C` times as wide."""
@@ -70,10 +90,22 @@ class Solution:
     steps: int
     status: Status
     met_negative_curvature: bool
+    shift: float = 0.0
+    """With two sums, `residual` also holds this times each variable's sign."""
 
     @property
     def bias(self) -> float:
-        return bias_of(self.beta, self.residual, self.problem.lower, self.problem.upper)
+        point = self.beta, self.residual, self.problem.lower, self.problem.upper
+        if not self.problem.net:
+            return bias_of(*point)
+        # The free variables' rows lie on the boundary itself. Put them all just inside it, or else
+        # the solver's last digits would decide which of them are outliers.
+        inside = max(bias_of(*point), extremes(*point)[0])
+        return inside + _JUST_INSIDE * float(np.abs(self.residual).max())
+
+    def with_offset(self, offset: float) -> "Solution":
+        """The same solution for a kernel whose values are all larger by this much."""
+        return replace(self, residual=self.residual - offset * self.problem.net)
 
     @property
     def expansion(self) -> Expansion:
@@ -94,4 +126,5 @@ class Solution:
         """|w|^2 / 2 plus each slack times its bound. A hard margin has no slacks to count."""
         miss = self.residual - self.bias
         penalty = np.where(miss > 0, self.problem.upper, self.problem.lower)
-        return self.squared_norm / 2 + float(miss @ np.where(np.isfinite(penalty), penalty, 0.0))
+        slacks = float(miss @ np.where(np.isfinite(penalty), penalty, 0.0))
+        return self.squared_norm / 2 + slacks + self.bias * self.problem.net

@@ -31,8 +31,11 @@ def _key(value: SupportsFloat, place: int) -> np.int32:
 
 @inner
 @fused
-def smo(block: Block, tol: float, max_steps: int) -> tuple[int, float]:
-    """Step until the block's gap is within `tol`. Returns the steps and the least curvature met."""
+def smo(block: Block, tol: float, max_steps: int, side: int) -> tuple[int, float]:
+    """Step until the block's gap is within `tol`. Returns the steps and the least curvature met.
+
+    A `side` of 1 moves only the variables above zero, -1 only those below, and 0 all.
+    """
     kernel, diagonal, residual = block.kernel, block.diagonal, block.residual
     beta, lower, upper, gathered = block.beta, block.lower, block.upper, block.gathered
     size, real = len(beta), residual.dtype.type
@@ -42,12 +45,15 @@ def smo(block: Block, tol: float, max_steps: int) -> tuple[int, float]:
     rise_mask, fall_mask = np.empty(size, residual.dtype), np.empty(size, residual.dtype)
     i, top = index(0), -np.inf
     for k in range(size):
-        rise_mask[k] = 0 if beta[k] < upper[k] else -np.inf
-        fall_mask[k] = 0 if beta[k] > lower[k] else -np.inf
+        moves = side != (-1 if upper[k] > 0 else 1)
+        rise_mask[k] = 0 if moves & (beta[k] < upper[k]) else -np.inf
+        fall_mask[k] = 0 if moves & (beta[k] > lower[k]) else -np.inf
         if residual[k] + rise_mask[k] > top:
             i, top = k, residual[k]
 
     least_curvature = 0.0
+    if top == -np.inf:
+        return 0, least_curvature
     for steps in range(max_steps):
         if not gathered[i]:
             gather_row(block, i)

@@ -12,7 +12,9 @@ from svmtune.kernels.streamed import StreamedMatrix
 from svmtune.solver.ascent import ascend
 from svmtune.solver.copies import Copies
 from svmtune.solver.problem import Problem, Solution, Start, Status
+from svmtune.solver.sides import choose_on_each_side, level_sides
 from svmtune.solver.smo import LARGEST_BLOCK
+from svmtune.solver.totals import as_ordinary, first_point, thinnest_margin
 from svmtune.solver.working_set import bias_of, choose_working_set, extremes
 
 Matrix = StoredMatrix | StreamedMatrix
@@ -47,18 +49,20 @@ def solve(
     """Solve until the KKT gap is within `tol`, or return the point reached at a limit.
 
     `out_of_time` and `check` are called often. The second may raise, to abandon the solve.
+    A problem with two sums comes back as the ordinary problem that has the same solution.
     """
     if start is not None:
-        _require_zero_sum(start.beta, problem)
+        _require_sums(start.beta, problem)
     if max_steps is None:
         max_steps = max(DEFAULT_MAX_STEPS, 200 * len(problem.rows))
     limits = _Limits(int(max_steps), out_of_time, check)
     if isinstance(matrix, StoredMatrix) or len(problem.rows) <= WHOLE_BLOCK:
-        return _solve(problem, matrix, float(tol), start, limits)
-    copies = Copies.of(problem, matrix.first_copies)
-    return copies.unmerged(
-        _solve(copies.merged(), matrix, float(tol), start and copies.merged_start(start), limits)
-    )
+        solution = _solve(problem, matrix, float(tol), start, limits)
+    else:
+        copies = Copies.of(problem, matrix.first_copies)
+        start = start and copies.merged_start(start)
+        solution = copies.unmerged(_solve(copies.merged(), matrix, float(tol), start, limits))
+    return as_ordinary(solution, matrix.bound) if problem.has_two_sums else solution
 
 
 def is_far_from_rounding(problem: Problem, matrix: Matrix, tol: float) -> bool:
@@ -67,11 +71,15 @@ def is_far_from_rounding(problem: Problem, matrix: Matrix, tol: float) -> bool:
     return 100 * _ROUNDING * matrix.bound * widest * math.sqrt(len(matrix)) < SPARE * tol
 
 
-def _require_zero_sum(beta: Floats, problem: Problem) -> None:
-    """Centred kernels and Newton steps rely on it, and would give a wrong point as solved."""
+def _require_sums(beta: Floats, problem: Problem) -> None:
+    """Every step keeps the start's sums, so wrong ones would give a wrong point as solved."""
     boxes = problem.upper - problem.lower
-    if abs(beta.sum()) > 1e-6 * (np.abs(beta).sum() + boxes[boxes < np.inf].max(initial=0)):
-        raise ValueError(f"The solver needs a start that sums to zero; got {beta.sum():g}.")
+    slack = 1e-6 * (np.abs(beta).sum() + boxes[boxes < np.inf].max(initial=0))
+    if abs(beta.sum() - problem.net) > slack:
+        wanted = problem.net or "zero"
+        raise ValueError(f"The solver needs a start that sums to {wanted}; got {beta.sum():g}.")
+    if problem.total is not None and abs(beta[beta > 0].sum() - problem.total) > slack:
+        raise ValueError(f"The solver needs a start whose positive side sums to {problem.total:g}.")
 
 
 @dataclass(frozen=True)
@@ -92,6 +100,20 @@ class _Iterate:
     least_curvature: float = 0.0
     newton_credit: float = 0.0
     needs_float64: bool = False
+    shift: Floats | None = None
+    """With two sums, of shape (1,): all that `level_sides` has added to `residual`."""
+    thinnest_margin: float | None = None
+    """If given, `shift` is the margin, and tolerances are shares of it down to this size."""
+
+    def level(self) -> None:
+        if self.shift is not None:
+            self.shift += level_sides(self.beta, self.residual, self.lower, self.upper)
+
+    def tolerance(self, tol: float) -> float:
+        if self.shift is None or self.thinnest_margin is None:
+            return tol
+        margin = float(self.shift[0])
+        return tol * margin if margin > self.thinnest_margin else self.thinnest_margin
 
     def gap(self) -> float:
         top, bottom = extremes(self.beta, self.residual, self.lower, self.upper)
@@ -109,7 +131,7 @@ class _Iterate:
 def _solve(
     problem: Problem, matrix: Matrix, tol: float, start: Start | None, limits: _Limits
 ) -> Solution:
-    rows, beta = problem.rows, np.zeros(len(problem.rows)) if start is None else start.beta.copy()
+    rows, beta = problem.rows, first_point(problem) if start is None else start.beta.copy()
     if isinstance(matrix, StreamedMatrix):
         matrix, rows = matrix.on_rows(rows)
     if start is not None and start.residual is not None:
@@ -119,10 +141,13 @@ def _solve(
         residual = problem.target - matrix.product(rows, rows[support], beta[support])
 
     point = _Iterate(rows, beta, residual, problem.lower, problem.upper)
+    if problem.has_two_sums:
+        point.shift, point.thinnest_margin = np.zeros(1), thinnest_margin(problem, matrix.bound)
     with np.errstate(over="ignore", invalid="ignore"):  # An unbounded problem may run off to NaN.
         status = _maximise(point, matrix, tol, limits)
     negative = point.least_curvature < -1e-9 * matrix.bound
-    return Solution(problem, beta, residual, point.gap(), point.steps, status, negative)
+    shift = 0.0 if point.shift is None else float(point.shift[0])
+    return Solution(problem, beta, residual, point.gap(), point.steps, status, negative, shift)
 
 
 def _maximise(point: _Iterate, matrix: Matrix, tol: float, limits: _Limits) -> Status:
@@ -135,12 +160,13 @@ def _maximise(point: _Iterate, matrix: Matrix, tol: float, limits: _Limits) -> S
             and not _length(point.beta * (sizes**2 if matrix.bound else 1.0)) < _HARD_MARGIN_CEILING
         ):
             return Status.UNBOUNDED
+        point.level()
+        gap, allowed = point.gap(), point.tolerance(tol)
         # The residual is a running sum, so its error grows with the distance that beta has moved.
-        gap = point.gap()
         rounding = point.gap_widening(gap, _ROUNDING * travelled * sizes)
-        reachable = max(tol - rounding, rounding)
+        reachable = max(allowed - rounding, rounding)
         if gap <= reachable or stalled:
-            return Status.SOLVED if gap + rounding <= tol else Status.PRECISION_LIMIT
+            return Status.SOLVED if gap + rounding <= allowed else Status.PRECISION_LIMIT
         if point.steps >= limits.max_steps:
             return Status.WORK_LIMIT
         if limits.out_of_time():
@@ -148,6 +174,8 @@ def _maximise(point: _Iterate, matrix: Matrix, tol: float, limits: _Limits) -> S
 
         limits.check()
         before = point.beta.copy()
+        if point.thinnest_margin is not None:  # The margin, and so the aim, is not known yet.
+            reachable = max(reachable, gap / 100)
         if isinstance(matrix, StoredMatrix):
             _advance_in_memory(point, matrix, reachable, limits.max_steps)
         else:
@@ -177,6 +205,7 @@ def _advance_in_memory(point: _Iterate, matrix: StoredMatrix, tol: float, max_st
         max_steps - point.steps,
         LARGEST_BLOCK,
         point.newton_credit,
+        point.shift,
     )
     point.steps += steps
     point.least_curvature = min(point.least_curvature, curvature)
@@ -189,7 +218,7 @@ def _advance_by_block(point: _Iterate, matrix: StreamedMatrix, tol: float, limit
     part = _Iterate(
         np.arange(len(members)), beta[members], residual[members], lower[members], upper[members]
     )
-    part.steps = point.steps
+    part.steps, part.shift = point.steps, None if point.shift is None else np.zeros(1)
     block = matrix.block(point.rows[members], _block_precision(point, matrix, tol))
     _maximise(part, block, tol, limits)
     point.steps = part.steps
@@ -199,6 +228,8 @@ def _advance_by_block(point: _Iterate, matrix: StreamedMatrix, tol: float, limit
     moved = np.flatnonzero(changes)
     beta[members] = part.beta
     residual -= matrix.product(point.rows, point.rows[members[moved]], changes[moved])
+    if part.shift is not None:
+        part.residual -= np.where(part.upper > 0, part.shift, -part.shift)
     point.needs_float64 |= not np.abs(residual[members] - part.residual).max() < 4 * tol
 
 
@@ -211,7 +242,8 @@ def _block_members(point: _Iterate, most: int) -> Indices:
     beta, residual, lower, upper = point.beta, point.residual, point.lower, point.upper
     if len(beta) <= min(WHOLE_BLOCK, most):
         return np.arange(len(beta))
-    members = [choose_working_set(beta, residual, lower, upper, _MOST_VIOLATING_PER_BLOCK, most)]
+    choose = choose_working_set if point.shift is None else choose_on_each_side
+    members = [choose(beta, residual, lower, upper, _MOST_VIOLATING_PER_BLOCK, most)]
     room = min(_SAMPLED_PER_BLOCK, (most - len(members[0])) // 2)
     can_rise, can_fall = beta < upper, beta > lower
     bias = bias_of(beta, residual, lower, upper)

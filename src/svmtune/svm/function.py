@@ -64,7 +64,8 @@ class DecisionFunction:
 
     @cached_property
     def _frame(self) -> Frame:
-        return self.kernel.frame(self.vectors)
+        is_one_class = len(self.coefficients) == 1 and (self.coefficients > 0).all()
+        return self.kernel.frame(self.vectors, sums_to_zero=not is_one_class)
 
     @cached_property
     def _terms(self) -> list[tuple[Points, Floats]]:

@@ -22,6 +22,13 @@ class Values:
 
 
 @dataclass(frozen=True)
+class Inliers:
+    def predict(self, decisions: Floats) -> Indices:
+        """1 for a row on or inside the boundary, and -1 for an outlier."""
+        return np.where(decisions[:, 0] >= 0, 1, -1)
+
+
+@dataclass(frozen=True)
 class Classes:
     labels: Labels
     weights: Floats
@@ -52,7 +59,7 @@ class Classes:
         return scores[:, first] - scores[:, second]
 
 
-Output = Classes | Values
+Output = Classes | Values | Inliers
 
 
 def vote(decisions: Floats, n_classes: int) -> Indices:

@@ -22,7 +22,7 @@ Point = dict[str, Any]
 
 @dataclass(frozen=True)
 class Params:
-    """Each means what it does in `SVC` or `SVR`."""
+    """Each means what it does in `SVC`, `SVR` or `NuSVC`."""
 
     kernel: Any = "rbf"
     C: float = 1.0
@@ -30,6 +30,7 @@ class Params:
     degree: int = 3
     coef0: float = 0.0
     epsilon: float = 0.0
+    nu: float = 0.5
     log_target: bool = False
     class_weight: ClassWeight = None
     scale: str | None = None

@@ -15,6 +15,7 @@ from svmtune.solver.problem import Status
 from svmtune.svm.backend import Backend, Fold, SolveFailed, WarmStart
 from svmtune.svm.data import Data
 from svmtune.svm.exact.backend import ExactBackend
+from svmtune.svm.exact.refitting import RefittingBackend
 from svmtune.svm.log_target import exponentiated, smearing, with_log_target
 from svmtune.svm.model import Model
 from svmtune.svm.params import Params
@@ -22,7 +23,10 @@ from svmtune.svm.predictions import Predictions
 from svmtune.svm.task import Task
 from svmtune.workers import Resources
 
-BACKENDS: dict[str, Callable[[Data, Resources], Backend]] = {"exact": ExactBackend}
+BACKENDS: dict[str, Callable[[Data, Resources], Backend]] = {
+    "exact": ExactBackend,
+    "refitting": RefittingBackend,
+}
 
 
 class Trainer:

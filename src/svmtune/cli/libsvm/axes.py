@@ -17,6 +17,10 @@ class Axis:
     exponents: list[float]
     """From the lowest up."""
 
+    def place_of(self, exponent: float) -> int | None:
+        """grid.py adds up its steps, and so writes exponents that are slightly off."""
+        return next((k for k, own in enumerate(self.exponents) if abs(own - exponent) < 1e-9), None)
+
 
 def take_axes(flags: Flags) -> list[Axis]:
     """C's and then gamma's, less one that is null."""

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import numpy as np
 
-from svmtune.arrays import Floats, Labels
+from svmtune.arrays import Floats, Indices, Labels
 from svmtune.estimators.svm import BaseSVM
 from svmtune.files.libsvm_models.model import LibsvmModel
 
@@ -45,12 +45,26 @@ def laplace_lines(scale: float) -> str:
 def solve_lines(svm: BaseSVM, model: LibsvmModel, y: Labels) -> Iterator[str]:
     """What svm-train says of each pair of classes. `y` holds positions in the model's labels."""
     report = svm._model.report
-    for pair, (multipliers, bounds, nu) in enumerate(_pairs(svm, model, y)):
-        n_bounded = np.count_nonzero(multipliers >= _AT_THE_BOUND * bounds)
+    for pair, (multipliers, weights, n_vectors, n_rows) in enumerate(_pairs(svm, model, y)):
+        C, total, objective = (
+            getattr(svm, "C", 1.0),
+            multipliers.sum(),
+            -report.dual_objectives[pair],
+        )
         yield f"optimization finished, #iter = {report.steps[pair]}"
-        if nu is not None:
-            yield f"nu = {nu:f}"
-        yield f"obj = {0 - report.dual_objectives[pair]:f}, rho = {model.rho[pair]:f}"
+        # A nu machine's own objective lacks the term that the equivalent ordinary one has.
+        if model.svm_type == "nu_svc":
+            C, objective = total / (svm.get_params()["nu"] * n_rows), objective + total
+            yield f"C = {C:f}"
+        elif model.svm_type == "nu_svr":
+            ordinary = objective
+            objective = 0.5 / report.margins[0] ** 2 - model.coefficients[0] @ y[svm.support_]
+            yield f"epsilon = {(ordinary - objective) / (total or 1.0):f}"
+        elif model.svm_type != "one_class" and np.ptp(weights) == 0:
+            yield f"nu = {total / (C * weights[0] * n_rows):f}"
+        bounds = C * weights.repeat(n_vectors)
+        n_bounded = np.count_nonzero(multipliers >= _AT_THE_BOUND * bounds)
+        yield f"obj = {objective + 0:f}, rho = {model.rho[pair]:f}"
         yield f"nSV = {np.count_nonzero(multipliers)}, nBSV = {n_bounded}"
     if model.labels:
         yield f"Total nSV = {model.vectors.shape[0]}"
@@ -58,15 +72,13 @@ def solve_lines(svm: BaseSVM, model: LibsvmModel, y: Labels) -> Iterator[str]:
 
 def _pairs(
     svm: BaseSVM, model: LibsvmModel, y: Labels
-) -> Iterator[tuple[Floats, Floats, float | None]]:
-    """Each pair's multipliers, their bounds, and the equivalent nu if the bounds are all equal."""
+) -> Iterator[tuple[Floats, Floats, Indices, int]]:
+    """Each pair's multipliers, its classes' weights and support vectors, and its number of rows."""
     sizes, groups = np.abs(model.coefficients), model.groups
     if not model.labels:
-        yield sizes[0], np.array(svm.C), sizes.sum() / (svm.C * len(y))
+        yield sizes[0], np.ones(1), model.group_sizes, len(y)
         return
-    bounds, n_rows = svm.C * svm.class_weight_, np.bincount(y)
     for i, j in combinations(range(len(groups)), 2):
         multipliers = np.concatenate([sizes[j - 1, groups[i]], sizes[i, groups[j]]])
-        nu = multipliers.sum() / (bounds[i] * (n_rows[i] + n_rows[j]))
-        each_bound = bounds[[i, j]].repeat(model.group_sizes[[i, j]])
-        yield multipliers, each_bound, nu if bounds[i] == bounds[j] else None
+        n_rows = int(np.bincount(y)[[i, j]].sum())
+        yield multipliers, svm.class_weight_[[i, j]], model.group_sizes[[i, j]], n_rows

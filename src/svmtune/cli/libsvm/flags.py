@@ -17,14 +17,18 @@ class Flags:
     names: list[str]
 
     @classmethod
-    def of(cls, words: Sequence[str], switches: Collection[str]) -> Self:
-        """`switches` are the flags that take no value."""
-        flags, rest = cls([], []), iter(words)
-        for word in rest:
-            if word.startswith("-") and word != "-":
-                flags.unread.append((word, "" if word in switches else next(rest, None)))
-            else:
+    def of(
+        cls, words: Sequence[str], switches: Collection[str], optional: Collection[str] = ()
+    ) -> Self:
+        """`switches` take no value. Nor does an `optional` one, before a flag or the last word."""
+        flags, rest = cls([], []), list(words)
+        while rest:
+            if not (word := rest.pop(0)).startswith("-") or word == "-":
                 flags.names.append(word)
+            elif word in switches or (word in optional and (len(rest) < 2 or rest[0][:1] == "-")):
+                flags.unread.append((word, ""))
+            else:
+                flags.unread.append((word, rest.pop(0) if rest else None))
         return flags
 
     def take_all(self, flag: str) -> list[str]:

@@ -38,6 +38,11 @@ def predict(context: Context) -> None:
     model, rows = _read_model(model_path, probability=probability), read_rows(data)
     y = targets(rows, is_number, "is not a number, as a label must be") if rows.spellings else None
     svm, X = import_model(model, first_index=0), rows.entries
+    if model.kernel.is_precomputed and X.shape[1] < svm.n_features_in_:
+        raise ValueError(
+            f"{rows.text.name} has no index {svm.n_features_in_ - 1}, which should hold each row's "
+            "kernel value with one of the model's support vectors."
+        )
     X.resize(X.shape[0], max(X.shape[1], svm.n_features_in_))
     predictions = svm.predict(X)
 
@@ -46,10 +51,10 @@ def predict(context: Context) -> None:
         lines = list(_with_probabilities(lines, svm, X, model.labels))
     with write_atomically(output) as file:
         file.writelines(f"{line}\n".encode() for line in lines)
-    if not quiet and model.prob_a is not None and not model.labels:
+    if not quiet and model.prob_a is not None and model.is_regression:
         print(laplace_lines(model.prob_a[0]))
     if not quiet and y is not None:
-        _print_scores(predictions, y, is_classifier=bool(model.labels))
+        _print_scores(predictions, y, is_classifier=not model.is_regression)
 
 
 def _read_model(path: Path, *, probability: bool) -> "LibsvmModel":

@@ -16,43 +16,51 @@ from svmtune.cli.libsvm.flags import (
     parsed,
 )
 
-_IS_REGRESSION = one_of({"0": False, "3": True}, "0 (C-SVC) or 3 (epsilon-SVR)")
-_KERNEL = one_of(
-    {"0": "linear", "1": "poly", "2": "rbf", "3": "sigmoid"},
-    "0 (linear), 1 (polynomial), 2 (Gaussian) or 3 (sigmoid)",
+_SVM_TYPE = one_of(
+    {"0": "c_svc", "1": "nu_svc", "2": "one_class", "3": "epsilon_svr", "4": "nu_svr"},
+    "0 (C-SVC), 1 (nu-SVC), 2 (one-class SVM), 3 (epsilon-SVR) or 4 (nu-SVR)",
 )
+_KERNEL = one_of(
+    {"0": "linear", "1": "poly", "2": "rbf", "3": "sigmoid", "4": "precomputed"},
+    "0 (linear), 1 (polynomial), 2 (Gaussian), 3 (sigmoid) or 4 (precomputed)",
+)
+_NU = number("a number above 0 and at most 1", lambda value: 0 < value <= 1)
 _DEGREE = number("a whole number from 0 to 1000", lambda value: value in range(1001))
 _FOLDS = number("a whole number from 2 up", lambda value: value >= 2 and value.is_integer())
 
 
 @dataclass(frozen=True)
 class Recipe:
-    is_regression: bool
+    svm_type: str
     params: dict[str, Any]
-    """Those that `SVC` and `SVR` share. A gamma of 0 leaves it to the data."""
-    epsilon: float
+    """Each type takes those that it has. A gamma of 0 leaves it to the data."""
     weights: dict[int, float]
     probability: bool
     n_folds: int
     """0 for no cross-validation."""
     quiet: bool
 
+    @property
+    def is_regression(self) -> bool:
+        return self.svm_type.endswith("svr")
+
     @classmethod
     def take(cls, flags: Flags) -> Self:
         flags.take("-h", ON_OR_OFF, True)  # Shrinking changes no result.
         megabytes = flags.take("-m", POSITIVE, 0.0)
         return cls(
-            is_regression=flags.take("-s", _IS_REGRESSION, False),
+            svm_type=flags.take("-s", _SVM_TYPE, "c_svc"),
             params={
                 "kernel": flags.take("-t", _KERNEL, "rbf"),
                 "degree": int(flags.take("-d", _DEGREE, 3.0)),
                 "gamma": flags.take("-g", NOT_NEGATIVE, 0.0),
                 "coef0": flags.take("-r", FINITE, 0.0),
                 "C": flags.take("-c", POSITIVE, 1.0),
+                "nu": flags.take("-n", _NU, 0.5),
+                "epsilon": flags.take("-p", NOT_NEGATIVE, 0.1),
                 "tol": flags.take("-e", POSITIVE, 0.001),
                 "memory_limit": max(megabytes, 1) * 2**20 if megabytes else None,
             },
-            epsilon=flags.take("-p", NOT_NEGATIVE, 0.1),
             weights=_take_weights(flags),
             probability=flags.take("-b", ON_OR_OFF, False),
             n_folds=int(flags.take("-v", _FOLDS, 0.0)),

@@ -21,12 +21,13 @@ def train(context: Context) -> None:
     """Stand in for svm-train. MODEL is by default DATA's name plus .model, in this folder.
 
     \b
-    -s TYPE     0 for C-SVC (the default), 3 for epsilon-SVR
-    -t KERNEL   0 linear, 1 polynomial, 2 Gaussian (the default), 3 sigmoid
+    -s TYPE     0 C-SVC (the default), 1 nu-SVC, 2 one-class, 3 epsilon-SVR, 4 nu-SVR
+    -t KERNEL   0 linear, 1 polynomial, 2 Gaussian (the default), 3 sigmoid, 4 precomputed
     -d DEGREE   of the polynomial (3)
     -g GAMMA    0 means the default, which is 1 / the highest index
     -r COEF0    the polynomial's and the sigmoid's constant (0)
     -c C        the price of a margin violation (1)
+    -n NU       at most this share of the rows lie beyond the margin (0.5)
     -p EPSILON  errors of a regression up to this size cost nothing (0.1)
     -e GAP      the solver's tolerance (0.001)
     -m MB       memory for kernel values (half of what is free)
@@ -46,19 +47,19 @@ def train(context: Context) -> None:
 
     training = TrainingSet.read(data, recipe)
     if output is None:
-        _cross_validate(training, recipe.n_folds)
+        _cross_validate(training, recipe)
     else:
         _fit(training, recipe, output)
 
 
-def _cross_validate(training: "TrainingSet", n_folds: int) -> None:
+def _cross_validate(training: "TrainingSet", recipe: Recipe) -> None:
     from svmtune.cli.libsvm.figures import accuracy, squared_correlation, squared_error
     from svmtune.cli.libsvm.validation import cross_validation
 
-    with cross_validation(training, n_folds) as validate:
+    with cross_validation(training, recipe.n_folds) as validate:
         held_out = validate({})
     both = held_out.predicted, held_out.task.y
-    if training.labels:
+    if not recipe.is_regression:
         print(f"Cross Validation Accuracy = {accuracy(*both):g}%")
     else:
         print(f"Cross Validation Mean squared error = {squared_error(*both):g}")
@@ -72,6 +73,7 @@ def _fit(training: "TrainingSet", recipe: Recipe, output: Path) -> None:
     from svmtune.cli.libsvm.validation import cross_validation
     from svmtune.files.atomic import write_atomically
     from svmtune.files.libsvm_models.exporting import as_libsvm_model
+    from svmtune.files.libsvm_models.precomputed import as_vectors
     from svmtune.files.libsvm_models.writing import write_libsvm_model
 
     scale = None
@@ -82,6 +84,8 @@ def _fit(training: "TrainingSet", recipe: Recipe, output: Path) -> None:
 
     svm = training.svm.fit(training.X, training.y)
     model = as_libsvm_model(svm, training.labels, first_index=0)
+    if training.serial_numbers is not None:
+        model = replace(model, vectors=as_vectors(training.serial_numbers[svm.support_]))
     lines = list(solve_lines(svm, model, training.y))
     if scale is not None:
         model = replace(model, prob_a=np.array([scale]))

@@ -6,16 +6,21 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
+from sklearn.base import is_classifier
 
-from svmtune.arrays import Features, Floats, Labels
+from svmtune.arrays import Features, Floats, Indices, Labels
 from svmtune.cli.libsvm.recipe import Recipe
 from svmtune.cli.libsvm.rows import read_rows, targets
 from svmtune.diagnostics import SvmtuneWarning
-from svmtune.estimators.svc import SVC
-from svmtune.estimators.svr import SVR
+from svmtune.estimators.nu import check_nu_is_feasible
+from svmtune.estimators.svm import BaseSVM
 from svmtune.files.libsvm_models.exporting import is_libsvm_label
+from svmtune.files.libsvm_models.model import SVM_TYPES
+from svmtune.files.libsvm_models.precomputed import training_matrix
 from svmtune.labels import is_number
+from svmtune.svm.nu import NuClassification
 
+_NOT_A_VALUE = "is not a number, which this type of SVM needs"
 _NOT_A_CLASS = (
     "is not a 32-bit whole number, as LIBSVM's classes are; for a regression add -s 3, and for "
     "other labels use svmtune train"
@@ -24,37 +29,56 @@ _NOT_A_CLASS = (
 
 @dataclass(frozen=True)
 class TrainingSet:
-    svm: SVC | SVR
+    svm: BaseSVM
     """Not yet fitted."""
     X: Features
-    """Column j holds index j."""
+    """Column j holds index j, unless it is a precomputed kernel's square matrix."""
     y: Labels
     """Numbers, or each row's position in `labels`, so that the classes keep LIBSVM's order."""
     labels: list[int]
-    """Empty for a regression."""
+    """Empty unless it is a classifier."""
+    serial_numbers: Indices | None
+    """Of the rows of a precomputed kernel."""
 
     @classmethod
     def read(cls, path: Path, recipe: Recipe) -> Self:
         rows = read_rows(path)
         if not rows.entries.nnz:
             raise ValueError(f"{rows.text.name}: no row has an index:value entry")
-        highest_index = max(rows.entries.shape[1] - 1, 1)
-        params = recipe.params.copy()
-        params["gamma"] = params["gamma"] or 1 / highest_index
-        if recipe.is_regression:
+        svm = _estimator(recipe, highest_index=max(rows.entries.shape[1] - 1, 1))
+        X, serial_numbers = rows.entries, None
+        if recipe.params["kernel"] == "precomputed":
+            X, serial_numbers = training_matrix(rows.entries, rows.text.name)
+        if not is_classifier(svm):
+            if recipe.probability and not recipe.is_regression:
+                raise ValueError("A one-class SVM has no probabilities. Leave out -b 1.")
             _warn_of_unused_weights(recipe, [])
-            y = targets(rows, is_number, "is not a number, which a regression needs")
-            return cls(SVR(**params, epsilon=recipe.epsilon), rows.entries, y, [])
+            is_labelled = recipe.is_regression or rows.spellings
+            y = targets(rows, is_number, _NOT_A_VALUE) if is_labelled else np.ones(X.shape[0])
+            return cls(svm, X, y, [], serial_numbers)
 
         y = targets(rows, is_libsvm_label, _NOT_A_CLASS)
         labels = _in_libsvm_order(y)
         if len(labels) < 2:
             raise ValueError(f"{rows.text.name} has only the class {labels[0]}, and needs two.")
         _warn_of_unused_weights(recipe, labels)
-        weights = {place: recipe.weights.get(label, 1.0) for place, label in enumerate(labels)}
-        svm = SVC(**params, class_weight=weights, probability=recipe.probability)
         places = np.argsort(labels)[np.searchsorted(sorted(labels), y)]
-        return cls(svm, rows.entries, places, labels)
+        svm.set_params(probability=recipe.probability)
+        if recipe.svm_type == "nu_svc":
+            # Checked here, where the classes still have the file's labels.
+            task = NuClassification(places, np.ones(len(y)), np.array(labels))
+            check_nu_is_feasible(recipe.params["nu"], task, None)
+        else:
+            weights = [recipe.weights.get(label, 1.0) for label in labels]
+            svm.set_params(class_weight=dict(enumerate(weights)))
+        return cls(svm, X, places, labels, serial_numbers)
+
+
+def _estimator(recipe: Recipe, highest_index: int) -> BaseSVM:
+    svm: BaseSVM = SVM_TYPES[recipe.svm_type]()
+    params = recipe.params | {"gamma": recipe.params["gamma"] or 1 / highest_index}
+    svm.set_params(**{name: params[name] for name in params.keys() & svm.get_params()})
+    return svm
 
 
 def _in_libsvm_order(y: Floats) -> list[int]:
@@ -63,6 +87,7 @@ def _in_libsvm_order(y: Floats) -> list[int]:
 
 
 def _warn_of_unused_weights(recipe: Recipe, labels: list[int]) -> None:
-    for label in sorted(recipe.weights.keys() - labels):
-        message = f"-w{label} has no effect, since there is no class {label}."
-        warnings.warn(message, SvmtuneWarning, stacklevel=1)
+    for label in sorted(recipe.weights):
+        if label not in labels or recipe.svm_type == "nu_svc":
+            reason = "nu-SVC has no C" if label in labels else f"there is no class {label}"
+            warnings.warn(f"-w{label} has no effect, since {reason}.", SvmtuneWarning, stacklevel=1)

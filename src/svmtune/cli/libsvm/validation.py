@@ -9,7 +9,6 @@ import numpy as np
 
 from svmtune.cli.libsvm.training_set import TrainingSet
 from svmtune.diagnostics import SvmtuneWarning
-from svmtune.estimators.inputs import training_data
 from svmtune.solver.problem import Status
 from svmtune.svm.data import Split
 from svmtune.svm.predictions import Predictions
@@ -24,7 +23,9 @@ Validate = Callable[[Mapping[str, float]], Predictions]
 def cross_validation(training: TrainingSet, n_folds: int) -> Iterator[Validate]:
     """Yields a function from parameters, which override the flags, to the held-out predictions."""
     svm, params = training.svm, training.svm._checked_params()
-    data = training_data(svm, training.X, training.y, None)
+    data = svm._training_data(training.X, training.y, None)
+    # A one-class SVM learns nothing from the file's labels, but it is scored against them.
+    data = replace(data, task=replace(data.task, y=training.y))
     with start_resources(None, svm.memory_limit) as resources:
         trainer = Trainer(replace(data, splits=_splits(data.task, n_folds)), resources)
 

@@ -16,12 +16,14 @@ from sklearn.utils.validation import check_array
 from svmtune import limits
 from svmtune.arrays import Floats, Indices, Labels
 from svmtune.estimators.inputs import canonical
+from svmtune.estimators.nu import OneClassSVM
 from svmtune.estimators.svc import SVC
 from svmtune.estimators.svm import BaseSVM
 from svmtune.estimators.svr import SVR
 from svmtune.features.used_columns import UsedColumns
 from svmtune.files.layout import LibsvmLayout
 from svmtune.svm.function import DecisionFunction
+from svmtune.workers import Workers
 
 Estimator = TypeVar("Estimator", bound=BaseSVM)
 
@@ -44,8 +46,11 @@ class AnyWidth(BaseSVM):
                 f"X has {rows.shape[1]:,} features, but this model's support vectors have "
                 f"{self.n_features_in_:,}."
             )
-        twin = _plain(self)
-        twin._model = replace(self._model, function=self._folded_function)
+        twin, model = _plain(self), self._model
+        if model.function.kernel.is_precomputed:
+            rows = rows[:, model.support].toarray()
+            return finish(model.function.decide(rows, Workers()))
+        twin._model = replace(model, function=self._folded_function)
         twin.n_features_in_ = len(self._used_columns) + 1
         return twin._from_decisions(_folded(rows, self._used_columns), finish)
 
@@ -58,14 +63,27 @@ class ImportedSVR(AnyWidth, SVR):
     """An `SVR` that was read from a LIBSVM model."""
 
 
-def of_any_width(svm: SVC | SVR) -> AnyWidth:
+class ImportedOneClassSVM(AnyWidth, OneClassSVM):
+    """A `OneClassSVM` that was read from a LIBSVM model."""
+
+
+_IMPORTED: dict[type[BaseSVM], type[AnyWidth]] = {
+    SVC: ImportedSVC,
+    SVR: ImportedSVR,
+    OneClassSVM: ImportedOneClassSVM,
+}
+
+
+def of_any_width(svm: BaseSVM) -> AnyWidth:
     """From an estimator that has no scaling, and the layout of a LIBSVM file."""
     model = svm._model
     if model.transforms or not isinstance(svm.layout_, LibsvmLayout):
         raise ValueError("only a model that came from LIBSVM takes rows of any width")
-    opened = _recast(svm, ImportedSVC) if isinstance(svm, SVC) else _recast(svm, ImportedSVR)
+    opened = _recast(svm, _IMPORTED[type(svm)])
     widest = limits.MAX_FEATURE_INDEX + 1 - svm.layout_.first_index
     opened._model = replace(model, layout=replace(model.layout, n_features=widest))
+    if model.function.kernel.is_precomputed:
+        return opened
     vectors = csr_matrix(model.function.vectors)
     opened._used_columns = np.unique(vectors.indices)
     opened._folded_function = replace(
@@ -84,7 +102,7 @@ def of_fixed_width(svm: AnyWidth) -> BaseSVM:
 
 
 def _plain(svm: AnyWidth) -> BaseSVM:
-    return _recast(svm, SVC) if isinstance(svm, SVC) else _recast(svm, SVR)
+    return _recast(svm, next(kind for kind in _IMPORTED if isinstance(svm, kind)))
 
 
 def _recast(svm: BaseSVM, kind: type[Estimator]) -> Estimator:

@@ -14,7 +14,14 @@ from svmtune.estimators.svm import BaseSVM
 from svmtune.features.fences import Fences
 from svmtune.features.used_columns import UsedColumns
 from svmtune.files.layout import Layout, LibsvmLayout, TableLayout
-from svmtune.files.libsvm_models.model import KERNEL_TYPES, LABEL_RANGE, LibsvmModel, renumbered
+from svmtune.files.libsvm_models.model import (
+    KERNEL_TYPES,
+    LABEL_RANGE,
+    SVM_TYPES,
+    LibsvmModel,
+    renumbered,
+)
+from svmtune.files.libsvm_models.precomputed import as_vectors
 from svmtune.files.libsvm_models.range_file import range_file
 from svmtune.labels import is_number, plain_spelling
 
@@ -57,11 +64,14 @@ def as_libsvm_model(svm: BaseSVM, labels: Sequence[int], first_index: int) -> Li
     for step in svm._model.transforms:
         vectors = step.widened_rows(vectors) if isinstance(step, UsedColumns) else vectors
     vectors.eliminate_zeros()
+    is_precomputed = function.kernel.is_precomputed
+    names = {kind: name for name, kind in SVM_TYPES.items()}
     model = LibsvmModel(
+        next(names[kind] for kind in type(svm).__mro__ if kind in names),
         function.kernel,
         tuple(labels),
         function.group_sizes,
-        renumbered(vectors, first_index),
+        as_vectors(svm._model.support + 1) if is_precomputed else renumbered(vectors, first_index),
         sign * function.coefficients,
         -sign * function.intercepts,
     )
@@ -72,8 +82,6 @@ def as_libsvm_model(svm: BaseSVM, labels: Sequence[int], first_index: int) -> Li
 
 
 def _check_kernel(name: str) -> None:
-    if name == "precomputed":
-        raise ValueError("its kernel is precomputed. Train it on features with a built-in kernel.")
     if name not in KERNEL_TYPES:
         raise ValueError(
             f"LIBSVM has no {name} kernel. Train it with one of {', '.join(KERNEL_TYPES)}."

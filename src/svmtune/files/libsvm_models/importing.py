@@ -7,50 +7,62 @@ import numpy as np
 from scipy import sparse
 
 from svmtune.arrays import Floats
+from svmtune.estimators.nu import OneClassSVM
 from svmtune.estimators.svc import SVC
+from svmtune.estimators.svm import BaseSVM
 from svmtune.estimators.svr import SVR
 from svmtune.files.layout import LibsvmLayout
 from svmtune.files.libsvm_models.any_width import AnyWidth, of_any_width
 from svmtune.files.libsvm_models.model import LibsvmModel, renumbered
+from svmtune.files.libsvm_models.precomputed import serial_numbers
 from svmtune.solver.problem import Status
 from svmtune.svm.calibration import Calibration
 from svmtune.svm.function import DecisionFunction
 from svmtune.svm.model import Model, SolveReport
-from svmtune.svm.output import Classes, Values
+from svmtune.svm.output import Classes, Inliers, Output, Values
 
 # As a share of a model's own numbers: a few roundings.
 _NEGLIGIBLE = 2.0**-46
 
 
 def import_model(model: LibsvmModel, first_index: int | None = None) -> AnyWidth:
-    """Column 0 of a row is `first_index`: by default 1, unless a support vector uses index 0."""
+    """Column 0 of a row is `first_index`: by default 1, unless a vector has a feature there."""
     if first_index is None:
-        first_index = 0 if 0 in model.vectors.indices else 1
-    if model.kernel.is_linear:
+        first_index = 0 if 0 in model.vectors.indices and not model.kernel.is_precomputed else 1
+    if model.kernel.is_linear and (model.labels or not (model.coefficients > 0).all()):
         model = _with_zero_sums(model)
-    if model.labels:
+    if not model.is_regression:
         model = _with_ties_to_second(model)
     # scikit-learn expects sorted classes, but among more than two the order settles tied votes.
     if len(model.labels) == 2 and model.labels[0] > model.labels[1]:
         model = model.swapped()
 
-    classes, function = _classes(model) if model.labels else None, _function(model, first_index)
-    n_vectors, n_features = function.vectors.shape
-    svm = SVC(probability=bool(classes.calibration)) if classes else SVR()
-    svm.set_params(
-        C=_largest_coefficient(model) or 1.0, kernel=model.kernel.name, **model.kernel.params
-    )
+    (svm, output), function = _estimator(model), _function(model, first_index)
+    svm.set_params(kernel=model.kernel.name, **model.kernel.params)
+    support, n_features = np.arange(model.vectors.shape[0]), function.vectors.shape[1]
+    if model.kernel.is_precomputed:
+        support = serial_numbers(model.vectors).astype(np.intp) - first_index
+        n_features = int(support.max(initial=0)) + 1
     svm._model = Model(
         (),
         function,
-        classes or Values(),
-        np.arange(n_vectors),
+        output,
+        support,
         function.vectors,
         _unknown_solve(len(model.rho)),
         LibsvmLayout(first_index, n_features),
     )
-    svm.shape_fit_, svm.n_features_in_ = (max(n_vectors, 1), n_features), n_features
+    svm.shape_fit_, svm.n_features_in_ = (max(len(support), 1), n_features), n_features
     return of_any_width(svm)
+
+
+def _estimator(model: LibsvmModel) -> tuple[BaseSVM, Output]:
+    """The file does not give nu, and a nu machine's solution is also an ordinary one's."""
+    C = _largest_coefficient(model) or 1.0
+    if model.labels:
+        classes = _classes(model)
+        return SVC(C, probability=bool(classes.calibration)), classes
+    return (SVR(C), Values()) if model.is_regression else (OneClassSVM(), Inliers())
 
 
 def _classes(model: LibsvmModel) -> Classes:
@@ -63,7 +75,10 @@ def _classes(model: LibsvmModel) -> Classes:
 def _function(model: LibsvmModel, first_index: int) -> DecisionFunction:
     constants = model.kernel.offset * model.coefficient_sums() - model.rho
     sign = -1.0 if model.labels else 1.0
-    vectors = renumbered(model.vectors, -first_index)
+    if model.kernel.is_precomputed:
+        vectors = np.empty((model.vectors.shape[0], 0))
+    else:
+        vectors = renumbered(model.vectors, -first_index)
     return DecisionFunction(
         model.kernel, vectors, model.group_sizes, sign * model.coefficients, sign * constants
     )
@@ -94,7 +109,7 @@ def _with_zero_sums(model: LibsvmModel) -> LibsvmModel:
 
 
 def _with_ties_to_second(model: LibsvmModel) -> LibsvmModel:
-    """LIBSVM gives a decision of exactly zero to the pair's second label, and we to the first."""
+    """LIBSVM gives a decision of exactly zero to the second label, or -1, and we to the other."""
     size: Floats = np.maximum(np.abs(model.rho), _largest_coefficient(model) or 1.0)
     return replace(model, rho=model.rho + _NEGLIGIBLE * size)
 

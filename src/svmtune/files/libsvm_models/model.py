@@ -8,9 +8,27 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from svmtune.arrays import Floats, Indices
+from svmtune.estimators.nu import NuSVC, NuSVR, OneClassSVM
+from svmtune.estimators.svc import SVC
+from svmtune.estimators.svr import SVR
 from svmtune.kernels.kernel import Kernel
 
-KERNEL_TYPES = {"linear": "linear", "poly": "polynomial", "rbf": "rbf", "sigmoid": "sigmoid"}
+SVM_TYPES = {
+    "c_svc": SVC,
+    "nu_svc": NuSVC,
+    "one_class": OneClassSVM,
+    "epsilon_svr": SVR,
+    "nu_svr": NuSVR,
+}
+"""What trains each of LIBSVM's types, in the order of svm-train's `-s`."""
+
+KERNEL_TYPES = {
+    "linear": "linear",
+    "poly": "polynomial",
+    "rbf": "rbf",
+    "sigmoid": "sigmoid",
+    "precomputed": "precomputed",
+}
 """From our names to LIBSVM's, in the order of svm-train's `-t`."""
 
 LABEL_RANGE = range(-(2**31), 2**31)
@@ -23,12 +41,13 @@ class LibsvmModel:
     The layout is `DecisionFunction`'s, but here a positive decision favours the pair's first label.
     """
 
+    svm_type: str
     kernel: Kernel
     labels: tuple[int, ...]
-    """Empty for a regression."""
+    """Empty unless it is a classifier."""
     group_sizes: Indices
     vectors: csr_matrix
-    """Column j holds index j."""
+    """Column j holds index j. With a precomputed kernel, index 0 holds the row's serial number."""
     coefficients: Floats
     rho: Floats
     prob_a: Floats | None = None
@@ -39,12 +58,16 @@ class LibsvmModel:
     prob_b: Floats | None = None
 
     @property
+    def is_regression(self) -> bool:
+        return self.svm_type.endswith("svr")
+
+    @property
     def groups(self) -> list[slice]:
         """The vectors of each label."""
         return [slice(*run) for run in pairwise([0, *np.cumsum(self.group_sizes)])]
 
     def coefficient_sums(self) -> Floats:
-        """One for each pair. Training makes them zero, but a file may be rounded or edited."""
+        """One for each pair. They should be zero but for one class, yet a file may be rounded."""
         by_group = np.array([self.coefficients[:, group].sum(axis=1) for group in self.groups])
         if not self.labels:
             return np.asarray(by_group[0])

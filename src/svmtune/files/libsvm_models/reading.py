@@ -14,7 +14,8 @@ from scipy.sparse import csr_matrix
 from svmtune.arrays import Floats
 from svmtune.estimators.inputs import MAX_CLASSES
 from svmtune.files.libsvm_models.header import Header, is_finite
-from svmtune.files.libsvm_models.model import KERNEL_TYPES, LABEL_RANGE, LibsvmModel
+from svmtune.files.libsvm_models.model import KERNEL_TYPES, LABEL_RANGE, SVM_TYPES, LibsvmModel
+from svmtune.files.libsvm_models.precomputed import are_serial_numbers, serial_numbers
 from svmtune.files.libsvm_text import parse_libsvm
 from svmtune.files.source import Source
 from svmtune.files.text import Text, decode
@@ -23,7 +24,6 @@ from svmtune.kernels.kernel import Kernel
 
 HEAD_BYTES = 1024
 
-_CLASSIFIERS, _REGRESSORS = ("c_svc", "nu_svc"), ("epsilon_svr", "nu_svr")
 _COUNTS, _DEGREES = range(2**31), range(1001)
 # A class of weight zero gets an infinite rho. One this large decides its pairs just as surely.
 _LARGEST_RHO = 1e300
@@ -36,8 +36,8 @@ def is_libsvm_model(head: bytes) -> bool:
 
 def read_libsvm_model(source: Source) -> LibsvmModel:
     header = Header.of(decode(source))
-    is_classifier = header.choice("svm_type", _CLASSIFIERS + _REGRESSORS) in _CLASSIFIERS
-    kernel = _kernel(header)
+    svm_type, kernel = header.choice("svm_type", SVM_TYPES), _kernel(header)
+    is_classifier = svm_type.endswith("svc")
     labels = _labels(header) if is_classifier else ()
     n_pairs = max(len(labels) * (len(labels) - 1) // 2, 1)
     rho = header.numbers("rho", n_pairs, may_be_infinite=is_classifier)
@@ -51,7 +51,13 @@ def read_libsvm_model(source: Source) -> LibsvmModel:
         raise header.fault("nr_sv", f"adds up to {sum(sizes):,}, but total_sv is {total:,}")
     coefficients, vectors = _support_vectors(header, total, max(len(labels) - 1, 1))
     rho = rho.clip(-_LARGEST_RHO, _LARGEST_RHO)
-    return LibsvmModel(kernel, labels, np.array(sizes), vectors, coefficients, rho, prob_a, prob_b)
+    if kernel.is_precomputed and not are_serial_numbers(serial_numbers(vectors)):
+        raise header.fault(
+            "kernel_type", "is 'precomputed', so each support vector needs a serial number, as 0:7"
+        )
+    return LibsvmModel(
+        svm_type, kernel, labels, np.array(sizes), vectors, coefficients, rho, prob_a, prob_b
+    )
 
 
 def _kernel(header: Header) -> Kernel:

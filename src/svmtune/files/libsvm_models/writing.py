@@ -20,7 +20,7 @@ def write_libsvm_model(model: LibsvmModel, file: IO[bytes]) -> None:
 
 def _header(model: LibsvmModel) -> Iterator[str]:
     kernel = model.kernel
-    yield f"svm_type {'c_svc' if model.labels else 'epsilon_svr'}"
+    yield f"svm_type {model.svm_type}"
     yield f"kernel_type {KERNEL_TYPES[kernel.name]}"
     fields: dict[str, Any] = {
         **{name: kernel.params.get(name) for name in ("degree", "gamma", "coef0")},

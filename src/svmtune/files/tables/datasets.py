@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from svmtune.arrays import Labels, Mask
 from svmtune.files.content import Dataset
 from svmtune.files.layout import LibsvmLayout
 from svmtune.files.like import Training
@@ -17,11 +18,35 @@ from svmtune.tables.matching import match_columns
 from svmtune.tables.numbers import words_in
 from svmtune.tables.remarks import counted, listed, quoted
 from svmtune.tables.table import Column, Table, distinct_names
-from svmtune.tables.treatments import Number, Treatment, Unused
+from svmtune.tables.treatments import Number, Target, Treatment, Unused
 
 
-def training_dataset(table: Table) -> Dataset:
-    name, remarks, marks = table.origin.name, table.origin.remarks, DecimalMarks(table)
+def training_dataset(table: Table, has_target: bool) -> Dataset:
+    remarks, marks = table.origin.remarks, DecimalMarks(table)
+    y, kept, others = None, np.ones(len(table.columns[0].lines), bool), dict[str, Treatment]()
+    if has_target:
+        target, y, kept = _labelled_rows(table, marks)
+        others[target.name] = target
+    groups = weights = None
+    if column := table.named_in("groups"):
+        verbatim = "verbatim" in table.roles[column.name]
+        groups = labels.groups_in(column.only(kept), verbatim=verbatim)
+        others[column.name] = Unused(column.name)
+        remarks.note(counted(len(set(groups)), "group"), column.name, "groups")
+    if column := table.named_in("weights"):
+        weights = labels.weights_in(column.only(kept), marks)
+        others[column.name] = Unused(column.name)
+        remarks.note("the rows' weights", column.name, "weights")
+
+    layout, X = TableLayout.learned(table, kept, others)
+    places = {column.name: place for place, column in enumerate(table.columns)}
+    notes = sorted(remarks.notes, key=lambda note: places.get(note.column or "", -1))
+    return Dataset(X, y, layout, groups, weights, int(np.count_nonzero(~kept)), tuple(notes))
+
+
+def _labelled_rows(table: Table, marks: DecimalMarks) -> tuple[Target, Labels, Mask]:
+    """The target, its labels, and which rows have one."""
+    name, remarks = table.origin.name, table.origin.remarks
     if not (column := table.named_in("target") or next(reversed(table.candidates), None)):
         raise ValueError(f"{name}: no column is left to be the target")
     target, y = labels.learn_target(column, marks)
@@ -40,22 +65,7 @@ def training_dataset(table: Table) -> Dataset:
     why = "" if table.options.target is not None else ", being the last column"
     held = {"text": f"labels {listed(target.spellings)}", "whole": "whole numbers"}
     remarks.note(f"the target{why}; {held.get(target.kind, 'numbers')}", column.name, "target")
-    others: dict[str, Treatment] = {column.name: target}
-    groups = weights = None
-    if column := table.named_in("groups"):
-        verbatim = "verbatim" in table.roles[column.name]
-        groups = labels.groups_in(column.only(kept), verbatim=verbatim)
-        others[column.name] = Unused(column.name)
-        remarks.note(counted(len(set(groups)), "group"), column.name, "groups")
-    if column := table.named_in("weights"):
-        weights = labels.weights_in(column.only(kept), marks)
-        others[column.name] = Unused(column.name)
-        remarks.note("the rows' weights", column.name, "weights")
-
-    layout, X = TableLayout.learned(table, kept, others)
-    places = {column.name: place for place, column in enumerate(table.columns)}
-    notes = sorted(remarks.notes, key=lambda note: places.get(note.column or "", -1))
-    return Dataset(X, y, layout, groups, weights, n_skipped, tuple(notes))
+    return target, y, kept
 
 
 def dataset_like(table: Table, training: Training) -> Dataset:

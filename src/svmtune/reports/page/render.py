@@ -68,7 +68,7 @@ class Report:
         }
 
     def _values(self, assessment: ValueAssessment) -> Facts:
-        target, epsilon = self.facts["target"] or "value", self.facts["params"]["epsilon"]
+        target, epsilon = self.facts["target"] or "value", self.facts["params"].get("epsilon", 0)
         epsilon = 0.0 if self.facts["log_target"] else epsilon  # Its tube is not of one width.
         return {
             "errors": assessment.errors(),

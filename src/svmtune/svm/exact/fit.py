@@ -35,7 +35,7 @@ def fit_exactly(
 ) -> tuple[DecisionFunction, Indices, SolveReport]:
     task, kernel = data.task, params.formula
     problems = task.problems(np.arange(len(data)), params)
-    matrix, bias_shift = _exact_matrix(kernel, data.X, resources, len(problems))
+    matrix, bias_shift = _exact_matrix(kernel, data.X, resources, problems)
     if start is None and isinstance(matrix, StreamedMatrix):
         matrix = _stored_if_shared(matrix, problems, resources.memory, params.tol)
     nearby = [(np.searchsorted(data.rows, rows), values) for rows, values in start or ()]
@@ -64,6 +64,7 @@ def fit_exactly(
     vectors = np.empty((len(support), 0)) if kernel.is_precomputed else data.X[support]
     sizes = np.bincount(task.groups[support], minlength=task.n_groups)
     function = DecisionFunction(kernel, vectors, sizes, coefficients, intercepts)
+    solutions = [each.with_offset(kernel.offset) for each in solutions]
     return function, support, _report(solutions, kernel.may_be_indefinite)
 
 
@@ -75,12 +76,12 @@ def are_tiny(problems: Sequence[Problem]) -> bool:
 
 
 def _exact_matrix(
-    kernel: Kernel, X: Features, resources: Resources, n_problems: int
+    kernel: Kernel, X: Features, resources: Resources, problems: Sequence[Problem]
 ) -> tuple[Matrix, Callable[[Expansion], float]]:
     """The matrix, and what to add to a bias because the linear kernel's origin was moved."""
     if isinstance(kernel, GivenKernel):
         return kernel.matrix(X, resources.memory), lambda _: 0.0
-    frame = kernel.frame(X)
+    frame = kernel.frame(X, sums_to_zero=not problems[0].net)
     points, workers = frame.place(X), resources.workers
 
     def bias_shift(expansion: Expansion) -> float:
@@ -93,7 +94,7 @@ def _exact_matrix(
             )[0]
         )
 
-    side = largest_block(resources.memory, n_problems)
+    side = largest_block(resources.memory, len(problems))
     return StreamedMatrix(kernel, points, workers, side), bias_shift
 
 
