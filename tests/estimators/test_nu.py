@@ -149,7 +149,7 @@ def test_attributes_are_scikit_learns(name, kernel):
 
 @pytest.mark.parametrize("name", FAMILY)
 def test_threads_sparse_rows_and_saving_change_nothing(name, tmp_path):
-    X, y = sample(name, 1000)
+    X, y = sample(name, 1600)
     model = getattr(svmtune, name)(scale="standard", n_jobs=1).fit(X, y)
     save(model, tmp_path / "model.svm")
     loaded = load(tmp_path / "model.svm")

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -14,7 +14,7 @@ from svmtune.solver.copies import Copies
 from svmtune.solver.problem import Problem, Solution, Start, Status
 from svmtune.solver.sides import choose_on_each_side, level_sides
 from svmtune.solver.smo import LARGEST_BLOCK
-from svmtune.solver.totals import as_ordinary, first_point, thinnest_margin
+from svmtune.solver.totals import as_ordinary, first_point, thinned, thinnest_margin
 from svmtune.solver.working_set import bias_of, choose_working_set, extremes
 
 Matrix = StoredMatrix | StreamedMatrix
@@ -30,6 +30,7 @@ _SAMPLED_PER_BLOCK = 384
 WHOLE_BLOCK = 2 * _SAMPLED_PER_BLOCK
 """A problem of up to this many variables is one block."""
 _FLOAT32_RANGE = 2.0**29
+_ROUGH = 30
 
 # The hard margin's multipliers sum to 1 / margin^2. Past this, in the kernel's own units, the
 # margin is too thin for float64 to tell from none.
@@ -131,10 +132,12 @@ class _Iterate:
 def _solve(
     problem: Problem, matrix: Matrix, tol: float, start: Start | None, limits: _Limits
 ) -> Solution:
-    rows, beta = problem.rows, first_point(problem) if start is None else start.beta.copy()
+    rows = problem.rows
     if isinstance(matrix, StreamedMatrix):
         matrix, rows = matrix.on_rows(rows)
-    if start is not None and start.residual is not None:
+    start = start or _cold_start(replace(problem, rows=rows), matrix, tol, limits)
+    beta = start.beta.copy()
+    if start.residual is not None:
         residual = start.residual.copy()
     else:
         support = (beta != 0).nonzero()[0]
@@ -148,6 +151,17 @@ def _solve(
     negative = point.least_curvature < -1e-9 * matrix.bound
     shift = 0.0 if point.shift is None else float(point.shift[0])
     return Solution(problem, beta, residual, point.gap(), point.steps, status, negative, shift)
+
+
+def _cold_start(problem: Problem, matrix: Matrix, tol: float, limits: _Limits) -> Start:
+    """A total puts many variables on their bounds at once, so it pays to find out which."""
+    if problem.total is None:
+        return Start(np.zeros(len(problem.rows)))
+    residual = problem.target
+    if isinstance(matrix, StreamedMatrix) and len(problem.rows) > 2 * WHOLE_BLOCK:
+        rough = _solve(thinned(problem), matrix, _ROUGH * tol, None, limits)
+        residual = residual - matrix.product(problem.rows, *rough.expansion)
+    return Start(first_point(problem, residual))
 
 
 def _maximise(point: _Iterate, matrix: Matrix, tol: float, limits: _Limits) -> Status:

@@ -10,20 +10,42 @@ from svmtune.solver.problem import Problem, Solution, Status
 
 # As a share of a typical variable's whole pull. Float64 cannot resolve `tol` in a thinner one.
 _THINNEST_MARGIN = 1e-9
+_THINNING = 6
 
 
-def first_point(problem: Problem) -> Floats:
-    """A feasible point with few variables off zero, since each costs a row of the kernel."""
+def first_point(problem: Problem, residual: Floats) -> Floats:
+    """A feasible point with few variables off zero, since each costs a row of the kernel.
+
+    They are those that `residual`, a guess at the solution's, pulls hardest.
+    """
     beta = np.zeros(len(problem.rows))
-    if problem.total is None:
-        return beta
-    # Ties are shuffled, as the first rows of a sorted file would all pull the same way.
-    shuffled, signs = np.random.default_rng(0).random(len(beta)), problem.signs
-    order = np.lexsort((shuffled, -signs * problem.target))
+    assert problem.total is not None
+    signs = problem.signs
+    order = np.lexsort((_shuffling_keys(problem), -signs * residual))
     for sign, bound in (1, problem.upper), (-1, problem.lower):
         if len(side := order[signs[order] == sign]):
             beta[side] = filled(sign * problem.total, bound[side])
     return beta
+
+
+def thinned(problem: Problem) -> Problem:
+    """A rough likeness, in which each variable that is kept has the room of a few that are not."""
+    signs, parts = problem.signs, []
+    for sign in np.unique(signs):
+        side = np.flatnonzero(signs == sign)
+        order = side[_shuffling_keys(problem)[side].argsort()]
+        starts = np.arange(0, len(order), _THINNING)
+        bounds = (np.add.reduceat(bound[order], starts) for bound in (problem.lower, problem.upper))
+        parts.append((order[starts], *bounds))
+    kept, lower, upper = map(np.concatenate, zip(*parts, strict=True))
+    return replace(
+        problem, rows=problem.rows[kept], target=problem.target[kept], lower=lower, upper=upper
+    )
+
+
+def _shuffling_keys(problem: Problem) -> Floats:
+    """The first rows of a sorted file would all pull one way. A row's variables share a key."""
+    return np.random.default_rng(0).random(problem.rows.max() + 1)[problem.rows]
 
 
 def thinnest_margin(problem: Problem, kernel_bound: float) -> float | None:
