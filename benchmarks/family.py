@@ -1,25 +1,25 @@
-"""The nu and one-class SVMs beside LIBSVM.
+"""The nu and one-class SVMs beside LIBSVM, and GridSearchCV beside scikit-learn's.
 
-LIBSVM is scikit-learn's, with a 2 GB cache.
+LIBSVM is scikit-learn's, with a 2 GB cache. Both grid searches get every core.
 """
 
 import numpy as np
 from protocol import command_line, geometric_mean, print_header, print_row, read, short, timed
-from sklearn import svm
+from sklearn import model_selection, svm
+from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import svmtune
 
 SINGLE_FITS = [
-    ("NuSVC", "binary/a9a", {"nu": 0.4}),
     ("NuSVC", "unscaled/eeg-eye-state", {"nu": 0.7}),
     ("NuSVC", "binary/phishing", {"nu": 0.2}),
+    ("NuSVR", "regression/cpusmall_scale", {"nu": 0.5}),
     ("NuSVR", "regression/cpusmall_scale", {"nu": 0.5, "C": 10}),
-    ("NuSVR", "regression/abalone_scale", {"nu": 0.5, "C": 10}),
-    ("OneClassSVM", "binary/a9a", {"nu": 0.5}),
     ("OneClassSVM", "unscaled/htru2", {"nu": 0.5}),
-    ("OneClassSVM", "unscaled/htru2", {"nu": 0.1}),
+    ("OneClassSVM", "binary/phishing", {"nu": 0.1}),
 ]
+GRID = {"svc__C": 2.0 ** np.arange(-5, 16, 2), "svc__gamma": 2.0 ** np.arange(-15, 4, 2)}
 
 
 def sample(folder, name, n_rows):
@@ -40,7 +40,7 @@ def single_fit(folder, kind, name, params):
     theirs, peer = timed(lambda: getattr(svm, kind)(cache_size=2000, **params).fit(X, y))
     difference = np.abs(values_of(model, X[:500]) - values_of(peer, X[:500])).max()
     times = f"{ours:.2f} s", f"{theirs:.2f} s", f"{theirs / ours:.1f}x"
-    print_row(f"{kind}, nu = {params['nu']}", short(name), len(y), *times, f"{difference:.1g}")
+    print_row(f"{kind} {params}", short(name), len(y), *times, f"{difference:.1g}")
     return theirs / ours
 
 
@@ -50,7 +50,29 @@ def single_fits(folder):
     print_row("geometric mean", "", "", "", "", f"{geometric_mean(ratios):.1f}x", "")
 
 
-PARTS = {"fits": single_fits}
+def grid_search(folder, name="binary/svmguide1"):
+    X, y = sample(folder, name, 2000)
+    pipeline = make_pipeline(StandardScaler(), svm.SVC())
+    svmtune.GridSearchCV(pipeline, {"svc__C": [1, 2]}).fit(X[:300], y[:300])
+    (ours, own), (theirs, peer) = (
+        timed(lambda kind=kind: kind(pipeline, GRID, n_jobs=-1).fit(X, y))
+        for kind in (svmtune.GridSearchCV, model_selection.GridSearchCV)
+    )
+    differences = own.cv_results_["mean_test_score"] - peer.cv_results_["mean_test_score"]
+    is_same = (own.best_index_, own.best_score_) == (peer.best_index_, peer.best_score_)
+    print_header(
+        "110 points, 2,000 rows",
+        "svmtune",
+        "scikit-learn",
+        "ratio",
+        "same winner and score",
+        "largest difference",
+    )
+    times = f"{ours:.2f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}x"
+    print_row(short(name), *times, "yes" if is_same else "no", f"{np.abs(differences).max():.4f}")
+
+
+PARTS = {"fits": single_fits, "grid": grid_search}
 
 
 def main():

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from svmtune.diagnostics import SvmtuneWarning
     from svmtune.estimators.direct.search_cv import DirectSearchCV
+    from svmtune.estimators.grid import GridSearchCV
     from svmtune.estimators.nu import NuSVC, NuSVR, OneClassSVM
     from svmtune.estimators.svc import SVC
     from svmtune.estimators.svr import SVR
@@ -21,6 +22,7 @@ __all__ = [
     "SVC",
     "SVR",
     "DirectSearchCV",
+    "GridSearchCV",
     "NuSVC",
     "NuSVR",
     "OneClassSVM",
@@ -41,6 +43,7 @@ _HOMES = {
     "SVC": "estimators.svc",
     "SVR": "estimators.svr",
     "DirectSearchCV": "estimators.direct.search_cv",
+    "GridSearchCV": "estimators.grid",
     "NuSVC": "estimators.nu",
     "NuSVR": "estimators.nu",
     "OneClassSVM": "estimators.nu",

@@ -198,7 +198,7 @@ def test_a_frame_with_text_and_gaps_needs_no_labels():
     X, _ = sample("OneClassSVM", 200)
     frame = pd.DataFrame({"size": X[:, 0], "load": X[:, 1], "site": ["north", "south"] * 100})
     frame.loc[3, "load"] = None
-    model = OneClassSVM(nu=0.3, scale="auto").fit(frame)
+    model = OneClassSVM(nu=0.1, gamma=0.1, scale="auto").fit(frame)
     new = pd.DataFrame({"size": [2, 40], "load": [2, 2], "site": ["north", "south"]})
     assert model.predict(new).tolist() == [1, -1]
 

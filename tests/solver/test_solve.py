@@ -195,7 +195,8 @@ def test_a_batch_solves_each_of_its_problems(rows, kernel, other, C, new_C, same
             kkt_gap(K[np.ix_(part, part)], beta, problem.target, problem.lower, problem.upper)
             <= 1e-3
         )
-        is_free = (problem.lower < beta) & (beta < problem.upper)
+        # Rounding may leave a variable one last digit short of its bound.
+        is_free = (beta != 0) & (np.abs(beta) < (problem.upper - problem.lower) * (1 - 1e-14))
         np.testing.assert_allclose(decisions[part, k][is_free], problem.target[is_free], atol=1e-3)
 
 

@@ -11,7 +11,7 @@ from svmtune.compiled import brief, inner, vectorised
 _BISECTIONS = 24
 # Where the bounds sum to zero, as balanced weights make them, rounding leaves one variable just
 # inside its bound. Counted as free, it would set the bias by the class counts alone.
-_INSIDE = 1 - 1e-10
+INSIDE = 1 - 1e-10
 
 
 @brief
@@ -31,8 +31,8 @@ def bias_of(beta: Floats, residual: Floats, lower: Floats, upper: Floats) -> flo
     """The free variables' mean residual or, with none, the middle of the feasible interval."""
     total, count, top, bottom = 0.0, 0, -np.inf, np.inf
     for k in range(len(beta)):
-        can_rise = beta[k] < upper[k] * _INSIDE
-        can_fall = beta[k] > lower[k] * _INSIDE
+        can_rise = beta[k] < upper[k] * INSIDE
+        can_fall = beta[k] > lower[k] * INSIDE
         total += residual[k] if can_rise & can_fall else 0.0
         count += can_rise & can_fall
         top = max(top, residual[k] if can_rise else -np.inf)

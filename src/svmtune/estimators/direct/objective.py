@@ -3,7 +3,8 @@
 import math
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from numbers import Number
 from typing import Any
 
@@ -13,6 +14,8 @@ from sklearn.dummy import DummyClassifier
 from sklearn.utils.parallel import Parallel, delayed
 
 from svmtune.estimators.experiment import Experiment
+from svmtune.estimators.shortcut.candidate import Candidate
+from svmtune.estimators.shortcut.validation import Shortcut
 from svmtune.svm.data import Split
 from svmtune.svm.params import Point
 from svmtune.tuning.cluster.resident import Host
@@ -28,7 +31,7 @@ _Fold = tuple[dict[str, float], float, float, str]
 """The scores, the seconds of fitting and of scoring, and why the fit failed, if it did."""
 
 
-@dataclass(frozen=True)
+@dataclass
 class EstimatorValidation(Objective):
     experiment: Experiment
     splits: Sequence[Split]
@@ -37,6 +40,9 @@ class EstimatorValidation(Objective):
     raises: bool = False
     """Whether a fit that fails ends the search. A scorer's exception always does."""
     n_jobs: int | None = None
+    confirms_all: bool = False
+    """Whether a point's score must be the estimator's own even if it cannot be the best."""
+    _best: float = field(default=-math.inf, init=False)
 
     def key(self, point: Point, n_rows: int) -> str:
         def place(value: Any) -> int | None:
@@ -47,7 +53,10 @@ class EstimatorValidation(Objective):
         return describe([point, [place(value) for value in point.values()]])
 
     def evaluate(self, point: Point, n_rows: int, resources: Resources) -> Trial:
-        return self._cross_validate(point, self.n_jobs)
+        return self._noted(self._by_shortcut(point) or self._cross_validate(point, self.n_jobs))
+
+    def restored(self, point: Point, stored: Any) -> Trial:
+        return self._noted(super().restored(point, stored))
 
     def evaluate_on(self, host: Host, point: Point, n_rows: int) -> Trial:
         """A worker may not start processes, so its threads share out the folds."""
@@ -74,6 +83,30 @@ class EstimatorValidation(Objective):
         )
         return replace(self, experiment=guessing)._cross_validate({}, None).score
 
+    def _noted(self, trial: Trial) -> Trial:
+        if trial.usable and not self.confirms_all:
+            self._best = max(self._best, trial.score)
+        return trial
+
+    @cached_property
+    def _shortcut(self) -> Shortcut:
+        return Shortcut(self.experiment, self.splits, self.n_jobs)
+
+    def _by_shortcut(self, point: Point) -> Trial | None:
+        """A point that might be the best so far is confirmed, so the best score is always real."""
+        try:
+            if (candidate := Candidate.of(self.experiment, point)) is None:
+                return None
+            (outcomes,) = self._shortcut.estimate([candidate])
+            self._shortcut.settle(
+                [candidate], [outcomes], next(iter(self.experiment.scorers)), self._best
+            )
+        except Exception:  # Real fits tell whether it is a fit or a scorer that fails.
+            return None
+        return self._trial(
+            point, [(each.scores[0], each.fit_seconds, each.score_seconds, "") for each in outcomes]
+        )
+
     def _cross_validate(
         self, point: Point, n_jobs: int | None, check: Callable[[], None] | None = None
     ) -> Trial:
@@ -81,6 +114,9 @@ class EstimatorValidation(Objective):
             delayed(_fit_and_score)(self.experiment, point, split, self.raises, check)
             for split in self.splits
         )
+        return self._trial(point, folds)
+
+    def _trial(self, point: Point, folds: Sequence[_Fold]) -> Trial:
         by_split, fit_seconds, score_seconds, failures = zip(*folds, strict=True)
         scores = {name: score_of_splits([each[name] for each in by_split]) for name in by_split[0]}
         has_score = math.isfinite(next(iter(scores.values())).mean)

@@ -142,7 +142,9 @@ class DirectSearchCV(DelegatingSearch):
         plans = plan_spaces(self.space, self.start, self.estimator.get_params(), seed)
         splits, notes = checked_splits(experiment, self.cv, self._metric(), seed)
         raises = self.error_score == "raise"
-        objective = EstimatorValidation(experiment, splits, choices_in(plans), raises, self.n_jobs)
+        objective = EstimatorValidation(
+            experiment, splits, choices_in(plans), raises, self.n_jobs, callable(self.refit)
+        )
         # The estimator, and not the search, has the threads and the memory.
         resources = Resources(Workers(), memory=0)
         search = Search(

@@ -1,0 +1,1 @@
+"""Cross-validating a user's own SVM or Pipeline on shared kernels, without changing the winner."""
