@@ -1,4 +1,5 @@
-"""The nu and one-class SVMs beside LIBSVM, and GridSearchCV beside scikit-learn's.
+"""The nu and one-class SVMs beside LIBSVM, GridSearchCV beside scikit-learn's, and one search
+for 20 labels beside 20 searches.
 
 LIBSVM is scikit-learn's, with a 2 GB cache. Both grid searches get every core.
 """
@@ -6,6 +7,8 @@ LIBSVM is scikit-learn's, with a 2 GB cache. Both grid searches get every core.
 import numpy as np
 from protocol import command_line, geometric_mean, print_header, print_row, read, short, timed
 from sklearn import model_selection, svm
+from sklearn.metrics import f1_score
+from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -72,7 +75,31 @@ def grid_search(folder, name="binary/svmguide1"):
     print_row(short(name), *times, "yes" if is_same else "no", f"{np.abs(differences).max():.4f}")
 
 
-PARTS = {"fits": single_fits, "grid": grid_search}
+def many_labels(folder, name, n_labels=20):
+    """Each label says whether one column is above its median, and the rest are the features."""
+    X, _ = sample(folder, name, 2000)
+    columns = np.argsort(-(X > np.median(X, axis=0)).mean(axis=0), kind="stable")[:n_labels]
+    Y, X = X[:, columns] > np.median(X[:, columns], axis=0), np.delete(X, columns, axis=1)
+    X, X_test, Y, Y_test = model_selection.train_test_split(X, Y, train_size=1500, random_state=0)
+    svmtune.TunedSVC(max_evals=3).fit(X[:300], Y[:300])
+    together, separate = svmtune.TunedSVC(), MultiOutputClassifier(svmtune.TunedSVC())
+    (ours, _), (theirs, _) = (
+        timed(lambda each=each: each.fit(X, Y)) for each in (together, separate)
+    )
+    scores = (
+        f1_score(Y_test, each.predict(X_test), average="micro") for each in (together, separate)
+    )
+    times = f"{ours:.2f} s", f"{theirs:.2f} s", f"{ours / theirs:.2f}"
+    print_row(short(name), *times, " / ".join(f"{score:.3f}" for score in scores))
+
+
+def labels(folder):
+    print_header("20 labels", "one search", "20 searches", "share of the cost", "test F1")
+    for name in "multiclass/satimage_scale", "binary/phishing":
+        many_labels(folder, name)
+
+
+PARTS = {"fits": single_fits, "grid": grid_search, "labels": labels}
 
 
 def main():

@@ -68,6 +68,8 @@ def predict(
     if (suffix := output.suffix.lower() if output else "") in UNWRITTEN_SUFFIXES:
         raise ValueError(f"Predictions cannot be written as {suffix}. Use {', '.join(SUFFIXES)}.")
     model = load(model_path)
+    if getattr(model, "best_estimator_", model)._model.n_outputs > 1:
+        raise ValueError("A model with several outputs predicts only in Python. Use svmtune.load.")
     _check_offers(model, probability=probability, decision_values=decision_values)
     given = Columns(target, drop, numeric=numeric).for_reading() | file_format.for_reading()
     encoding = given.pop("encoding")

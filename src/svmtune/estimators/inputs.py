@@ -1,6 +1,6 @@
 """Users' arrays, checked and put into the one form that the rest of the package works on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -33,27 +33,40 @@ _BYTES_PER_FEATURE = 160
 _WIDEST_SPREAD = 1e30
 
 
-def training_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
-    """It also tells the estimator the number and the names of its features."""
+def training_data(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    sample_weight: Any,
+    task_of_columns: Callable[[Labels], tuple[Task, Indices]] | None = None,
+) -> Data:
+    """It also tells the estimator the number and the names of its features.
+
+    For a `y` with several columns, `task_of_columns` gives the task and the rows that it keeps.
+    """
+    y_rules = {"multi_output": task_of_columns is not None}
     forget_fit(estimator)
     is_square = is_precomputed(estimator)
     if (table := None if is_square else table_unless_numbers(X)) is not None:
         validate_data(estimator, X, y, skip_check_array=True)
-        X, y = check_X_y(np.zeros((len(X), 1)), y, estimator=estimator)
+        X, y = check_X_y(np.zeros((len(X), 1)), y, estimator=estimator, **y_rules)
     else:
-        X, y = validate_data(estimator, X, y, dtype=np.float64, **_array_rules(estimator, X))
+        X, y = validate_data(
+            estimator, X, y, dtype=np.float64, **y_rules, **_array_rules(estimator, X)
+        )
     if is_square and X.shape[0] != X.shape[1]:
         raise ValueError(f"A precomputed kernel matrix must be square; got the shape {X.shape}.")
-    task, kept = (
-        _classification(y, sample_weight, estimator.class_weight)
-        if is_classifier(estimator)
-        else _regression(y, sample_weight)
-    )
-    if len(kept) < len(y):
+    if task_of_columns:
+        task, kept = task_of_columns(y)
+    elif is_classifier(estimator):
+        task, kept = _classification(y, sample_weight, estimator.class_weight)
+    else:
+        task, kept = regression_task(y, sample_weight)
+    if len(kept) < (n_given := y.shape[0]):
         X = X[np.ix_(kept, kept)] if is_square else X[kept]
     layout = columns = None
     if table is not None:
-        layout, columns, X = encode_table(table, np.isin(np.arange(len(y)), kept))
+        layout, columns, X = encode_table(table, np.isin(np.arange(n_given), kept))
     elif _has_gaps(X):
         layout, columns, X = encode_gaps(X, getattr(estimator, "feature_names_in_", None))
     X, narrowing = canonical(X), None
@@ -63,14 +76,14 @@ def training_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
         X = narrowing.apply(X)
     _check_width(X)
     names = layout.feature_names if layout else getattr(estimator, "feature_names_in_", None)
-    return Data(X, task, kept, len(y), is_square, (), layout, columns, narrowing, names)
+    return Data(X, task, kept, n_given, is_square, (), layout, columns, narrowing, names)
 
 
 def _classification(y: Labels, sample_weight: Any, class_weight: Any) -> tuple[Task, Indices]:
     """The task of the rows whose weight is not zero, and which rows those are."""
     labels, codes = _classes(typed_labels(y))
     check_class_weight(class_weight, labels)
-    weights = _weights(sample_weight, len(y))
+    weights = checked_weights(sample_weight, len(y))
 
     counts = weights > 0
     if isinstance(class_weight, Mapping):
@@ -86,13 +99,13 @@ def _classification(y: Labels, sample_weight: Any, class_weight: Any) -> tuple[T
     return Classification(codes, weights[kept], labels[present]), kept
 
 
-def _regression(y: Labels, sample_weight: Any) -> tuple[Task, Indices]:
+def regression_task(y: Labels, sample_weight: Any) -> tuple[Task, Indices]:
     try:
         y = y.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"A regression needs numbers as its target: {error}.") from None
     assert_all_finite(y, input_name="y")
-    weights = _weights(sample_weight, len(y))
+    weights = checked_weights(sample_weight, len(y))
     kept = np.flatnonzero(weights)
     task = Regression(y[kept], weights[kept])
     spread = deviation(task.y)
@@ -200,7 +213,7 @@ def _classes(y: Labels) -> tuple[Labels, Indices]:
     return labels, codes
 
 
-def _weights(sample_weight: Any, n_rows: int) -> Floats:
+def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
     if sample_weight is None:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):

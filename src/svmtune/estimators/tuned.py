@@ -11,7 +11,7 @@ from sklearn.utils import indexable
 from svmtune.arrays import Floats
 from svmtune.estimators.direct.metadata import by_convention
 from svmtune.estimators.experiment import Experiment
-from svmtune.estimators.inputs import checked_groups, is_precomputed, training_data
+from svmtune.estimators.inputs import checked_groups, is_precomputed
 from svmtune.estimators.nested import NestedScore, search_inside
 from svmtune.estimators.parameters import check_parameters, seed_of
 from svmtune.estimators.searched import BaseSearch
@@ -68,9 +68,9 @@ class BaseTuner(BaseSearch):
     """The command line's signal handler sets this, to end the search and keep its best point."""
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any) -> Data:
-        return training_data(self, X, y, sample_weight)
+        raise NotImplementedError
 
-    def _template(self) -> BaseSVM:
+    def _template(self, has_several_outputs: bool) -> BaseSVM:
         """The estimator to be tuned, with every parameter that is not searched."""
         raise NotImplementedError
 
@@ -228,7 +228,7 @@ class BaseTuner(BaseSearch):
     def _svm_to_tune(self, data: Data, space: SearchSpace) -> BaseSVM:
         # Only the user knows what their own kernel makes of scaled features.
         is_given = any(isinstance(kernel_of(kernel), GivenKernel) for kernel in space.kernels)
-        svm: BaseSVM = self._template().set_params(
+        svm: BaseSVM = self._template(data.task.n_outputs > 1).set_params(
             scale=None if is_given and self.scale == "auto" else self.scale,
             tol=self.tol * data.task.unit,
             memory_limit=self.memory_limit,

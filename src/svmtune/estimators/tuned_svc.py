@@ -10,6 +10,7 @@ from sklearn.utils.metaestimators import available_if
 
 from svmtune.arrays import Floats, Labels
 from svmtune.estimators.inputs import training_data
+from svmtune.estimators.outputs import MultiLabelSVC, has_several_outputs, labels_data
 from svmtune.estimators.parameters import check_class_weight
 from svmtune.estimators.svc import SVC, check_threshold_applies, has_probabilities
 from svmtune.estimators.tuned import BaseTuner
@@ -20,6 +21,8 @@ from svmtune.tuning.plan import is_choices
 
 class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
     """A support vector classifier that scales its features and finds C and gamma by direct search.
+
+    A `y` with several columns of 0 and 1 is multi-label. All labels then share the parameters.
 
     Parameters
     ----------
@@ -165,16 +168,23 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
         return classifier
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any) -> Data:
-        data = training_data(self, X, y, sample_weight)
+        read = labels_data if has_several_outputs(y) else training_data
+        data = read(self, X, y, sample_weight)
         if self.tune_threshold:
             check_threshold_applies("tune_threshold", data.task.n_groups)
         if isinstance(self.space, Mapping):
             entry: Any = self.space.get("class_weight")
             for choice in entry if is_choices(entry) else [entry]:
-                check_class_weight(choice, data.task.classes)
+                check_class_weight(choice, data.task.outputs[0].classes)
                 if isinstance(choice, Mapping) and not all(choice.values()):
                     raise ValueError(f"A class_weight in space must not be zero; got {choice!r}.")
         return data
 
-    def _template(self) -> SVC:
-        return SVC(class_weight=self.class_weight, probability=self.probability)
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+    def _template(self, has_several_outputs: bool) -> SVC:
+        kind = MultiLabelSVC if has_several_outputs else SVC
+        return kind(class_weight=self.class_weight, probability=self.probability)

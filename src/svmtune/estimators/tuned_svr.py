@@ -7,8 +7,11 @@ from typing import Any
 from sklearn.base import RegressorMixin
 
 from svmtune.arrays import Floats
+from svmtune.estimators.inputs import training_data
+from svmtune.estimators.outputs import MultiTargetSVR, has_several_outputs, targets_data
 from svmtune.estimators.svr import SVR
 from svmtune.estimators.tuned import BaseTuner
+from svmtune.svm.data import Data
 
 
 class TunedSVR(RegressorMixin, BaseTuner):  # type: ignore[misc]
@@ -17,6 +20,7 @@ class TunedSVR(RegressorMixin, BaseTuner):  # type: ignore[misc]
     The parameters and attributes are `TunedSVC`'s, less those about classes. The default score is
     R2. The search and `tol` work in units of the target's standard deviation, so the target needs
     no scaling; `space` and `best_params_` give C and epsilon in the target's own units.
+    If `y` has several columns, they share the parameters, in units of each one's deviation.
     """
 
     _SEARCHABLE = ("C", "epsilon")
@@ -72,5 +76,14 @@ class TunedSVR(RegressorMixin, BaseTuner):  # type: ignore[misc]
         regressor: SVR = self._best
         return regressor.predict(X)
 
-    def _template(self) -> SVR:
-        return SVR()
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        read = targets_data if has_several_outputs(y) else training_data
+        return read(self, X, y, sample_weight)
+
+    def _template(self, has_several_outputs: bool) -> SVR:
+        return MultiTargetSVR() if has_several_outputs else SVR()

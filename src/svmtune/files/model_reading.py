@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils import get_tags
 
 from svmtune.arrays import Features, Indices
 from svmtune.diagnostics import Diagnostic
@@ -31,20 +30,24 @@ from svmtune.solver.problem import Status
 from svmtune.svm.calibration import Calibration
 from svmtune.svm.function import DecisionFunction
 from svmtune.svm.model import Model, SolveReport
-from svmtune.svm.output import Classes, Inliers, Values
+from svmtune.svm.output import Classes, Indicators, Inliers, Output, Targets, Values
 from svmtune.tuning.result import SearchResult
 from svmtune.tuning.trial import Trial
 
 _OUTPUT_KINDS = {
-    "classifier": ["classes"],
-    "regressor": ["value", "exponential"],
-    "outlier_detector": ["inliers"],
+    "SVC": ["classes"],
+    "NuSVC": ["classes"],
+    "SVR": ["value", "exponential"],
+    "NuSVR": ["value"],
+    "OneClassSVM": ["inliers"],
+    "MultiLabelSVC": ["indicators"],
+    "MultiTargetSVR": ["targets"],
 }
 
 
 def restore_model(document: Document) -> Any:
     svm = _estimator(document["estimator"])
-    svm._model = _model(document, _OUTPUT_KINDS[get_tags(svm).estimator_type])
+    svm._model = _model(document, _OUTPUT_KINDS[document["estimator"]["kind"]])
     _require(svm.kernel == svm._model.function.kernel.name, "kernel")
     _set_inputs(svm, document)
     svm.shape_fit_ = (int(document["training"]["rows"]), svm.n_features_in_)
@@ -73,12 +76,8 @@ def _set_inputs(estimator: Any, document: Document) -> None:
 def _model(document: Document, output_kinds: list[str]) -> Model:
     features, machine = document["features"], document["machine"]
     n_features = int(features.get("encoded", features["count"]))
-    output = _of_kind(document["output"], *output_kinds)
-    classes = _classes(output) if output["kind"] == "classes" else None
-    is_logarithm = output["kind"] == "exponential"
-    last_step = classes or (Inliers() if output["kind"] == "inliers" else Values(is_logarithm))
-    n_groups = len(classes.labels) if classes else 1
-    n_pairs = max(n_groups * (n_groups - 1) // 2, 1)
+    output, n_groups, n_outputs = _output(_of_kind(document["output"], *output_kinds))
+    n_pairs = max(n_groups * (n_groups - 1) // 2, n_outputs)
 
     transforms: tuple[Transform, ...] = ()
     width = n_features
@@ -98,7 +97,7 @@ def _model(document: Document, output_kinds: list[str]) -> Model:
         kernel,
         seen_by_kernel,
         sizes,
-        _array(machine, "coefficients", max(n_groups - 1, 1), n_vectors),
+        _array(machine, "coefficients", max(n_groups - 1, n_outputs), n_vectors),
         _array(machine, "intercepts", n_pairs),
     )
 
@@ -109,7 +108,22 @@ def _model(document: Document, output_kinds: list[str]) -> Model:
     if (columns := features.get("columns")) is not None:
         _require(isinstance(layout, TableLayout), "columns")
         columns = {name: str(text) for name, text in columns.items()}
-    return Model(transforms, function, last_step, support, vectors, report, layout, columns)
+    return Model(transforms, function, output, support, vectors, report, layout, columns)
+
+
+def _output(stored: Document) -> tuple[Output, int, int]:
+    """Also the numbers of groups and of outputs."""
+    match stored["kind"]:
+        case "classes":
+            classes = _classes(stored)
+            return classes, len(classes.labels), 1
+        case "inliers":
+            return Inliers(), 1, 1
+        case "indicators":
+            return Indicators(count := int(stored["count"])), 1, count
+        case "targets":
+            return Targets(_array(stored, "units", count := len(stored["units"]))), 1, count
+    return Values(stored["kind"] == "exponential"), 1, 1
 
 
 def _classes(output: Document) -> Classes:

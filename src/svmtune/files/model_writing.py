@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from svmtune.arrays import Features, Labels
 from svmtune.estimators.nu import NuSVC, NuSVR, OneClassSVM
+from svmtune.estimators.outputs import MultiLabelSVC, MultiTargetSVR
 from svmtune.estimators.svc import SVC
 from svmtune.estimators.svr import SVR
 from svmtune.estimators.tuned import BaseTuner
@@ -20,7 +21,7 @@ from svmtune.estimators.tuned_svr import TunedSVR
 from svmtune.files.layout import Layout
 from svmtune.files.values import to_json
 from svmtune.svm.model import Model
-from svmtune.svm.output import Classes, Inliers, Output, Values
+from svmtune.svm.output import Classes, Indicators, Inliers, Output, Targets, Values
 from svmtune.tuning.result import SearchResult
 
 Document = dict[str, Any]
@@ -31,6 +32,8 @@ ESTIMATORS: dict[str, Any] = {
     "NuSVC": NuSVC,
     "NuSVR": NuSVR,
     "OneClassSVM": OneClassSVM,
+    "MultiLabelSVC": MultiLabelSVC,
+    "MultiTargetSVR": MultiTargetSVR,
     "TunedSVC": TunedSVC,
     "TunedSVR": TunedSVR,
 }
@@ -98,6 +101,10 @@ def _output(output: Output) -> Document:
             return {"kind": "exponential" if is_logarithm else "value"}
         case Inliers():
             return {"kind": "inliers"}
+        case Indicators(count):
+            return {"kind": "indicators", "count": count}
+        case Targets(units):
+            return {"kind": "targets", "units": units}
         case Classes(labels, weights, calibration, preferences):
             sigmoids = calibration and {
                 "kind": "pairwise sigmoid",

@@ -45,7 +45,7 @@ def thinned(problem: Problem) -> Problem:
 
 def _shuffling_keys(problem: Problem) -> Floats:
     """The first rows of a sorted file would all pull one way. A row's variables share a key."""
-    return np.random.default_rng(0).random(problem.rows.max() + 1)[problem.rows]
+    return np.random.default_rng(0).random(int(problem.rows.max()) + 1)[problem.rows]
 
 
 def thinnest_margin(problem: Problem, kernel_bound: float) -> float | None:

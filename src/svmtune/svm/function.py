@@ -19,7 +19,8 @@ class DecisionFunction:
     """`sum(coefficient * k(vector, row)) + intercept`, once for each pair of classes.
 
     The vectors are grouped by class. In the pair (i, j), class i's vectors use row j - 1 of
-    `coefficients`, and class j's use row i. A regression has one group and one row.
+    `coefficients`, and class j's use row i. Any other task has one group, and a row for each
+    of its outputs.
     """
 
     kernel: Kernel
@@ -27,7 +28,7 @@ class DecisionFunction:
     """Of shape (vectors, features), after the model's transforms."""
     group_sizes: Indices
     coefficients: Floats
-    """Of shape (groups - 1, vectors)."""
+    """Of shape (groups - 1, vectors), or (outputs, vectors)."""
     intercepts: Floats
     """Of shape (pairs,)."""
 

@@ -51,6 +51,11 @@ class Model:
         """The width of the rows that `decide` takes, unless the kernel is precomputed."""
         return int(self.support_vectors.shape[1])
 
+    @property
+    def n_outputs(self) -> int:
+        """Of the labels or the targets that it predicts for each row."""
+        return len(self.function.intercepts) if len(self.function.group_sizes) == 1 else 1
+
     def decide(self, X: Features, workers: Workers) -> Floats:
         """From raw rows, (rows, features), to decision values, (rows, pairs)."""
         if self.function.kernel.is_precomputed:

@@ -1,7 +1,7 @@
 """The last step of a model: from decision values to what its user asked for.
 
 Pairs of classes run (0, 1), (0, 2) ... (1, 2) ..., and a positive decision favours a pair's second
-class. `decisions` always has the shape (rows, pairs), and a regression counts as one pair.
+class. `decisions` always has the shape (rows, pairs), and any other output counts as one pair.
 """
 
 from dataclasses import dataclass
@@ -26,6 +26,24 @@ class Inliers:
     def predict(self, decisions: Floats) -> Indices:
         """1 for a row on or inside the boundary, and -1 for an outlier."""
         return np.where(decisions[:, 0] >= 0, 1, -1)
+
+
+@dataclass(frozen=True)
+class Indicators:
+    count: int
+
+    def predict(self, decisions: Floats) -> Indices:
+        """1 where a row has a label, and otherwise 0."""
+        return (decisions > 0).astype(np.intp)
+
+
+@dataclass(frozen=True)
+class Targets:
+    units: Floats
+    """What a decision value of 1 stands for in each of several targets."""
+
+    def predict(self, decisions: Floats) -> Floats:
+        return decisions * self.units
 
 
 @dataclass(frozen=True)
@@ -59,7 +77,7 @@ class Classes:
         return scores[:, first] - scores[:, second]
 
 
-Output = Classes | Values | Inliers
+Output = Classes | Values | Inliers | Indicators | Targets
 
 
 def vote(decisions: Floats, n_classes: int) -> Indices:

@@ -47,8 +47,7 @@ class Predictions:
         tested, sizes = data.tested(), [len(split.test) for split in data.splits]
         trains = [data.task.take(split.train) for split in data.splits]
         if tested.classes is None:
-            means = [np.average(train.y, weights=train.weights) for train in trains]
-            return cls.of(tested, np.repeat(means, sizes)[:, None])
+            return cls.of(tested, np.repeat([train.guess() for train in trains], sizes, axis=0))
         counts = [np.bincount(train.y, train.weights, tested.n_groups) for train in trains]
         totals = np.array(counts).clip(1e-15)
         logs = np.log(totals / totals.sum(axis=1, keepdims=True)).repeat(sizes, axis=0)
@@ -59,6 +58,8 @@ class Predictions:
         """What `decision_function` would give."""
         if self.log_probabilities is not None:
             return calibrated_scores(self.log_probabilities, self.preferences)
+        if self.task.n_outputs > 1:
+            return self.decisions
         return class_scores(self.decisions, self.task.n_groups)
 
     def take(self, rows: Any) -> "Predictions":
@@ -75,5 +76,5 @@ class Predictions:
 
     def parts(self) -> list[Mask]:
         """The rows dealt out evenly, in the order of their targets."""
-        dealt = np.argsort(np.argsort(self.task.y, kind="stable")) % _PARTS
+        dealt = np.argsort(np.argsort(self.task.outputs[0].y, kind="stable")) % _PARTS
         return [dealt == part for part in range(min(_PARTS, len(dealt)))]

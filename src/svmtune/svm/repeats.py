@@ -19,7 +19,8 @@ _PARTS = 4
 def originals(X: Features, task: Task) -> Indices | None:
     """For each row, the first with its features and target. None unless some are copies."""
     rng = np.random.default_rng(0)
-    multipliers, of_target = rng.random(X.shape[1]), task.y / task.unit * rng.random()
+    multipliers = rng.random(X.shape[1])
+    of_target = np.sum([each.y / each.unit * rng.random() for each in task.outputs], axis=0)
     _, firsts, places, counts = np.unique(
         _marks(X, multipliers) + of_target,
         return_index=True,

@@ -31,6 +31,15 @@ class Task(ABC):
     """What to tell the user if an infinite C has no solution with the `{kernel}` kernel."""
 
     @property
+    def n_outputs(self) -> int:
+        return 1 if self.y.ndim == 1 else int(self.y.shape[1])
+
+    @property
+    def outputs(self) -> "list[Task]":
+        """One task for each column, if `y` has several."""
+        return [self]
+
+    @property
     def n_groups(self) -> int:
         return 1
 
@@ -55,6 +64,13 @@ class Task(ABC):
 
     def take(self, rows: Any) -> Self:
         return type(self)(self.y[rows], self.weights[rows], self.classes)
+
+    def wild_value(self, row: int) -> float:
+        return float(self.y[row])
+
+    def guess(self) -> Floats:
+        """The decision values of a model that sees no features, unless there are classes."""
+        return np.atleast_1d(np.average(self.y, axis=0, weights=self.weights))
 
     def row_weights(self, class_weight: ClassWeight, rows: Indices) -> Floats:
         """What C is multiplied by for each of these rows, in a model that is trained on them."""

@@ -17,7 +17,8 @@ EDITION = 2
 
 def as_in_first_edition(data: Data) -> Data:
     task = data.task
-    return replace(data, task=_Credulous(task.y, task.weights)) if task.classes is None else data
+    is_regression = task.classes is None and task.n_outputs == 1
+    return replace(data, task=_Credulous(task.y, task.weights)) if is_regression else data
 
 
 class _Credulous(Regression):

@@ -23,9 +23,10 @@ def diagnose_wild_values(data: Data, transforms: Sequence[Transform]) -> Iterato
     if (wild := np.flatnonzero(data.task.wild)).size:
         yield Diagnostic(
             "wild_targets",
-            f"The target has outliers in {len(wild)} of its rows, such as {data.task.y[wild[0]]:g} "
-            f"in row {data.rows[wild[0]]} (counting from 0). They were trained on, but left out of "
-            "the score. Correct or remove them if they are errors or codes.",
+            f"The target has outliers in {len(wild)} of its rows, such as "
+            f"{data.task.wild_value(wild[0]):g} in row {data.rows[wild[0]]} (counting from 0). "
+            "They were trained on, but left out of the score. Correct or remove them if they are "
+            "errors or codes.",
         )
     for fences in (step for step in transforms if isinstance(step, Fences)):
         values = dense_columns(data.X, fences.columns)

@@ -23,6 +23,8 @@ def replayed(scorer: Any, *, weighted: bool) -> Metric:
         model, y = _Regressor(held_out), task.y
         if task.classes is not None:
             model, y = _Classifier(held_out, task.classes), task.classes[task.y]
+        elif task.outputs[0].classes is not None:
+            model = _Classifier(held_out, np.arange(task.n_outputs))
         weights = {"sample_weight": task.weights} if weighted and (task.weights != 1).any() else {}
         with warnings.catch_warnings(), _explaining_probabilities():
             # A poor candidate may never predict some class, which its score then shows.
@@ -34,7 +36,7 @@ def replayed(scorer: Any, *, weighted: bool) -> Metric:
         try:
             return metric(held_out)
         except ValueError:
-            if held_out.task.classes is not None:
+            if held_out.task.outputs[0].classes is not None:
                 raise
             metric(replace(held_out, predicted=held_out.task.y))  # Raises unless they are to blame.
             return math.nan

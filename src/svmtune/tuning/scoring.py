@@ -17,6 +17,7 @@ from svmtune.svm.data import Split
 from svmtune.svm.predictions import Predictions
 from svmtune.svm.task import Task
 from svmtune.tuning import metrics
+from svmtune.tuning.outputs import metrics_for
 from svmtune.tuning.replay import replayed
 from svmtune.tuning.trial import Score
 
@@ -171,6 +172,7 @@ def _scorer(scorer: Any, task: Task) -> Scorer:
     known = _fast_metrics(task)
     if scorer in metrics.NAMES and scorer not in known:
         target = "a regression" if task.classes is None else f"{task.n_groups} classes"
+        target = target if task.n_outputs == 1 else f"these {task.n_outputs} outputs"
         raise ValueError(
             f"The score {scorer} is not defined for {target}. Try one of {', '.join(known)}."
         )
@@ -178,6 +180,8 @@ def _scorer(scorer: Any, task: Task) -> Scorer:
 
 
 def _fast_metrics(task: Task) -> dict[str, metrics.Metric]:
+    if task.n_outputs > 1:
+        return metrics_for(task)
     if task.classes is None:
         return metrics.FOR_NUMBERS
     return metrics.FOR_CLASSES | (metrics.FOR_TWO_CLASSES if task.n_groups == 2 else {})

@@ -15,12 +15,14 @@ from svmtune.svm.trainer import Trainer
 from svmtune.tuning.diagnosis import (
     diagnose_bounds,
     diagnose_choice,
+    diagnose_flatness,
     diagnose_solves,
 )
 from svmtune.tuning.hint import suggest_thorough
 from svmtune.tuning.merit import Parsimony
 from svmtune.tuning.metrics import best_threshold
 from svmtune.tuning.oddities import diagnose_skew, diagnose_wild_values, is_skewed
+from svmtune.tuning.outputs import diagnose_rare_labels
 from svmtune.tuning.plan import Plan, SearchSpace, plan_search
 from svmtune.tuning.result import SearchResult, finalists
 from svmtune.tuning.row_order import diagnose_order
@@ -165,10 +167,15 @@ class Tuning:
         space = self._plan(best.params).space
         baseline = objective.baseline(trainer.data)
         diagnostics: list[Diagnostic] = [
-            *diagnose_choice(finalists(trials), best, held_out, baseline),
             *diagnose_bounds({name: space[name] for name in space if name in narrow}, best.params),
             *diagnose_solves(trials),
         ]
+        reason, metric = self.search.stop_reason, objective.steering.name
+        if objective.data.task.n_outputs > 1:  # The other diagnoses are of one target.
+            diagnostics += diagnose_flatness(finalists(trials))
+            diagnostics += diagnose_rare_labels(objective.data)
+            return SearchResult(trials, trials.index(best), reason, metric, baseline, diagnostics)
+        diagnostics[:0] = diagnose_choice(finalists(trials), best, held_out, baseline)
 
         def predict(split: Split) -> Predictions:
             other = Trainer(replace(trainer.data, splits=[split]), self.search.resources)
@@ -183,7 +190,6 @@ class Tuning:
         if not self.is_thorough and is_plain and self.search.stop_reason == "finished":
             scaled = trainer.scaled(objective.params)
             diagnostics += suggest_thorough(scaled, trainer.data.task, held_out)
-        reason, metric = self.search.stop_reason, objective.steering.name
         return SearchResult(trials, trials.index(best), reason, metric, baseline, diagnostics)
 
 

@@ -41,6 +41,8 @@ def export_model(fitted: Any) -> Export:
     """Raises a `ValueError` whose message is the reason, if LIBSVM cannot express the model."""
     svm, layout = getattr(fitted, "best_estimator_", fitted), getattr(fitted, "layout_", None)
     first_index = layout.first_index if isinstance(layout, LibsvmLayout) else 1
+    if svm._model.n_outputs > 1:
+        raise ValueError("it has several outputs, and a LIBSVM model has one.")
     _check_kernel(svm._model.function.kernel.name)
     _check_votes(svm)
     if getattr(svm, "log_target", False):

@@ -42,7 +42,8 @@ class ExactBackend(Backend):
 
     def __init__(self, data: Data, resources: Resources) -> None:
         super().__init__(data, resources)
-        variables = sum(len(split.train) for split in data.splits) * data.task.n_groups
+        per_row = data.task.n_groups * data.task.n_outputs
+        variables = sum(len(split.train) for split in data.splits) * per_row
         self._solved: deque[tuple[Params, list[BatchSolution]]] = deque(
             maxlen=min(_REMEMBERED_POINTS, _REMEMBERED_VARIABLES // max(variables, 1) + 1)
         )
@@ -96,7 +97,7 @@ class ExactBackend(Backend):
         return workers.map(solve_pair, range(len(problems)), serial=are_tiny(problems))
 
     def cost(self, n_rows: int, sv_rate: float, seconds: float) -> float:
-        entries = _PASSES * sv_rate * len(self.data) ** 2
+        entries = _PASSES * self.data.task.n_outputs * sv_rate * len(self.data) ** 2
         solving = 2 * seconds * (len(self.data) / n_rows) ** 2
         return float(entries * self._seconds_per_entry / self.resources.workers.count + solving)
 

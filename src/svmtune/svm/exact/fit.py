@@ -38,6 +38,8 @@ def fit_exactly(
     matrix, bias_shift = _exact_matrix(kernel, data.X, resources, problems)
     if start is None and isinstance(matrix, StreamedMatrix):
         matrix = _stored_if_shared(matrix, problems, resources.memory, params.tol)
+    if task.n_outputs > 1 and isinstance(matrix, StreamedMatrix):
+        matrix = _stored_if_it_fits(matrix, resources.memory)
     nearby = [(np.searchsorted(data.rows, rows), values) for rows, values in start or ()]
 
     def solve_pair(pair: int) -> Solution:
@@ -114,6 +116,12 @@ def _stored_if_shared(
     return matrix.block(np.arange(len(matrix)), np.float64) if can_share else matrix
 
 
+def _stored_if_it_fits(matrix: StreamedMatrix, memory: int) -> Matrix:
+    """Several outputs together need most of its rows, many of them more than once."""
+    fits = len(matrix) <= largest_block(memory)
+    return matrix.block(np.arange(len(matrix)), np.float64) if fits else matrix
+
+
 def _shared_layout(task: Task, expansions: Sequence[Expansion]) -> tuple[Indices, Floats]:
     """The support vectors of all pairs, each once, and `DecisionFunction.coefficients`."""
     support = np.unique(np.concatenate([rows for rows, _ in expansions]))
@@ -121,8 +129,10 @@ def _shared_layout(task: Task, expansions: Sequence[Expansion]) -> tuple[Indices
     column = np.zeros(len(task.y), dtype=np.intp)
     column[support] = np.arange(len(support))
 
-    pairs = list(combinations(range(task.n_groups), 2)) or [(0, 1)]
-    coefficients = np.zeros((max(task.n_groups - 1, 1), len(support)))
+    # With one group, the pair (0, k + 1) puts an output's coefficients in row k.
+    pairs = list(combinations(range(task.n_groups), 2))
+    pairs = pairs or [(0, output + 1) for output in range(task.n_outputs)]
+    coefficients = np.zeros((max(task.n_groups - 1, task.n_outputs), len(support)))
     groups = task.groups
     for (first, second), (rows, values) in zip(pairs, expansions, strict=True):
         np.add.at(
