@@ -78,7 +78,7 @@ def grid_search(folder, name="binary/svmguide1"):
 def many_labels(folder, name, n_labels=20):
     """Each label says whether one column is above its median, and the rest are the features."""
     X, _ = sample(folder, name, 2000)
-    columns = np.argsort(-(X > np.median(X, axis=0)).mean(axis=0), kind="stable")[:n_labels]
+    columns = np.argsort(-(np.median(X, axis=0) < X).mean(axis=0), kind="stable")[:n_labels]
     Y, X = X[:, columns] > np.median(X[:, columns], axis=0), np.delete(X, columns, axis=1)
     X, X_test, Y, Y_test = model_selection.train_test_split(X, Y, train_size=1500, random_state=0)
     svmtune.TunedSVC(max_evals=3).fit(X[:300], Y[:300])

@@ -208,6 +208,7 @@ def test_a_frame_with_text_and_gaps_needs_no_labels():
     [
         (NuSVC(nu=0), "nu must be a number above 0 and at most 1"),
         (OneClassSVM(nu=1.5), "nu must be"),
+        (OneClassSVM(kernel="learned"), "a one-class SVM has none"),
         (NuSVR(nu="half"), "nu must be"),
         (NuSVR(C=float("inf")), "C must be finite"),
     ],

@@ -115,6 +115,7 @@ def test_a_wild_target_is_named_and_a_row_of_weight_zero_is_left_out():
         (TunedSVC(scoring="f1"), LABELS, "not defined for these 3 outputs. Try one of f1_micro"),
         (TunedSVC(class_weight={"yes": 2}), LABELS, "class_weight names"),
         (TunedSVR(effort="thorough"), TARGETS, "needs a y with one column"),
+        (TunedSVR(["rbf", "learned"]), TARGETS, "needs a y with one column"),
         (TunedSVR(), np.where(LABELS, np.nan, 1), "NaN"),
     ],
 )

@@ -13,6 +13,7 @@ from svmtune.arrays import Floats, Labels
 from svmtune.estimators.svc import SVC
 from svmtune.estimators.svm import BaseSVM
 from svmtune.estimators.svr import SVR
+from svmtune.kernels.catalogue import kernel_of
 from svmtune.svm.data import Data
 from svmtune.svm.nu import NuClassification, NuRegression, OneClass
 from svmtune.svm.params import ClassWeight, Params
@@ -206,6 +207,8 @@ class OneClassSVM(OutlierMixin, _NuSVM):  # type: ignore[misc]
         return int(self._fitted.report.steps[0])
 
     def _training_data(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        if kernel_of(self.kernel).is_learned:
+            raise ValueError('kernel="learned" learns from labels, and a one-class SVM has none.')
         data = super()._training_data(X, np.ones(_num_samples(X)), sample_weight)
         return replace(data, task=OneClass(data.task.y, data.task.weights))
 
