@@ -59,6 +59,12 @@ SEARCHES = {
     "alone": (svm.SVC(), GRID, {}, TWO),
     "scaled, with training scores": (scaled(), of_step("svc"), {"return_train_score": True}, IRIS),
     "ties": (svm.SVC(kernel="linear"), {"gamma": [3, 1, 2], "C": [10, 1]}, {}, IRIS),
+    "decision values that are all within the tolerance": (
+        scaled(),
+        {"svc__C": [0.01, 1], "svc__gamma": [1e-9, 0.1]},
+        {"cv": 5},
+        IRIS,
+    ),
     "lists of grids": (
         svm.SVC(class_weight="balanced"),
         [{"kernel": ["linear", "sigmoid"]}, {"kernel": ["poly"], "degree": [2, 3]}],

@@ -3,6 +3,7 @@
 Two solvers that both stop within a tolerance agree on a decision value only to about that much.
 """
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import cache
@@ -33,6 +34,8 @@ _QUICK = metrics.FOR_NUMBERS | {
     "accuracy": metrics.FOR_CLASSES["accuracy"],
     "roc_auc": metrics.FOR_TWO_CLASSES["roc_auc"],
 }
+# Past this doubt an estimate says too little, even of a point that cannot win.
+_WIDE_OPEN = 0.1
 _scorer_named = cache(sklearn_metrics.get_scorer)
 
 
@@ -42,7 +45,8 @@ class Estimate:
 
     found: Predictions
     best_case: Predictions
-    has_sure_labels: bool = False
+    doubt: float
+    """The share of the labels that might change, or the error in units of a target's deviation."""
 
     @classmethod
     def of(cls, task: Task, decisions: Floats, error: float) -> "Estimate":
@@ -50,7 +54,7 @@ class Estimate:
         found = Predictions.of(task, decisions)
         if task.classes is None:
             nearer = found.predicted + (task.y - found.predicted).clip(-error, error)
-            return cls(found, replace(found, predicted=nearer))
+            return cls(found, replace(found, predicted=nearer), error / task.unit)
         first, second = np.triu_indices(task.n_groups, 1)
         chosen = found.predicted[:, None]
         sides = (chosen == second).astype(np.float64) - (chosen == first)
@@ -61,7 +65,7 @@ class Estimate:
             found = replace(found, decisions=np.empty((len(labels), 0)))
         nearer = found.decisions + error * np.sign(task.y - 0.5)[:, None]
         best_case = replace(found, predicted=labels, decisions=nearer)
-        return cls(found, best_case, bool(is_sure.all()))
+        return cls(found, best_case, float(np.mean(~is_sure)))
 
 
 @dataclass(frozen=True)
@@ -71,11 +75,13 @@ class Measure:
     metric: metrics.Metric
     family: tuple[str, ...]
 
-    def ceiling(self, estimate: Estimate) -> float | None:
-        """None if the error cannot change the score."""
-        if self.family == _OF_LABELS and estimate.has_sure_labels:
+    def ceiling(self, estimate: Estimate, score: float) -> float | None:
+        """None if the error cannot change the score, and infinity if it leaves it wide open."""
+        if self.family == _OF_LABELS and not estimate.doubt:
             return None
-        return self.metric(estimate.best_case)
+        ceiling = max(self.metric(estimate.best_case), score)
+        doubt = 2 * (ceiling - score) if self.family == _OF_RANKS else estimate.doubt
+        return math.inf if doubt > _WIDE_OPEN else ceiling
 
     def suits(self, task: Task) -> bool:
         return self.family != _OF_RANKS or task.n_groups == 2

@@ -83,7 +83,7 @@ class Shortcut:
         """
         while True:
             means = np.mean([[each.ceiling(name) for each in row] for row in table], axis=1)
-            row = int(np.nan_to_num(means, nan=-math.inf).argmax())
+            row = int(np.nan_to_num(means, nan=-math.inf, posinf=math.inf).argmax())
             doubts = [
                 (each.scores[0][name] - each.ceilings[name], place)
                 for place, each in enumerate(table[row])
@@ -165,9 +165,9 @@ def _estimated_outcome(
         {name: each.metric(rows.found) for name, each in measures.items()} for rows in estimates
     ]
     ceilings = {
-        name: max(ceiling, scores[0][name])
+        name: ceiling
         for name, each in measures.items()
-        if (ceiling := each.ceiling(estimates[0])) is not None
+        if (ceiling := each.ceiling(estimates[0], scores[0][name])) is not None
     }
     if not all(math.isfinite(score) for rows in scores for score in rows.values()):
         return None
