@@ -35,11 +35,11 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
         """Search, and then fit the chosen point on all rows. `params` are as in scikit-learn."""
         self._validate_params()
         scorers, deciding = self._get_scorers()
-        named = getattr(scorers, "_scorers", {"score": scorers})
+        is_multimetric = hasattr(scorers, "_scorers")
+        named = scorers._scorers if is_multimetric else {"score": scorers}
         X, y = indexable(X, y)
-        experiment = Experiment(
-            self.estimator, X, y, named, Metadata({}, {name: {} for name in named}, params)
-        )
+        metadata = Metadata(fit={}, score={name: {} for name in named}, split=params)
+        experiment = Experiment(self.estimator, X, y, named, metadata)
         points = list(ParameterGrid(self.param_grid))
         candidates = (
             [Candidate.of(experiment, point) for point in points] if self._is_plain(params) else []
@@ -56,7 +56,7 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
             _log.info("This search is left to scikit-learn, after %r.", error)
             return self._fit_plainly(pairs, X, y, params)
 
-        self.n_splits_, self.multimetric_ = len(pairs), named is getattr(scorers, "_scorers", None)
+        self.n_splits_, self.multimetric_ = len(pairs), is_multimetric
         self.scorer_ = named if self.multimetric_ else scorers
         records = [_record(outcome) for row in table for outcome in row]
         self.cv_results_ = self._format_results(points, len(pairs), records)

@@ -25,5 +25,6 @@ def draw_rates(board: Scoreboard, title: str) -> Figure:
     best = points.index(board.best)
     chosen = style.mark_chosen(ax, x[best], y[best])
     ax.set_title(title, **style.VERBATIM)
-    style.finish(ax, names[0], [*names, measure][1], [chosen])
+    ax.margins(y=0.15)
+    style.finish(ax, names[0], [*names, measure][1], [chosen], on_top=True)
     return figure

@@ -54,10 +54,8 @@ class FoldBackend(ExactBackend):
         """With no free variable, a bias is the middle of an interval. LIBSVM's may be an end."""
         _, (solution,) = self._solved[-1]
         problem, starts = solution.batch.joined, solution.batch.ends[:-1]
-        can_rise, can_fall = (
-            solution.beta < problem.upper * INSIDE,
-            solution.beta > problem.lower * INSIDE,
-        )
+        can_rise = solution.beta < problem.upper * INSIDE
+        can_fall = solution.beta > problem.lower * INSIDE
         top = np.maximum.reduceat(np.where(can_rise, solution.residual, -np.inf), starts)
         bottom = np.minimum.reduceat(np.where(can_fall, solution.residual, np.inf), starts)
         return float((bottom - top).max(initial=0) / 2)
@@ -99,9 +97,8 @@ class PreparedFold:
         error = _ERROR_IN_TOLS * params.tol + rounding + backend.bias_freedom
         tested, n_test = self.data.tested(), len(self.scored[0][1])
         parts = [slice(n_test), slice(n_test, None)][: len(self.scored)]
-        return [
-            Estimate.of(tested.take(part), fold.decisions[part], error) for part in parts
-        ], fold.seconds
+        estimates = [Estimate.of(tested.take(part), fold.decisions[part], error) for part in parts]
+        return estimates, fold.seconds
 
     def _settled(self, params: Params) -> Params:
         """With gamma and the class weights as the training rows alone make them."""

@@ -56,7 +56,7 @@ class Shortcut:
         self._backends: dict[tuple[Hashable, int], FoldBackend] = {}
 
     def estimate(self, candidates: Sequence[Candidate]) -> list[list[Outcome]]:
-        """By candidate, and then by split."""
+        """By candidate, and then by split. A score with no finite ceiling is confirmed at once."""
         table: list[list[Outcome]] = [[] for _ in candidates]
         by_setting: dict[Hashable, list[int]] = {}
         for row in sorted(range(len(candidates)), key=lambda row: _turn(candidates[row])):
@@ -68,6 +68,8 @@ class Shortcut:
                 for outcomes in self._estimate_alike(alike, range(len(self._splits))[places]):
                     for row, outcome in zip(rows, outcomes, strict=True):
                         table[row].append(outcome)
+        for candidate, outcomes in zip(candidates, table, strict=True):
+            self.confirm(candidate, outcomes, floor=math.inf)
         return table
 
     def settle(
@@ -83,7 +85,7 @@ class Shortcut:
         """
         while True:
             means = np.mean([[each.ceiling(name) for each in row] for row in table], axis=1)
-            row = int(np.nan_to_num(means, nan=-math.inf, posinf=math.inf).argmax())
+            row = int(np.nan_to_num(means, nan=-math.inf).argmax())
             doubts = [
                 (each.scores[0][name] - each.ceilings[name], place)
                 for place, each in enumerate(table[row])
@@ -94,10 +96,17 @@ class Shortcut:
             widest = [place for _, place in sorted(doubts)[:_SPLITS_PER_ROUND]]
             self._confirm_splits(leader, table[row], widest)
 
-    def confirm(self, candidate: Candidate, outcomes: list[Outcome]) -> None:
-        """Replace each outcome that is in doubt by that of the user's own SVM."""
-        while places := [place for place, outcome in enumerate(outcomes) if outcome.ceilings]:
-            self._confirm_splits(candidate, outcomes, places[: self._threads])
+    def confirm(
+        self, candidate: Candidate, outcomes: list[Outcome], floor: float = -math.inf
+    ) -> None:
+        """Replace each outcome that has a ceiling of `floor` or more by the user's own SVM's."""
+        places = [
+            place
+            for place, outcome in enumerate(outcomes)
+            if any(ceiling >= floor for ceiling in outcome.ceilings.values())
+        ]
+        for first in range(0, len(places), self._threads):
+            self._confirm_splits(candidate, outcomes, places[first : first + self._threads])
 
     def _confirm_splits(
         self, candidate: Candidate, outcomes: list[Outcome], places: list[int]
