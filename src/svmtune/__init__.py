@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from svmtune.diagnostics import SvmtuneWarning
+    from svmtune.estimators.compressing import compress
     from svmtune.estimators.direct.search_cv import DirectSearchCV
     from svmtune.estimators.grid import GridSearchCV
     from svmtune.estimators.nu import NuSVC, NuSVR, OneClassSVM
@@ -15,6 +16,8 @@ if TYPE_CHECKING:
     from svmtune.files.dataset import read_data
     from svmtune.files.model_file import load, save
     from svmtune.search import Range, minimize
+    from svmtune.shipping.onnx import to_onnx
+    from svmtune.shipping.sklearn import to_sklearn
     from svmtune.tuning.merit import Parsimony, Psi
 
 __version__ = "0.1.0"
@@ -32,10 +35,13 @@ __all__ = [
     "SvmtuneWarning",
     "TunedSVC",
     "TunedSVR",
+    "compress",
     "load",
     "minimize",
     "read_data",
     "save",
+    "to_onnx",
+    "to_sklearn",
 ]
 
 # Imported on first use, so that `svmtune --help` need not wait for scikit-learn and Numba.
@@ -53,6 +59,9 @@ _HOMES = {
     "SvmtuneWarning": "diagnostics",
     "TunedSVC": "estimators.tuned_svc",
     "TunedSVR": "estimators.tuned_svr",
+    "compress": "estimators.compressing",
+    "to_onnx": "shipping.onnx",
+    "to_sklearn": "shipping.sklearn",
     "load": "files.model_file",
     "minimize": "search",
     "read_data": "files.dataset",
@@ -61,6 +70,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
+    if name == "serve":
+        return import_module("svmtune.serve")
     if name not in _HOMES:
         raise AttributeError(f"module 'svmtune' has no attribute {name!r}")
     return getattr(import_module(f"svmtune.{_HOMES[name]}"), name)

@@ -5,6 +5,10 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
+from svmtune.deferred import deferred
+
+sparse = deferred("scipy.sparse")
+
 Floats: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
@@ -17,3 +21,12 @@ Features: TypeAlias = Any
 def is_frame(X: Any) -> bool:
     """Whether it is a table of pandas, polars, Arrow or their like, without importing any."""
     return (hasattr(X, "__arrow_c_stream__") or hasattr(X, "iloc")) and hasattr(X, "columns")
+
+
+def is_sparse(X: Any) -> bool:
+    """Without importing SciPy."""
+    return hasattr(X, "tocsr")
+
+
+def as_dense(X: Features) -> Floats:
+    return np.asarray(X.toarray() if is_sparse(X) else X)

@@ -36,3 +36,6 @@ def max_sheet_cells(filled_cells: int) -> int:
 
 def in_mib(size: int) -> str:
     return f"{size / MIB:,.0f} MiB"
+
+
+MAX_CLASSES = 1000

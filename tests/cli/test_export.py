@@ -95,7 +95,7 @@ def test_a_scaled_model_of_a_zero_based_file_is_refused(svmtune):
         (SVC(kernel="laplacian"), X, "no laplacian kernel"),
         (SVC(scale="quantile"), X, "quantile scaling"),
         (SVC(break_ties=True), X, "break_ties"),
-        (SVC(scale="auto"), np.column_stack([X, np.full(len(X), 1e18)]), "feature 5"),
+        (SVC(scale="standard"), np.column_stack([X, np.full(len(X), 1e18)]), "feature 5"),
     ],
 )
 def test_what_libsvm_cannot_express_is_refused_and_nothing_is_written(svmtune, model, rows, reason):

@@ -40,5 +40,6 @@ def test_prose_and_users_text_are_left_alone(message):
 
 
 def test_every_flag_that_a_message_may_name_exists(svmtune):
-    offered = (svmtune("tune --help").stdout + svmtune("train --help").stdout).replace(",", " ")
+    offered = " ".join(svmtune(f"{name} --help").stdout for name in ("tune", "train", "predict"))
+    offered = offered.replace(",", " ")
     assert set(map(flag, PARAMETERS)) <= set(offered.split())

@@ -91,7 +91,7 @@ def test_labels_stay_text_on_the_page_and_in_the_plots(svmtune):
     assert not page.tags & {"script", "i"}
     assert all(text in page.text for text in [*HOSTILE, "$<b>x$", "<i>y"])
     assert all(label[:20] in page.pictures["The ROC curves"] for label in HOSTILE)
-    assert "$<b>x$" in page.pictures["The features' weights"]
+    assert "$<b>x$" in page.pictures["The columns that matter"]
 
 
 def test_a_regression_shows_its_residuals(svmtune):

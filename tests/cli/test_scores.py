@@ -127,6 +127,9 @@ def test_a_thorough_search_shows_the_features_that_it_favours(svmtune, facts_of,
     X = np.random.default_rng(0).normal(size=(150, 30))
     write_rows("noisy", X, np.abs(X[:, 4]) > 0.7)
     facts = facts_of("tune noisy --effort thorough --cv 3 -o m")
-    assert facts["sharpness"] == facts["best_params"]["sharpness"] > 0
-    assert max(facts["feature_weights"], key=lambda entry: entry["weight"])["name"] == "feature 5"
-    assert "for feature 5," in svmtune("inspect m").stdout
+    assert facts["kernel"] == facts["best_params"]["kernel"] == "learned"
+    first = max(facts["feature_importances"], key=lambda entry: entry["importance"])
+    assert first["name"] == "feature 5"
+    assert "Matters most     feature 5 (" in svmtune("inspect m").stdout
+    weights = facts_of("train noisy --sharpness 1")["feature_weights"]
+    assert max(weights, key=lambda entry: entry["weight"])["name"] == "feature 5"

@@ -165,7 +165,7 @@ def test_balanced_class_weights_are_learned_inside_each_fold():
     assert_same_folds(tuner_for(CANCER, space, cv=cv, scoring="roc_auc").fit(*CANCER), CANCER)
 
 
-@pytest.mark.filterwarnings("ignore:Only 3 of the 20 features")
+@pytest.mark.filterwarnings("ignore:Some features matter far more")
 def test_the_search_finds_the_class_weight_that_the_score_needs():
     X, y = datasets.make_classification(300, weights=[0.9], class_sep=0.7, random_state=0)
     space = {"class_weight": [None, "balanced"], "C": 0.3, "gamma": 0.02}

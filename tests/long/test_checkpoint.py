@@ -10,6 +10,7 @@ from sklearn.base import clone
 
 from svmtune import SvmtuneWarning, TunedSVC
 from svmtune.tuning.checkpoint import open_checkpoint
+from tests.long import troubled
 from tests.long.released import SEARCHES
 from tests.long.rows import rings
 
@@ -148,3 +149,13 @@ def test_a_result_of_the_wrong_shape_is_evaluated_again_once(tuner, evaluated, d
     tuner.checkpoint.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
     tuner.fit(X, Y).fit(X, Y)
     assert evaluated[4:] == [evaluated[1]]
+
+
+@pytest.mark.filterwarnings("ignore::svmtune.SvmtuneWarning")
+def test_a_released_checkpoint_keeps_the_folds_and_scaling_that_it_began_with(tmp_path):
+    sample = Path(__file__).with_name("formats") / "v1-troubled.checkpoint"
+    path = Path(shutil.copy(sample, tmp_path))
+    resumed = troubled.search(path)
+    assert path.read_bytes() == sample.read_bytes()
+    assert resumed.predict([[1, 2, 1]]) == pytest.approx(-258.02, abs=2)  # What the release gave.
+    assert troubled.search(tmp_path / "new").predict([[1, 2, 1]]) == pytest.approx(-1, abs=0.5)

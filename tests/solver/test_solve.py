@@ -7,8 +7,9 @@ from svmtune.kernels.catalogue import Gaussian, kernel_of
 from svmtune.kernels.points import Frame
 from svmtune.kernels.streamed import StreamedMatrix
 from svmtune.solver.batch import Batch, solve_batch
-from svmtune.solver.problem import Problem, Status
+from svmtune.solver.problem import Problem
 from svmtune.solver.solve import solve
+from svmtune.solver.status import Status
 from svmtune.solver.warm_start import start_near, warm_start
 from svmtune.workers import Workers
 from tests.reference import kernel_matrix, kkt_gap

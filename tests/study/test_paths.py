@@ -4,7 +4,7 @@ import pytest
 from sklearn.svm import SVC as Libsvm
 
 from svmtune import SVC
-from svmtune.solver.problem import Status
+from svmtune.solver.status import Status
 from svmtune.study.protocol import GRID_AXIS
 from svmtune.svm.exact import path
 from svmtune.workers import Resources, Workers

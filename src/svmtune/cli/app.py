@@ -6,6 +6,7 @@ import typer
 
 from svmtune import __version__
 from svmtune.cli.compare import compare
+from svmtune.cli.compress import compress
 from svmtune.cli.console import reporting
 from svmtune.cli.convert import convert
 from svmtune.cli.export import export
@@ -23,7 +24,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (tune, train, predict, inspect, export, convert, compare):
+for command in (tune, train, predict, inspect, compress, export, convert, compare):
     app.command(cls=SectionedCommand)(reporting(command))
 app.add_typer(libsvm)
 

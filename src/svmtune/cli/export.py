@@ -8,8 +8,9 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from svmtune.cli.console import print_rows
+from svmtune.cli.console import print_rows, wrapped
 from svmtune.cli.paths import check_outputs
+from svmtune.reports.wording import listed
 
 
 def export(
@@ -31,8 +32,11 @@ def export(
             help="The range file of a scaled model.  [default: NAME.range, for NAME.model]",
         ),
     ] = None,
+    onnx: Annotated[
+        Path | None, Option(metavar="FILE", help="Write an ONNX model instead, with its encoding.")
+    ] = None,
 ) -> None:
-    """Write a model in LIBSVM's format, for svm-scale and svm-predict.
+    """Write a model in LIBSVM's format, for svm-scale and svm-predict, or as ONNX.
 
     Labels that are not whole numbers are numbered, and NAME.labels says how. NAME.features gives
     the index of each of a table's features, and `svmtune convert` writes a table in them.
@@ -41,7 +45,12 @@ def export(
     from svmtune.files.libsvm_models.writing import write_libsvm_model
     from svmtune.files.model_file import load
 
+    if onnx is not None and (output or range_path):
+        raise ValueError("--onnx writes one file of its own, so it takes no --output or --range.")
     model = load(model_path)
+    if onnx is not None:
+        _export_onnx(model, onnx, model_path)
+        return
     try:
         exported = export_model(model)
     except ValueError as reason:
@@ -63,6 +72,22 @@ def export(
     if exported.feature_names:
         commands.insert(0, f"svmtune convert TABLE --model {shlex.quote(str(model_path))} -o DATA")
     print_rows(zip(("To predict", "", ""), commands, strict=False))
+
+
+def _export_onnx(model: Any, path: Path, model_path: Path) -> None:
+    from svmtune.files.atomic import write_atomically
+    from svmtune.shipping.onnx import to_onnx
+
+    check_outputs([path], [model_path])
+    try:
+        exported = to_onnx(model)
+    except ImportError as missing:
+        raise ValueError(str(missing)) from None
+    print_rows([("Model", f"{path}{' (replaced the older file)' * path.is_file()}")])
+    with write_atomically(path) as file:
+        file.write(exported.SerializeToString())
+    ends = {"Inputs": exported.graph.input, "Outputs": exported.graph.output}
+    print_rows(wrapped((title, listed([end.name for end in ends[title]], 12)) for title in ends))
 
 
 def write_with_legends(

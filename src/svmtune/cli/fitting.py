@@ -33,12 +33,13 @@ def fit_and_report(
     *,
     checkpoint: Path | None = None,
     nested: bool = False,
+    shrink: Callable[[Any, Any, Any], None] | None = None,
 ) -> None:
-    """`build` makes the estimator, unfitted."""
+    """`build` makes the estimator, unfitted, and `shrink` compresses it on its rows."""
     check_outputs([request.output, request.report, checkpoint], [request.data, request.test])
     with telling_warnings() as warnings:
         inputs = Inputs.read(request, columns, file_format)
-        fitting = _Fitting(request, inputs, build(inputs), warnings)
+        fitting = _Fitting(request, inputs, build(inputs), warnings, shrink)
         if isinstance(fitting.model, BaseTuner):
             fitting.search(nested=nested)
         else:
@@ -60,6 +61,7 @@ class _Fitting:
     inputs: Inputs
     model: Any
     warnings: list[str]
+    shrink: Callable[[Any, Any, Any], None] | None
     facts: Facts = field(default_factory=dict)
     setbacks: list[str] = field(default_factory=list)
 
@@ -104,6 +106,9 @@ class _Fitting:
         training, output = self.inputs.training, self.request.output
         began = time.perf_counter()
         self.model.fit(*training, training.weights, **extra)
+        if self.shrink and not was_interrupted():
+            with self._surviving("The model is not compressed"):
+                self.shrink(self.model, training.X, training.y)
         seconds = time.perf_counter() - began
         if output is not None:
             output, setback = save_somewhere(self.model, output, training.layout)

@@ -4,7 +4,16 @@ import re
 
 PARAMETERS = (
     *("kernel", "C", "gamma", "degree", "coef0", "epsilon", "nu", "scale", "sharpness", "tol"),
-    *("log_target", "class_weight", "probability", "threshold", "tune_threshold", "scoring", "cv"),
+    *(
+        "max_vectors",
+        "log_target",
+        "class_weight",
+        "probability",
+        "threshold",
+        "tune_threshold",
+        "scoring",
+        "cv",
+    ),
     *("method", "merit", "theta1", "omega1", "theta2", "omega2", "start", "effort", "subsample"),
     *("max_evals", "time_budget", "checkpoint", "memory_limit", "n_jobs", "random_state"),
     *("target", "drop", "categorical", "numeric", "verbatim", "keep", "groups", "weights"),

@@ -76,6 +76,12 @@ class Request:
     ] = None
 
 
+MaxVectors = Annotated[
+    int | None,
+    Option(
+        metavar="N", help="Compress to this many vectors.  [default: the fewest that do as well]"
+    ),
+]
 Scale = Annotated[str, _model("HOW", "Feature scaling: auto, standard, range, quantile or none.")]
 ClassWeight = Annotated[
     str | None, _model("WEIGHTS", "balanced, or weights by label, as in +1=5,-1=1.")

@@ -1,6 +1,7 @@
 """`svmtune predict`."""
 
 import warnings
+from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -12,6 +13,11 @@ from svmtune.cli.option_groups import with_option_groups
 from svmtune.cli.paths import check_outputs
 from svmtune.cli.table_options import Columns, FileFormat
 from svmtune.reports.wording import counted, printable, score_text
+
+_SMALL_FILE = 2**20
+_SMALL_WORK = 2**40
+"""The model's bytes times the data's, which the kernel's work is about in proportion to."""
+_PACKED = (".gz", ".bz2", ".xz", ".zip")
 
 
 @with_option_groups
@@ -59,22 +65,20 @@ def predict(
     prints -1 for an outlier and 1 for an inlier.
     """
     from svmtune.files.atomic import write_atomically
-    from svmtune.files.dataset import read_with
-    from svmtune.files.model_file import load
     from svmtune.files.predictions import SUFFIXES, UNWRITTEN_SUFFIXES, table_bytes
     from svmtune.tables.options import Options
 
     check_outputs([output], [model_path, data])
     if (suffix := output.suffix.lower() if output else "") in UNWRITTEN_SUFFIXES:
         raise ValueError(f"Predictions cannot be written as {suffix}. Use {', '.join(SUFFIXES)}.")
-    model = load(model_path)
-    if getattr(model, "best_estimator_", model)._model.n_outputs > 1:
+    model = _model_for(model_path, data)
+    if model._model.n_outputs > 1:
         raise ValueError("A model with several outputs predicts only in Python. Use svmtune.load.")
     _check_offers(model, probability=probability, decision_values=decision_values)
     given = Columns(target, drop, numeric=numeric).for_reading() | file_format.for_reading()
     encoding = given.pop("encoding")
     reading = Options(**given, keep=table_options.names_in(keep or ()))
-    rows = read_with(data, reading, model, encoding)
+    rows = _rows(data, reading, model, encoding)
     with warnings.catch_warnings():  # The reader has matched the names already.
         warnings.filterwarnings("ignore", "X does not have valid feature names")
         predictions = model.predict(rows.X)
@@ -116,6 +120,39 @@ def predict(
         tell(f"{scoring.capitalize()} {score_text(scoring, score)} on {labelled}")
 
 
+def _model_for(path: Path, data: Path) -> Any:
+    """NumPy alone, where the solver's code would take longer to load than it could save."""
+    from svmtune.files.archive import SIGNATURE
+
+    with suppress(OSError), path.open("rb") if path.is_file() else nullcontext() as file:
+        is_ours = file is not None and file.read(len(SIGNATURE)) == SIGNATURE
+        if is_ours and _is_small(data) and path.stat().st_size * data.stat().st_size < _SMALL_WORK:
+            from svmtune import serve
+
+            if not (model := serve.load(path))._takes_any_width:
+                return model
+    from svmtune.files.model_file import load
+
+    model = load(path)
+    return getattr(model, "best_estimator_", model)
+
+
+def _is_small(data: Path) -> bool:
+    return data.is_file() and data.stat().st_size < _SMALL_FILE and data.suffix not in _PACKED
+
+
+def _rows(data: Path, reading: Any, model: Any, encoding: str | None) -> Any:
+    from svmtune.files.libsvm_quick import quick_dataset
+    from svmtune.files.like import Training
+
+    is_plain = _is_small(data) and not (reading.given() or encoding)
+    if is_plain and (rows := quick_dataset(data.read_bytes(), Training.of(model))):
+        return rows
+    from svmtune.files.dataset import read_with
+
+    return read_with(data, reading, model, encoding)
+
+
 def _table(
     rows: Any, name: str, predictions: Any, spelled: list[str], scores: dict[str, Any]
 ) -> dict[str, Any]:
@@ -135,17 +172,18 @@ def _table(
 
 
 def _finds_outliers(model: Any) -> bool:
-    from sklearn.base import is_outlier_detector
+    from svmtune.svm.output import Inliers
 
-    return bool(is_outlier_detector(model))
+    return isinstance(model._model.output, Inliers)
 
 
 def _check_offers(model: Any, *, probability: bool, decision_values: bool) -> None:
     if probability and _finds_outliers(model):
         raise ValueError("A model of outliers has no probabilities. Ask for --decision-values.")
-    if (probability or decision_values) and not hasattr(model, "decision_function"):
+    is_regression = not (hasattr(model, "classes_") or _finds_outliers(model))
+    if (probability or decision_values) and is_regression:
         raise ValueError("A regression model has neither probabilities nor decision values.")
-    if probability and not hasattr(model, "predict_proba"):
+    if probability and model._model.output.calibration is None:
         raise ValueError(
             "This model has no probabilities. Tune or train it with --probability, or ask for "
             "--decision-values."
@@ -154,16 +192,12 @@ def _check_offers(model: Any, *, probability: bool, decision_values: bool) -> No
 
 def _decision_values(model: Any, X: Any) -> Any:
     """One for each class, even if the model was saved with one for each pair."""
-    svm = getattr(model, "best_estimator_", model)
-    if hasattr(svm, "classes_"):
-        svm.set_params(decision_function_shape="ovr")
-    return svm.decision_function(X)
+    model.decision_function_shape = "ovr"
+    return model.decision_function(X)
 
 
 def _score(model: Any, rows: Any, predictions: Any) -> tuple[str | None, float | None]:
     """On the rows that have a label, if any do."""
-    from svmtune.reports.assessment import ValueAssessment
-
     if _finds_outliers(model):
         return None, None
     scoring = "accuracy" if hasattr(model, "classes_") else "r2"
@@ -172,7 +206,10 @@ def _score(model: Any, rows: Any, predictions: Any) -> tuple[str | None, float |
     truth, predicted = rows.labelled().y, predictions[rows.has_label]
     if scoring == "accuracy":
         return scoring, float((predicted == truth).mean())
-    return scoring, ValueAssessment(truth, predicted).score(scoring)
+    errors, spread = ((predicted - truth) ** 2).sum(), ((truth - truth.mean()) ** 2).sum()
+    if len(truth) < 2:
+        return scoring, float("nan")
+    return scoring, float(1 - errors / spread if spread else errors == 0)
 
 
 def _spelled(model: Any, layout: Any, predictions: Any) -> list[str]:

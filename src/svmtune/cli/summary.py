@@ -41,6 +41,7 @@ def result_rows(facts: Facts) -> Iterator[Row]:
     yield from _parameters(facts)
     share = "" if facts["sv_rate"] is None else f" ({facts['sv_rate']:.1%} of the rows)"
     yield "Support vectors", f"{facts['support_vectors']:,}{share}"
+    yield from compression_rows(facts)
     if facts["status"] not in ("solved", None):
         yield "Solver", f"stopped at its {facts['status']}"
     if "evaluations" in facts:
@@ -48,6 +49,22 @@ def result_rows(facts: Facts) -> Iterator[Row]:
         yield from _selection(facts)
     if facts.get("test_rows"):
         yield from _test(facts)
+
+
+def compression_rows(facts: Facts) -> Iterator[Row]:
+    if not (found := facts["compression"]):
+        return
+    if found["vectors"] == found["original_vectors"]:
+        yield "Compression", f"none: it keeps its {counted(found['vectors'], 'vector')}"
+        return
+    scoring, times = found["scoring"], found["original_vectors"] / found["vectors"]
+    yield (
+        "Compression",
+        f"{times:.1f} times fewer vectors than the original's {found['original_vectors']:,}",
+    )
+    measure = "R2 against the original" if scoring == "r2" else "answers that agree"
+    yield "", f"{measure}: {score_text(scoring, found['agreement'])} on new points"
+    yield "", f"expected loss of {scoring}: {100 * found['loss']:.2f} points"
 
 
 def _parameters(facts: Facts) -> Iterator[Row]:

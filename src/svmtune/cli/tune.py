@@ -44,6 +44,10 @@ def tune(
         bool,
         _model(None, "Move the boundary of two classes to suit the score.", "--tune-threshold"),
     ] = False,
+    compress: Annotated[
+        bool, _model(None, "Compress the final model to far fewer vectors.", "--compress")
+    ] = False,
+    max_vectors: options.MaxVectors = None,
     tol: options.Tol = 1e-3,
     effort: Annotated[
         str, _search("LEVEL", "standard, or thorough for the best model of a table.")
@@ -87,6 +91,7 @@ def tune(
     from svmtune.cli.fitting import fit_and_report
     from svmtune.cli.inputs import Inputs
     from svmtune.cli.task import OUTLIERS, REGRESSION
+    from svmtune.estimators import compressing
     from svmtune.estimators.tuned_svc import TunedSVC
     from svmtune.estimators.tuned_svr import TunedSVR
 
@@ -129,7 +134,16 @@ def tune(
             return TunedSVR(scoring=scoring, **common)
         return TunedSVC(scoring=scoring, **common, **for_classes)
 
-    fit_and_report(build, request, columns, file_format, checkpoint=checkpoint, nested=nested)
+    def shrink(tuner: TunedSVC | TunedSVR, X: Any, y: Any) -> None:
+        tuner.best_estimator_ = compressing.compress(tuner, X, y, max_vectors)
+
+    if max_vectors is not None and max_vectors < 1:
+        raise ValueError(f"max_vectors must be at least 1; got {max_vectors}.")
+    more: dict[str, Any] = {
+        "checkpoint": checkpoint,
+        "shrink": shrink if compress or max_vectors else None,
+    }
+    fit_and_report(build, request, columns, file_format, nested=nested, **more)
 
 
 def _in_time_order(n_folds: int) -> Any:

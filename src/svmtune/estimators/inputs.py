@@ -21,13 +21,13 @@ from svmtune.estimators.tables import (
     with_gaps_filled,
 )
 from svmtune.features.used_columns import UsedColumns
+from svmtune.limits import MAX_CLASSES
 from svmtune.memory import free_memory
 from svmtune.svm.data import Data
 from svmtune.svm.model import Model
 from svmtune.svm.task import Classification, Regression, Task, deviation
 from svmtune.tables.layout import TableLayout
 
-MAX_CLASSES = 1000
 _BYTES_PER_FEATURE = 160
 # The solver steps on float32 residuals, which are in the target's units.
 _WIDEST_SPREAD = 1e30

@@ -191,12 +191,6 @@ class OneClassSVM(OutlierMixin, _NuSVM):  # type: ignore[misc]
         return self.decision_function(X) + self.offset_
 
     @property
-    def intercept_(self) -> Floats:
-        """These coefficients do not sum to zero, so the constant left out of the kernel counts."""
-        function = self._fitted.function
-        return np.asarray(super().intercept_ - function.kernel.offset * function.coefficients.sum())
-
-    @property
     def offset_(self) -> Floats:
         """The score of a row on the boundary."""
         return -self.intercept_

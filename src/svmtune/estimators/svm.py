@@ -1,5 +1,6 @@
 """What the fixed-parameter estimators share: training, chunked prediction and fitted attributes."""
 
+import copy
 import warnings
 from collections.abc import Callable
 from dataclasses import fields
@@ -19,16 +20,17 @@ from svmtune.features.relevance import Weights
 from svmtune.features.used_columns import UsedColumns
 from svmtune.kernels.tiles import even_slices
 from svmtune.old_pickles import upgraded_state
-from svmtune.solver.problem import Status
+from svmtune.shipping.fitted import ConvertsToOnnx
+from svmtune.solver.status import Status
 from svmtune.svm.data import Data
 from svmtune.svm.importance import feature_effects, shares_of
-from svmtune.svm.model import Model, SolveReport
+from svmtune.svm.model import Compression, Model, SolveReport
 from svmtune.svm.params import Params
 from svmtune.svm.trainer import Trainer
 from svmtune.tables.layout import TableLayout
 from svmtune.workers import start_resources, start_workers
 
-_ROWS_PER_CHUNK = 16384
+_ROWS_PER_CHUNK = 4096
 _VALUES_PER_CHUNK = 2**22
 
 Value = TypeVar("Value")
@@ -48,7 +50,7 @@ class assignable(Generic[Value]):
         return cast(Value, self) if estimator is None else self._getter(estimator)
 
 
-class BaseSVM(BaseEstimator):  # type: ignore[misc]
+class BaseSVM(ConvertsToOnnx, BaseEstimator):  # type: ignore[misc]
     tol: float
     max_iter: int
     scale: str | None
@@ -97,6 +99,10 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
                 [finish(model.decide(canonical(X[rows]), workers)) for rows in chunks]
             )
 
+    def _plain_copy(self) -> "BaseSVM":
+        """Fitted, and free to be given another model."""
+        return copy.copy(self)
+
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_model")
 
@@ -143,7 +149,14 @@ class BaseSVM(BaseEstimator):  # type: ignore[misc]
     def intercept_(self) -> Floats:
         """The constant in each decision function. For the linear kernel it goes with `coef_`."""
         plane = self._fitted.plane()
-        return self._sign * (plane[1] if plane else self._model.function.intercepts)
+        return self._sign * (plane[1] if plane else self._model.function.constants())
+
+    @property
+    def compression_(self) -> Compression:
+        """For a model that `compress` made: its size, and how it compares with the original."""
+        if self._fitted.compression is None:
+            raise AttributeError("This model was not compressed.")
+        return self._fitted.compression
 
     @property
     def coef_(self) -> Floats:

@@ -7,21 +7,23 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from svmtune.arrays import Features, Mask, is_frame
+from svmtune.arrays import Features, Mask, is_frame, is_sparse
 from svmtune.diagnostics import SvmtuneWarning
 from svmtune.tables.kinds import FREE_TEXT, filling
 from svmtune.tables.layout import TableLayout
 from svmtune.tables.matching import match_columns
 from svmtune.tables.numbers import floats_in
 from svmtune.tables.options import Options
+from svmtune.tables.plain import plain_table
 from svmtune.tables.remarks import counted, listed
 from svmtune.tables.table import Origin, Table, distinct_names
 from svmtune.tables.treatments import Number
 
 
 def column_names(X: Any) -> list[Any]:
+    if isinstance(X, Table):
+        return [column.name for column in X.columns]
     return list(getattr(X, "column_names", X.columns)) if is_frame(X) else []
 
 
@@ -75,7 +77,7 @@ def encoded_for(layout: TableLayout, X: Any) -> Features | None:
     n_known = len(set(raw_names) & set(map(str, names)))
     n_needed = len(raw_names) if names == list(range(len(names))) else 1
     is_named = any(isinstance(name, str) for name in names) or n_known >= n_needed
-    if sparse.issparse(X) or names == list(layout.feature_names) != raw_names:
+    if is_sparse(X) or names == list(layout.feature_names) != raw_names:
         return None
     if not is_named:
         X = np.asarray(X, dtype=None if hasattr(X, "dtype") or is_frame(X) else object)
@@ -103,7 +105,7 @@ def with_gaps_filled(X: Features, support_vectors: Features) -> Features:
     X, gaps = np.array(X, dtype=np.float64), np.isnan(X)
     for column in np.flatnonzero(gaps.any(axis=0)):
         known = support_vectors[:, [column]]
-        known = known.toarray() if sparse.issparse(known) else known
+        known = known.toarray() if is_sparse(known) else known
         X[gaps[:, column], column] = filling(known.ravel())[0]
     return X
 
@@ -116,7 +118,11 @@ def _is_complete(X: Any) -> bool:
 
 
 def _table(X: Any) -> Table:
-    from svmtune.tables.frames import frame_table  # Arrays without gaps need not wait for Arrow.
+    if isinstance(X, Table):
+        return X
+    if isinstance(X, np.ndarray):
+        return plain_table(None, list(X.T), Origin("X"))
+    from svmtune.tables.frames import frame_table  # Only a frame has to wait for Arrow.
 
     return frame_table(X, Origin("X"), Options())
 

@@ -20,6 +20,7 @@ from svmtune.estimators.svm import BaseSVM, assignable
 from svmtune.kernels.catalogue import kernel_of
 from svmtune.kernels.given import GivenKernel
 from svmtune.search import Grid
+from svmtune.shipping.fitted import ConvertsToOnnx
 from svmtune.svm.data import Data
 from svmtune.svm.folds import with_splits, without_wild_tests
 from svmtune.tuning.checkpoint import stored_identity
@@ -39,7 +40,7 @@ from svmtune.workers import start_resources
 _SLACK_OF_A_DIRECT_SEARCH = 10.0
 
 
-class BaseTuner(BaseSearch):
+class BaseTuner(ConvertsToOnnx, BaseSearch):
     _DEFINING = (
         *("kernel", "method", "merit", "scoring", "refit", "scale", "space", "start", "effort"),
         *("tol", "subsample", "class_weight", "probability"),

@@ -1,27 +1,26 @@
 """Reading and replacing whole columns, the same way in dense and in sparse rows."""
 
 import numpy as np
-from scipy import sparse
 
-from svmtune.arrays import Features, Floats, Indices
+from svmtune.arrays import Features, Floats, Indices, is_sparse, sparse
 
 
 def filled_cells(X: Features) -> Indices:
     """The number of non-zeros in each column."""
-    if sparse.issparse(X):
+    if is_sparse(X):
         return np.bincount(X.indices[X.data != 0], minlength=X.shape[1])
     return np.asarray(np.count_nonzero(X, axis=0))
 
 
 def dense_columns(X: Features, columns: Indices) -> Floats:
     """A copy, of shape (rows, columns)."""
-    return np.asarray(X[:, columns].toarray() if sparse.issparse(X) else X[:, columns])
+    return np.asarray(X[:, columns].toarray() if is_sparse(X) else X[:, columns])
 
 
 def with_columns(X: Features, columns: Indices, values: Floats) -> Features:
     """A copy of X in which `columns` hold `values`."""
     X = X.copy()
-    if not sparse.issparse(X):
+    if not is_sparse(X):
         X[:, columns] = values
         return X
     X.data[np.isin(X.indices, columns)] = 0

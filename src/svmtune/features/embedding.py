@@ -6,13 +6,15 @@ from typing import Any, Self
 import numpy as np
 
 from svmtune.arrays import Features, Floats, Indices
+from svmtune.deferred import deferred
 from svmtune.features.columns import dense_columns
 from svmtune.features.fences import Fences
-from svmtune.features.metric import BINS, Lesson, Schedule
 from svmtune.features.ranks import interpolated, knots_of
 from svmtune.features.relevance import tree_importances
 from svmtune.features.scaling import ColumnSummary
 from svmtune.features.transform import Examples, Transform
+
+_metric = deferred("svmtune.features.metric")
 
 _MOST_ROWS = 4000
 _ALWAYS_ALLOWED, _MOST_FEATURES = 100, 400
@@ -49,15 +51,15 @@ class Embedding(Transform):
             columns = np.sort(columns[order[:most]])
         columns = columns if len(columns) else np.zeros(1, np.int64)
         even, lesson = cls.unlearned(X[rows], columns, examples.task.take(rows))
-        metric = lesson.learn(Schedule(), examples.workers)
+        metric = lesson.learn(_metric.Schedule(), examples.workers)
 
         edges = np.pad(metric.widths.cumsum(axis=1, dtype=np.float64), [(0, 0), (1, 0)])
-        evenly = np.broadcast_to(np.linspace(0, 1, BINS + 1), edges.shape)
+        evenly = np.broadcast_to(np.linspace(0, 1, edges.shape[1]), edges.shape)
         ranks = np.ascontiguousarray(interpolated(even.ranks.T, evenly, edges).T)
         return replace(even, ranks=ranks, mixing=metric.mixing.astype(np.float64))
 
     @classmethod
-    def unlearned(cls, X: Features, columns: Indices, task: Any) -> tuple[Self, Lesson]:
+    def unlearned(cls, X: Features, columns: Indices, task: Any) -> tuple[Self, Any]:
         """With ranks from 0 to 1 and values of unit variance. Two values lie 1 apart in both."""
         chosen = dense_columns(X, columns)
         summary = ColumnSummary.of(Fences.fit(chosen).apply(chosen), task.uneven_weights)
@@ -68,7 +70,7 @@ class Embedding(Transform):
         spread = np.where(two_valued, summary.high - summary.low, summary.deviation)
         spread[spread == 0] = 1.0
         even = cls(columns, values, ranks, summary.mean, spread, np.eye(len(columns)))
-        return even, Lesson(*even._views(X), ~two_valued, task)
+        return even, _metric.Lesson(*even._views(X), ~two_valued, task)
 
     def apply(self, X: Features) -> Features:
         ranks, values = self._views(X)
@@ -86,6 +88,10 @@ class Embedding(Transform):
 
     def _views(self, X: Features) -> tuple[Floats, Floats]:
         chosen = dense_columns(X, self.columns)
-        scaled = ((chosen - self.offset) / self.spread).clip(-_FAR, _FAR)
-        scaled /= np.sqrt(1 + (scaled / _SOFT_LIMIT) ** 2)
+        scaled = softly_clipped((chosen - self.offset) / self.spread)
         return interpolated(chosen, self.values, self.ranks), scaled
+
+
+def softly_clipped(values: Any) -> Any:
+    values = values.clip(-_FAR, _FAR)
+    return values / np.sqrt(1 + (values / _SOFT_LIMIT) ** 2)

@@ -5,14 +5,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import sparse
-from sklearn import config_context
-from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
-from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from svmtune.arrays import Features, Floats
+from svmtune.arrays import Features, Floats, is_sparse, sparse
+from svmtune.deferred import deferred
 from svmtune.features.scaling import Scaling
 from svmtune.features.transform import Examples, Plane, Transform
+
+_sparsefuncs = deferred("sklearn.utils.sparsefuncs")
 
 _TREES = 32
 _MOST_ROWS = 4000
@@ -34,13 +33,13 @@ class Weights(Transform):
         """`importance ** sharpness`, sized to keep the total variance, and so gamma's meaning."""
         importances = tree_importances(examples)
         weights = (importances / (importances.max() or 1.0)) ** sharpness
-        variances = mean_variance_axis(X, axis=0)[1] if sparse.issparse(X) else X.var(axis=0)
+        variances = _sparsefuncs.mean_variance_axis(X, axis=0)[1] if is_sparse(X) else X.var(axis=0)
         if not (weighted := float(variances @ weights**2)) > 0:
             return cls(np.ones_like(weights))
         return cls(weights * math.sqrt(variances.sum() / weighted))
 
     def apply(self, X: Features) -> Features:
-        if not sparse.issparse(X):
+        if not is_sparse(X):
             return X * self.weights
         return sparse.csr_matrix((X.data * self.weights[X.indices], X.indices, X.indptr), X.shape)
 
@@ -56,16 +55,17 @@ def tree_importances(examples: Examples) -> Floats:
 
 
 def _grow_trees(examples: Examples) -> Floats:
+    from sklearn import config_context
+    from sklearn.tree import ExtraTreeClassifier, ExtraTreeRegressor
+
     rows = np.sort(np.random.default_rng(0).permutation(examples.X.shape[0])[:_MOST_ROWS])
     X, task, workers = examples.X[rows], examples.task.take(rows), examples.workers
     scaled = Scaling.fit(X, "auto").apply(X)
-    if sparse.issparse(scaled) and scaled.nnz * 50 < np.prod(scaled.shape, dtype=float):
+    if is_sparse(scaled) and scaled.nnz * 50 < np.prod(scaled.shape, dtype=float):
         scaled = sparse.csc_matrix(scaled, dtype=np.float32)
         scaled.sort_indices()
     else:
-        scaled = np.asfortranarray(
-            scaled.toarray() if sparse.issparse(scaled) else scaled, np.float32
-        )
+        scaled = np.asfortranarray(scaled.toarray() if is_sparse(scaled) else scaled, np.float32)
     kind, y = ExtraTreeClassifier, task.y
     if task.classes is None:
         kind, y = ExtraTreeRegressor, task.y / task.unit

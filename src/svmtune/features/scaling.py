@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import sparse
-from sklearn.utils.extmath import row_norms
-from sklearn.utils.sparsefuncs import mean_variance_axis, min_max_axis
 
-from svmtune.arrays import Features, Floats, Mask
+from svmtune.arrays import Features, Floats, Mask, is_sparse, sparse
+from svmtune.deferred import deferred
 from svmtune.features.columns import filled_cells
 from svmtune.features.transform import Examples, Plane, Transform
+
+_sparsefuncs = deferred("sklearn.utils.sparsefuncs")
 
 # A column with fewer non-zeros than this is never shifted, as that would fill it.
 _WELL_FILLED = 0.2
@@ -56,8 +56,9 @@ class Scaling(Transform):
         return cls(np.where(well_filled, offset, 0.0), np.where(varies & (spread > 0), spread, 1.0))
 
     def apply(self, X: Features) -> Features:
-        if not sparse.issparse(X):
-            return (X - self.offset) / self.spread
+        if not is_sparse(X):
+            shifted = X - self.offset
+            return np.divide(shifted, self.spread, out=shifted)
         shifted = np.flatnonzero(self.offset)
         if len(shifted):
             offsets = sparse.csr_matrix(
@@ -89,7 +90,7 @@ class CarefulScaling(Scaling):
 def _has_unit_rows(X: Features) -> bool:
     """As tf-idf and embeddings do, whose columns are weighted on purpose. A row may be empty."""
     with np.errstate(over="ignore"):
-        squares = row_norms(X, squared=True)
+        squares = np.ravel(X.power(2).sum(axis=1)) if is_sparse(X) else np.einsum("ij,ij->i", X, X)
     return bool(squares.any() and (np.abs(squares[squares > 0] - 1) < _UNIT_LENGTH_WITHIN).all())
 
 
@@ -104,13 +105,13 @@ class ColumnSummary:
     @classmethod
     def of(cls, X: Features, weights: Floats | None = None) -> "ColumnSummary":
         low, high = (
-            min_max_axis(X, axis=0) if sparse.issparse(X) else (X.min(axis=0), X.max(axis=0))
+            _sparsefuncs.min_max_axis(X, axis=0) if is_sparse(X) else (X.min(axis=0), X.max(axis=0))
         )
         # Moments are taken in units of the largest value, whose square might overflow.
         unit = np.maximum(-low, high).clip(np.finfo(np.float64).tiny)
         in_units = Scaling(np.zeros_like(unit), unit).apply(X)
-        if sparse.issparse(X):
-            mean, variance = mean_variance_axis(in_units, axis=0, weights=weights)
+        if is_sparse(X):
+            mean, variance = _sparsefuncs.mean_variance_axis(in_units, axis=0, weights=weights)
         else:
             mean = np.average(in_units, axis=0, weights=weights)
             variance = np.average((in_units - mean) ** 2, axis=0, weights=weights)

@@ -1,11 +1,15 @@
 """One step between raw rows and the rows that a kernel sees."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from svmtune.arrays import Features, Floats
-from svmtune.workers import Workers
+
+if TYPE_CHECKING:
+    from svmtune.workers import Workers
 
 Plane = tuple[Floats, Floats]
 """Linear functions of the features: weights of shape (functions, features), and intercepts."""

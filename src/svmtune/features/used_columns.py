@@ -4,9 +4,8 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import sparse
 
-from svmtune.arrays import Features, Floats, Indices
+from svmtune.arrays import Features, Floats, Indices, is_sparse, sparse
 from svmtune.features.transform import Examples, Plane, Transform
 
 _NARROW = 2**18
@@ -29,13 +28,16 @@ class UsedColumns(Transform):
 
     @staticmethod
     def pays_for(X: Features) -> bool:
-        return bool(sparse.issparse(X) and X.shape[1] > max(_NARROW, 2 * X.nnz))
+        return bool(is_sparse(X) and X.shape[1] > max(_NARROW, 2 * X.nnz))
 
     @classmethod
     def fit(cls, X: Features, power: int, examples: Examples | None = None) -> Self:
         return cls(np.unique(X.indices).astype(np.int64), X.shape[1], power)
 
     def apply(self, X: Features) -> Features:
+        if not is_sparse(X):
+            others = np.delete(X, self.columns, axis=1)
+            return np.column_stack([X[:, self.columns], np.linalg.norm(others, self.power, axis=1)])
         rows, last = sparse.csr_matrix(X), len(self.columns)
         is_used = np.isin(rows.indices, self.columns, kind="sort")
         columns = np.where(is_used, np.searchsorted(self.columns, rows.indices), last)

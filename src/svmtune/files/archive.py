@@ -8,14 +8,37 @@ own size, and the zip's checksums cover every byte of them.
 import io
 import json
 import math
+import struct
 import zipfile
-from typing import IO, Any
+from collections.abc import Callable
+from typing import IO, Any, TypeVar
 
 import numpy as np
 from numpy.lib import format as npy
 
+from svmtune import __version__
+
 DOCUMENT = "model.json"
 SIGNATURE = b"PK\x03\x04"
+FORMAT = "svmtune model"
+VERSION = 2
+
+Document = dict[str, Any]
+Restored = TypeVar("Restored")
+
+_DAMAGE = (
+    ArithmeticError,
+    AttributeError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    SyntaxError,
+    TypeError,
+    ValueError,
+    struct.error,
+    zipfile.BadZipFile,
+)
 
 
 def write_archive(document: Any, file: IO[bytes]) -> None:
@@ -35,6 +58,23 @@ def write_archive(document: Any, file: IO[bytes]) -> None:
         for name, array in arrays.items():
             with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
                 npy.write_array(member, array, version=(1, 0), allow_pickle=False)
+
+
+def opened(content: bytes, name: str, restore: Callable[[Document], Restored]) -> Restored:
+    """What `restore` makes of a model file. Any damage is a `ValueError` that names the file."""
+    try:
+        document = read_archive(content)
+        if document["format"] != FORMAT:
+            raise ValueError("it names another format")
+        if document["version"] <= VERSION:
+            return restore(document)
+    except _DAMAGE as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+        raise ValueError(f"{name} is damaged, or is not a model file: {cause}") from error
+    raise ValueError(
+        f"{name} has model format {document['version']}, and svmtune {__version__} reads formats "
+        f"up to {VERSION}. Upgrade svmtune."
+    )
 
 
 def read_archive(content: bytes) -> Any:

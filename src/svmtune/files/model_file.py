@@ -1,7 +1,5 @@
 """`save` and `load`: a fitted model as one file. docs/model-files.md describes the format."""
 
-import struct
-import zipfile
 from pathlib import Path
 from typing import Any
 
@@ -9,35 +7,19 @@ import numpy as np
 
 from svmtune import __version__
 from svmtune.files.access import FilePath, access_error, printable_name
-from svmtune.files.archive import SIGNATURE, read_archive, write_archive
+from svmtune.files.archive import FORMAT, SIGNATURE, VERSION, Document, opened, write_archive
 from svmtune.files.atomic import write_atomically
+from svmtune.files.estimator_reading import restore_estimator
 from svmtune.files.layout import Layout
 from svmtune.files.libsvm_models.any_width import AnyWidth, of_any_width, of_fixed_width
 from svmtune.files.libsvm_models.importing import import_model
 from svmtune.files.libsvm_models.reading import HEAD_BYTES, is_libsvm_model, read_libsvm_model
-from svmtune.files.model_reading import restore_model
-from svmtune.files.model_writing import Document, describe_model
+from svmtune.files.model_writing import describe_model
 from svmtune.files.source import Source
 
-FORMAT = "svmtune model"
-VERSION = 2
 _ESTIMATORS_OF_VERSION_1 = {"SVC", "SVR"}
 _STEPS_OF_VERSION_1 = {"ranks", "affine", "weights"}
 _KERNELS_OF_VERSION_1 = {"linear", "poly", "sigmoid", "rbf", "laplacian", "precomputed"}
-
-_DAMAGE = (
-    ArithmeticError,
-    AttributeError,
-    EOFError,
-    LookupError,
-    OSError,
-    RuntimeError,
-    SyntaxError,
-    TypeError,
-    ValueError,
-    struct.error,
-    zipfile.BadZipFile,
-)
 
 
 def save(model: Any, path: FilePath, *, layout: Layout | None = None) -> None:
@@ -70,7 +52,7 @@ def load(path: FilePath) -> Any:
     except OSError as error:
         raise access_error(error, "read", name) from None
     if content.startswith(SIGNATURE):
-        return _restore(content, name)
+        return opened(content, name, _restore)
     return import_model(read_libsvm_model(Source(name, content)))
 
 
@@ -93,23 +75,12 @@ def _fits_version_1(document: Document) -> bool:
         and all(np.isfinite(step.get("spread", 1.0)).all() for step in document["transforms"])
         and document["output"]["kind"] != "exponential"
         and not (document.get("takes_any_width") and kernel == "precomputed")
+        and "compression" not in document
         and "preferences" not in document["output"]
         and kernel in _KERNELS_OF_VERSION_1
     )
 
 
-def _restore(content: bytes, name: str) -> Any:
-    try:
-        document = read_archive(content)
-        if document["format"] != FORMAT:
-            raise ValueError("it names another format")
-        if document["version"] <= VERSION:
-            model = restore_model(document)
-            return of_any_width(model) if document.get("takes_any_width") else model
-    except _DAMAGE as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise ValueError(f"{name} is damaged, or is not a model file: {cause}") from error
-    raise ValueError(
-        f"{name} has model format {document['version']}, and svmtune {__version__} reads formats "
-        f"up to {VERSION}. Upgrade svmtune."
-    )
+def _restore(document: Document) -> Any:
+    estimator = restore_estimator(document)
+    return of_any_width(estimator) if document.get("takes_any_width") else estimator

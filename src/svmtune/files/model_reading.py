@@ -1,18 +1,15 @@
-"""The document in a model file as a fitted estimator.
+"""The document in a model file as a `Model`, with NumPy alone.
 
 Compiled code trusts the shapes and indices that it is given, so all of them are checked here.
 """
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from svmtune.arrays import Features, Indices
-from svmtune.diagnostics import Diagnostic
-from svmtune.estimators.inputs import MAX_CLASSES
-from svmtune.estimators.parameters import check_parameters
+from svmtune.arrays import Features, Indices, sparse
 from svmtune.features.embedding import Embedding
 from svmtune.features.fences import Fences
 from svmtune.features.ranks import Ranks
@@ -21,19 +18,18 @@ from svmtune.features.relevance import Weights
 from svmtune.features.scaling import Scaling
 from svmtune.features.transform import Transform
 from svmtune.features.used_columns import UsedColumns
+from svmtune.files.archive import Document
 from svmtune.files.layout import TableLayout, layout_from_json
-from svmtune.files.model_writing import ESTIMATORS, Document
-from svmtune.files.values import from_json
-from svmtune.kernels.catalogue import kernel_of
+from svmtune.kernels.catalogue import KERNELS, kernel_of
 from svmtune.kernels.kernel import Kernel
-from svmtune.solver.problem import Status
+from svmtune.limits import MAX_CLASSES
+from svmtune.solver.status import Status
 from svmtune.svm.calibration import Calibration
 from svmtune.svm.function import DecisionFunction
-from svmtune.svm.model import Model, SolveReport
+from svmtune.svm.model import Compression, Model, Size, SolveReport
 from svmtune.svm.output import Classes, Indicators, Inliers, Output, Targets, Values
-from svmtune.tuning.result import SearchResult
-from svmtune.tuning.trial import Trial
 
+_MOST_DENSE_CELLS = 2**27
 _OUTPUT_KINDS = {
     "SVC": ["classes"],
     "NuSVC": ["classes"],
@@ -45,35 +41,9 @@ _OUTPUT_KINDS = {
 }
 
 
-def restore_model(document: Document) -> Any:
-    svm = _estimator(document["estimator"])
-    svm._model = _model(document, _OUTPUT_KINDS[document["estimator"]["kind"]])
-    _require(svm.kernel == svm._model.function.kernel.name, "kernel")
-    _set_inputs(svm, document)
-    svm.shape_fit_ = (int(document["training"]["rows"]), svm.n_features_in_)
-    if document["search"] is None:
-        return svm
-
-    tuner = _estimator(document["search"]["tuner"])
-    tuner.best_estimator_, tuner._result = svm, _search(document["search"])
-    _set_inputs(tuner, document)
-    return tuner
-
-
-def _estimator(stored: Document) -> Any:
-    return ESTIMATORS[stored["kind"]](
-        **{name: from_json(value) for name, value in stored["params"].items()}
-    )
-
-
-def _set_inputs(estimator: Any, document: Document) -> None:
-    estimator.n_features_in_ = int(document["features"]["count"])
-    if (names := document["features"]["names"]) is not None:
-        _require(len(names) == estimator.n_features_in_, "feature names")
-        estimator.feature_names_in_ = np.array(names, dtype=object)
-
-
-def _model(document: Document, output_kinds: list[str]) -> Model:
+def read_model(document: Document, *, prefers_dense: bool = False) -> Model:
+    """If it `prefers_dense`, only a huge set of vectors is sparse, and unused columns go."""
+    output_kinds = _OUTPUT_KINDS[document["estimator"]["kind"]]
     features, machine = document["features"], document["machine"]
     n_features = int(features.get("encoded", features["count"]))
     output, n_groups, n_outputs = _output(_of_kind(document["output"], *output_kinds))
@@ -86,29 +56,40 @@ def _model(document: Document, output_kinds: list[str]) -> Model:
         width = transforms[-1].width_after(width)
     kernel = _kernel(machine["kernel"])
     is_embedded = any(isinstance(step, Embedding) for step in transforms[-1:])
-    _require(kernel.is_learned == is_embedded, "kernel")
+    require(kernel.is_learned == is_embedded, "kernel")
+    if is_shared := "compression" in document and n_groups > 2 and len(machine["group_sizes"]) == 1:
+        n_groups = 1
     sizes = _array(machine, "group_sizes", n_groups, dtype=np.int64)
-    _require(bool((sizes >= 0).all()), "group_sizes")
-    n_vectors = sum(sizes.tolist())
-    vectors = _vectors(machine, n_vectors, 0 if kernel.is_precomputed else n_features)
-    with np.errstate(over="ignore", invalid="ignore"):  # Predicting refuses what overflows.
-        seen_by_kernel = transformed(vectors, transforms)
-    function = DecisionFunction(
-        kernel,
-        seen_by_kernel,
-        sizes,
-        _array(machine, "coefficients", max(n_groups - 1, n_outputs), n_vectors),
-        _array(machine, "intercepts", n_pairs),
-    )
+    require(bool((sizes >= 0).all()), "group_sizes")
+    n_vectors, n_columns = sum(sizes.tolist()), 0 if kernel.is_precomputed else n_features
+    used = transforms[0] if transforms and isinstance(transforms[0], UsedColumns) else None
+    vectors = _vectors(machine, "vectors", n_vectors, n_columns, prefers_dense, used)
+    if "centres" in machine:
+        seen_by_kernel = _vectors(machine, "centres", n_vectors, width, prefers_dense)
+    else:
+        with np.errstate(over="ignore", invalid="ignore"):  # Predicting refuses what overflows.
+            seen_by_kernel = transformed(vectors, transforms[vectors.shape[1] != n_columns :])
+    n_rows = n_pairs if is_shared else max(n_groups - 1, n_outputs)
+    coefficients = _array(machine, "coefficients", n_rows, n_vectors)
+    intercepts = _array(machine, "intercepts", n_pairs)
+    function = DecisionFunction(kernel, seen_by_kernel, sizes, coefficients, intercepts)
 
     layout = None if document["layout"] is None else layout_from_json(document["layout"])
-    _require(layout is None or layout.n_features == n_features, "layout")
+    require(layout is None or layout.n_features == n_features, "layout")
     support = _array(document["training"], "support", n_vectors, dtype=np.int64)
     report = _report(document["training"], n_pairs)
     if (columns := features.get("columns")) is not None:
-        _require(isinstance(layout, TableLayout), "columns")
+        require(isinstance(layout, TableLayout), "columns")
         columns = {name: str(text) for name, text in columns.items()}
-    return Model(transforms, function, output, support, vectors, report, layout, columns)
+    compression = _compression(document["compression"]) if "compression" in document else None
+    return Model(
+        transforms, function, output, support, vectors, report, layout, columns, compression
+    )
+
+
+def _compression(stored: Document) -> Compression:
+    sizes: Document = {"sizes": tuple(Size(**size) for size in stored["sizes"])}
+    return Compression(**stored | sizes)
 
 
 def _output(stored: Document) -> tuple[Output, int, int]:
@@ -129,8 +110,8 @@ def _output(stored: Document) -> tuple[Output, int, int]:
 def _classes(output: Document) -> Classes:
     labels = output["classes"]
     if not isinstance(labels, np.ndarray):
-        labels = np.array(from_json(labels), dtype=object)
-    _require(labels.ndim == 1 and 2 <= len(labels) <= MAX_CLASSES, "classes")
+        labels = np.array(labels, dtype=object)
+    require(labels.ndim == 1 and 2 <= len(labels) <= MAX_CLASSES, "classes")
     calibration, n_pairs = None, len(labels) * (len(labels) - 1) // 2
     if output["calibration"] is not None:
         stored = _of_kind(output["calibration"], "pairwise sigmoid")
@@ -143,13 +124,13 @@ def _classes(output: Document) -> Classes:
 
 def _scaling(stored: Document, n_features: int) -> Scaling:
     spread = _array(stored, "spread", n_features, finite=False)
-    _require(bool((spread > 0).all()), "spread")
+    require(bool((spread > 0).all()), "spread")
     return Scaling(_array(stored, "offset", n_features), spread)
 
 
 def _columns(stored: Document, n_features: int) -> Indices:
     columns: Indices = _array(stored, "columns", len(stored["columns"]), dtype=np.int64)
-    _require(bool((np.diff(columns, prepend=-1, append=n_features) > 0).all()), "columns")
+    require(bool((np.diff(columns, prepend=-1, append=n_features) > 0).all()), "columns")
     return columns
 
 
@@ -160,7 +141,7 @@ def _fences(stored: Document, n_features: int) -> Fences:
 
 def _ranks(stored: Document, n_features: int) -> Ranks:
     columns, n_knots = _columns(stored, n_features), stored["values"].shape[1]
-    _require(n_knots > 0, "values")
+    require(n_knots > 0, "values")
     return Ranks(
         columns, *(_array(stored, key, len(columns), n_knots) for key in ("values", "ranks"))
     )
@@ -180,7 +161,7 @@ def _weights(stored: Document, n_features: int) -> Weights:
 
 
 def _used_columns(stored: Document, n_features: int) -> UsedColumns:
-    _require(stored["width"] == n_features and stored["power"] in (1, 2), "used columns")
+    require(stored["width"] == n_features and stored["power"] in (1, 2), "used columns")
     return UsedColumns(_columns(stored, n_features), n_features, int(stored["power"]))
 
 
@@ -195,20 +176,38 @@ _TRANSFORMS: dict[str, Callable[[Document, int], Transform]] = {
 
 
 def _kernel(stored: Document) -> Kernel:
-    params = {name: stored[name] for name in ("gamma", "degree", "coef0")}
-    check_parameters({"kernel": stored["name"], **params})
-    return kernel_of(stored["name"], params)
+    gamma, degree, coef0 = (stored[name] for name in ("gamma", "degree", "coef0"))
+    require(stored["name"] in KERNELS, "kernel")
+    require(type(degree) is int and 0 <= degree <= 1000, "degree")
+    require(all(type(value) in (int, float) for value in (gamma, coef0)), "kernel")
+    require(math.isfinite(gamma + coef0) and gamma >= 0, "gamma")
+    return kernel_of(stored["name"], stored)
 
 
-def _vectors(stored: Document, n_vectors: int, n_features: int) -> Features:
-    if isinstance(parts := stored["vectors"], np.ndarray):
-        return _array(stored, "vectors", n_vectors, n_features)
-    indptr = _array(parts, "indptr", n_vectors + 1, dtype=np.int64)
-    indices = _array(parts, "indices", indptr[-1], dtype=np.int64)
-    vectors = sparse.csr_matrix(
-        (_array(parts, "data", indptr[-1]), indices, indptr), (n_vectors, n_features)
+def _vectors(
+    stored: Document,
+    key: str,
+    count: int,
+    width: int,
+    prefers_dense: bool,
+    used: UsedColumns | None = None,
+) -> Features:
+    """A dense matrix of sparse rows is as `used` would make it."""
+    if isinstance(parts := stored[key], np.ndarray):
+        return _array(stored, key, count, width)
+    starts = _array(parts, "indptr", count + 1, dtype=np.int64)
+    indices = _array(parts, "indices", starts[-1], dtype=np.int64)
+    values = _array(parts, "data", starts[-1])
+    require(starts[0] == 0 and bool((np.diff(starts) >= 0).all()), "indptr")
+    require(bool(((indices >= 0) & (indices < width)).all()), "indices")
+    n_dense = used.width_after(width) if used else width
+    if not prefers_dense or count * n_dense > _MOST_DENSE_CELLS:
+        return sparse.csr_matrix((values, indices, starts), (count, width))
+    vectors, columns = (
+        np.zeros((count, n_dense)),
+        used.columns.searchsorted(indices) if used else indices,
     )
-    vectors.check_format(full_check=True)
+    np.add.at(vectors, (np.arange(count).repeat(np.diff(starts)), columns), values)
     return vectors
 
 
@@ -222,29 +221,13 @@ def _report(stored: Document, n_pairs: int) -> SolveReport:
     )
 
 
-def _search(stored: Document) -> SearchResult:
-    trials = [
-        Trial.from_findings(dict(from_json(trial["params"])), trial) for trial in stored["trials"]
-    ]
-    _require(0 <= stored["best_index"] < len(trials), "best_index")
-    return SearchResult(
-        trials,
-        int(stored["best_index"]),
-        str(stored["stop_reason"]),
-        str(stored["metric"]),
-        float(from_json(stored["baseline"])),
-        [Diagnostic(str(note["code"]), str(note["message"])) for note in stored["diagnostics"]],
-        float(stored["seconds"]),
-    )
-
-
 def _array(
     stored: Document, key: str, *shape: int, dtype: Any = np.float64, finite: bool = True
 ) -> Any:
     array = stored[key]
-    _require(isinstance(array, np.ndarray) and array.shape == shape, key)
+    require(isinstance(array, np.ndarray) and array.shape == shape, key)
     array = array.astype(dtype, casting="safe", order="C", copy=False)
-    _require(not finite or bool(np.isfinite(array).all()), key)
+    require(not finite or bool(np.isfinite(array).all()), key)
     return array
 
 
@@ -257,6 +240,6 @@ def _of_kind(stored: Document, *kinds: str) -> Document:
     return stored
 
 
-def _require(holds: bool, what: str) -> None:
+def require(holds: bool, what: str) -> None:
     if not holds:
         raise ValueError(f"its entry for {what} does not fit the rest")

@@ -4,6 +4,7 @@ Keys are written out by hand, so that renaming something in the code cannot chan
 a transform's and a kernel's fields are stored under their own names.
 """
 
+from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,12 @@ from svmtune.estimators.svr import SVR
 from svmtune.estimators.tuned import BaseTuner
 from svmtune.estimators.tuned_svc import TunedSVC
 from svmtune.estimators.tuned_svr import TunedSVR
+from svmtune.files.archive import Document
 from svmtune.files.layout import Layout
 from svmtune.files.values import to_json
 from svmtune.svm.model import Model
 from svmtune.svm.output import Classes, Indicators, Inliers, Output, Targets, Values
 from svmtune.tuning.result import SearchResult
-
-Document = dict[str, Any]
 
 ESTIMATORS: dict[str, Any] = {
     "SVC": SVC,
@@ -67,6 +67,7 @@ def describe_model(model: Any, layout: Layout | None) -> Document:
         "machine": _machine(svm._model),
         "output": _output(svm._model.output),
         "training": _training(svm._model) | {"rows": int(svm.shape_fit_[0])},
+        **({"compression": asdict(shrunk)} if (shrunk := svm._model.compression) else {}),
         "search": None if svm is model else {"tuner": _estimator(model), **_search(model._result)},
     }
 
@@ -89,6 +90,7 @@ def _machine(model: Model) -> Document:
     return {
         "kernel": {"name": kernel.name, "gamma": 1.0, "degree": 3, "coef0": 0.0} | kernel.params,
         "vectors": _matrix(model.support_vectors),
+        **({"centres": _matrix(function.vectors)} if model.compression else {}),
         "group_sizes": function.group_sizes,
         "coefficients": function.coefficients,
         "intercepts": function.intercepts,

@@ -1,6 +1,5 @@
 """The built-in kernels, and any kernel from what its user calls it."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -8,12 +7,19 @@ from typing import Any
 import numpy as np
 
 from svmtune.arrays import Features, Floats
-from svmtune.compiled import fused
-from svmtune.kernels.exponential import expm1
+from svmtune.deferred import deferred
 from svmtune.kernels.given import FunctionKernel, Precomputed
-from svmtune.kernels.kernel import DistanceKernel, Kernel, typical_distance, typical_norm
-from svmtune.kernels.learned import Learned
-from svmtune.search import Range
+from svmtune.kernels.kernel import (
+    DistanceKernel,
+    Kernel,
+    octaves_around,
+    typical_distance,
+    typical_norm,
+)
+from svmtune.kernels.plain import expm1
+
+_loops = deferred("svmtune.kernels.loops")
+_search = deferred("svmtune.search")
 
 
 class Gaussian(DistanceKernel):
@@ -22,7 +28,7 @@ class Gaussian(DistanceKernel):
     name = "rbf"
 
     @staticmethod
-    def decay(x: float) -> float:
+    def decay(x: Any) -> Any:
         return expm1(-x)
 
     def bound(self, squared_norm: float) -> float:
@@ -43,10 +49,42 @@ class Matern(DistanceKernel):
     name = "matern"
 
     @staticmethod
-    def decay(x: float) -> float:
-        r = min(math.sqrt(3.0 * x), 40.0)  # An infinite r would give infinity times zero.
+    def decay(x: Any) -> Any:
+        r = np.minimum(np.sqrt(3.0 * x), 40.0)  # An infinite r would give infinity times zero.
         below_one = expm1(-r)
         return below_one + r * (below_one + 1.0)
+
+
+class Learned(DistanceKernel):
+    """exp(-gamma (1 - m)), where m is the mean of a Laplacian and a Matern kernel.
+
+    The Laplacian sees the first half of an `Embedding`'s columns, and the Matern the second. With a
+    small gamma the SVM is that of m itself, and a larger one makes it more local.
+    """
+
+    name = "learned"
+    distance_power = 1
+    is_learned = True
+    probes = ((3, -1), (1, -1), (2, 1))
+    decay = staticmethod(Gaussian.decay)
+
+    def parts(self, width: int) -> list[tuple[slice, int]]:
+        return [(slice(0, width // 2), 1), (slice(width // 2, width), 2)]
+
+    def of(self, *tiles: Any) -> Any:
+        return super().of(-0.5 * (Laplacian.decay(tiles[0]) + Matern.decay(tiles[1])))
+
+    def for_each_tile(self, left: Any, right: Any, use: Any, workers: Any, *, exact: bool) -> None:
+        _loops.for_each_learned_tile(left, right, use, workers)
+
+    def needs_differences(self, squared_norm: float) -> bool:
+        return False
+
+    def centre(self, X: Features) -> dict[str, Any]:
+        return {"gamma": 1.0}
+
+    def ranges(self, centre: dict[str, Any]) -> dict[str, Any]:
+        return {"gamma": octaves_around(1.0, -3, 6)}
 
 
 class Linear(Kernel):
@@ -55,6 +93,9 @@ class Linear(Kernel):
     name = "linear"
     allows_centring = True
     is_linear = True
+
+    def of(self, *tiles: Any) -> Any:
+        return tiles[0]
 
     def apply(self, tile: Floats) -> None:
         pass
@@ -84,8 +125,11 @@ class Polynomial(Kernel):
     def may_be_indefinite(self) -> bool:
         return self.coef0 < 0
 
+    def of(self, *tiles: Any) -> Any:
+        return (self.gamma * tiles[0] + self.coef0) ** self.degree
+
     def apply(self, tile: Floats) -> None:
-        _polynomial(tile, self.gamma, self.coef0, self.degree)
+        _loops.polynomial(tile, self.gamma, self.coef0, self.degree)
 
     def bound(self, squared_norm: float) -> float:
         with np.errstate(over="ignore"):
@@ -99,7 +143,7 @@ class Polynomial(Kernel):
 
     def ranges(self, centre: dict[str, Any]) -> dict[str, Any]:
         # coef0 only trades off against gamma and C.
-        return super().ranges(centre) | {"degree": Range(2, 5, integer=True), "coef0": 1.0}
+        return super().ranges(centre) | {"degree": _search.Range(2, 5, integer=True), "coef0": 1.0}
 
 
 @dataclass(frozen=True)
@@ -112,8 +156,11 @@ class Sigmoid(Kernel):
     name = "sigmoid"
     may_be_indefinite = True
 
+    def of(self, *tiles: Any) -> Any:
+        return np.tanh(self.gamma * tiles[0] + self.coef0)
+
     def apply(self, tile: Floats) -> None:
-        _sigmoid(tile.reshape(-1), self.gamma, self.coef0)
+        _loops.sigmoid(tile.reshape(-1), self.gamma, self.coef0)
 
     def bound(self, squared_norm: float) -> float:
         return float(np.tanh(self.gamma * squared_norm + abs(self.coef0)))
@@ -122,7 +169,7 @@ class Sigmoid(Kernel):
         return {"gamma": 1 / typical_norm(X), "coef0": -1.0}
 
     def ranges(self, centre: dict[str, Any]) -> dict[str, Any]:
-        return super().ranges(centre) | {"coef0": Range(-3.0, 0.0)}
+        return super().ranges(centre) | {"coef0": _search.Range(-3.0, 0.0)}
 
 
 KERNELS: dict[str, type[Kernel]] = {
@@ -150,27 +197,3 @@ def kernel_of(choice: Any, params: Mapping[str, Any] | None = None) -> Kernel:
         name: type(getattr(kind, name))(given[name]) for name in kind.parameters() if name in given
     }
     return kind(**own)
-
-
-@fused
-def _sigmoid(values: Floats, gamma: float, coef0: float) -> None:
-    for k in range(values.size):
-        inner = gamma * values[k] + coef0
-        decay = expm1(-2.0 * abs(inner))
-        values[k] = math.copysign(decay / (decay + 2.0), inner)
-
-
-@fused
-def _polynomial(values: Floats, gamma: float, coef0: float, degree: int) -> None:
-    rows, columns = values.shape
-    base = np.empty(columns)
-    for i in range(rows):
-        for k in range(columns):
-            base[k] = gamma * values[i, k] + coef0
-            values[i, k] = 1.0
-        exponent = degree
-        while exponent:
-            for k in range(columns):
-                values[i, k] *= base[k] if exponent & 1 else 1.0
-                base[k] *= base[k]
-            exponent >>= 1

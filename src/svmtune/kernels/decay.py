@@ -14,6 +14,7 @@ from numba.extending import intrinsic, register_jitable
 
 from svmtune.arrays import Floats
 from svmtune.compiled import IS_INTERPRETED, fused, fused_by_address
+from svmtune.kernels import exponential  # noqa: F401  (It lets Numba compile `expm1`.)
 
 Decay = Callable[[float], float]
 

@@ -13,6 +13,9 @@ from numba import float32
 from numba.extending import overload
 
 from svmtune.compiled import fused, inner
+from svmtune.kernels.plain import expm1
+
+__all__ = ["expm1"]
 
 _LOG2_E = 1 / math.log(2)
 _LN_2 = math.log(2)
@@ -23,11 +26,6 @@ _ROUNDER_SINGLE = np.float32(1.5 * 2**23 + 127)
 
 _TAYLOR_DOUBLE = tuple(1 / math.factorial(power) for power in range(12, 0, -1))
 _TAYLOR_SINGLE = tuple(np.float32(1 / math.factorial(power)) for power in range(7, 0, -1))
-
-
-def expm1(x: float) -> float:
-    """For compiled code, which gets the version below that has the precision of x."""
-    return math.expm1(x)
 
 
 @overload(expm1, strict=False)  # type: ignore[untyped-decorator]

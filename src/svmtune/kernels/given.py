@@ -5,11 +5,12 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
-from svmtune.arrays import Features, Floats
+from svmtune.arrays import Features, Floats, is_sparse
+from svmtune.deferred import deferred
 from svmtune.kernels.kernel import Kernel, rounded_median
-from svmtune.kernels.stored import Entries, StoredMatrix
+
+_stored = deferred("svmtune.kernels.stored")
 
 _ASYMMETRY = 1e-5
 _SAMPLED_ROWS = 100
@@ -28,7 +29,11 @@ class GivenKernel(Kernel):
         """Of shape (rows, columns)."""
         raise NotImplementedError
 
-    def matrix(self, X: Features, memory: int) -> StoredMatrix:
+    def plainly(self, rows: Any, vectors: Floats) -> Any:
+        return self.between(rows, vectors)
+
+    def matrix(self, X: Features, memory: int) -> Any:
+        """A `StoredMatrix`."""
         given = self.between(X, X)
         values = np.subtract(given, given.T, order="C")
         bound = float(max(given.max(), -given.min()))
@@ -38,7 +43,7 @@ class GivenKernel(Kernel):
             )
         values *= -0.5
         values += given
-        return StoredMatrix(Entries.filled(values), bound)
+        return _stored.StoredMatrix(_stored.Entries.filled(values), bound)
 
     def typical_value(self, X: Features) -> float:
         """The median squared distance in the kernel's own space."""
@@ -64,7 +69,7 @@ class FunctionKernel(GivenKernel):
     def between(self, rows: Features, columns: Features) -> Floats:
         shape = rows.shape[0], columns.shape[0]
         given: Features = self.function(rows, columns) if all(shape) else np.empty(shape)
-        values = np.asarray(given.toarray() if sparse.issparse(given) else given, np.float64)
+        values = np.asarray(given.toarray() if is_sparse(given) else given, np.float64)
         if values.shape != shape:
             raise ValueError(
                 f"The kernel function must return a matrix of shape {shape}; got {values.shape}."
@@ -73,7 +78,7 @@ class FunctionKernel(GivenKernel):
             raise ValueError("The kernel function returned NaN or infinity.")
         return values
 
-    def matrix(self, X: Features, memory: int) -> StoredMatrix:
+    def matrix(self, X: Features, memory: int) -> Any:
         if (needed := 2 * 8 * X.shape[0] ** 2) > memory:
             raise ValueError(
                 f"A kernel function's matrix on {X.shape[0]:,} rows needs {needed / 2**20:,.0f} "

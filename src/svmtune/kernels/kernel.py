@@ -1,18 +1,27 @@
 """What the solver, the search and a saved model may ask of a kernel."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
-from scipy import sparse
 
-from svmtune.arrays import Features, Floats
-from svmtune.kernels.decay import decay_in_place
-from svmtune.kernels.points import Frame, Points
-from svmtune.kernels.tiles import TileUser, for_each_tile
-from svmtune.search import Range
-from svmtune.workers import Workers
+from svmtune.arrays import Features, Floats, is_sparse
+from svmtune.deferred import deferred
+from svmtune.kernels.plain import centre_of, pairwise
+
+if TYPE_CHECKING:
+    from svmtune.kernels.points import Frame, Points
+    from svmtune.kernels.tiles import TileUser
+    from svmtune.search import Range
+    from svmtune.workers import Workers
+
+_decay, _points, _tiles = (
+    deferred(f"svmtune.kernels.{name}") for name in ("decay", "points", "tiles")
+)
+_search = deferred("svmtune.search")
 
 # The score is flat wherever gamma is far off, so these spread along and across the ridge of
 # constant C * gamma on which good points lie.
@@ -56,16 +65,39 @@ class Kernel:
     def may_be_indefinite(self) -> bool:
         return False
 
+    def parts(self, width: int) -> list[tuple[slice, int]]:
+        """The columns that each of `of`'s tiles is taken over, and its `distance_power`."""
+        return [(slice(0, width), self.distance_power)]
+
+    def of(self, *tiles: Any) -> Any:
+        """Its values less `offset`, from inner products or distances, by NumPy's operations."""
+        raise NotImplementedError
+
+    def plainly(self, rows: Any, vectors: Floats) -> Any:
+        """Its values less `offset`, of shape (rows, vectors), without compiled code."""
+        exact = self.needs_differences(((vectors - centre_of(vectors)) ** 2).sum(axis=1).max())
+        if len(parts := self.parts(vectors.shape[1])) == 1:
+            return self.of(pairwise(rows, vectors, self.distance_power, by_differences=exact))
+        return self.of(
+            *(
+                pairwise(rows[:, part], vectors[:, part], power, by_differences=exact)
+                for part, power in parts
+            )
+        )
+
     def frame(self, X: Features, *, sums_to_zero: bool = True) -> Frame:
         """Moving a linear kernel's origin tilts the plane, unless the coefficients sum to zero."""
         centred = self.allows_centring and (sums_to_zero or not self.is_linear)
-        return Frame.around(X, centred=centred, all_dense=self.is_learned)
+        frame: Frame = _points.Frame.around(X, centred=centred, all_dense=self.is_learned)
+        return frame
 
     def for_each_tile(
         self, left: Points, right: Points, use: TileUser, workers: Workers, *, exact: bool
     ) -> None:
         """Of the inner products or distances that `apply` takes."""
-        for_each_tile(left, right, use, workers, power=self.distance_power, by_differences=exact)
+        _tiles.for_each_tile(
+            left, right, use, workers, power=self.distance_power, by_differences=exact
+        )
 
     def apply(self, tile: Floats) -> None:
         """Turn a contiguous 2-D tile of inner products or distances into values, in place."""
@@ -111,12 +143,15 @@ class DistanceKernel(Kernel):
     allows_centring = True
 
     @staticmethod
-    def decay(x: float) -> float:
-        """`k - 1`, where x is gamma times the distance. Numba compiles it for float32 and 64."""
+    def decay(x: Any) -> Any:
+        """`k - 1`, where x is gamma times the distance. It serves arrays, and Numba for floats."""
         raise NotImplementedError
 
+    def of(self, *tiles: Any) -> Any:
+        return self.decay(self.gamma * tiles[0])
+
     def apply(self, tile: Floats) -> None:
-        decay_in_place(self.decay)(tile.reshape(-1), self.gamma)
+        _decay.decay_in_place(self.decay)(tile.reshape(-1), self.gamma)
 
     def needs_differences(self, squared_norm: float) -> bool:
         return self.distance_power != 2 or self.gamma * squared_norm > _CANCELLATION_SHOWS
@@ -125,8 +160,16 @@ class DistanceKernel(Kernel):
         return {"gamma": 1 / typical_distance(X, self.distance_power)}
 
 
+class KernelOverflowError(ValueError):
+    def __init__(self, kernel: Kernel) -> None:
+        super().__init__(
+            f"The {kernel.name} kernel overflows on these features. {kernel.overflow_remedy}."
+        )
+
+
 def octaves_around(centre: float, low: int, high: int) -> Range:
-    return Range(centre * 2.0**low, centre * 2.0**high, log=True)
+    span: Range = _search.Range(centre * 2.0**low, centre * 2.0**high, log=True)
+    return span
 
 
 def typical_distance(X: Features, power: int) -> float:
@@ -137,7 +180,7 @@ def typical_distance(X: Features, power: int) -> float:
 def typical_norm(X: Features, power: int = 2) -> float:
     """Of the rows, as the sum of this power of their entries' magnitudes."""
     with np.errstate(over="ignore"):
-        terms = abs(X).power(power) if sparse.issparse(X) else abs(X) ** power
+        terms = abs(X).power(power) if is_sparse(X) else abs(X) ** power
         return rounded_median(np.ravel(terms.sum(axis=1)))
 
 

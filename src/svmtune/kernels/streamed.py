@@ -7,20 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from svmtune.arrays import Floats, Indices
-from svmtune.kernels.kernel import Kernel
+from svmtune.kernels.kernel import Kernel, KernelOverflowError
 from svmtune.kernels.points import Points
 from svmtune.kernels.stored import Entries, StoredMatrix
 from svmtune.kernels.tiles import TileUser
 from svmtune.workers import Workers
 
 _LARGEST_SAFE_VALUE = 1e150
-
-
-class KernelOverflowError(ValueError):
-    def __init__(self, kernel: Kernel) -> None:
-        super().__init__(
-            f"The {kernel.name} kernel overflows on these features. {kernel.overflow_remedy}."
-        )
 
 
 def checked_bound(kernel: Kernel, points: Points) -> float:

@@ -5,7 +5,7 @@ from dataclasses import asdict
 from typing import Any
 
 import numpy as np
-from sklearn.base import is_classifier
+from sklearn.base import is_classifier, is_regressor
 from sklearn.utils import get_tags
 
 from svmtune.arrays import Labels
@@ -48,11 +48,18 @@ def model_facts(model: Any, layout: Layout | None) -> Facts:
         "log_target": getattr(svm, "log_target", None),
         "support_vectors": len(svm.support_),
         "sv_rate": len(svm.support_) / rows,
+        "compression": compression_facts(svm),
         "status": svm.status_,
     }
     if isinstance(svm, AnyWidth):  # LIBSVM's file says nothing of how its model was trained.
         return facts | {"params": params} | dict.fromkeys(("rows", "sv_rate", "status"))
     return facts if svm is model else facts | _search_facts(model)
+
+
+def compression_facts(svm: Any) -> Facts | None:
+    if (compression := svm._model.compression) is None:
+        return None
+    return asdict(compression) | {"scoring": "r2" if is_regressor(svm) else "accuracy"}
 
 
 def ranked_importances(facts: Facts) -> list[tuple[str, float]]:

@@ -13,9 +13,10 @@ from svmtune.arrays import Floats, Indices
 from svmtune.compiled import brief, compiled
 from svmtune.kernels.stored import Entries, StoredMatrix, stored_product
 from svmtune.solver.ascent import ascend
-from svmtune.solver.problem import Expansion, Problem, Start, Status
+from svmtune.solver.problem import Expansion, Problem, Start
 from svmtune.solver.smo import LARGEST_BLOCK
 from svmtune.solver.solve import DEFAULT_MAX_STEPS, SPARE, Matrix, is_far_from_rounding, solve
+from svmtune.solver.status import Status
 from svmtune.solver.warm_start import rescale
 from svmtune.solver.working_set import bias_of, extremes
 

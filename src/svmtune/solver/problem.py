@@ -1,11 +1,11 @@
 """The quadratic program that every SVM becomes, and what solving it gives."""
 
 from dataclasses import dataclass, replace
-from enum import StrEnum
 
 import numpy as np
 
 from svmtune.arrays import Floats, Indices
+from svmtune.solver.status import Status
 from svmtune.solver.working_set import bias_of, extremes
 
 Expansion = tuple[Indices, Floats]
@@ -63,20 +63,6 @@ class Start:
 
     beta: Floats
     residual: Floats | None = None
-
-
-class Status(StrEnum):
-    """How a solve ended, from best to worst."""
-
-    SOLVED = "solved"
-    PRECISION_LIMIT = "precision limit"
-    WORK_LIMIT = "work limit"
-    TIME_LIMIT = "time limit"
-    UNBOUNDED = "unbounded"
-
-    @classmethod
-    def worst(cls, statuses: "list[Status]") -> "Status":
-        return max(statuses, key=list(cls).index)
 
 
 @dataclass(frozen=True)

@@ -11,9 +11,10 @@ from svmtune.kernels.stored import StoredMatrix
 from svmtune.kernels.streamed import StreamedMatrix
 from svmtune.solver.ascent import ascend
 from svmtune.solver.copies import Copies
-from svmtune.solver.problem import Problem, Solution, Start, Status
+from svmtune.solver.problem import Problem, Solution, Start
 from svmtune.solver.sides import choose_on_each_side, level_sides
 from svmtune.solver.smo import LARGEST_BLOCK
+from svmtune.solver.status import Status
 from svmtune.solver.totals import as_ordinary, first_point, thinned, thinnest_margin
 from svmtune.solver.working_set import bias_of, choose_working_set, extremes
 

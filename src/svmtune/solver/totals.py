@@ -6,7 +6,8 @@ import numpy as np
 
 from svmtune.arrays import Floats
 from svmtune.solver.copies import filled
-from svmtune.solver.problem import Problem, Solution, Status
+from svmtune.solver.problem import Problem, Solution
+from svmtune.solver.status import Status
 
 # As a share of a typical variable's whole pull. Float64 cannot resolve `tol` in a thinner one.
 _THINNEST_MARGIN = 1e-9

@@ -7,7 +7,7 @@ import numpy as np
 
 from svmtune.diagnostics import SvmtuneWarning
 from svmtune.estimators.tuned_svc import TunedSVC
-from svmtune.solver.problem import Status
+from svmtune.solver.status import Status
 from svmtune.study.answer import Answer
 from svmtune.study.problem import HeldOutProblem
 from svmtune.tuning.merit import Psi

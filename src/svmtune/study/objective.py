@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.solver.problem import Status
+from svmtune.solver.status import Status
 from svmtune.study.problem import HeldOutProblem
 from svmtune.svm.exact.path import Paths, memory_to_store
 from svmtune.svm.params import Point

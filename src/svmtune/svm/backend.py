@@ -5,7 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from svmtune.arrays import Floats, Indices
-from svmtune.solver.problem import Expansion, Status
+from svmtune.solver.problem import Expansion
+from svmtune.solver.status import Status
 from svmtune.svm.data import Data
 from svmtune.svm.function import DecisionFunction
 from svmtune.svm.model import SolveReport

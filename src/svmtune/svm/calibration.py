@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass
 from itertools import combinations
+from typing import Any
 
 import numpy as np
-from scipy.special import expit, log_expit
 
 from svmtune.arrays import Floats, Indices, Mask
 
 _NEWTON_STEPS = 50
 # Coupling needs every pair to leave the other class some chance.
-_LEAST_PROBABILITY = 1e-7
+LEAST_PROBABILITY = 1e-7
 
 
 @dataclass(frozen=True)
@@ -38,9 +38,9 @@ class Calibration:
         # Rounded, so that log-odds too small to move a probability off one half are zero.
         log_odds = np.round(decisions * self.slopes + self.offsets, 12)
         if n_classes == 2:
-            return np.asarray(log_expit(log_odds * [-1, 1]))
+            return np.asarray(-np.logaddexp(0, log_odds * [1, -1]))
         return np.log(
-            _coupled(expit(log_odds).clip(_LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY), n_classes)
+            _coupled(_logistic(log_odds).clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY), n_classes)
         )
 
 
@@ -63,7 +63,7 @@ def _platt(
     mean, spread = float(decisions.mean()), float(decisions.std())
     standard = (decisions - mean) / (spread or 1.0)
     # A falling sigmoid would turn the classifier inside out on the strength of noise.
-    if spread < 1e-12 or (weights * standard) @ (target - expit(prior)) <= 0:
+    if spread < 1e-12 or (weights * standard) @ (target - _logistic(prior)) <= 0:
         return 0.0, prior
 
     design = np.column_stack([standard, np.ones(len(decisions))])
@@ -74,7 +74,7 @@ def _platt(
 
     point = np.array([0.0, prior])
     for _ in range(_NEWTON_STEPS):
-        fitted = expit(design @ point)
+        fitted = _logistic(design @ point)
         gradient = design.T @ (weights * (fitted - target))
         step = np.linalg.solve(
             (design.T * (weights * fitted * (1 - fitted))) @ design + 1e-12 * np.eye(2), gradient
@@ -102,3 +102,7 @@ def _coupled(for_second: Floats, n_classes: int) -> Floats:
         1e-15
     )
     return np.asarray(solution / solution.sum(axis=1, keepdims=True))
+
+
+def _logistic(log_odds: Any) -> Floats:
+    return np.asarray(np.exp(-np.logaddexp(0, -log_odds)))

@@ -1,17 +1,26 @@
 """The middle step of a model: from transformed rows to decision values."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations, pairwise
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from svmtune.arrays import Features, Floats, Indices
+from svmtune.arrays import Features, Floats, Indices, sparse
+from svmtune.deferred import deferred
 from svmtune.kernels.given import GivenKernel
-from svmtune.kernels.kernel import Kernel
-from svmtune.kernels.points import Frame, Points
-from svmtune.kernels.streamed import KernelOverflowError, kernel_product
-from svmtune.workers import Workers
+from svmtune.kernels.kernel import Kernel, KernelOverflowError
+
+if TYPE_CHECKING:
+    from svmtune.kernels.points import Frame, Points
+    from svmtune.workers import Workers
+
+_streamed, _workers = deferred("svmtune.kernels.streamed"), deferred("svmtune.workers")
+
+_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
@@ -20,7 +29,7 @@ class DecisionFunction:
 
     The vectors are grouped by class. In the pair (i, j), class i's vectors use row j - 1 of
     `coefficients`, and class j's use row i. Any other task has one group, and a row for each
-    of its outputs.
+    of its outputs. So has a compressed model of many classes, with a row for each pair.
     """
 
     kernel: Kernel
@@ -32,13 +41,17 @@ class DecisionFunction:
     intercepts: Floats
     """Of shape (pairs,)."""
 
-    def decide(self, X: Features, workers: Workers) -> Floats:
-        """Of shape (rows, pairs). A precomputed X has a column for each vector."""
-        if isinstance(self.kernel, GivenKernel):
-            sums = self._combine(self.kernel.between(X, self.vectors))
+    def decide(self, X: Features, workers: Workers | None) -> Floats:
+        """Of shape (rows, pairs). A precomputed X has a column for each vector.
+
+        Without `workers` it uses NumPy alone, and X and the vectors must be dense.
+        """
+        if not self.vectors.shape[0]:
+            return np.tile(self.intercepts, (X.shape[0], 1))
+        if workers is None or isinstance(self.kernel, GivenKernel):
+            decisions = self._combine(self.kernel.plainly(X, self.vectors)) + self.intercepts
         else:
-            sums = self._expand(self._frame.place(X), workers)
-        decisions = sums + self._constants
+            decisions = self._expand(self._frame.place(X), workers) + self._constants
         if not np.isfinite(decisions).all():
             raise KernelOverflowError(self.kernel)
         return decisions
@@ -47,13 +60,25 @@ class DecisionFunction:
         """The linear kernel's w, of shape (pairs, features)."""
         return self._combine(self.vectors.T).T
 
+    def sums(self) -> Floats:
+        """Of each pair's coefficients. They are zero for most models."""
+        return self._combine(np.ones((1, self.vectors.shape[0]))).ravel()
+
+    def constants(self) -> Floats:
+        """The intercepts that go with the kernel's whole values, `offset` included."""
+        return self.intercepts - self.kernel.offset * self.sums()
+
+    def by_pair(self) -> Floats:
+        """Every vector's coefficient in every pair, of shape (vectors, pairs)."""
+        return self._combine(sparse.identity(self.vectors.shape[0], format="csr"))
+
     def _combine(self, values: Features) -> Floats:
         """From a value for each vector, (rows, vectors), to each pair's sum, (rows, pairs)."""
         return _by_pair([values[:, run] @ self.coefficients[:, run].T for run in self._runs])
 
     def _expand(self, points: Points, workers: Workers) -> Floats:
         return _by_pair(
-            [kernel_product(self.kernel, points, *term, workers) for term in self._terms]
+            [_streamed.kernel_product(self.kernel, points, *term, workers) for term in self._terms]
         )
 
     @property
@@ -65,8 +90,8 @@ class DecisionFunction:
 
     @cached_property
     def _frame(self) -> Frame:
-        is_one_class = len(self.coefficients) == 1 and (self.coefficients > 0).all()
-        return self.kernel.frame(self.vectors, sums_to_zero=not is_one_class)
+        rounding = _ROUNDING * np.abs(self.coefficients).sum()
+        return self.kernel.frame(self.vectors, sums_to_zero=np.abs(self.sums()).max() <= rounding)
 
     @cached_property
     def _terms(self) -> list[tuple[Points, Floats]]:
@@ -81,7 +106,7 @@ class DecisionFunction:
         if not self.kernel.is_linear:
             return self.intercepts
         origin = self._frame.origin(self.vectors.shape[1])
-        return self.intercepts - self._expand(origin, Workers()).ravel()
+        return self.intercepts - self._expand(origin, _workers.Workers()).ravel()
 
 
 def _by_pair(by_group: list[Floats]) -> Floats:

@@ -1,10 +1,9 @@
 """How much each feature matters to a model that is linear, or that has learned weights."""
 
 import numpy as np
-from scipy import sparse
 from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from svmtune.arrays import Features, Floats
+from svmtune.arrays import Features, Floats, is_sparse
 from svmtune.features.embedding import Embedding
 from svmtune.features.recipe import transformed
 from svmtune.features.used_columns import UsedColumns
@@ -36,4 +35,4 @@ def shares_of(effects: Floats) -> Floats:
 
 
 def _variances(X: Features) -> Floats:
-    return np.asarray(mean_variance_axis(X, axis=0)[1] if sparse.issparse(X) else X.var(axis=0))
+    return np.asarray(mean_variance_axis(X, axis=0)[1] if is_sparse(X) else X.var(axis=0))

@@ -1,18 +1,22 @@
 """A fitted SVM: all that predicting, saving and exporting need to know of it."""
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from svmtune.arrays import Features, Floats, Indices
 from svmtune.features.recipe import transformed
 from svmtune.features.transform import Plane, Transform
-from svmtune.solver.problem import Status
+from svmtune.solver.status import Status
 from svmtune.svm.function import DecisionFunction
-from svmtune.svm.output import Output
-from svmtune.workers import Workers
+from svmtune.svm.output import Classes, Output
+
+if TYPE_CHECKING:
+    from svmtune.workers import Workers
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,27 @@ class SolveReport:
     margins: Floats
     primal_objectives: Floats
     dual_objectives: Floats
+
+
+@dataclass(frozen=True)
+class Size:
+    """A compressed model beside its original, on points that it was not fitted to."""
+
+    vectors: int
+    agreement: float
+    """The share of equal answers or, for a regression, R2 against the original's."""
+    loss: float
+    """The accuracy or R2 that it is expected to lose."""
+
+
+@dataclass(frozen=True)
+class Compression(Size):
+    original_vectors: int
+    sizes: tuple[Size, ...]
+    """Every size that was tried."""
+    score: float | None = None
+    original_score: float | None = None
+    """On the rows that were given, if they came with their targets."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +70,8 @@ class Model:
     """A `TableLayout`, which is the transform before all others, or a LIBSVM file's layout."""
     columns: Mapping[str, str] | None = None
     """What became of each column, if `fit` itself encoded a table."""
+    compression: Compression | None = None
+    """If there is one, the function's vectors have moved away from the `support_vectors`."""
 
     @property
     def n_features(self) -> int:
@@ -54,9 +81,9 @@ class Model:
     @property
     def n_outputs(self) -> int:
         """Of the labels or the targets that it predicts for each row."""
-        return len(self.function.intercepts) if len(self.function.group_sizes) == 1 else 1
+        return 1 if isinstance(self.output, Classes) else len(self.function.intercepts)
 
-    def decide(self, X: Features, workers: Workers) -> Floats:
+    def decide(self, X: Features, workers: Workers | None) -> Floats:
         """From raw rows, (rows, features), to decision values, (rows, pairs)."""
         if self.function.kernel.is_precomputed:
             X = X.take(self.support, axis=1)

@@ -101,16 +101,16 @@ def class_scores(decisions: Floats, n_classes: int) -> Floats:
 
 
 def _votes(decisions: Floats, n_classes: int) -> Floats:
-    for_second = (decisions > 0).astype(np.float64)
-    return _sum_by_class(1 - for_second, for_second, n_classes)
+    for_second = np.ascontiguousarray((decisions > 0).T).T
+    return _sum_by_class(~for_second, for_second, n_classes)
 
 
-def _sum_by_class(for_first: Floats, for_second: Floats, n_classes: int) -> Floats:
-    totals = np.zeros((len(for_first), n_classes))
-    start = 0
+def _sum_by_class(for_first: Labels, for_second: Labels, n_classes: int) -> Floats:
+    """From two values for each pair, (rows, pairs), to each class's total, (rows, classes)."""
+    totals, start = np.zeros((n_classes, len(for_first))), 0
     for first in range(n_classes - 1):
         pairs = slice(start, start + n_classes - 1 - first)
-        totals[:, first] += for_first[:, pairs].sum(axis=1)
-        totals[:, first + 1 :] += for_second[:, pairs]
+        totals[first] += for_first.T[pairs].sum(axis=0)
+        totals[first + 1 :] += for_second.T[pairs]
         start = pairs.stop
-    return totals
+    return totals.T

@@ -14,6 +14,7 @@ _FEWEST_COPIED = 3
 # Fewer copies than this hardly move a score.
 _LEAST_SHARE_COPIED = 0.15
 _PARTS = 4
+_COPIES_PER_NEAR_REPEAT = 2
 
 
 def originals(X: Features, task: Task) -> Indices | None:
@@ -43,7 +44,10 @@ def originals(X: Features, task: Task) -> Indices | None:
 
     parts = np.array_split(rng.permutation(X.shape[1]), min(_PARTS, X.shape[1]))
     near = np.median([near_repeats(part) for part in parts], axis=0)
-    return firsts[places] if (suspects & (copied > 2 * near)).any() else None
+    unexplained = copied - _COPIES_PER_NEAR_REPEAT * near
+    return (
+        firsts[places] if (suspects & (unexplained >= _LEAST_SHARE_COPIED * sizes)).any() else None
+    )
 
 
 def _marks(X: Features, multipliers: Floats) -> Floats:

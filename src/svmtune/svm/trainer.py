@@ -10,8 +10,8 @@ import numpy as np
 from svmtune.arrays import Features
 from svmtune.features.recipe import Recipe, fit_transforms, transformed
 from svmtune.features.transform import Examples
-from svmtune.kernels.streamed import KernelOverflowError
-from svmtune.solver.problem import Status
+from svmtune.kernels.kernel import KernelOverflowError
+from svmtune.solver.status import Status
 from svmtune.svm.backend import Backend, Fold, SolveFailed, WarmStart
 from svmtune.svm.data import Data
 from svmtune.svm.exact.backend import ExactBackend

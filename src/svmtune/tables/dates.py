@@ -6,12 +6,13 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import cast
 
-from dateutil.parser import parse
-
 from svmtune.arrays import Floats
+from svmtune.deferred import deferred
 from svmtune.tables.cells import is_missing_number
 from svmtune.tables.options import CHOICES
 from svmtune.tables.table import Column
+
+_dateutil = deferred("dateutil.parser")
 
 DAY_FIRST, MONTH_FIRST = ORDERS = CHOICES["dates"]
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -72,6 +73,6 @@ def _days(cell: str, order: str) -> float | None:
         for pattern in FORMATS[order]:
             with suppress(ValueError, OverflowError):
                 moment = datetime.strptime(fields, pattern).replace(tzinfo=UTC)
-                moment = parse(parts["time"], default=moment) if parts["time"] else moment
+                moment = _dateutil.parse(parts["time"], default=moment) if parts["time"] else moment
                 return (moment - EPOCH) / timedelta(days=1)
     return None

@@ -8,10 +8,9 @@ from typing import Any, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.sparse import csr_matrix
 
 from svmtune import limits
-from svmtune.arrays import Features, Floats, Mask
+from svmtune.arrays import Features, Floats, Mask, sparse
 from svmtune.features.transform import Transform
 from svmtune.labels import plain_spelling
 from svmtune.tables.decimal_marks import DecimalMarks
@@ -144,9 +143,9 @@ def feature_matrix(columns: list[Encoded]) -> Features:
     indices = np.column_stack([np.broadcast_to(places, n_rows) for places, _ in entries])
     data = np.stack([values for _, values in entries], axis=1, dtype=np.float64)
     row_starts = len(entries) * np.arange(n_rows + 1)
-    sparse = csr_matrix((data.ravel(), indices.ravel(), row_starts), (n_rows, width))
-    sparse.eliminate_zeros()
-    return sparse
+    matrix = sparse.csr_matrix((data.ravel(), indices.ravel(), row_starts), (n_rows, width))
+    matrix.eliminate_zeros()
+    return matrix
 
 
 _LABEL_TYPES = {"text": str, "whole": int, "real": float}

@@ -10,7 +10,7 @@ import numpy as np
 from svmtune.diagnostics import Diagnostic
 from svmtune.search import Range
 from svmtune.search.space import Space
-from svmtune.solver.problem import Status
+from svmtune.solver.status import Status
 from svmtune.svm.predictions import Predictions
 from svmtune.tuning.plan import is_choices
 from svmtune.tuning.trial import FAILED, Trial

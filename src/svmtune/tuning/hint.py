@@ -17,19 +17,20 @@ from svmtune.workers import Workers
 _FEWEST_ROWS, _MOST_ROWS = 250, 600
 _JUDGES = 80
 _MOST_FEATURES, _MOST_CELLS = 40, 2**21
-_MINIATURE = Schedule(steps=8, batch=64, rate=0.5)
+_MINIATURE = Schedule(steps=6, batch=64, rate=0.6)
 # The plain rival's squared distance between typical rows, and its noise.
 _RIVALS = ((2.0, 0.2), (0.2, 0.05))
 # The miniature must remove this share of the rival's error, and that share of the real error must
 # be this much accuracy or R2.
 _LEAST_SHARE, _LEAST_GAIN = 0.15, 0.018
+_MOST_SHARE = 0.5
 _HEAVY_KURTOSIS = 30
 
 
 def suggest_thorough(scaled: Features, task: Task, held_out: Predictions) -> Iterator[Diagnostic]:
     """`held_out` are the standard answer's predictions."""
     needed = max(_LEAST_SHARE, _LEAST_GAIN / max(_error(held_out), 1e-9))
-    if len(task.y) < _FEWEST_ROWS or needed > 0.6:
+    if len(task.y) < _FEWEST_ROWS or needed > _MOST_SHARE:
         return
     rows = np.random.default_rng(0).permutation(np.flatnonzero(~task.wild))[:_MOST_ROWS]
     sample = scaled[rows]

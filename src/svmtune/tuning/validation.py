@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from svmtune.solver.problem import Status
+from svmtune.solver.status import Status
 from svmtune.svm.backend import Backend, SolveFailed
 from svmtune.svm.data import Data, Split
 from svmtune.svm.params import Params, Point

@@ -9,7 +9,7 @@ import numpy as np
 
 from svmtune.cli.libsvm.training_set import TrainingSet
 from svmtune.diagnostics import SvmtuneWarning
-from svmtune.solver.problem import Status
+from svmtune.solver.status import Status
 from svmtune.svm.data import Split
 from svmtune.svm.predictions import Predictions
 from svmtune.svm.task import Task

@@ -19,7 +19,7 @@ from svmtune.estimators.tables import table_unless_numbers
 from svmtune.features.recipe import fit_transforms, transformed
 from svmtune.features.transform import Examples
 from svmtune.kernels.kernel import typical_norm
-from svmtune.solver.problem import Status
+from svmtune.solver.status import Status
 from svmtune.solver.working_set import INSIDE
 from svmtune.svm.data import Data, Split
 from svmtune.svm.exact.backend import ExactBackend

@@ -37,6 +37,9 @@ class AnyWidth(BaseSVM):
         """A new fit forgets the layout, and gives a model of the ordinary kind."""
         return hasattr(self, "layout_")
 
+    def _plain_copy(self) -> BaseSVM:
+        return of_fixed_width(self)
+
     def _from_decisions(self, X: Any, finish: Callable[[Floats], Labels]) -> Labels:
         if not self._is_imported:
             return super()._from_decisions(X, finish)

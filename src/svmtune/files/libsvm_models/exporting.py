@@ -45,6 +45,11 @@ def export_model(fitted: Any) -> Export:
         raise ValueError("it has several outputs, and a LIBSVM model has one.")
     _check_kernel(svm._model.function.kernel.name)
     _check_votes(svm)
+    if (
+        len(svm._model.function.group_sizes) == 1 < len(svm._model.function.intercepts)
+        and svm._model.compression
+    ):
+        raise ValueError("its classes share compressed vectors. Export it with --onnx.")
     if getattr(svm, "log_target", False):
         raise ValueError("it was trained on the target's logarithm, which LIBSVM cannot undo.")
     feature_names = dict(enumerate(_feature_names(svm, layout), first_index))

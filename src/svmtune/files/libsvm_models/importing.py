@@ -15,7 +15,7 @@ from svmtune.files.layout import LibsvmLayout
 from svmtune.files.libsvm_models.any_width import AnyWidth, of_any_width
 from svmtune.files.libsvm_models.model import LibsvmModel, renumbered
 from svmtune.files.libsvm_models.precomputed import serial_numbers
-from svmtune.solver.problem import Status
+from svmtune.solver.status import Status
 from svmtune.svm.calibration import Calibration
 from svmtune.svm.function import DecisionFunction
 from svmtune.svm.model import Model, SolveReport

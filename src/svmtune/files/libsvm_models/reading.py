@@ -12,7 +12,6 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from svmtune.arrays import Floats
-from svmtune.estimators.inputs import MAX_CLASSES
 from svmtune.files.libsvm_models.header import Header, is_finite
 from svmtune.files.libsvm_models.model import KERNEL_TYPES, LABEL_RANGE, SVM_TYPES, LibsvmModel
 from svmtune.files.libsvm_models.precomputed import are_serial_numbers, serial_numbers
@@ -21,6 +20,7 @@ from svmtune.files.source import Source
 from svmtune.files.text import Text, decode
 from svmtune.kernels.catalogue import KERNELS, kernel_of
 from svmtune.kernels.kernel import Kernel
+from svmtune.limits import MAX_CLASSES
 
 HEAD_BYTES = 1024
 

@@ -1,10 +1,11 @@
 """The plots that only the page has: of predictions, and of the columns' importances."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import NullFormatter, PercentFormatter
 from sklearn.metrics import auc, roc_curve
 
 from svmtune.arrays import Floats
@@ -73,6 +74,22 @@ def draw_residuals(ax: Axes, assessment: ValueAssessment, target: str, epsilon: 
     x_label = f"predicted {shortened(target, _LONGEST_NAME)}"
     style.finish(
         ax, x_label, "residual: true minus predicted", [(tube, "within epsilon")] * (epsilon > 0)
+    )
+
+
+def draw_compression(ax: Axes, compression: Mapping[str, Any]) -> None:
+    sizes = [*compression["sizes"], {"vectors": compression["original_vectors"], "loss": 0.0}]
+    vectors, changes = [size["vectors"] for size in sizes], [-100 * size["loss"] for size in sizes]
+    (tried,) = ax.plot(vectors, changes, "o-", color=style.colour(0), markersize=4)
+    chosen = compression["vectors"], -100 * compression["loss"]
+    (star,) = ax.plot(*chosen, "*", color=style.colour(1), markersize=14)
+    ax.set_xscale("log")
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.grid(alpha=0.25)
+    y_label = f"expected change in {compression['scoring']}, in points"
+    style.finish(
+        ax, "vectors", y_label, [(tried, "sizes tried, and the original"), (star, "chosen")]
     )
 
 

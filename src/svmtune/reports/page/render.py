@@ -52,6 +52,8 @@ class Report:
                 values=self._values(assessment)
                 if isinstance(assessment, ValueAssessment)
                 else None,
+                compression=(found := self.facts["compression"])
+                and picture(lambda ax: plots.draw_compression(ax, found)),
                 importances=self._importances(),
                 column_groups=self._column_groups(),
                 versions=_versions(),

@@ -16,8 +16,9 @@ from svmtune.kernels.points import Frame
 from svmtune.kernels.shared import SharedKernels
 from svmtune.kernels.streamed import kernel_product
 from svmtune.solver.batch import Batch, BatchSolution, solve_batch
-from svmtune.solver.problem import Expansion, Status
+from svmtune.solver.problem import Expansion
 from svmtune.solver.solve import Matrix, solve
+from svmtune.solver.status import Status
 from svmtune.solver.warm_start import start_near
 from svmtune.svm.backend import Backend, Fold, WarmStart
 from svmtune.svm.data import Data, Split

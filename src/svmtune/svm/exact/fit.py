@@ -11,8 +11,9 @@ from svmtune.kernels.given import GivenKernel
 from svmtune.kernels.kernel import Kernel
 from svmtune.kernels.streamed import StreamedMatrix, kernel_product
 from svmtune.memory import largest_block
-from svmtune.solver.problem import Expansion, Problem, Solution, Status
+from svmtune.solver.problem import Expansion, Problem, Solution
 from svmtune.solver.solve import WHOLE_BLOCK, Matrix, is_far_from_rounding, solve
+from svmtune.solver.status import Status
 from svmtune.solver.warm_start import start_near
 from svmtune.svm.backend import SolveFailed, WarmStart
 from svmtune.svm.data import Data

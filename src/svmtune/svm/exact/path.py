@@ -16,8 +16,9 @@ from svmtune.kernels.points import Frame
 from svmtune.kernels.shared import SharedKernels
 from svmtune.kernels.streamed import StreamedMatrix, kernel_product
 from svmtune.memory import largest_block
-from svmtune.solver.problem import Solution, Status
+from svmtune.solver.problem import Solution
 from svmtune.solver.solve import Matrix, solve
+from svmtune.solver.status import Status
 from svmtune.solver.warm_start import warm_start
 from svmtune.svm.backend import Fold
 from svmtune.svm.params import Params

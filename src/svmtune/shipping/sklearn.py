@@ -1,0 +1,204 @@
+"""`to_sklearn`: a fitted model as a Pipeline of scikit-learn's own classes.
+
+Each step is fitted on a few made-up rows, and then given the model's own numbers.
+"""
+
+from typing import Any
+
+import numpy as np
+from sklearn import svm as libsvm
+from sklearn.compose import ColumnTransformer, TransformedTargetRegressor
+from sklearn.gaussian_process.kernels import Matern
+from sklearn.impute import SimpleImputer
+from sklearn.kernel_approximation import Nystroem
+from sklearn.linear_model import LinearRegression, LogisticRegression
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
+
+from svmtune.arrays import Floats, as_dense
+from svmtune.features.fences import Fences
+from svmtune.features.relevance import Weights
+from svmtune.features.scaling import Scaling
+from svmtune.features.transform import Transform
+from svmtune.kernels.catalogue import Linear
+from svmtune.shipping.fitted import fitted_svm
+from svmtune.svm.function import DecisionFunction
+from svmtune.svm.model import Model
+from svmtune.svm.output import Classes, Inliers, Output, Targets, Values
+from svmtune.tables.layout import TableLayout
+from svmtune.tables.treatments import Category, Date, Feature
+
+_KERNELS_OF_LIBSVM = ("linear", "poly", "rbf", "sigmoid")
+
+
+def to_sklearn(model: Any) -> Pipeline:
+    """A fitted Pipeline with the same answers. A `ValueError` says why if there is none."""
+    svm = fitted_svm(model, "to_sklearn")
+    fitted, layout = svm._model, getattr(svm, "layout_", None)
+    try:
+        steps = [_encoder(layout, svm)] if isinstance(layout, TableLayout) else []
+        width = fitted.n_features
+        steps += [_transformer(step, width) for step in fitted.transforms]
+        steps += _machine(fitted, getattr(svm, "break_ties", False))
+    except ValueError as reason:
+        raise ValueError(
+            f"scikit-learn cannot express this model: {reason}. to_onnx can, or svmtune.serve."
+        ) from None
+    if hasattr(svm, "feature_names_in_") and not isinstance(layout, TableLayout):
+        steps[0].feature_names_in_ = svm.feature_names_in_
+    return make_pipeline(*steps)
+
+
+def _encoder(layout: TableLayout, svm: Any) -> ColumnTransformer:
+    import pandas as pd  # Whoever has named columns to give scikit-learn has it.
+
+    columns = layout.features
+    keys: list[Any] = (
+        [one.name for one in columns] if layout.has_header else list(range(len(columns)))
+    )
+    parts, rows = list[Any](), {}
+    for key, column in zip(keys, columns, strict=True):
+        is_text = isinstance(column, Category)
+        rows[key] = pd.Series([None, None], dtype=object) if is_text else pd.Series([np.nan, 0.0])
+        parts.append((f"column {len(parts)}", _column_encoder(column, pd.NA), [key]))
+    encoder = ColumnTransformer(parts, sparse_threshold=0)
+    return encoder.fit(pd.DataFrame(rows) if layout.has_header else pd.DataFrame(rows).to_numpy())
+
+
+def _column_encoder(column: Feature, missing: Any) -> Any:
+    if isinstance(column, Date):
+        raise ValueError(f"it has no step that turns the dates in {column.name!r} into days")
+    if not isinstance(column, Category):
+        if column.fill is None:
+            return "passthrough"
+        return SimpleImputer(
+            strategy="constant", fill_value=column.fill, add_indicator=column.flags_missing
+        )
+    as_text = [
+        FunctionTransformer(np.asarray, kw_args={"dtype": object}),
+        SimpleImputer(
+            missing_values=missing, strategy="constant", fill_value="", keep_empty_features=True
+        ),
+        FunctionTransformer(np.asarray, kw_args={"dtype": str}),
+    ]
+    known = [[*column.categories, *[""] * column.flags_missing]]
+    if column.width == len(known[0]):
+        return make_pipeline(*as_text, OneHotEncoder(categories=known, handle_unknown="ignore"))
+    return make_pipeline(
+        *as_text,
+        OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=np.nan),
+        SimpleImputer(strategy="constant", fill_value=0.5, keep_empty_features=True),
+    )
+
+
+def _transformer(step: Transform, width: int) -> Any:
+    match step:
+        case Scaling(offset, spread):
+            return _scaler(offset, spread)
+        case Weights(weights):
+            with np.errstate(divide="ignore"):
+                return _scaler(np.zeros(width), 1 / weights)
+        case Fences(columns, low, high):
+            ends = np.full((2, width), np.inf) * [[-1], [1]]
+            ends[:, columns] = low, high
+            clip = FunctionTransformer(
+                np.clip, validate=True, kw_args={"a_min": ends[0], "a_max": ends[1]}
+            )
+            return clip.fit(np.zeros((2, width)))
+    raise ValueError(f"it has nothing like the step {step.kind!r}")
+
+
+def _scaler(offset: Floats, spread: Floats) -> StandardScaler:
+    scaler = StandardScaler(with_mean=bool(offset.any())).fit(np.zeros((2, len(offset))))
+    scaler.mean_, scaler.scale_ = offset, spread
+    return scaler
+
+
+def _machine(model: Model, break_ties: bool) -> list[Any]:
+    """LIBSVM's own estimator if that can be it. Otherwise the decision values, and then a head."""
+    function, output = model.function, model.output
+    is_classes = isinstance(output, Classes)
+    is_shared = is_classes and len(function.group_sizes) == 1
+    if isinstance(output, Classes) and output.calibration:
+        if len(output.labels) > 2 or output.preferences is not None:
+            raise ValueError(
+                "it has no classifier that chooses among probabilities as this one does"
+            )
+        head = LogisticRegression().fit([[0], [1]], output.labels)
+        head.coef_, head.intercept_ = (
+            output.calibration.slopes[:, None],
+            output.calibration.offsets + output.calibration.slopes * function.constants(),
+        )
+        return [_decisions(function), head]
+    if isinstance(output, Targets):
+        head = LinearRegression().fit(*[np.eye(len(output.units))] * 2)
+        head.coef_, head.intercept_ = np.diag(output.units), output.units * function.constants()
+        return [_decisions(function), head]
+    if not isinstance(output, Classes | Values | Inliers):
+        raise ValueError("it has no SVM of several labels")
+    steps = []
+    if function.kernel.name not in _KERNELS_OF_LIBSVM or is_shared or not len(model.support):
+        steps, function = (
+            [_decisions(function)],
+            _passing_on(function, len(getattr(output, "labels", [0]))),
+        )
+    head = _libsvm(function, output, break_ties)
+    if output == Values(is_logarithm=True):
+        head, inner = (
+            TransformedTargetRegressor(libsvm.SVR(), func=np.log, inverse_func=np.exp),
+            head,
+        )
+        head.fit(np.zeros((2, inner.n_features_in_)), [1, 2]).regressor_ = inner
+    return [*steps, head]
+
+
+def _decisions(function: DecisionFunction) -> Nystroem:
+    """It multiplies the kernel's values at its components by a matrix."""
+    kernel, vectors, coefficients = function.kernel, as_dense(function.vectors), function.by_pair()
+    options = {"kernel": kernel.name, **kernel.params}
+    if kernel.name == "matern":
+        options = {"kernel": Matern(length_scale=(options["gamma"] or 1e-300) ** -0.5, nu=1.5)}
+    elif kernel.name not in (*_KERNELS_OF_LIBSVM, "laplacian"):
+        raise ValueError(f"it has no {kernel.name} kernel to put in a Pipeline")
+    origin = np.zeros((1, vectors.shape[1]))
+    step = Nystroem(n_components=1, **options).fit(origin)
+    if not len(vectors):
+        vectors, coefficients = origin, np.zeros((1, len(function.intercepts)))
+    step.components_, step.normalization_ = vectors, coefficients.T
+    return step
+
+
+def _passing_on(function: DecisionFunction, n_groups: int) -> DecisionFunction:
+    """A linear function of the decision values that only adds the intercepts."""
+    first, second = np.triu_indices(max(n_groups, 2), 1)
+    coefficients = np.eye(max(n_groups - 1, 1))[:, second - 1]
+    sizes = np.bincount(first, minlength=n_groups)
+    return DecisionFunction(Linear(), np.eye(len(first)), sizes, coefficients, function.constants())
+
+
+def _libsvm(function: DecisionFunction, output: Output, break_ties: bool) -> Any:
+    vectors, options = (
+        as_dense(function.vectors),
+        {"kernel": function.kernel.name, **function.kernel.params},
+    )
+    sign, sizes = 1.0, np.repeat(function.group_sizes, 2)
+    if isinstance(output, Classes):
+        sign, sizes = -1.0, function.group_sizes
+        step = libsvm.SVC(break_ties=break_ties, **options)
+        step.fit(
+            np.zeros((len(sizes), vectors.shape[1])), np.arange(len(sizes))
+        ).classes_ = output.labels
+    else:
+        step = (libsvm.OneClassSVM if isinstance(output, Inliers) else libsvm.SVR)(**options)
+        step.fit(np.zeros((2, vectors.shape[1])), [0, 1])
+    step.support_vectors_ = np.ascontiguousarray(vectors)
+    step.support_, step._n_support = np.arange(len(vectors), dtype=np.int32), sizes.astype(np.int32)
+    step._dual_coef_, step._intercept_ = (
+        np.ascontiguousarray(sign * function.coefficients),
+        sign * function.constants(),
+    )
+    shown = sign if len(function.intercepts) == 1 else 1.0
+    step.dual_coef_, step.intercept_ = shown * step._dual_coef_, shown * step._intercept_
+    if isinstance(output, Inliers):
+        step.offset_ = -step.intercept_
+    return step

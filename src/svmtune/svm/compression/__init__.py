@@ -1,0 +1,1 @@
+"""Fitting a smaller kernel expansion to a model's own decision values."""

@@ -1,0 +1,84 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+from sklearn.datasets import dump_svmlight_file
+from typer.testing import CliRunner
+
+from svmtune import load, read_data
+from svmtune.cli.app import app
+from svmtune.files.libsvm_quick import quick_dataset
+from svmtune.files.like import Training
+from tests.shipping.models import numbers, table
+
+
+def run(*arguments):
+    result = CliRunner().invoke(app, list(map(str, arguments)))
+    assert result.exit_code == 0, result.output
+    return result.stdout
+
+
+@pytest.fixture
+def files(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    frame, y = table(300, 0)
+    frame.assign(kind=np.where(y > 0.3, "high", "low")).to_csv("rows.csv", index=False)
+    dump_svmlight_file(*numbers(100, 0), "rows.txt", zero_based=False)
+
+
+def test_a_table_goes_from_tune_through_compress_to_onnx(files):
+    run("tune", "rows.csv", "-o", "big.svm")
+    facts = json.loads(run("compress", "big.svm", "rows.csv", "-o", "small.svm", "--json"))
+    assert (
+        len(load("small.svm").support_)
+        == facts["compression"]["vectors"]
+        < load("big.svm").n_support_vectors_ / 2
+    )
+    big, small = (
+        np.array(run("predict", name, "rows.csv").split()) for name in ("big.svm", "small.svm")
+    )
+    assert np.mean(big == small) > 0.9
+    assert "size, label, member, town" in run("export", "small.svm", "--onnx", "small.onnx")
+    onnx.checker.check_model("small.onnx")
+
+
+def test_tune_compresses_and_its_report_draws_the_sizes(files, tmp_path):
+    summary = run("tune", "rows.txt", "--max-vectors", 5, "-o", "m.svm", "--report", "r.html")
+    assert "times fewer vectors" in summary
+    assert load("m.svm").n_support_vectors_ == 5
+    assert "score against its size" in (tmp_path / "r.html").read_text()
+
+
+@pytest.mark.parametrize("data", ["rows.csv", "rows.txt"])
+def test_predicting_a_small_file_loads_no_solver(files, data):
+    run("train", data, "--scale", "auto", "-o", "m.svm")
+    command = [sys.executable, "-X", "importtime", "-m", "svmtune", "predict", "m.svm", data]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert not any(name in done.stderr for name in ("numba", "sklearn", "scipy", "pyarrow"))
+    assert len(done.stdout.split()) == len(read_data(data).y)
+
+
+@pytest.mark.parametrize(
+    ("content", "is_plain"),
+    [
+        (b"+1 1:0.5 3:-2e-3\r\n-1 2:.25 \r\n", True),
+        (b"1 3:1 1:2\n", False),
+        (b"1 1:1 1:2\n", False),
+        (b"1 4:1\n", False),
+        (b"1 1:1e999\n", False),
+        (b"1 1:1", False),
+    ],
+)
+def test_the_quick_reader_agrees_with_the_full_one_or_gives_way(tmp_path, content, is_plain):
+    (path := tmp_path / "rows").write_bytes(b"1 1:1 3:1\n-1 2:1\n")
+    training = read_data(path)
+    quick = quick_dataset(content, Training.of(training))
+    assert (quick is not None) == is_plain
+    if is_plain:
+        path.write_bytes(content)
+        full = read_data(path, like=training)
+        np.testing.assert_array_equal(quick.X, full.X.toarray())
+        np.testing.assert_array_equal(quick.y, full.y, strict=True)

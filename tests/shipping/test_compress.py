@@ -1,0 +1,94 @@
+import numpy as np
+import pytest
+from scipy import sparse
+from sklearn.metrics.pairwise import rbf_kernel
+
+from svmtune import SVC, SVR, SvmtuneWarning, compress, load, save
+from tests.shipping.models import KERNELS, fitted, numbers
+
+
+def noisy(n_rows, seed):
+    X, y = numbers(n_rows, seed)
+    return X, y + 0.5 * np.random.default_rng([seed, 1]).normal(size=n_rows)
+
+
+@pytest.mark.parametrize(
+    ("task", "kernel"),
+    [("two", kernel) for kernel in KERNELS]
+    + [
+        (task, "rbf")
+        for task in ("four", "two calibrated", "value", "log", "one", "labels", "targets")
+    ],
+)
+def test_a_far_smaller_model_answers_alike_on_new_rows(task, kernel, tmp_path):
+    (X, y), (new, _) = noisy(500, 0), noisy(2000, 1)
+    model = fitted(task, kernel, X, y, scale="auto")
+    before = model.predict(new)
+    save(compress(model, X), tmp_path / "small.svm")
+    small = load(tmp_path / "small.svm")
+    np.testing.assert_array_equal(model.predict(new), before)
+
+    found, after = small.compression_, small.predict(new)
+    assert len(small.support_vectors_) == found.vectors <= found.original_vectors / 3
+    if before.dtype.kind == "f":
+        agreement = 1 - (((after - before) ** 2).mean(axis=0) / before.var(axis=0)).mean()
+    else:
+        agreement = np.mean(after == before)
+    assert agreement > 0.95
+    assert found.agreement == pytest.approx(agreement, abs=0.02)
+    if hasattr(model, "predict_proba"):
+        assert np.abs(small.predict_proba(new) - model.predict_proba(new)).mean() < 0.04
+
+
+@pytest.mark.parametrize(("task", "n_vectors"), [("two", 1), ("value", 1), ("four", 5)])
+def test_a_linear_model_becomes_its_weights(task, n_vectors):
+    X, y = noisy(200, 0)
+    model = fitted(task, "linear", X, y, scale="auto")
+    small, answer = compress(model, X), "predict" if task == "value" else "decision_function"
+    assert len(small.support_vectors_) == n_vectors
+    np.testing.assert_allclose(small.coef_, model.coef_, atol=1e-12)
+    np.testing.assert_allclose(getattr(small, answer)(X), getattr(model, answer)(X), atol=1e-9)
+
+
+def test_max_vectors_sets_the_size_and_the_attributes_give_the_function():
+    X, y = np.random.default_rng(0).normal(size=(300, 3)), np.arange(300) % 2
+    small = compress(SVC(gamma=0.3).fit(X, y), X, y, max_vectors=7)
+    assert small.n_support_.sum() == 7
+    assert small.compression_.score == small.score(X, y)
+    by_hand = (
+        rbf_kernel(X, small.support_vectors_, gamma=0.3) @ small.dual_coef_[0] + small.intercept_
+    )
+    np.testing.assert_allclose(small.decision_function(X), by_hand, atol=1e-6)
+
+
+def test_a_rare_class_is_not_compressed_away():
+    X = np.random.default_rng(0).normal(size=(3000, 2))
+    y = np.hypot(*(X - 1).T) < 0.25
+    model = SVC(C=100, gamma=3).fit(X, y)
+    assert compress(model, X).predict(X[y]).mean() > model.predict(X[y]).mean() - 0.15
+
+
+def test_wide_sparse_vectors_stay_sparse():
+    X = sparse.random(200, 3000, density=0.01, random_state=0, format="csr")
+    small = compress(SVR().fit(X, np.ravel(X.sum(axis=1))), X, max_vectors=20)
+    assert sparse.issparse(small.support_vectors_)
+    assert small.support_vectors_.shape == (20, 3000)
+
+
+def test_a_model_that_cannot_shrink_is_kept_and_says_so():
+    X, y = np.random.default_rng(0).normal(size=(2, 60, 12))
+    model = SVR(C=100, gamma=0.3, epsilon=0.01).fit(X, y[:, 0])
+    with pytest.warns(SvmtuneWarning, match="keeps its 60 vectors"):
+        np.testing.assert_array_equal(compress(model, X).predict(X), model.predict(X))
+
+
+def test_bad_arguments_are_refused():
+    X, y = numbers(40, 0)
+    model = SVR().fit(X, y)
+    for arguments, message in (
+        ((X, y, 0), "max_vectors"),
+        ((X[:5],), "at least 15 rows"),
+        ((X[:, :2],), "features"),
+    ):
+        with pytest.raises(ValueError, match=message):
+            compress(model, *arguments)

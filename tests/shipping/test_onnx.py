@@ -1,0 +1,81 @@
+import numpy as np
+import onnx
+import onnxruntime
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from scipy import sparse
+from sklearn.decomposition import PCA
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import make_pipeline
+
+from svmtune import SVC, SVR, TunedSVC, to_onnx
+from tests.shipping.models import assert_same_answers, cases, numbers
+
+METHODS = {"decision": "decision_function", "probabilities": "predict_proba"}
+
+
+def run(exported, X):
+    onnx.checker.check_model(exported, full_check=True)
+    session = onnxruntime.InferenceSession(exported.SerializeToString())
+    feed = {"X": X}
+    if hasattr(X, "columns"):
+        feed = {
+            end.name: X[[end.name]].to_numpy(object if "string" in end.type else float)
+            for end in session.get_inputs()
+        }
+    names = [end.name for end in session.get_outputs()]
+    return dict(zip(names, session.run(None, feed), strict=True))
+
+
+@settings(max_examples=40)
+@given(cases())
+def test_onnx_runtime_gives_the_models_answers(case):
+    model, X = case
+    found = run(to_onnx(model), X)
+    assert next(iter(found)).strip("_") in ("label", "value")
+    assert ("probabilities" in found) == hasattr(model, "predict_proba")
+    assert_same_answers(model, X, {METHODS.get(name, "predict"): found[name] for name in found})
+
+
+def test_dates_go_in_as_days_and_an_unknown_category_counts_for_none():
+    days = pd.to_datetime(np.arange(40) * 9 + 19000, unit="D")
+    frame = pd.DataFrame({"day": days, "side": ["L", "R"] * 20, "hue": ["r", "g", "b", "g"] * 10})
+    model = SVR(scale="auto").fit(frame, np.arange(40) % 7)
+    frame.loc[0, ["side", "hue"]] = "new"
+    found = run(to_onnx(model), frame.assign(day=np.arange(40) * 9 + 19000))["value"]
+    with pytest.warns(UserWarning, match="not a category"):
+        np.testing.assert_allclose(found, model.predict(frame))
+
+
+def test_a_very_wide_model_counts_the_columns_that_it_never_saw():
+    X = sparse.csr_matrix((np.arange(1.0, 7), [3, 9, 3, 9, 299_999, 3], np.arange(7)), (6, 300_000))
+    model, new = SVC(gamma=0.1).fit(X, [0, 1] * 3), X[:2].toarray()
+    new[:, 77] = 2
+    np.testing.assert_allclose(run(to_onnx(model), new)["decision"], model.decision_function(new))
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::FutureWarning")
+@pytest.mark.parametrize("last", [TunedSVC(probability=True, max_evals=3), SVC(), SVR()])
+def test_skl2onnx_converts_a_pipeline_that_ends_in_ours(last):
+    import skl2onnx
+
+    X, y = numbers(80, 0)
+    X = X.astype(np.float32) - np.float32([0, 500, 0, 0, 0])
+    pipeline = make_pipeline(PCA(3), last).fit(
+        X, y if isinstance(last, SVR) else np.where(y > 0, "up", "down")
+    )
+    first, *others = run(skl2onnx.to_onnx(pipeline, X[:1]), X).values()
+    if not others:
+        np.testing.assert_allclose(first.ravel(), pipeline.predict(X), atol=1e-4)
+        return
+    np.testing.assert_array_equal(first, pipeline.predict(X))
+    scores = pipeline.predict_proba(X)[:, 1] if last.probability else pipeline.decision_function(X)
+    np.testing.assert_allclose(others[0][:, 1], scores, atol=1e-4)
+
+
+def test_what_has_no_graph_is_refused():
+    with pytest.raises(NotFittedError):
+        to_onnx(SVC())
+    with pytest.raises(ValueError, match="built-in kernel"):
+        to_onnx(SVC(kernel="precomputed").fit(np.eye(4), [0, 1, 0, 1]))

@@ -1,0 +1,33 @@
+import pickle
+
+import pytest
+from hypothesis import given, settings
+
+from svmtune import to_sklearn
+from tests.shipping.models import answers_of, assert_same_answers, cases, fitted, numbers
+
+
+def is_beyond_scikit_learn(model):
+    svm = getattr(model, "best_estimator_", model)
+    chooses_otherwise = getattr(svm, "probability", False) and (
+        len(svm.classes_) > 2 or svm.class_weight
+    )
+    return svm.scale == "quantile" or chooses_otherwise or type(svm).__name__ == "MultiLabelSVC"
+
+
+@settings(max_examples=40)
+@given(cases(["linear", "poly", "sigmoid", "rbf", "laplacian", "matern"]))
+def test_the_pipeline_gives_the_models_answers_without_svmtune(case):
+    model, X = case
+    if is_beyond_scikit_learn(model):
+        with pytest.raises(ValueError, match="cannot express this model: it has no"):
+            to_sklearn(model)
+        return
+    stored = pickle.dumps(to_sklearn(model))
+    assert b"svmtune" not in stored
+    assert_same_answers(model, X, answers_of(pickle.loads(stored), model, X))
+
+
+def test_the_learned_kernel_is_refused_with_what_to_use():
+    with pytest.raises(ValueError, match=r"'embedding'.*to_onnx"):
+        to_sklearn(fitted("two", "learned", *numbers(40, 0)))
