@@ -118,7 +118,7 @@ class Predictor:
                 f"The rows must form a matrix, with at least one; got the shape {X.shape}."
             )
         if not is_sparse(X) and X.shape[1] == self._model.n_features and np.isnan(X).any():
-            X = with_gaps_filled(X, self._model.support_vectors)
+            X = with_gaps_filled(X, self._model.typical_rows)
         if not np.isfinite(X.data if is_sparse(X) else X).all():
             raise ValueError("The rows contain infinity or NaN.")
         return X

@@ -133,3 +133,12 @@ def test_a_thorough_search_shows_the_features_that_it_favours(svmtune, facts_of,
     assert "Matters most     feature 5 (" in svmtune("inspect m").stdout
     weights = facts_of("train noisy --sharpness 1")["feature_weights"]
     assert max(weights, key=lambda entry: entry["weight"])["name"] == "feature 5"
+
+
+def test_folds_in_time_order_show_what_shuffled_ones_hide(svmtune, facts_of, write_rows):
+    days = np.arange(200.0)
+    write_rows("series", days[:, None] + 1, np.sin(days / 6))
+    assert "--time-order" in svmtune("tune series").stderr
+    assert (
+        facts_of("tune series")["cv_score"] > 0.9 > facts_of("tune series --time-order")["cv_score"]
+    )

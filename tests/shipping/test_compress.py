@@ -92,3 +92,15 @@ def test_bad_arguments_are_refused():
     ):
         with pytest.raises(ValueError, match=message):
             compress(model, *arguments)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "learned"])
+def test_it_keeps_the_importances_and_the_values_for_gaps(kernel, tmp_path):
+    X, y = noisy(150, 0)
+    model = SVR(kernel=kernel).fit(X, y)
+    save(compress(model, X, max_vectors=2), tmp_path / "small.svm")
+    small, row = load(tmp_path / "small.svm"), X[:1].copy()
+    np.testing.assert_array_equal(small.feature_importances_, model.feature_importances_)
+    row[0, 1] = np.median(model.support_vectors_[:, 1])
+    with pytest.warns(SvmtuneWarning, match="NaN"):
+        assert small.predict(row * [1, np.nan, 1, 1, 1]) == small.predict(row)

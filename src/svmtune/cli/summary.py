@@ -60,7 +60,7 @@ def compression_rows(facts: Facts) -> Iterator[Row]:
     scoring, times = found["scoring"], found["original_vectors"] / found["vectors"]
     yield (
         "Compression",
-        f"{times:.1f} times fewer vectors than the original's {found['original_vectors']:,}",
+        f"{times:,.1f} times fewer vectors than the original's {found['original_vectors']:,}",
     )
     measure = "R2 against the original" if scoring == "r2" else "answers that agree"
     yield "", f"{measure}: {score_text(scoring, found['agreement'])} on new points"

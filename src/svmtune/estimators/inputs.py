@@ -151,7 +151,7 @@ def prediction_rows(estimator: Any, model: Model, X: Any) -> Any:
         X = by_name(X, names)
     else:
         X = validate_data(estimator, X, reset=False, dtype="numeric", **rules)
-    return with_gaps_filled(X, model.support_vectors) if _has_gaps(X) else X
+    return with_gaps_filled(X, model.typical_rows) if _has_gaps(X) else X
 
 
 def _needs_matching(X: Any, names: Labels) -> bool:

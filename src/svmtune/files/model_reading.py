@@ -81,9 +81,13 @@ def read_model(document: Document, *, prefers_dense: bool = False) -> Model:
     if (columns := features.get("columns")) is not None:
         require(isinstance(layout, TableLayout), "columns")
         columns = {name: str(text) for name, text in columns.items()}
+    kept = [
+        _array(machine, key, n_features) if key in machine else None
+        for key in ("effects", "medians")
+    ]
     compression = _compression(document["compression"]) if "compression" in document else None
     return Model(
-        transforms, function, output, support, vectors, report, layout, columns, compression
+        transforms, function, output, support, vectors, report, layout, columns, compression, *kept
     )
 
 

@@ -91,6 +91,11 @@ def _machine(model: Model) -> Document:
         "kernel": {"name": kernel.name, "gamma": 1.0, "degree": 3, "coef0": 0.0} | kernel.params,
         "vectors": _matrix(model.support_vectors),
         **({"centres": _matrix(function.vectors)} if model.compression else {}),
+        **{
+            key: value
+            for key in ("effects", "medians")
+            if (value := getattr(model, key)) is not None
+        },
         "group_sizes": function.group_sizes,
         "coefficients": function.coefficients,
         "intercepts": function.intercepts,

@@ -18,6 +18,8 @@ def feature_effects(model: Model) -> Floats | None:
     function, steps = model.function, model.transforms
     if not (function.kernel.is_linear or any(step.uses_labels for step in steps)):
         return None
+    if model.effects is not None:
+        return model.effects
     if not function.vectors.shape[0]:
         return np.zeros(model.n_features)
     if steps and isinstance(steps[-1], Embedding):

@@ -72,6 +72,14 @@ class Model:
     """What became of each column, if `fit` itself encoded a table."""
     compression: Compression | None = None
     """If there is one, the function's vectors have moved away from the `support_vectors`."""
+    effects: Floats | None = None
+    medians: Floats | None = None
+    """For each feature, what a compressed model's few vectors could not tell."""
+
+    @property
+    def typical_rows(self) -> Features:
+        """Their medians fill a gap in a new row."""
+        return self.support_vectors if self.medians is None else self.medians[None]
 
     @property
     def n_features(self) -> int:

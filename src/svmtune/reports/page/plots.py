@@ -98,6 +98,7 @@ def draw_importances(ax: Axes, shares: Sequence[tuple[str, float]]) -> None:
     ax.barh(places, [share for _, share in shares], color=style.colour(0), height=0.7)
     ax.set_yticks(places, [shortened(name, _LONGEST_NAME) for name, _ in shares], **style.VERBATIM)
     ax.set(xlabel="share of the effect on the model", ylim=(len(shares) - 0.4, -0.6))
+    ax.locator_params(axis="x", nbins=5)
     ax.xaxis.set_major_formatter(PercentFormatter(1.0))
     ax.spines[["top", "right"]].set_visible(False)
 

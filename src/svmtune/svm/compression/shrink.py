@@ -12,6 +12,7 @@ from svmtune.svm.compression.centres import Imitation
 from svmtune.svm.compression.losses import importance_of, judge
 from svmtune.svm.compression.points import neighbours_of, points_near, stacked
 from svmtune.svm.function import DecisionFunction
+from svmtune.svm.importance import feature_effects
 from svmtune.svm.model import Compression, Model, Size
 from svmtune.workers import Workers
 
@@ -163,10 +164,12 @@ def _with_function(
             coefficients=small.coefficients[:, order],
         )
         origins = origins[order]
-    last = sizes[-1]
+    last, rows = sizes[-1], model.typical_rows
     return replace(
         model,
         function=small,
+        effects=feature_effects(model),
+        medians=np.median(as_dense(rows), axis=0) if rows.shape[1] <= _WIDEST_DENSE else None,
         support=model.support[origins],
         support_vectors=model.support_vectors[origins] if model.transforms else small.vectors,
         compression=Compression(last.vectors, last.agreement, last.loss, len(model.support), sizes),
