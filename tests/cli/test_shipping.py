@@ -41,7 +41,7 @@ def test_a_table_goes_from_tune_through_compress_to_onnx(files):
         np.array(run("predict", name, "rows.csv").split()) for name in ("big.svm", "small.svm")
     )
     assert np.mean(big == small) > 0.9
-    assert "size, label, member, town" in run("export", "small.svm", "--onnx", "small.onnx")
+    assert "size, label, member, town, flag" in run("export", "small.svm", "--onnx", "small.onnx")
     onnx.checker.check_model("small.onnx")
 
 

@@ -33,14 +33,20 @@ def table(n_rows, seed):
     frame = pd.DataFrame({"size": X[:, 0], "label": X[:, 2]})
     frame["member"] = np.where(X[:, 4], "yes", "no")
     frame["town"] = rng.choice(["Ayr", "Ely", "Åre"], n_rows)
+    frame["flag"] = X[:, 0] > 0
+    frame["grade"] = pd.Categorical(np.resize([1.0, 30, 2, np.nan], n_rows))
     frame.loc[::7, "size"] = np.nan
     frame.loc[::9, "town"] = None
     return frame, y
 
 
+def in_four_classes(y):
+    return np.array(["a", "b", "c", "d"])[np.digitize(y, [-0.5, 0.3, 1.1])]
+
+
 def fitted(task, kernel, X, y, **options):
     options |= {"kernel": kernel}
-    four = np.array(["a", "b", "c", "d"])[np.digitize(y, [-0.5, 0.3, 1.1])]
+    four = in_four_classes(y)
     model, y = {
         "two": (SVC(**options), y > 0.3),
         "four": (SVC(**options), four),

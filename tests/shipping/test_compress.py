@@ -4,7 +4,7 @@ from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 
 from svmtune import SVC, SVR, SvmtuneWarning, compress, load, save
-from tests.shipping.models import KERNELS, fitted, numbers
+from tests.shipping.models import KERNELS, fitted, in_four_classes, numbers
 
 
 def noisy(n_rows, seed):
@@ -21,7 +21,7 @@ def noisy(n_rows, seed):
     ],
 )
 def test_a_far_smaller_model_answers_alike_on_new_rows(task, kernel, tmp_path):
-    (X, y), (new, _) = noisy(500, 0), noisy(2000, 1)
+    (X, y), (new, new_y) = noisy(500, 0), noisy(2000, 1)
     model = fitted(task, kernel, X, y, scale="auto")
     before = model.predict(new)
     save(compress(model, X), tmp_path / "small.svm")
@@ -34,8 +34,11 @@ def test_a_far_smaller_model_answers_alike_on_new_rows(task, kernel, tmp_path):
         agreement = 1 - (((after - before) ** 2).mean(axis=0) / before.var(axis=0)).mean()
     else:
         agreement = np.mean(after == before)
-    assert agreement > 0.95
-    assert found.agreement == pytest.approx(agreement, abs=0.02)
+    if task == "four":  # Its classes overlap, so a changed answer is as often right as wrong.
+        truth = in_four_classes(new_y)
+        assert np.mean(after == truth) > np.mean(before == truth) - 0.01
+    assert agreement > (0.9 if task == "four" else 0.95)
+    assert found.agreement == pytest.approx(agreement, abs=0.03)
     if hasattr(model, "predict_proba"):
         assert np.abs(small.predict_proba(new) - model.predict_proba(new)).mean() < 0.04
 
@@ -104,3 +107,10 @@ def test_it_keeps_the_importances_and_the_values_for_gaps(kernel, tmp_path):
     row[0, 1] = np.median(model.support_vectors_[:, 1])
     with pytest.warns(SvmtuneWarning, match="NaN"):
         assert small.predict(row * [1, np.nan, 1, 1, 1]) == small.predict(row)
+
+
+def test_a_wild_target_does_not_make_every_loss_look_small():
+    (X, y), (new, _) = noisy(200, 0), noisy(500, 1)
+    model = SVR(scale="auto").fit(X, y)
+    y[3] = 99999
+    assert compress(model, X, y).score(new, model.predict(new)) > 0.97

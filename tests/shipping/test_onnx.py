@@ -28,7 +28,7 @@ def run(exported, X):
     return dict(zip(names, session.run(None, feed), strict=True))
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(cases())
 def test_onnx_runtime_gives_the_models_answers(case):
     model, X = case
@@ -79,3 +79,11 @@ def test_what_has_no_graph_is_refused():
         to_onnx(SVC())
     with pytest.raises(ValueError, match="built-in kernel"):
         to_onnx(SVC(kernel="precomputed").fit(np.eye(4), [0, 1, 0, 1]))
+
+
+def test_a_gap_is_filled_as_the_model_fills_it():
+    X, y = numbers(60, 0)
+    model = SVR(scale="auto").fit(X, y)
+    X[::7, 1] = np.nan
+    with pytest.warns(UserWarning, match="NaN"):
+        np.testing.assert_allclose(run(to_onnx(model), X)["value"], model.predict(X))

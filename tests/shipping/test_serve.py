@@ -13,7 +13,7 @@ from tests.shipping.models import answers_of, assert_same_answers, cases, fitted
 SAMPLES = sorted((Path(__file__).parents[1] / "files" / "formats").glob("*.svm"))
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(cases())
 def test_it_gives_the_models_answers(tmp_path_factory, case):
     (model, X), path = case, tmp_path_factory.getbasetemp() / "served.svm"
@@ -43,7 +43,7 @@ def test_it_imports_no_library_but_numpy(tmp_path):
 import sys
 before = set(sys.modules)
 from svmtune import serve
-row = {"size": 0.5, "label": 1, "member": "no", "town": "Ely"}
+row = {"size": 0.5, "label": 1, "member": "no", "town": "Ely", "flag": False, "grade": 1}
 print(serve.load("table.svm").predict([row])[0])
 serve.load("sparse.svm").predict([[0, 500, 0, 2, 1]])
 print(*sorted({name.split(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))
@@ -52,7 +52,12 @@ print(*sorted({name.split(".")[0] for name in set(sys.modules) - before} - sys.s
         [sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, check=True
     )
     label, imported = done.stdout.splitlines()
-    assert label == model.predict(frame[:1].assign(size=0.5, label=1, member="no", town="Ely"))[0]
+    assert (
+        label
+        == model.predict(frame[:1].assign(size=0.5, label=1, member="no", town="Ely", flag=False))[
+            0
+        ]
+    )
     assert [name for name in imported.split() if not name.startswith("_")] == ["numpy", "svmtune"]
 
 

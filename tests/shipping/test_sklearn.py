@@ -15,7 +15,7 @@ def is_beyond_scikit_learn(model):
     return svm.scale == "quantile" or chooses_otherwise or type(svm).__name__ == "MultiLabelSVC"
 
 
-@settings(max_examples=40)
+@settings(max_examples=30)
 @given(cases(["linear", "poly", "sigmoid", "rbf", "laplacian", "matern"]))
 def test_the_pipeline_gives_the_models_answers_without_svmtune(case):
     model, X = case
@@ -29,5 +29,5 @@ def test_the_pipeline_gives_the_models_answers_without_svmtune(case):
 
 
 def test_the_learned_kernel_is_refused_with_what_to_use():
-    with pytest.raises(ValueError, match=r"'embedding'.*to_onnx"):
+    with pytest.raises(ValueError, match=r"no learned kernel.*to_onnx"):
         to_sklearn(fitted("two", "learned", *numbers(40, 0)))

@@ -122,6 +122,20 @@ def test_copies_share_a_fold(copied):
     assert tuner.best_score_ < 0.7  # The labels are noise.
 
 
+@pytest.mark.parametrize("other", [np.arange(80) % 2, np.full(80, 1.7e18)], ids=["flag", "huge"])
+def test_copies_are_found_beside_one_measurement(other):
+    X = np.c_[np.random.default_rng(0).normal(size=80), other].repeat(3, axis=0)
+    task = Classification(np.arange(240) // 120, np.ones(240), np.arange(2))
+    np.testing.assert_array_equal(originals(X, task), np.arange(240) // 3 * 3)
+
+
+@pytest.mark.parametrize("wild", [[9999, 99999, -9999, 88888], [12, 40, 160, 700, 2500, 9000]])
+def test_wild_values_of_many_sizes_are_fenced(wild):
+    X = np.random.default_rng(0).normal(size=(240, 1))
+    X[: len(wild), 0] = wild
+    assert np.abs(Fences.fit(X).apply(X)).max() < 10
+
+
 def test_repeats_among_features_of_few_values_are_no_copies():
     X = np.random.default_rng(0).integers(3, size=(1000, 6)).astype(float)
     y = (X[:, 0] > X[:, 1]).astype(int)

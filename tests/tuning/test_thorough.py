@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from scipy import sparse
@@ -132,3 +134,10 @@ def test_feature_weights_leak_nothing_on_pure_noise():
     assert results["mean_test_score"][results["param_sharpness"] > 0].max() < 0.72
     assert results["mean_test_score"][results["param_kernel"] == "learned"].max() < 0.72
     assert tuner.nested_score(X, y, cv=2).score == pytest.approx(0.5, abs=0.15)
+
+
+def test_its_answer_can_start_another_search(weighted):
+    X, radius = few_relevant(60, 0)
+    again = TunedSVC(effort="thorough", start=weighted.best_params_)
+    with warnings.catch_warnings(action="ignore", category=SvmtuneWarning):
+        assert weighted.best_params_ in again.fit(X, radius > 1.4).cv_results_["params"]

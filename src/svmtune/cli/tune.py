@@ -19,7 +19,9 @@ def tune(
     cv: Annotated[int, _score("FOLDS", "Folds of the cross-validation.")] = 5,
     time_order: Annotated[
         bool,
-        _score(None, "Test each fold on rows that come after its training rows.", "--time-order"),
+        _score(
+            None, "Test each fold on later rows. The file must be oldest first.", "--time-order"
+        ),
     ] = False,
     nested: Annotated[
         bool,

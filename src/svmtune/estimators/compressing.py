@@ -8,11 +8,14 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_outlier_detector, is_regressor
 
+from svmtune.arrays import Floats
 from svmtune.diagnostics import SvmtuneWarning
 from svmtune.estimators.inputs import canonical, prediction_rows
 from svmtune.kernels.given import GivenKernel
 from svmtune.shipping.fitted import fitted_svm
 from svmtune.svm.compression.shrink import shrink
+from svmtune.svm.task import Regression
+from svmtune.tables.remarks import counted
 from svmtune.workers import start_workers
 
 _FEWEST_ROWS = 15
@@ -44,7 +47,7 @@ def compress(model: Any, X: Any, y: Any = None, max_vectors: int | None = None) 
         raise ValueError(f"Compressing needs at least {_FEWEST_ROWS} rows; got {rows.shape[0]}.")
     is_scored = y is not None and not is_outlier_detector(svm)
     before = float(svm.score(X, y)) if is_scored else None
-    variance = np.var(np.asarray(y, float), axis=0) if is_scored and is_regressor(svm) else None
+    variance = _variances(np.asarray(y, float)) if is_scored and is_regressor(svm) else None
     with start_workers(svm.n_jobs) as workers:
         small._model = shrink(
             small._model, rows, max_vectors and int(max_vectors), variance, workers
@@ -61,8 +64,14 @@ def compress(model: Any, X: Any, y: Any = None, max_vectors: int | None = None) 
             else "it is that small already"
         )
         warnings.warn(
-            f"The model keeps its {found.vectors:,} vectors, since {reason}.",
+            f"The model keeps its {counted(found.vectors, 'vector')}, since {reason}.",
             SvmtuneWarning,
             stacklevel=2,
         )
     return small
+
+
+def _variances(y: Floats) -> Floats:
+    """Of each target, without its wild values."""
+    columns = y.reshape(len(y), -1).T
+    return np.array([Regression(column, np.ones(len(y))).unit ** 2 for column in columns])

@@ -11,6 +11,8 @@ from svmtune.search import MADS, Grid, Range
 from svmtune.search.methods import Method, resolve_method
 from svmtune.tuning.plan import IN_OCTAVES, SearchSpace, is_choices
 
+_OF_A_THOROUGH_ANSWER = ("scale", "sharpness", "log_target")
+
 
 def tuning_method(method: Any) -> Method:
     """By name, MADS comes set for a noisy function of few variables that has been probed."""
@@ -71,7 +73,7 @@ def checked_space(kernel: Any, space: Any, start: Any, own: tuple[str, ...]) -> 
             for value in _values(name, entry):
                 check_parameters({name: value})
     start = checked_start(start)
-    if unknown := sorted(start.keys() - {"kernel", *allowed}, key=str):
+    if unknown := sorted(start.keys() - {"kernel", *allowed, *_OF_A_THOROUGH_ANSWER}, key=str):
         raise ValueError(
             f"start names {unknown}, but this search has {sorted(['kernel', *allowed])}."
         )

@@ -10,13 +10,13 @@ from svmtune.features.columns import dense_columns, filled_cells, with_columns
 from svmtune.features.transform import Examples, Plane, Transform
 
 # A wild value is this many times as far from the median as the farthest ordinary one.
-_GAP = 5.0
+_GAP, _HUGE_GAP = 5.0, 500.0
 # Beyond the ordinary values, so that a code for "missing" can still be told from them.
 _FENCE = 2.0
 _FEWEST_VALUES = 10
 _MOST_WILD_ROWS = 0.1
 # A group of more different values than this is a part of the data, however far off it is.
-_MOST_WILD_VALUES = 3
+_MOST_WILD_VALUES = 6
 _MOST_WILD_SHARE = 0.01
 
 _LEAST_FILL = 0.02
@@ -65,6 +65,10 @@ def _fences(columns: Floats) -> list[tuple[int, float, float]]:
         distances = np.sort(np.abs(ordered - medians[:, None]), axis=1)
     far = distances[:, n_rows - int(_MOST_WILD_ROWS * n_rows) - 1 :]
     is_gap = (far[:, 1:] / _GAP > far[:, :-1]) & (far[:, :-1] > 0)
+    # Wild values of many sizes may leave no one wide gap between them.
+    step = min(_MOST_WILD_VALUES, far.shape[1] - 1)
+    if step:
+        is_gap[:, -step] |= (far[:, -1] / _HUGE_GAP > far[:, -step - 1]) & (far[:, -step - 1] > 0)
     found = []
     for k in np.flatnonzero(is_gap.any(axis=1)):
         # Rows at the median do not count, or a mostly empty column's values would all be wild.

@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import numpy as np
+
+from svmtune.arrays import is_sparse
 from svmtune.kernels.given import GivenKernel
 from svmtune.shipping.fitted import fitted_svm
 from svmtune.shipping.graph import BOOL, DOUBLE, INT64, STRING, Graph, Tensor, side_by_side
@@ -59,7 +62,10 @@ def to_onnx(model: Any) -> Any:
 def from_numbers(svm: Any, X: Tensor) -> Any:
     """The model's features, from one matrix that has its raw columns side by side."""
     if not isinstance(layout := getattr(svm, "layout_", None), TableLayout):
-        return X
+        rows = svm._model.typical_rows
+        if is_sparse(rows) or not rows.size:
+            return X
+        return X.then("IsNaN").then("Where", np.median(rows, axis=0), X)
     if any(isinstance(column, Category) for column in layout.features):
         raise ValueError("This model encodes text itself, so export it with svmtune.to_onnx.")
     return side_by_side([encoded(column, X[:, [k]]) for k, column in enumerate(layout.features)])

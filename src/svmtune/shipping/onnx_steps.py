@@ -18,7 +18,7 @@ from svmtune.svm.model import Model
 from svmtune.svm.output import Classes, Indicators, Inliers, Targets, Values
 from svmtune.tables.treatments import Category, Feature
 
-_SPELLINGS_OF_MISSING = ("", "nan", "None", "NA", "<NA>")
+_SPELLINGS_OF_MISSING = ("", "nan", "NaN", "None", "NA", "N/A", "n/a", "<NA>", "null", "?", "-")
 
 
 def encoded(column: Feature, cells: Any) -> Any:
@@ -30,12 +30,18 @@ def encoded(column: Feature, cells: Any) -> Any:
         return side_by_side([filled, gaps.cast()]) if column.flags_missing else filled
     count = len(column.categories)
     places = dict.fromkeys(_SPELLINGS_OF_MISSING * column.flags_missing, count)
-    places |= {category: place for place, category in enumerate(column.categories)}
+    for spell in str.lower, str.upper, str.title, _as_float, str:  # Exact spellings come last.
+        places |= {spell(category): place for place, category in enumerate(column.categories)}
     table = {"keys_strings": list(places), "values_int64s": list(places.values())}
     found = cells.then("LabelEncoder", **table, default_int64=-1)
     if column.width < count:
         return found.graph.node("Gather", np.array([0, 1, 0.5]), found)
     return (found == np.arange(column.width, dtype=np.int64)).cast()
+
+
+def _as_float(category: str) -> str:
+    """A column of whole numbers with a gap becomes one of floats."""
+    return f"{category}.0" if category.lstrip("-").isdecimal() else category
 
 
 def answers(model: Model, X: Any, *, break_ties: bool) -> dict[str, Any]:

@@ -71,8 +71,11 @@ def _column_encoder(column: Feature, missing: Any) -> Any:
     if not isinstance(column, Category):
         if column.fill is None:
             return "passthrough"
-        return SimpleImputer(
-            strategy="constant", fill_value=column.fill, add_indicator=column.flags_missing
+        return make_pipeline(
+            FunctionTransformer(np.asarray, kw_args={"dtype": float}),
+            SimpleImputer(
+                strategy="constant", fill_value=column.fill, add_indicator=column.flags_missing
+            ),
         )
     as_text = [
         FunctionTransformer(np.asarray, kw_args={"dtype": object}),
@@ -80,10 +83,15 @@ def _column_encoder(column: Feature, missing: Any) -> Any:
             missing_values=missing, strategy="constant", fill_value="", keep_empty_features=True
         ),
         FunctionTransformer(np.asarray, kw_args={"dtype": str}),
+        FunctionTransformer(np.strings.strip),
     ]
+    if all(
+        category.lstrip("-").isdecimal() for category in column.categories
+    ):  # A gap makes floats.
+        as_text.append(FunctionTransformer(np.strings.replace, kw_args={"old": ".0", "new": ""}))
     known = [[*column.categories, *[""] * column.flags_missing]]
     if column.width == len(known[0]):
-        return make_pipeline(*as_text, OneHotEncoder(categories=known, handle_unknown="ignore"))
+        return make_pipeline(*as_text, OneHotEncoder(categories=known, handle_unknown="warn"))
     return make_pipeline(
         *as_text,
         OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=np.nan),
@@ -105,7 +113,8 @@ def _transformer(step: Transform, width: int) -> Any:
                 np.clip, validate=True, kw_args={"a_min": ends[0], "a_max": ends[1]}
             )
             return clip.fit(np.zeros((2, width)))
-    raise ValueError(f"it has nothing like the step {step.kind!r}")
+    lacking = {"embedding": "learned kernel", "ranks": "scaler with these quantiles"}
+    raise ValueError(f"it has no {lacking.get(step.kind, 'step that folds unused columns')}")
 
 
 def _scaler(offset: Floats, spread: Floats) -> StandardScaler:

@@ -7,20 +7,22 @@ so they should count. They arise where features have few values, and so do near 
 import numpy as np
 from scipy import sparse
 
-from svmtune.arrays import Features, Floats, Indices
+from svmtune.arrays import Features, Floats, Indices, as_dense
 from svmtune.svm.task import Task
 
 _FEWEST_COPIED = 3
 # Fewer copies than this hardly move a score.
 _LEAST_SHARE_COPIED = 0.15
-_PARTS = 4
+_PARTS, _COLLAPSE = 4, 12
 _COPIES_PER_NEAR_REPEAT = 2
 
 
 def originals(X: Features, task: Task) -> Indices | None:
     """For each row, the first with its features and target. None unless some are copies."""
     rng = np.random.default_rng(0)
-    multipliers = rng.random(X.shape[1])
+    # In each column's own size, or a huge one would round the others away.
+    largest = np.ravel(as_dense(abs(X).max(axis=0))).clip(1e-300)
+    multipliers = rng.random(X.shape[1]) / largest
     of_target = np.sum([each.y / each.unit * rng.random() for each in task.outputs], axis=0)
     _, firsts, places, counts = np.unique(
         _marks(X, multipliers) + of_target,
@@ -40,6 +42,9 @@ def originals(X: Features, task: Task) -> Indices | None:
         partial[ignored] = 0
         marks = _marks(X[firsts], partial) + of_target[firsts]
         _, places, counts = np.unique(marks, return_inverse=True, return_counts=True)
+        # One column that alone tells the rows apart is a measurement, and has no near repeats.
+        if len(ignored) == 1 and len(counts) * _COLLAPSE < len(firsts):
+            return np.zeros(task.n_groups)
         return np.asarray(np.bincount(groups, counts[places] > 1, task.n_groups), dtype=float)
 
     parts = np.array_split(rng.permutation(X.shape[1]), min(_PARTS, X.shape[1]))

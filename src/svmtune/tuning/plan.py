@@ -119,7 +119,8 @@ def plan_search(
     ]
 
     start = {name: value for name, value in given.start.items() if name in space}
-    if start and start.get("kernel", kernel) == kernel and not for_grid:
+    is_in_our_units = given.start.get("log_target", False) == params.log_target
+    if start and start.get("kernel", kernel) == kernel and is_in_our_units and not for_grid:
         probes.insert(0, probes[0] | start)
         space |= {
             name: _reaching(space[name], start[name]) for name in start if name not in given.entries

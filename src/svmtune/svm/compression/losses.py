@@ -12,6 +12,8 @@ _LEAST_WEIGHT = 0.03
 # A rare class may lose this many times the share that all rows may, and so may the probabilities.
 _FOR_A_CLASS, _FOR_PROBABILITIES = 8, 6
 _FEWEST_OF_A_CLASS = 15
+# However noisy a target, its variance counts for at most this many times the predictions'.
+_MOST_NOISE = 4
 
 
 @dataclass(frozen=True)
@@ -54,10 +56,11 @@ def judge(
     if isinstance(output, Values | Targets):
         old, new = (output.predict(each).reshape(len(each), -1) for each in (original, found))
         errors, spread = ((new - old) ** 2).mean(axis=0), old.var(axis=0).clip(1e-300)
-        loss = float(
-            (errors / (spread if variance is None else np.maximum(variance, spread))).mean()
-        )
-        return Size(vectors, float(1 - (errors / spread).mean()), loss), loss
+        whole = spread if variance is None else variance.clip(spread, _MOST_NOISE * spread)
+        loss = float((errors / whole).mean())
+        # A logarithm's small values matter too, though they hardly move R2.
+        in_decisions = ((found - original) ** 2).mean() / max(original.var(), 1e-300) / _MOST_NOISE
+        return Size(vectors, float(1 - (errors / spread).mean()), loss), max(loss, in_decisions)
     drift = 0.0
     if isinstance(output, Classes):
         before, after = _winners(output, original), _winners(output, found)
