@@ -14,7 +14,7 @@ demo: .venv/has-package
 	$(BIN)/svmtune tune build/demo/cancer.train --test build/demo/cancer.test -o build/demo/cancer.svm
 
 test: .venv/has-tools
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist worksteal
 
 lint: .venv/has-tools
 	$(BIN)/ruff check .

@@ -66,7 +66,7 @@ def test_without_a_test_file_the_predictions_are_held_out(svmtune):
     family = np.arange(40).repeat(3)
     write_table(
         ["x", "family", "y"],
-        random.normal(size=40)[family],
+        random.normal(size=40)[family] + 1e-8 * np.arange(120),  # Copies would share a fold.
         family,
         random.integers(2, size=40)[family],
     )
