@@ -3,10 +3,9 @@
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 from sklearn.metrics import f1_score
 
-from svmtune.arrays import Floats, Indices, Labels
+from svmtune.arrays import Floats, Indices, Labels, as_dense
 from svmtune.estimators.inputs import checked_weights, regression_task, training_data, typed_labels
 from svmtune.estimators.parameters import check_class_weight
 from svmtune.estimators.svc import SVC
@@ -32,7 +31,7 @@ def has_several_outputs(y: Any) -> bool:
 
 def labels_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
     def task_of(y: Any) -> tuple[Task, Indices]:
-        y = typed_labels(y.toarray() if sparse.issparse(y) else y)
+        y = typed_labels(as_dense(y))
         if strangers := y[~np.isin(y, NO_AND_YES)][:1].tolist():
             raise ValueError(
                 f"With several columns, y must hold only 0 and 1, and it has {strangers[0]!r}. "
@@ -49,7 +48,7 @@ def labels_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
 
 def targets_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
     def task_of(y: Any) -> tuple[Task, Indices]:
-        columns = (y.toarray() if sparse.issparse(y) else y).T
+        columns = as_dense(y).T
         tasks, (kept, *_) = zip(
             *(regression_task(each, sample_weight) for each in columns), strict=True
         )

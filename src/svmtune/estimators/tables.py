@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.arrays import Features, Mask, is_frame, is_sparse
+from svmtune.arrays import Features, Mask, as_dense, is_frame, is_sparse
 from svmtune.diagnostics import SvmtuneWarning
 from svmtune.tables.kinds import FREE_TEXT, filling
 from svmtune.tables.layout import TableLayout
@@ -104,8 +104,7 @@ def with_gaps_filled(X: Features, support_vectors: Features) -> Features:
     _warn_of_gaps(X, "the median of the support vectors, as the training rows had no gap")
     X, gaps = np.array(X, dtype=np.float64), np.isnan(X)
     for column in np.flatnonzero(gaps.any(axis=0)):
-        known = support_vectors[:, [column]]
-        known = known.toarray() if is_sparse(known) else known
+        known = as_dense(support_vectors[:, [column]])
         X[gaps[:, column], column] = filling(known.ravel())[0]
     return X
 

@@ -2,7 +2,10 @@
 
 import numpy as np
 
-from svmtune.arrays import Features, Floats, Indices, is_sparse, sparse
+from svmtune.arrays import Features, Floats, Indices, as_dense, is_sparse, sparse
+from svmtune.deferred import deferred
+
+_sparsefuncs = deferred("sklearn.utils.sparsefuncs")
 
 
 def filled_cells(X: Features) -> Indices:
@@ -12,9 +15,15 @@ def filled_cells(X: Features) -> Indices:
     return np.asarray(np.count_nonzero(X, axis=0))
 
 
+def column_variances(X: Features) -> Floats:
+    if is_sparse(X):
+        return np.asarray(_sparsefuncs.mean_variance_axis(X, axis=0)[1])
+    return np.asarray(X.var(axis=0))
+
+
 def dense_columns(X: Features, columns: Indices) -> Floats:
     """A copy, of shape (rows, columns)."""
-    return np.asarray(X[:, columns].toarray() if is_sparse(X) else X[:, columns])
+    return as_dense(X[:, columns])
 
 
 def with_columns(X: Features, columns: Indices, values: Floats) -> Features:

@@ -6,12 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from svmtune.arrays import Features, Floats, is_sparse, sparse
-from svmtune.deferred import deferred
+from svmtune.arrays import Features, Floats, as_dense, is_sparse, sparse
+from svmtune.features.columns import column_variances
 from svmtune.features.scaling import Scaling
 from svmtune.features.transform import Examples, Plane, Transform
-
-_sparsefuncs = deferred("sklearn.utils.sparsefuncs")
 
 _TREES = 32
 _MOST_ROWS = 4000
@@ -33,7 +31,7 @@ class Weights(Transform):
         """`importance ** sharpness`, sized to keep the total variance, and so gamma's meaning."""
         importances = tree_importances(examples)
         weights = (importances / (importances.max() or 1.0)) ** sharpness
-        variances = _sparsefuncs.mean_variance_axis(X, axis=0)[1] if is_sparse(X) else X.var(axis=0)
+        variances = column_variances(X)
         if not (weighted := float(variances @ weights**2)) > 0:
             return cls(np.ones_like(weights))
         return cls(weights * math.sqrt(variances.sum() / weighted))
@@ -65,7 +63,7 @@ def _grow_trees(examples: Examples) -> Floats:
         scaled = sparse.csc_matrix(scaled, dtype=np.float32)
         scaled.sort_indices()
     else:
-        scaled = np.asfortranarray(scaled.toarray() if is_sparse(scaled) else scaled, np.float32)
+        scaled = np.asfortranarray(as_dense(scaled), np.float32)
     kind, y = ExtraTreeClassifier, task.y
     if task.classes is None:
         kind, y = ExtraTreeRegressor, task.y / task.unit

@@ -1,9 +1,9 @@
 """How much each feature matters to a model that is linear, or that has learned weights."""
 
 import numpy as np
-from sklearn.utils.sparsefuncs import mean_variance_axis
 
-from svmtune.arrays import Features, Floats, is_sparse
+from svmtune.arrays import Floats
+from svmtune.features.columns import column_variances
 from svmtune.features.embedding import Embedding
 from svmtune.features.recipe import transformed
 from svmtune.features.used_columns import UsedColumns
@@ -25,7 +25,7 @@ def feature_effects(model: Model) -> Floats | None:
     if steps and isinstance(steps[-1], Embedding):
         effects = steps[-1].effects(transformed(model.support_vectors, steps[:-1]))
     else:
-        effects = _variances(function.vectors)
+        effects = column_variances(function.vectors)
     if function.kernel.is_linear:
         effects *= (function.weights() ** 2).sum(axis=0)
     return steps[0].widened(effects) if steps and isinstance(steps[0], UsedColumns) else effects
@@ -34,7 +34,3 @@ def feature_effects(model: Model) -> Floats | None:
 def shares_of(effects: Floats) -> Floats:
     """Importances, which follow the deviation and not the variance, and sum to 1."""
     return np.sqrt(effects) / (np.sqrt(effects).sum() or 1.0)
-
-
-def _variances(X: Features) -> Floats:
-    return np.asarray(mean_variance_axis(X, axis=0)[1] if is_sparse(X) else X.var(axis=0))
