@@ -1,5 +1,6 @@
 """Names for the kinds of array that the package passes around."""
 
+from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -30,3 +31,8 @@ def is_sparse(X: Any) -> bool:
 
 def as_dense(X: Features) -> Floats:
     return np.asarray(X.toarray() if is_sparse(X) else X)
+
+
+def stacked(pieces: Sequence[Features]) -> Features:
+    """One above the other."""
+    return sparse.vstack(pieces, "csr") if is_sparse(pieces[0]) else np.concatenate(pieces)

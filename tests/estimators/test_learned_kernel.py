@@ -10,7 +10,8 @@ from sklearn import svm
 from svmtune import SVC, SVR, TunedSVC, load, save
 from svmtune.features.embedding import Embedding
 from svmtune.features.metric import Metric, standard_targets
-from svmtune.svm.task import Classification, Regression
+from svmtune.svm.classes import Classification
+from svmtune.svm.task import Regression
 from svmtune.workers import Workers
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from svmtune.kernels.catalogue import Gaussian, kernel_of
 from svmtune.kernels.points import Frame
 from svmtune.kernels.streamed import StreamedMatrix
-from svmtune.solver.batch import Batch, solve_batch
+from svmtune.solver.batch import Batch, BatchSolution, solve_batch
 from svmtune.solver.problem import Problem
 from svmtune.solver.solve import solve
 from svmtune.solver.status import Status
@@ -112,7 +112,8 @@ def test_blocks_smaller_than_the_free_set_reach_the_same_optimum(noisy):
     cramped = solve(problem, streamed(X, kernel, largest_block=64), tol=1e-4)
     assert np.count_nonzero((roomy.beta != 0) & (np.abs(roomy.beta) < 4)) > 64
     assert true_gap(X, kernel, cramped) <= 1e-4
-    assert cramped.dual_objective == pytest.approx(roomy.dual_objective, rel=1e-7)
+    duals = [BatchSolution.of(each).objectives()[2] for each in (cramped, roomy)]
+    assert duals[0] == pytest.approx(duals[1], rel=1e-7)
 
 
 def test_newton_steps_keep_a_large_C_from_taking_millions_of_steps(noisy):

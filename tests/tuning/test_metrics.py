@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from sklearn import metrics as theirs
 
+from svmtune.svm.classes import Classification
 from svmtune.svm.predictions import Predictions
-from svmtune.svm.task import Classification, Regression
+from svmtune.svm.task import Regression
 from svmtune.tuning import metrics
 from svmtune.tuning.metrics import best_threshold
 from svmtune.tuning.replay import replayed

@@ -14,8 +14,8 @@ from sklearn.preprocessing import normalize
 
 from svmtune import SVC, SvmtuneWarning, TunedSVC, TunedSVR, load, save
 from svmtune.features.fences import Fences
+from svmtune.svm.classes import Classification
 from svmtune.svm.repeats import originals
-from svmtune.svm.task import Classification
 
 
 def classes(n_rows, seed, noise=0.3):

@@ -23,12 +23,15 @@ from svmtune.estimators.tables import (
 from svmtune.features.used_columns import UsedColumns
 from svmtune.limits import MAX_CLASSES
 from svmtune.memory import free_memory
+from svmtune.svm.classes import Classification
 from svmtune.svm.data import Data
 from svmtune.svm.model import Model
-from svmtune.svm.task import Classification, Regression, Task, deviation
+from svmtune.svm.task import Regression, Task, deviation
 from svmtune.tables.layout import TableLayout
 
 _BYTES_PER_FEATURE = 160
+# An array of any other type becomes float64 at once.
+_KEPT_TYPES = [np.float64, np.float32, np.float16, np.int64, np.int32, np.int16, np.uint8]
 # The solver steps on float32 residuals, which are in the target's units.
 _WIDEST_SPREAD = 1e30
 
@@ -52,7 +55,7 @@ def training_data(
         X, y = check_X_y(np.zeros((len(X), 1)), y, estimator=estimator, **y_rules)
     else:
         X, y = validate_data(
-            estimator, X, y, dtype=np.float64, **y_rules, **_array_rules(estimator, X)
+            estimator, X, y, dtype=_KEPT_TYPES, **y_rules, **_array_rules(estimator, X)
         )
     if is_square and X.shape[0] != X.shape[1]:
         raise ValueError(f"A precomputed kernel matrix must be square; got the shape {X.shape}.")
@@ -68,8 +71,12 @@ def training_data(
     if table is not None:
         layout, columns, X = encode_table(table, np.isin(np.arange(n_given), kept))
     elif _has_gaps(X):
-        layout, columns, X = encode_gaps(X, getattr(estimator, "feature_names_in_", None))
-    X, narrowing = canonical(X), None
+        layout, columns, X = encode_gaps(
+            canonical(X), getattr(estimator, "feature_names_in_", None)
+        )
+    # The low-rank solver reads a dense array in parts, so it is not converted until that is known.
+    can_wait = getattr(estimator, "solver", "exact") != "exact" and not sparse.issparse(X)
+    X, narrowing = X if can_wait else canonical(X), None
     kernels = estimator.kernel if isinstance(estimator.kernel, list | tuple) else [estimator.kernel]
     if UsedColumns.pays_for(X) and not any(map(callable, kernels)):
         narrowing = UsedColumns.fit(X, 2)

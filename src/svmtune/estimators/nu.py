@@ -16,16 +16,13 @@ from svmtune.estimators.svr import SVR
 from svmtune.kernels.catalogue import kernel_of
 from svmtune.svm.data import Data
 from svmtune.svm.nu import NuClassification, NuRegression, OneClass
-from svmtune.svm.params import ClassWeight, Params
+from svmtune.svm.params import ClassWeight
 
 _ROUNDING = 1e-12
 
 
 class _NuSVM(BaseSVM):
     nu: float
-
-    def _checked_params(self) -> Params:
-        return replace(super()._checked_params(), solver="refitting")
 
 
 class NuSVC(_NuSVM, SVC):

@@ -83,6 +83,8 @@ RULES: dict[str, Rule] = {
         "a whole number, or -1 for the default limit",
     ),
     "decision_function_shape": _one_of("ovr", "ovo"),
+    "multi_class": _one_of("ovo", "ovr"),
+    "solver": _one_of("exact", "low-rank"),
     "break_ties": _FLAG,
     "shrinking": _FLAG,
     "probability": _FLAG,
@@ -108,7 +110,13 @@ RULES: dict[str, Rule] = {
 }
 
 
-def check_parameters(params: Mapping[str, Any]) -> None:
+TUNERS_RULES = RULES | {
+    "multi_class": _one_of("auto", "ovo", "ovr"),
+    "solver": _one_of("auto", "exact", "low-rank"),
+}
+
+
+def check_parameters(params: Mapping[str, Any], rules: Mapping[str, Rule] = RULES) -> None:
     """Raise a `ValueError` for the first parameter that breaks its rule."""
     for name, value in params.items():
         if isinstance(value, NotStored):
@@ -116,8 +124,8 @@ def check_parameters(params: Mapping[str, Any]) -> None:
                 f"{name} was a {value.description}, and a model file holds no code. Give it again "
                 "with set_params."
             )
-        if name in RULES and not RULES[name][0](value):
-            raise ValueError(f"{name} must be {RULES[name][1]}; got {value!r}.")
+        if name in rules and not rules[name][0](value):
+            raise ValueError(f"{name} must be {rules[name][1]}; got {value!r}.")
 
 
 def seed_of(random_state: Any) -> int:

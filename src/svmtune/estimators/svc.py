@@ -57,6 +57,12 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
     decision_function_shape : {"ovr", "ovo"}
     break_ties : bool
         Settle tied votes by the decision values, and not in favour of the earlier class.
+    multi_class : {"ovo", "ovr"}
+        One SVM for each pair of classes, or one for each class against the rest. The second does
+        better where classes are many and have few rows.
+    solver : {"exact", "low-rank"}
+        "low-rank" takes time in proportion to the rows. It rounds the hinge's corner, and keeps a
+        few thousand rows as its vectors. It also takes a Dask array or DataFrame.
     scale : {None, "auto", "standard", "range", "quantile"}
         None uses the features as they are. Otherwise the scaling is learned by `fit` and is part
         of the model, and gamma applies to the scaled features.
@@ -80,6 +86,8 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         A number for two classes, and otherwise an array with one for each pair.
     """
 
+    multi_class, solver = "ovo", "exact"  # For a pickle from before they were parameters.
+
     def __init__(
         self,
         C: float = 1.0,
@@ -95,8 +103,10 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         max_iter: int = -1,
         decision_function_shape: str = "ovr",
         break_ties: bool = False,
+        multi_class: str = "ovo",
         scale: str | None = None,
         sharpness: float = 0.0,
+        solver: str = "exact",
         memory_limit: float | str | None = None,
         n_jobs: int | None = None,
         shrinking: bool = True,
@@ -116,8 +126,10 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         self.max_iter = max_iter
         self.decision_function_shape = decision_function_shape
         self.break_ties = break_ties
+        self.multi_class = multi_class
         self.scale = scale
         self.sharpness = sharpness
+        self.solver = solver
         self.memory_limit = memory_limit
         self.n_jobs = n_jobs
         self.shrinking = shrinking
@@ -130,7 +142,7 @@ class SVC(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         params = self._checked_params()
         if self.break_ties and self.decision_function_shape == "ovo":
             raise ValueError('break_ties must be False when decision_function_shape is "ovo".')
-        data = self._training_data(X, y, sample_weight)
+        data = self._rows_to_fit(X, y, sample_weight)
         if self.threshold:
             check_threshold_applies("threshold", data.task.n_groups)
         if self.probability:

@@ -7,7 +7,6 @@ from dataclasses import fields
 from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
-from scipy import sparse
 from sklearn import exceptions
 from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
@@ -15,23 +14,21 @@ from sklearn.utils.validation import check_is_fitted
 from svmtune.arrays import Features, Floats, Indices, Labels
 from svmtune.diagnostics import SvmtuneWarning
 from svmtune.estimators.inputs import canonical, is_precomputed, prediction_rows, training_data
+from svmtune.estimators.large import Given
 from svmtune.estimators.parameters import check_parameters
 from svmtune.features.relevance import Weights
 from svmtune.features.used_columns import UsedColumns
-from svmtune.kernels.tiles import even_slices
 from svmtune.old_pickles import upgraded_state
 from svmtune.shipping.fitted import ConvertsToOnnx
 from svmtune.solver.status import Status
 from svmtune.svm.data import Data
 from svmtune.svm.importance import feature_effects, shares_of
 from svmtune.svm.model import Compression, Model, SolveReport
+from svmtune.svm.output import BestClass
 from svmtune.svm.params import Params
 from svmtune.svm.trainer import Trainer
 from svmtune.tables.layout import TableLayout
 from svmtune.workers import start_resources, start_workers
-
-_ROWS_PER_CHUNK = 4096
-_VALUES_PER_CHUNK = 2**22
 
 Value = TypeVar("Value")
 
@@ -76,12 +73,18 @@ class BaseSVM(ConvertsToOnnx, BaseEstimator):  # type: ignore[misc]
     def _training_data(self, X: Any, y: Any, sample_weight: Any) -> Data:
         return training_data(self, X, y, sample_weight)
 
+    def _rows_to_fit(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        given = Given(X, y, sample_weight, None)
+        if getattr(self, "solver", "exact") == "exact":
+            return given.data(self._training_data, may_sample=False)
+        return given.surveyed(self, None).data(self._training_data, may_sample=True)
+
     def _train(self, data: Data, params: Params) -> Model:
         with start_resources(self.n_jobs, self.memory_limit) as resources:
             return Trainer(data, resources).fit(params)
 
     def _adopt(self, model: Model, data: Data) -> None:
-        self._model, self.shape_fit_ = model, (data.n_given, data.n_features)
+        self._model, self.shape_fit_ = model, (data.n_all, data.n_features)
         for name in "classes_", "class_weight_":
             self.__dict__.pop(name, None)
         _warn_about(model.report, self.tol, self._EASIER)
@@ -90,10 +93,7 @@ class BaseSVM(ConvertsToOnnx, BaseEstimator):  # type: ignore[misc]
         """`finish` of the model's decisions, a chunk at a time so that only the result grows."""
         model = self._fitted
         X = prediction_rows(self, model, X)
-        width = len(model.function.intercepts) + (
-            X.nnz // X.shape[0] if sparse.issparse(X) else X.shape[1]
-        )
-        chunks = even_slices(X.shape[0], min(_ROWS_PER_CHUNK, max(_VALUES_PER_CHUNK // width, 1)))
+        chunks = model.function.chunks(X)
         with start_workers(self.n_jobs) as workers:
             return np.concatenate(
                 [finish(model.decide(canonical(X[rows]), workers)) for rows in chunks]
@@ -123,7 +123,9 @@ class BaseSVM(ConvertsToOnnx, BaseEstimator):  # type: ignore[misc]
     @property
     def _sign(self) -> float:
         """With more than two classes, scikit-learn's positive side is a pair's first class."""
-        return 1.0 if len(self._fitted.function.intercepts) == 1 else -1.0
+        model = self._fitted
+        is_by_pair = len(model.function.intercepts) > 1 and not isinstance(model.output, BestClass)
+        return -1.0 if is_by_pair else 1.0
 
     @property
     def support_(self) -> Indices:
@@ -216,7 +218,7 @@ class BaseSVM(ConvertsToOnnx, BaseEstimator):  # type: ignore[misc]
 
     @property
     def status_(self) -> str:
-        """One of "solved", "work limit", "precision limit" and "time limit"."""
+        """One of "solved", "work limit" and "precision limit"."""
         return self._fitted.report.status.value
 
     @property
@@ -254,15 +256,11 @@ def _warn_about(report: SolveReport, tol: float, easier: str) -> None:
         rounding = (
             ", which rounding may understate" if report.status is Status.PRECISION_LIMIT else ""
         )
-        remedy = (
-            "Allow more time."
-            if report.status is Status.TIME_LIMIT
-            else f'Scale the features (scale="auto") or {easier}.'
-        )
         warnings.warn(
             f"The solver stopped at its {report.status} with a KKT gap of "
             f"{report.kkt_gaps.max():.2g}{rounding}, "
-            f"and cannot vouch for tol={tol:g}. {remedy}",
+            f"and cannot vouch for tol={tol:g}. "
+            f'Scale the features (scale="auto") or {easier}.',
             ConvergenceWarning,
             stacklevel=4,
         )

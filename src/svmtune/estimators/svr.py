@@ -20,7 +20,7 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
     log_target : bool
         Learn the logarithm of a positive, skewed target. C and epsilon then apply to that, and
         `predict` still gives the target itself.
-    kernel, degree, gamma, coef0, tol, max_iter, scale, sharpness, memory_limit, n_jobs
+    kernel, degree, gamma, coef0, tol, max_iter, scale, sharpness, solver, memory_limit, n_jobs
         As for `SVC`. So are `shrinking`, `cache_size` and `verbose`, which change nothing.
 
     Attributes
@@ -31,7 +31,7 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
         As for `SVC`.
     """
 
-    log_target = False  # For a pickle from before it was a parameter.
+    log_target, solver = False, "exact"  # For a pickle from before they were parameters.
 
     def __init__(
         self,
@@ -47,6 +47,7 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
         max_iter: int = -1,
         scale: str | None = None,
         sharpness: float = 0.0,
+        solver: str = "exact",
         memory_limit: float | str | None = None,
         n_jobs: int | None = None,
         shrinking: bool = True,
@@ -64,6 +65,7 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
         self.max_iter = max_iter
         self.scale = scale
         self.sharpness = sharpness
+        self.solver = solver
         self.memory_limit = memory_limit
         self.n_jobs = n_jobs
         self.shrinking = shrinking
@@ -73,7 +75,7 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on an array, a sparse matrix or a frame. A weight of 0 removes a row."""
         params = self._checked_params()
-        data = self._training_data(X, y, sample_weight)
+        data = self._rows_to_fit(X, y, sample_weight)
         self._adopt(self._train(data, params), data)
         return self
 

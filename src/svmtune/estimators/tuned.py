@@ -1,6 +1,7 @@
 """What the two tuners share: setting up a search, the final fit, and choosing again."""
 
 import math
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
@@ -9,11 +10,13 @@ from sklearn.base import clone
 from sklearn.utils import indexable
 
 from svmtune.arrays import Floats
+from svmtune.connection import connected
 from svmtune.estimators.direct.metadata import by_convention
 from svmtune.estimators.experiment import Experiment
 from svmtune.estimators.inputs import checked_groups, is_precomputed
+from svmtune.estimators.large import Given
 from svmtune.estimators.nested import NestedScore, search_inside
-from svmtune.estimators.parameters import check_parameters, seed_of
+from svmtune.estimators.parameters import TUNERS_RULES, check_parameters, seed_of
 from svmtune.estimators.searched import BaseSearch
 from svmtune.estimators.space import checked_space, tuning_method
 from svmtune.estimators.svm import BaseSVM, assignable
@@ -22,7 +25,8 @@ from svmtune.kernels.given import GivenKernel
 from svmtune.search import Grid
 from svmtune.shipping.fitted import ConvertsToOnnx
 from svmtune.svm.data import Data
-from svmtune.svm.folds import with_splits, without_wild_tests
+from svmtune.svm.folds import is_fold_count, with_splits, without_wild_tests
+from svmtune.svm.whole import FEWEST_SAMPLED
 from svmtune.tuning.checkpoint import stored_identity
 from svmtune.tuning.editions import EDITION, as_in_first_edition
 from svmtune.tuning.identity import describe, fingerprint
@@ -31,13 +35,16 @@ from svmtune.tuning.plan import SearchSpace
 from svmtune.tuning.result import finalists
 from svmtune.tuning.scoring import Scorer, declines_weights, named_scorers, resolve_scoring
 from svmtune.tuning.search import Budget, Search
+from svmtune.tuning.stages import Stages
 from svmtune.tuning.trial import Trial
-from svmtune.tuning.tune import Tuning, stage_sizes
+from svmtune.tuning.tune import Tuning
 from svmtune.tuning.validation import CrossValidation
 from svmtune.workers import start_resources
 
 # Comparing points needs less precision than the model that is returned.
 _SLACK_OF_A_DIRECT_SEARCH = 10.0
+# With more classes, every prediction would need tens of thousands of pairs.
+_MOST_IN_PAIRS = 256
 
 
 class BaseTuner(ConvertsToOnnx, BaseSearch):
@@ -58,6 +65,7 @@ class BaseTuner(ConvertsToOnnx, BaseSearch):
     start: Any
     effort: str
     tol: float
+    solver = "auto"  # For a pickle from before it was a parameter.
     subsample: int | str | None
     max_evals: int | None
     time_budget: float | None
@@ -82,13 +90,29 @@ class BaseTuner(ConvertsToOnnx, BaseSearch):
         """
         given = self.get_params(deep=False)
         del given["kernel"]  # It may be a list, and is checked with the space.
-        check_parameters(given)
+        check_parameters(given, TUNERS_RULES)
         budget = Budget(self.max_evals, self.time_budget, self._clock)
+        rows = Given(X, y, sample_weight, groups)
+        if self.solver == "exact" or not rows.is_partitioned:
+            return self._search(rows, budget, self.client)
+        if not (is_fold_count(self.cv) or hasattr(self.cv, "split")):
+            raise ValueError(
+                "A Dask X is searched on a sample, so cv must be a number or a splitter."
+            )
+        # The cluster holds the rows. The sample is searched here, where memory is not shared.
+        with nullcontext() if self.client is None else connected(self.client) as client:
+            return self._search(rows.surveyed(self, client), budget, None)
+
+    def _search(self, rows: Given, budget: Budget, client: Any) -> Self:
+        X, y, sample_weight, groups = rows.X, rows.y, rows.weights, rows.groups
         space = checked_space(self.kernel, self.space, self.start, self._SEARCHABLE)
         method, merit = tuning_method(self.method), resolve_merit(self.merit)
         seed, is_grid = seed_of(self.random_state), isinstance(method, Grid)
-        data = self._training_data(X, y, sample_weight)
+        subsample = None if is_grid or is_precomputed(self) else self.subsample
         careful = "the edition" in (stored_identity(self.checkpoint) or {"the edition": EDITION})
+        is_staged = subsample == "auto" or (subsample or math.inf) <= FEWEST_SAMPLED  # type: ignore[operator]
+        may_sample = self.solver == "low-rank" or (self.solver == "auto" and careful and is_staged)
+        data = rows.data(self._training_data, may_sample=may_sample)
         data = data if careful else as_in_first_edition(data)
         groups = checked_groups(groups, data.n_given)
         data, notes = with_splits(data, self.cv, seed, X, y, groups, careful=careful)
@@ -96,10 +120,16 @@ class BaseTuner(ConvertsToOnnx, BaseSearch):
 
         svm = self._svm_to_tune(data, space)
         scorers = resolve_scoring(self.scoring, self.refit, data.task)
-        sizes = stage_sizes(len(data), None if is_grid or data.is_precomputed else self.subsample)
+        if is_grid and (self.solver == "low-rank" or rows.survey):
+            svm.set_params(solver="low-rank")
+        multi_class = getattr(self, "multi_class", "ovo")
+        if multi_class == "ovr" or (
+            multi_class == "auto" and careful and data.task.n_groups > _MOST_IN_PAIRS
+        ):
+            svm.set_params(multi_class="ovr")
         objective = CrossValidation(
             data,
-            [data.subsample(size, seed) for size in sizes],
+            Stages.of(data, subsample, seed, careful=careful),
             replace(
                 clone(svm).set_params(kernel=space.kernels[0])._checked_params(), careful=careful
             ),
@@ -111,15 +141,25 @@ class BaseTuner(ConvertsToOnnx, BaseSearch):
             self.effort == "thorough",
             getattr(self, "tune_threshold", False),
         )
+        # Whoever searches exactly on all rows can afford an exact fit.
+        solver = "exact" if self.solver == "auto" and not (subsample or data.whole) else self.solver
         with start_resources(self.n_jobs, self.memory_limit) as resources:
             search = Search(objective, method, merit, seed, resources, budget, self._report)
             search.is_interrupted = lambda: self._is_interrupted
-            tuning = Tuning(search, objective, space, is_thorough, tunes_threshold)
+            tuning = Tuning(
+                search,
+                objective,
+                space,
+                is_thorough,
+                tunes_threshold,
+                solver,
+                careful and multi_class == "auto",
+            )
             with (
                 self._open_checkpoint(
                     data.splits, seed, lambda: self._identity(data, careful)
                 ) as checkpoint,
-                search.running(checkpoint, self.client, self.memory_limit),
+                search.running(checkpoint, client, self.memory_limit),
             ):
                 tuning.run()
             result, chosen, model = tuning.finish()
@@ -143,7 +183,7 @@ class BaseTuner(ConvertsToOnnx, BaseSearch):
         A copy of this tuner is fitted, scaling and search included, inside each split of `cv`,
         which by default is the tuner's own. This tuner is left as it is.
         """
-        data = clone(self)._training_data(X, y, sample_weight)
+        data = clone(self)._training_data(X, y, sample_weight).in_float64()
         groups, seed = checked_groups(groups, data.n_given), seed_of(self.random_state)
         data, _ = with_splits(data, self.cv if cv is None else cv, seed, X, y, groups)
         scorers = resolve_scoring(self.scoring, self.refit, data.task)
@@ -211,6 +251,16 @@ class BaseTuner(ConvertsToOnnx, BaseSearch):
         return dict(self._best.columns_)
 
     @property
+    def coef_(self) -> Floats:
+        """Those of `best_estimator_`, if its kernel is linear."""
+        return np.asarray(self._best.coef_)
+
+    @property
+    def intercept_(self) -> Floats:
+        """Those of `best_estimator_`."""
+        return np.asarray(self._best.intercept_)
+
+    @property
     def feature_importances_(self) -> Floats:
         """Those of `best_estimator_`, if it is linear or has learned weights."""
         return np.asarray(self._best.feature_importances_)
@@ -250,6 +300,9 @@ class BaseTuner(ConvertsToOnnx, BaseSearch):
     def _settings(self) -> dict[str, str]:
         """One that is None is left out, so a later release can add one."""
         values = {name: getattr(self, name, None) for name in self._DEFINING}
+        values |= {
+            k: v for k in ("solver", "multi_class") if (v := getattr(self, k, "auto")) != "auto"
+        }
         return {name: describe(value) for name, value in values.items() if value is not None}
 
 

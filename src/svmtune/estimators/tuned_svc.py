@@ -48,6 +48,10 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
         Calibrate on the held-out decision values. All scores then describe the calibrated model.
     tune_threshold : bool
         For two classes: move the final model's boundary to where the held-out score is best.
+    multi_class : {"auto", "ovo", "ovr"}
+        As for `SVC`. "auto" is "ovo" for up to 256 classes, and lets the thorough search try both.
+    solver : {"auto", "exact", "low-rank"}
+        As for `SVC`. "auto" is exact, unless that would pass half a minute or the budget.
     effort : {"standard", "thorough"}
         "thorough" also tries the learned kernel, and seeks the best score whatever the size.
     tol : float
@@ -67,7 +71,7 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
     n_jobs : int or None
         Threads. None is every core that this process may use. It never changes the result.
     client : dask.distributed.Client or a scheduler's address, optional
-        Its workers evaluate the points. The final fit is made here.
+        Its workers evaluate the points. If X is a Dask collection, they make the final fit instead.
     random_state : int, RandomState or None
         Seeds the folds and the search.
 
@@ -81,6 +85,7 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
     pareto_front_, n_evals_, n_support_vectors_, stop_reason_
     """
 
+    multi_class = "auto"  # For a pickle from before it was a parameter.
     _SEARCHABLE = ("C", "class_weight")
     score = BaseTuner.score  # The mixin's would ignore `scoring`.
 
@@ -99,7 +104,9 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
         class_weight: ClassWeight = None,
         probability: bool = False,
         tune_threshold: bool = False,
+        multi_class: str = "auto",
         effort: str = "standard",
+        solver: str = "auto",
         tol: float = 1e-3,
         subsample: int | str | None = "auto",
         max_evals: int | None = None,
@@ -123,7 +130,9 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
         self.class_weight = class_weight
         self.probability = probability
         self.tune_threshold = tune_threshold
+        self.multi_class = multi_class
         self.effort = effort
+        self.solver = solver
         self.tol = tol
         self.subsample = subsample
         self.max_evals = max_evals

@@ -39,6 +39,7 @@ class TunedSVR(RegressorMixin, BaseTuner):  # type: ignore[misc]
         space: Mapping[str, Any] | None = None,
         start: Mapping[str, Any] | None = None,
         effort: str = "standard",
+        solver: str = "auto",
         tol: float = 1e-3,
         subsample: int | str | None = "auto",
         max_evals: int | None = None,
@@ -60,6 +61,7 @@ class TunedSVR(RegressorMixin, BaseTuner):  # type: ignore[misc]
         self.space = space
         self.start = start
         self.effort = effort
+        self.solver = solver
         self.tol = tol
         self.subsample = subsample
         self.max_evals = max_evals

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from svmtune.arrays import Features, Floats, Indices
+from svmtune.arrays import Features, Floats, Indices, is_sparse
 from svmtune.deferred import deferred
 from svmtune.features.columns import dense_columns
 from svmtune.features.fences import Fences
@@ -16,8 +16,8 @@ from svmtune.features.transform import Examples, Transform
 
 _metric = deferred("svmtune.features.metric")
 
-_MOST_ROWS = 4000
 _ALWAYS_ALLOWED, _MOST_FEATURES = 100, 400
+_MOST_CELLS, _ROWS_FOR_KNOTS = 2**23, 16_000
 _SOFT_LIMIT = 6.0  # In standard deviations.
 _FAR = 1e100
 
@@ -42,9 +42,10 @@ class Embedding(Transform):
     uses_labels = True
 
     @classmethod
-    def fit(cls, X: Features, setting: None, examples: Examples) -> Self:
+    def fit(cls, X: Features, most_rows: int, examples: Examples) -> Self:
         believed = np.flatnonzero(~examples.task.wild)
-        rows = np.sort(np.random.default_rng(0).permutation(believed)[:_MOST_ROWS])
+        most_rows = min(most_rows, max(_MOST_CELLS // min(X.shape[1], _MOST_FEATURES), 4000))
+        rows = np.sort(np.random.default_rng(0).permutation(believed)[:most_rows])
         columns = np.flatnonzero(ColumnSummary.of(X[rows]).varies())
         if len(columns) > (most := min(_MOST_FEATURES, max(len(rows), _ALWAYS_ALLOWED))):
             order = np.argsort(-tree_importances(examples)[columns], kind="stable")
@@ -61,8 +62,9 @@ class Embedding(Transform):
     @classmethod
     def unlearned(cls, X: Features, columns: Indices, task: Any) -> tuple[Self, Any]:
         """With ranks from 0 to 1 and values of unit variance. Two values lie 1 apart in both."""
-        chosen = dense_columns(X, columns)
-        summary = ColumnSummary.of(Fences.fit(chosen).apply(chosen), task.uneven_weights)
+        some = slice(None, None, X.shape[0] // _ROWS_FOR_KNOTS + 1)
+        chosen, weights = dense_columns(X[some], columns), task.take(some).uneven_weights
+        summary = ColumnSummary.of(Fences.fit(chosen).apply(chosen), weights)
         two_valued = summary.two_valued()
         values, ranks = knots_of(chosen)
         values[two_valued] = np.linspace(summary.low, summary.high, ranks.shape[1]).T[two_valued]
@@ -87,9 +89,19 @@ class Embedding(Transform):
         return np.bincount(self.columns, own, X.shape[1]).astype(np.float64)
 
     def _views(self, X: Features) -> tuple[Floats, Floats]:
-        chosen = dense_columns(X, self.columns)
-        scaled = softly_clipped((chosen - self.offset) / self.spread)
-        return interpolated(chosen, self.values, self.ranks), scaled
+        if not is_sparse(X):
+            chosen = dense_columns(X, self.columns)
+            scaled = softly_clipped((chosen - self.offset) / self.spread)
+            return interpolated(chosen, self.values, self.ranks), scaled
+        ranks, scaled = (
+            view.repeat(X.shape[0], 0) for view in self._views(np.zeros((1, X.shape[1])))
+        )
+        filled = X[:, self.columns].tocsc()
+        for k, run in enumerate(map(slice, filled.indptr[:-1], filled.indptr[1:])):
+            rows, values = filled.indices[run], filled.data[run]
+            ranks[rows, k] = np.interp(values, self.values[k], self.ranks[k])
+            scaled[rows, k] = softly_clipped((values - self.offset[k]) / self.spread[k])
+        return ranks, scaled
 
 
 def softly_clipped(values: Any) -> Any:

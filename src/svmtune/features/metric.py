@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.arrays import Floats, Indices, Mask
+from svmtune.compiled import vectorised
 from svmtune.features.likelihood import Slopes, slopes_at
 from svmtune.workers import Workers
 
@@ -152,11 +153,23 @@ def _batches(ranks: Floats, metric: Metric, size: int, rng: np.random.Generator)
     """Random rows, and the neighbours of a random row."""
     if len(ranks) <= size:
         return [np.arange(len(ranks))]
-    distances = np.abs(ranks - ranks[rng.integers(len(ranks))]) @ metric.widths.sum(axis=1)
+    distances = _distances(ranks, rng.integers(len(ranks)), metric.widths.sum(axis=1))
+    near = np.flatnonzero(distances <= np.partition(distances, size)[size])
     return [
         rng.choice(len(ranks), size, replace=False),
-        np.argsort(distances, kind="stable")[:size],
+        near[np.argsort(distances[near], kind="stable")[:size]],
     ]
+
+
+@vectorised
+def _distances(ranks: Floats, centre: int, weights: Floats) -> Floats:
+    distances = np.empty(len(ranks), np.float32)
+    for i in range(len(ranks)):
+        total = np.float32(0)
+        for k in range(len(weights)):
+            total += weights[k] * abs(ranks[i, k] - ranks[centre, k])
+        distances[i] = total
+    return distances
 
 
 def standard_targets(task: Any) -> Floats:

@@ -14,7 +14,7 @@ from svmtune.files.layout import Layout
 from svmtune.files.libsvm_models.any_width import AnyWidth, of_any_width, of_fixed_width
 from svmtune.files.libsvm_models.importing import import_model
 from svmtune.files.libsvm_models.reading import HEAD_BYTES, is_libsvm_model, read_libsvm_model
-from svmtune.files.model_writing import describe_model
+from svmtune.files.model_writing import LATER_PARAMETERS, describe_model
 from svmtune.files.source import Source
 
 _ESTIMATORS_OF_VERSION_1 = {"SVC", "SVR"}
@@ -67,15 +67,16 @@ def _describe(model: Any, layout: Layout | None) -> Document:
 
 def _fits_version_1(document: Document) -> bool:
     """Such a file also opens in the releases that know no later version."""
-    kernel = document["machine"]["kernel"]["name"]
+    kernel, search = document["machine"]["kernel"]["name"], document["search"]
+    estimators = [document["estimator"], *([search["tuner"]] if search else [])]
     return (
         document["estimator"]["kind"] in _ESTIMATORS_OF_VERSION_1
         and "columns" not in document["features"]
         and {step["kind"] for step in document["transforms"]} <= _STEPS_OF_VERSION_1
         and all(np.isfinite(step.get("spread", 1.0)).all() for step in document["transforms"])
-        and document["output"]["kind"] != "exponential"
         and not (document.get("takes_any_width") and kernel == "precomputed")
         and "compression" not in document
+        and not any(LATER_PARAMETERS & each["params"].keys() for each in estimators)
         and "preferences" not in document["output"]
         and kernel in _KERNELS_OF_VERSION_1
     )

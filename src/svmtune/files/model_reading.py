@@ -24,14 +24,14 @@ from svmtune.kernels.catalogue import KERNELS, kernel_of
 from svmtune.kernels.kernel import Kernel
 from svmtune.limits import MAX_CLASSES
 from svmtune.solver.status import Status
-from svmtune.svm.calibration import Calibration
+from svmtune.svm.calibration import Calibration, Softmax
 from svmtune.svm.function import DecisionFunction
 from svmtune.svm.model import Compression, Model, Size, SolveReport
-from svmtune.svm.output import Classes, Indicators, Inliers, Output, Targets, Values
+from svmtune.svm.output import BestClass, Classes, Indicators, Inliers, Output, Targets, Values
 
 _MOST_DENSE_CELLS = 2**27
 _OUTPUT_KINDS = {
-    "SVC": ["classes"],
+    "SVC": ["classes", "best class"],
     "NuSVC": ["classes"],
     "SVR": ["value", "exponential"],
     "NuSVR": ["value"],
@@ -100,8 +100,11 @@ def _output(stored: Document) -> tuple[Output, int, int]:
     """Also the numbers of groups and of outputs."""
     match stored["kind"]:
         case "classes":
-            classes = _classes(stored)
+            classes = _classes(stored, Classes)
             return classes, len(classes.labels), 1
+        case "best class":
+            classes = _classes(stored, BestClass)
+            return classes, 1, len(classes.labels)
         case "inliers":
             return Inliers(), 1, 1
         case "indicators":
@@ -111,19 +114,21 @@ def _output(stored: Document) -> tuple[Output, int, int]:
     return Values(stored["kind"] == "exponential"), 1, 1
 
 
-def _classes(output: Document) -> Classes:
+def _classes(output: Document, kind: type[Classes]) -> Classes:
     labels = output["classes"]
     if not isinstance(labels, np.ndarray):
         labels = np.array(labels, dtype=object)
-    require(labels.ndim == 1 and 2 <= len(labels) <= MAX_CLASSES, "classes")
-    calibration, n_pairs = None, len(labels) * (len(labels) - 1) // 2
-    if output["calibration"] is not None:
-        stored = _of_kind(output["calibration"], "pairwise sigmoid")
-        calibration = Calibration(
-            _array(stored, "slopes", n_pairs), _array(stored, "offsets", n_pairs)
-        )
-    preferences = _array(output, "preferences", len(labels)) if "preferences" in output else None
-    return Classes(labels, _array(output, "class_weight", len(labels)), calibration, preferences)
+    fewest = 3 if kind is BestClass else 2
+    require(labels.ndim == 1 and fewest <= (count := len(labels)) <= MAX_CLASSES, "classes")
+    calibration = None
+    if (stored := output["calibration"]) is not None:
+        name, make, size = "pairwise sigmoid", Calibration, count * (count - 1) // 2
+        if kind is BestClass:
+            name, make, size = "softmax", Softmax, count
+        stored = _of_kind(stored, name)
+        calibration = make(_array(stored, "slopes", size), _array(stored, "offsets", size))
+    preferences = _array(output, "preferences", count) if "preferences" in output else None
+    return kind(labels, _array(output, "class_weight", count), calibration, preferences)
 
 
 def _scaling(stored: Document, n_features: int) -> Scaling:

@@ -4,6 +4,7 @@ Keys are written out by hand, so that renaming something in the code cannot chan
 a transform's and a kernel's fields are stored under their own names.
 """
 
+import inspect
 from dataclasses import asdict
 from typing import Any
 
@@ -23,7 +24,7 @@ from svmtune.files.archive import Document
 from svmtune.files.layout import Layout
 from svmtune.files.values import to_json
 from svmtune.svm.model import Model
-from svmtune.svm.output import Classes, Indicators, Inliers, Output, Targets, Values
+from svmtune.svm.output import BestClass, Classes, Indicators, Inliers, Output, Targets, Values
 from svmtune.tuning.result import SearchResult
 
 ESTIMATORS: dict[str, Any] = {
@@ -37,6 +38,8 @@ ESTIMATORS: dict[str, Any] = {
     "TunedSVC": TunedSVC,
     "TunedSVR": TunedSVR,
 }
+LATER_PARAMETERS = {"log_target", "multi_class", "solver"}
+"""Version 1 has none of these, so they are stored only if they are not at their defaults."""
 
 
 def describe_model(model: Any, layout: Layout | None) -> Document:
@@ -80,8 +83,10 @@ def _estimator(estimator: Any) -> Document:
         for name, value in params.items()
         if name not in ("callback", "checkpoint", "client")
     }
-    if not stored.get("log_target"):  # Version 1 has no such parameter.
-        stored.pop("log_target", None)
+    defaults = inspect.signature(type(estimator)).parameters
+    for name in stored.keys() & LATER_PARAMETERS:
+        if stored[name] == defaults[name].default:
+            del stored[name]
     return {"kind": type(estimator).__name__, "params": stored}
 
 
@@ -113,13 +118,14 @@ def _output(output: Output) -> Document:
         case Targets(units):
             return {"kind": "targets", "units": units}
         case Classes(labels, weights, calibration, preferences):
+            is_by_class = isinstance(output, BestClass)
             sigmoids = calibration and {
-                "kind": "pairwise sigmoid",
+                "kind": "softmax" if is_by_class else "pairwise sigmoid",
                 "slopes": calibration.slopes,
                 "offsets": calibration.offsets,
             }
             return {
-                "kind": "classes",
+                "kind": "best class" if is_by_class else "classes",
                 "classes": _labels(labels),
                 "class_weight": weights,
                 "calibration": sigmoids,

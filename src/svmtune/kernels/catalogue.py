@@ -50,9 +50,10 @@ class Matern(DistanceKernel):
 
     @staticmethod
     def decay(x: Any) -> Any:
-        r = np.minimum(np.sqrt(3.0 * x), 40.0)  # An infinite r would give infinity times zero.
+        # An infinite r would give infinity times zero. Python's floats would widen a float32.
+        r = np.minimum(np.sqrt(x + x + x), np.float32(40))
         below_one = expm1(-r)
-        return below_one + r * (below_one + 1.0)
+        return below_one + r * (below_one + np.float32(1))
 
 
 class Learned(DistanceKernel):

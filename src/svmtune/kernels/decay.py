@@ -23,8 +23,8 @@ _ROW_LOOP = numba.void(_POINTER, _POINTER, numba.int64, numba.int64, numba.float
 
 
 @functools.cache
-def decay_in_place(decay: Decay) -> Callable[[Floats, float], None]:
-    """A function of a flat array of float64 distances, and of gamma."""
+def decay_in_place(decay: Decay) -> Callable[[Floats, Any], None]:
+    """A function of a flat array of distances, and of gamma in the same precision."""
 
     def loop(values: Floats, gamma: float) -> None:
         for k in range(values.size):

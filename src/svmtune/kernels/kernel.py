@@ -151,7 +151,7 @@ class DistanceKernel(Kernel):
         return self.decay(self.gamma * tiles[0])
 
     def apply(self, tile: Floats) -> None:
-        _decay.decay_in_place(self.decay)(tile.reshape(-1), self.gamma)
+        _decay.decay_in_place(self.decay)(tile.reshape(-1), tile.dtype.type(self.gamma))
 
     def needs_differences(self, squared_norm: float) -> bool:
         return self.distance_power != 2 or self.gamma * squared_norm > _CANCELLATION_SHOWS

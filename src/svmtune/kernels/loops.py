@@ -1,41 +1,62 @@
 """The compiled loops of the kernels that are not a plain decay with one distance."""
 
+import functools
 import math
-from dataclasses import replace
 
 import numpy as np
 
-from svmtune.arrays import Floats
-from svmtune.compiled import fused
+from svmtune.arrays import Floats, Mask
+from svmtune.compiled import fused, inner
 from svmtune.kernels.catalogue import Laplacian, Matern
-from svmtune.kernels.decay import decay_in_place
 from svmtune.kernels.exponential import expm1
 from svmtune.kernels.points import Points
-from svmtune.kernels.tiles import TileUser, differences, for_each_tile
+from svmtune.kernels.tiles import TileUser, for_each_tile
 from svmtune.workers import Workers
 
 
 def for_each_learned_tile(left: Points, right: Points, use: TileUser, workers: Workers) -> None:
     """Of the learned kernel's distance: one less the mean of its two kernels."""
     half = left.dense.shape[1] // 2
-    by_feature = np.ascontiguousarray(right.dense[:, :half].T)
+    ours, by_feature = left.dense[:, :half].copy(), right.dense[:, :half].T
+    # The points are centred on their medians, so a category's column is zero in most rows.
+    is_rare = 2 * np.count_nonzero(by_feature, axis=1) < len(right)
+
+    @functools.cache
+    def panel(start: int, stop: int) -> tuple[Floats, Floats]:
+        values = np.ascontiguousarray(by_feature[:, start:stop])
+        return values, np.abs(values[is_rare]).sum(axis=0)
 
     def mix(rows: slice, columns: slice, squares: Floats) -> None:
-        panel = np.ascontiguousarray(by_feature[:, columns])
-        sums = differences(np.ascontiguousarray(left.dense[rows, :half]), panel, 1)
-        decay_in_place(Laplacian.decay)(sums.reshape(-1), 1.0)
-        decay_in_place(Matern.decay)(squares.reshape(-1), 1.0)
-        squares += sums
-        squares *= -0.5
+        _mix(ours[rows], is_rare, *panel(columns.start, columns.stop), squares)
         use(rows, columns, squares)
 
-    halves = _second_half(left), _second_half(right)
-    for_each_tile(*halves, mix, workers, power=2, by_differences=False)
+    left, right = (Points.of(each.dense[:, half:].copy(), None) for each in (left, right))
+    for_each_tile(left, right, mix, workers, power=2, by_differences=False)
 
 
-def _second_half(points: Points) -> Points:
-    dense = np.ascontiguousarray(points.dense[:, points.dense.shape[1] // 2 :])
-    return replace(points, dense=dense, norms=np.einsum("ij,ij->i", dense, dense))
+_laplacian, _matern = (inner(fused(kind.decay)) for kind in (Laplacian, Matern))
+
+
+@fused
+def _mix(
+    rows: Floats, is_rare: Mask, by_feature: Floats, from_zero: Floats, squares: Floats
+) -> None:
+    """`from_zero` has the distances in the rare features, from a row that is zero in them all."""
+    sums = np.empty_like(from_zero)
+    for i in range(len(rows)):
+        for k in range(len(sums)):
+            sums[k] = from_zero[k]
+        for feature in range(len(by_feature)):
+            own = rows[i, feature]
+            if not is_rare[feature]:
+                for k in range(len(sums)):
+                    sums[k] += abs(own - by_feature[feature, k])
+            elif own != 0:
+                for k in range(len(sums)):
+                    sums[k] += abs(own - by_feature[feature, k]) - abs(by_feature[feature, k])
+        for k in range(len(sums)):
+            rough = _laplacian(max(sums[k], np.float32(0)))  # A zero may round to just below.
+            squares[i, k] = np.float32(-0.5) * (rough + _matern(squares[i, k]))
 
 
 @fused

@@ -5,15 +5,30 @@ sparse part, whose inner products cost only the entries that two rows share.
 """
 
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
 
-from svmtune.arrays import Features, Floats, Indices
+from svmtune.arrays import Features, Floats, Indices, as_dense
 
 # BLAS pays a fixed price for a column, and the sparse loop the square of its fill. They meet here.
 _DENSE_FILL = 0.2
 _ROWS_FOR_CENTRE = 101
+
+
+class Compressed(NamedTuple):
+    """A compressed sparse matrix with unsigned indices, which spare Numba a test for negatives."""
+
+    starts: Indices
+    indices: Indices
+    values: Floats
+
+    @classmethod
+    def of(cls, matrix: sparse.csr_array | sparse.csc_array) -> "Compressed":
+        matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
+        return cls(matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data)
 
 
 @dataclass(frozen=True)
@@ -23,12 +38,25 @@ class Points:
     norms: Floats
     """Squared lengths, over both parts."""
 
+    @classmethod
+    def of(cls, dense: Floats, rest: Features | None) -> "Points":
+        norms = np.einsum("ij,ij->i", dense, dense)
+        with np.errstate(over="ignore"):
+            return cls(dense, rest, norms if rest is None else norms + rest.power(2).sum(axis=1))
+
     def __len__(self) -> int:
         return len(self.norms)
 
     @property
     def largest_norm(self) -> float:
         return float(self.norms.max(initial=0.0))
+
+    @cached_property
+    def compressed(self) -> Compressed:
+        """The sparse part, which may be empty."""
+        return Compressed.of(
+            sparse.csr_array((len(self), 1)) if self.sparse is None else self.sparse
+        )
 
     def first_copies(self) -> Indices:
         """For each point, the first one that equals it."""
@@ -45,6 +73,16 @@ class Points:
             differs |= np.diff((self.sparse[suspects] != self.sparse[first[suspects]]).indptr) > 0
         first[suspects[differs]] = suspects[differs]
         return first
+
+    def combined(self, coefficients: Floats) -> "Points":
+        """For each column of `coefficients`, the sum of the points times its entries."""
+        dense = coefficients.T @ self.dense
+        rest = None if self.sparse is None else sparse.csr_array(coefficients.T) @ self.sparse
+        return Points.of(dense, rest)
+
+    def in_float32(self) -> "Points":
+        """Their tiles take half the time, and have seven digits."""
+        return Points(self.dense.astype(np.float32), self.sparse, self.norms.astype(np.float32))
 
     def take(self, rows: Indices) -> "Points":
         rest = None if self.sparse is None else self.sparse[rows]
@@ -70,20 +108,15 @@ class Frame:
         if not centred or not len(columns):
             return cls(columns, np.zeros(len(columns)))
         # A median, since one wild value would drag a mean away from all the other rows.
-        sample = _dense(X[:: max(n_rows // _ROWS_FOR_CENTRE, 1)][:, columns])
+        sample = as_dense(X[:: max(n_rows // _ROWS_FOR_CENTRE, 1)][:, columns])
         return cls(columns, np.sort(sample, axis=0)[len(sample) // 2])
 
     def place(self, X: Features) -> Points:
         all_dense = len(self.dense_columns) == X.shape[1]
         dense = np.subtract(
-            _dense(X if all_dense else X[:, self.dense_columns]), self.centre, order="C"
+            as_dense(X if all_dense else X[:, self.dense_columns]), self.centre, order="C"
         )
-        norms = np.einsum("ij,ij->i", dense, dense)
-        if all_dense:
-            return Points(dense, None, norms)
-        rest = self._sparse_part(X)
-        with np.errstate(over="ignore"):
-            return Points(dense, rest, norms + rest.power(2).sum(axis=1))
+        return Points.of(dense, None if all_dense else self._sparse_part(X))
 
     def origin(self, n_features: int) -> Points:
         """Where a row of zeros lies."""
@@ -99,7 +132,3 @@ class Frame:
         renumbered = np.cumsum(is_sparse) - 1
         shape = (len(X), np.count_nonzero(is_sparse))
         return sparse.csr_array((X[rows, columns], renumbered[columns], starts), shape=shape)
-
-
-def _dense(X: Features) -> Floats:
-    return np.asarray(X.toarray() if sparse.issparse(X) else X)

@@ -7,7 +7,7 @@ from svmtune.kernels.given import GivenKernel
 from svmtune.kernels.kernel import DistanceKernel, Kernel
 from svmtune.kernels.points import Points
 from svmtune.kernels.stored import Entries, StoredMatrix
-from svmtune.kernels.streamed import StreamedMatrix, checked_bound
+from svmtune.kernels.streamed import StreamedMatrix, checked_bound, keeps_weights
 from svmtune.kernels.tiles import even_slices
 from svmtune.memory import largest_block
 from svmtune.workers import Resources
@@ -50,7 +50,8 @@ class SharedKernels:
         too_large = 2 * len(points) ** 2 * np.dtype(dtype).itemsize > min(
             self._memory, _MOST_WORTH_STORING
         )
-        if too_large or (kernel.distance_power and C * bound > _LARGEST_FLOAT32_TERM):
+        too_fine = kernel.distance_power and C * bound > _LARGEST_FLOAT32_TERM
+        if too_large or too_fine or keeps_weights(kernel, points):
             return StreamedMatrix(kernel, points, self._workers, self._largest_block)
         # Float32 hides a thousand times more cancellation than a final fit may have.
         exact = kernel.needs_differences(points.largest_norm / 1000)

@@ -3,17 +3,20 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
 from svmtune.arrays import Floats, Indices
 from svmtune.kernels.kernel import Kernel, KernelOverflowError
-from svmtune.kernels.points import Points
+from svmtune.kernels.points import Frame, Points
 from svmtune.kernels.stored import Entries, StoredMatrix
 from svmtune.kernels.tiles import TileUser
 from svmtune.workers import Workers
 
 _LARGEST_SAFE_VALUE = 1e150
+_FEW_ROWS = 4096
+_PASSES_PER_ENTRY = 4
 
 
 def checked_bound(kernel: Kernel, points: Points) -> float:
@@ -22,6 +25,14 @@ def checked_bound(kernel: Kernel, points: Points) -> float:
     if not bound <= _LARGEST_SAFE_VALUE:
         raise KernelOverflowError(kernel)
     return bound
+
+
+def keeps_weights(kernel: Kernel, points: Points) -> bool:
+    """Whether the kernel is linear, and passes over the rows with w cost less than its matrix."""
+    n_sparse = 0 if points.sparse is None else points.sparse.shape[1]
+    cells = points.dense.size + (0 if points.sparse is None else points.sparse.nnz)
+    is_large = len(points) > _FEW_ROWS or points.dense.shape[1] + n_sparse > len(points)
+    return kernel.is_linear and is_large and _PASSES_PER_ENTRY * cells < len(points) ** 2
 
 
 def kernel_product(
@@ -39,11 +50,29 @@ def kernel_product(
     def accumulate(rows: slice, columns: slice, tile: Floats) -> None:
         product[rows] += np.dot(tile, coefficients[columns])
 
-    _for_each_kernel_tile(kernel, targets, sources, accumulate, workers)
+    for_each_kernel_tile(kernel, targets, sources, accumulate, workers)
     return product
 
 
-def _for_each_kernel_tile(
+def linear_offsets(kernel: Kernel, frame: Frame, points: Points) -> Floats:
+    """What a unit of each point's coefficient adds to an intercept, since the origin was moved."""
+    return -(points.dense @ frame.centre) if kernel.is_linear else np.zeros(len(points))
+
+
+def kernel_values(
+    kernel: Kernel, left: Points, right: Points, workers: Workers, dtype: Any = None
+) -> Floats:
+    """K[left, right], computed in full, and by default stored in the points' precision."""
+    values = np.empty((len(left), len(right)), dtype or left.dense.dtype)
+
+    def store(rows: slice, columns: slice, tile: Floats) -> None:
+        values[rows, columns] = tile
+
+    for_each_kernel_tile(kernel, left, right, store, workers)
+    return values
+
+
+def for_each_kernel_tile(
     kernel: Kernel, left: Points, right: Points, use: TileUser, workers: Workers
 ) -> None:
     def use_values(rows: slice, columns: slice, tile: Floats) -> None:
@@ -73,6 +102,10 @@ class StreamedMatrix:
     def sizes(self) -> Floats | None:
         return self.kernel.sizes(self.points.norms)
 
+    @property
+    def keeps_weights(self) -> bool:
+        return keeps_weights(self.kernel, self.points)
+
     @cached_property
     def first_copies(self) -> Indices:
         return self.points.first_copies()
@@ -80,7 +113,10 @@ class StreamedMatrix:
     def on_rows(self, rows: Indices) -> tuple["StreamedMatrix", Indices]:
         """The matrix of these rows alone, and where each of them stands in it."""
         distinct, places = np.unique(rows, return_inverse=True)
-        return replace(self, points=self.points.take(distinct)), places
+        return self.in_order(distinct), places
+
+    def in_order(self, rows: Indices) -> "StreamedMatrix":
+        return replace(self, points=self.points.take(rows))
 
     def product(self, targets: Indices, sources: Indices, coefficients: Floats) -> Floats:
         """K[targets, sources] @ coefficients."""
@@ -98,11 +134,10 @@ class StreamedMatrix:
 
     def block(self, rows: Indices, dtype: type[np.floating]) -> StoredMatrix:
         """K[rows, rows], computed in full."""
-        kernel, points = self.kernel, self.points.take(rows)
-        values = np.empty((len(rows), len(rows)), dtype)
+        points = self.points.take(rows)
+        return self.stored(rows, kernel_values(self.kernel, points, points, self.workers, dtype))
 
-        def store(rows: slice, columns: slice, tile: Floats) -> None:
-            values[rows, columns] = tile
-
-        _for_each_kernel_tile(kernel, points, points, store, self.workers)
-        return StoredMatrix(Entries.filled(values), self.bound, kernel.sizes(points.norms))
+    def stored(self, rows: Indices, values: Floats) -> StoredMatrix:
+        """From the `values` of K[rows, rows]."""
+        sizes = self.kernel.sizes(self.points.norms[rows])
+        return StoredMatrix(Entries.filled(values), self.bound, sizes)

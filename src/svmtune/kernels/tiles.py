@@ -1,36 +1,23 @@
 """Inner products and squared distances between two sets of points, a cache-sized tile at a time."""
 
 from collections.abc import Callable
-from typing import NamedTuple
 
 import numpy as np
-from scipy import sparse
 
-from svmtune.arrays import Floats, Indices
+from svmtune.arrays import Floats
 from svmtune.compiled import fused, index
-from svmtune.kernels.points import Points
+from svmtune.kernels.points import Compressed, Points
 from svmtune.workers import Workers
 
 TileUser = Callable[[slice, slice, Floats], None]
 
+WIDEST_PANEL = 2000
+"""Up to so many points on the right, each tile has all of them."""
 _PANEL_WIDTH = 1024
 _TILE_ENTRIES = 2**16
 
 # Below this share of |x|^2 + |z|^2, a distance got by subtraction is all rounding.
-_CANCELLED = 8 * float(np.finfo(np.float64).eps)
-
-
-class _Compressed(NamedTuple):
-    """A compressed sparse matrix with unsigned indices, which spare Numba a test for negatives."""
-
-    starts: Indices
-    indices: Indices
-    values: Floats
-
-    @classmethod
-    def of(cls, matrix: sparse.csr_array | sparse.csc_array) -> "_Compressed":
-        matrix = matrix if matrix.has_sorted_indices else matrix.sorted_indices()
-        return cls(matrix.indptr.astype(np.uint64), matrix.indices.astype(np.uint32), matrix.data)
+_CANCELLED = np.float32(8 * np.finfo(np.float64).eps)
 
 
 def for_each_tile(
@@ -51,19 +38,19 @@ def for_each_tile(
     """
     if not len(left) or not len(right):
         return
-    left_sparse = None if left.sparse is None else _Compressed.of(left.sparse)
+    left_sparse = None if left.sparse is None else left.compressed
 
     def fill_panel(columns: slice) -> None:
         panel, panel_sparse = right.dense[columns], None
         by_feature = np.ascontiguousarray(panel.T) if by_differences else panel.T
         if right.sparse is not None:
             part = right.sparse[columns]
-            panel_sparse = _Compressed.of(part if by_differences else part.tocsc())
+            panel_sparse = Compressed.of(part if by_differences else part.tocsc())
 
         def fill(rows: slice) -> None:
             workers.check()
             dense = left.dense[rows]
-            tile = differences(dense, by_feature, power) if by_differences else dense @ by_feature
+            tile = _differences(dense, by_feature, power) if by_differences else dense @ by_feature
             if left_sparse and panel_sparse and by_differences:
                 _add_sparse_distances(left_sparse, rows.start, panel_sparse, power, tile)
             elif left_sparse and panel_sparse:
@@ -76,7 +63,9 @@ def for_each_tile(
         height = max(_TILE_ENTRIES // len(panel), min(panel.shape[1], 256))
         workers.map(fill, even_slices(len(left), height))
 
-    for columns in even_slices(len(right), _PANEL_WIDTH):
+    for columns in even_slices(
+        len(right), _PANEL_WIDTH if len(right) > WIDEST_PANEL else WIDEST_PANEL
+    ):
         fill_panel(columns)
 
 
@@ -87,8 +76,8 @@ def even_slices(total: int, most: int) -> list[slice]:
 
 
 @fused
-def differences(rows: Floats, by_feature: Floats, power: int) -> Floats:
-    tile = np.zeros((len(rows), by_feature.shape[1]))
+def _differences(rows: Floats, by_feature: Floats, power: int) -> Floats:
+    tile = np.zeros((len(rows), by_feature.shape[1]), rows.dtype)
     for i in range(len(rows)):
         for feature in range(len(by_feature)):
             own = rows[i, feature]
@@ -100,7 +89,7 @@ def differences(rows: Floats, by_feature: Floats, power: int) -> Floats:
 
 @fused
 def _add_sparse_distances(
-    rows: _Compressed, first: int, others: _Compressed, power: int, tile: Floats
+    rows: Compressed, first: int, others: Compressed, power: int, tile: Floats
 ) -> None:
     """Walks two rows' sorted entries side by side."""
     for i in range(tile.shape[0]):
@@ -118,7 +107,7 @@ def _add_sparse_distances(
 
 
 @fused
-def _add_sparse_products(rows: _Compressed, first: int, columns: _Compressed, tile: Floats) -> None:
+def _add_sparse_products(rows: Compressed, first: int, columns: Compressed, tile: Floats) -> None:
     row_starts, features, row_values = rows
     feature_starts, owners, column_values = columns
     for i in range(len(tile)):
@@ -134,5 +123,5 @@ def _products_to_distances(tile: Floats, row_norms: Floats, column_norms: Floats
         own = row_norms[i]
         for k in range(len(column_norms)):
             norms = own + column_norms[k]
-            distance = norms - 2.0 * tile[i, k]
-            tile[i, k] = 0.0 if distance < _CANCELLED * norms else distance
+            distance = norms - np.float32(2) * tile[i, k]
+            tile[i, k] = np.float32(0) if distance < _CANCELLED * norms else distance

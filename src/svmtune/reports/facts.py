@@ -17,7 +17,7 @@ from svmtune.labels import plain_spelling
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
 from svmtune.svm.importance import feature_effects, shares_of
 from svmtune.tuning.metrics import positive_class
-from svmtune.tuning.tune import stage_sizes
+from svmtune.tuning.stages import stage_sizes
 
 Facts = dict[str, Any]
 

@@ -22,7 +22,9 @@ def assess_held_out(model: Any, dataset: Dataset) -> Assessment:
     """At a fitted model's parameters and, for a tuner, on the folds that chose them."""
     svm, (X, y), weights = getattr(model, "best_estimator_", model), dataset, dataset.weights
     cv, seed = getattr(model, "cv", None), getattr(model, "random_state", None) or 0
-    data, _ = with_splits(training_data(clone(svm), X, y, weights), cv, seed, X, y, dataset.groups)
+    data, _ = with_splits(
+        training_data(clone(svm), X, y, weights).in_float64(), cv, seed, X, y, dataset.groups
+    )
     folds, truth = [], []
     for split in data.given_splits():
         own_weights = None if weights is None else weights[split.train]

@@ -15,7 +15,7 @@ from svmtune.features.used_columns import UsedColumns
 from svmtune.shipping.graph import INT64, side_by_side
 from svmtune.svm.calibration import LEAST_PROBABILITY
 from svmtune.svm.model import Model
-from svmtune.svm.output import Classes, Indicators, Inliers, Targets, Values
+from svmtune.svm.output import BestClass, Classes, Indicators, Inliers, Targets, Values
 from svmtune.tables.treatments import Category, Feature
 
 _SPELLINGS_OF_MISSING = ("", "nan", "NaN", "None", "NA", "N/A", "n/a", "<NA>", "null", "?", "-")
@@ -107,7 +107,6 @@ def _interpolated(X: Any, values: Floats, ranks: Floats) -> Any:
 
 def _of_classes(output: Classes, decisions: Any, *, break_ties: bool) -> dict[str, Any]:
     count, more = len(output.labels), {}
-    is_first, is_second = (np.eye(count)[side] for side in np.triu_indices(count, 1))
     ranking = scores = decisions
     if calibration := output.calibration:
         log_odds = decisions * calibration.slopes + calibration.offsets
@@ -115,10 +114,14 @@ def _of_classes(output: Classes, decisions: Any, *, break_ties: bool) -> dict[st
         if count == 2:
             more["probabilities"] = 1 / (1 + np.exp(log_odds * np.array([1.0, -1.0])))
             ranking = scores = log_odds + np.diff(favour)
+        elif isinstance(output, BestClass):
+            more["probabilities"] = log_odds.then("Softmax", axis=1)
+            ranking = scores = log_odds.then("LogSoftmax", axis=1) + favour
         else:
             more["probabilities"] = _coupled(1 / (1 + np.exp(-log_odds)), count)
             ranking = scores = np.log(more["probabilities"]) + favour
-    elif count > 2:
+    elif count > 2 and not isinstance(output, BestClass):
+        is_first, is_second = (np.eye(count)[side] for side in np.triu_indices(count, 1))
         votes = (decisions > 0).cast() @ (is_second - is_first) + is_first.sum(axis=0)
         confidence = decisions @ (is_second - is_first)
         scores = votes + confidence / (3 * (abs(confidence) + 1))

@@ -24,7 +24,7 @@ from svmtune.kernels.catalogue import Linear
 from svmtune.shipping.fitted import fitted_svm
 from svmtune.svm.function import DecisionFunction
 from svmtune.svm.model import Model
-from svmtune.svm.output import Classes, Inliers, Output, Targets, Values
+from svmtune.svm.output import BestClass, Classes, Inliers, Output, Targets, Values
 from svmtune.tables.layout import TableLayout
 from svmtune.tables.treatments import Category, Date, Feature
 
@@ -128,6 +128,8 @@ def _machine(model: Model, break_ties: bool) -> list[Any]:
     function, output = model.function, model.output
     is_classes = isinstance(output, Classes)
     is_shared = is_classes and len(function.group_sizes) == 1
+    if isinstance(output, BestClass) and output.preferences is None:
+        return [_decisions(function), _best_of(output, function.constants())]
     if isinstance(output, Classes) and output.calibration:
         if len(output.labels) > 2 or output.preferences is not None:
             raise ValueError(
@@ -159,6 +161,16 @@ def _machine(model: Model, break_ties: bool) -> list[Any]:
         )
         head.fit(np.zeros((2, inner.n_features_in_)), [1, 2]).regressor_ = inner
     return [*steps, head]
+
+
+def _best_of(output: BestClass, intercepts: Floats) -> Any:
+    """A linear classifier of the decision values."""
+    eye, calibration = np.eye(len(intercepts)), output.calibration
+    head = (LogisticRegression if calibration else libsvm.LinearSVC)()
+    head.classes_, head.n_features_in_ = output.labels, len(eye)
+    slopes, offsets = (calibration.slopes, calibration.offsets) if calibration else (1.0, 0.0)
+    head.coef_, head.intercept_ = slopes * eye, slopes * intercepts + offsets
+    return head
 
 
 def _decisions(function: DecisionFunction) -> Nystroem:

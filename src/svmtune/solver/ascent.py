@@ -25,6 +25,8 @@ _RUNAWAY = 1e16
 
 # A working set is solved to this share of the whole gap only, as other variables will move next.
 _BLOCK_GAP_SHARE = 0.2
+# A problem this small is its own working set, and only float32's digits limit that solve.
+_SMALL, _WHOLE_GAP_SHARE = 128, 1e-4
 
 
 @compiled
@@ -42,14 +44,15 @@ def ascend(
     largest_set: int,
     credit: float,
     shift: Floats | None,
-) -> tuple[int, float, float]:
+    steps: Indices,
+) -> tuple[float, float]:
     """Improve `beta` and `residual` in place, until the gap is within `tol` or a pause is due.
 
     The arrays hold one problem or several, laid end to end between `ends`. For one with two sums,
     `shift[0]` gathers what `level_sides` adds. With None, Numba leaves that code uncompiled.
-    Returns the SMO steps taken, the least curvature met and the credit left.
+    Each one's SMO steps are added to `steps`. Returns the least curvature met and the credit left.
     """
-    steps, work, least_curvature = 0, 0.0, 0.0
+    work, least_curvature = 0.0, 0.0
     for k in range(len(ends) - 1):
         a, b = ends[k], ends[k + 1]
         taken, work, curvature, credit = _ascend_one(
@@ -61,15 +64,15 @@ def ascend(
             lower[a:b],
             upper[a:b],
             tol,
-            max_steps - steps,
+            max_steps - steps[k],
             largest_set,
             work,
             0.0 if k else credit,
             shift,
         )
-        steps += taken
+        steps[k] += taken
         least_curvature = min(least_curvature, curvature)
-    return steps, least_curvature, credit
+    return least_curvature, credit
 
 
 @inlined
@@ -100,13 +103,18 @@ def _ascend_one(
         top, bottom = extremes(beta, residual, lower, upper)
         if not top - bottom > tol:
             break
-        if shift is None:
+        is_whole = len(rows) <= _SMALL
+        if is_whole:
+            members: Indices = np.arange(len(rows))
+        elif shift is None:
             members = choose_working_set(beta, residual, lower, upper, extra, largest_set)
         else:
             members = choose_on_each_side(beta, residual, lower, upper, extra, largest_set)
         bias = (top + bottom) / 2
         block = gather_block(matrix, rows, members, beta, residual, lower, upper, bias, scale)
-        block_tol = max(0.9 * tol, _BLOCK_GAP_SHARE * (top - bottom))
+        block_tol = max(
+            0.9 * tol, (_WHOLE_GAP_SHARE if is_whole else _BLOCK_GAP_SHARE) * (top - bottom)
+        )
         step_work = len(block.beta) + _STEP_OVERHEAD
 
         while steps < max_steps and work < _WORK_PER_CALL:

@@ -13,9 +13,16 @@ from svmtune.arrays import Floats, Indices
 from svmtune.compiled import brief, compiled
 from svmtune.kernels.stored import Entries, StoredMatrix, stored_product
 from svmtune.solver.ascent import ascend
-from svmtune.solver.problem import Expansion, Problem, Start
+from svmtune.solver.problem import Expansion, Problem, Solution, Start
 from svmtune.solver.smo import LARGEST_BLOCK
-from svmtune.solver.solve import DEFAULT_MAX_STEPS, SPARE, Matrix, is_far_from_rounding, solve
+from svmtune.solver.solve import (
+    DEFAULT_MAX_STEPS,
+    SPARE,
+    Matrix,
+    is_far_from_rounding,
+    is_negative,
+    solve,
+)
 from svmtune.solver.status import Status
 from svmtune.solver.warm_start import rescale
 from svmtune.solver.working_set import bias_of, extremes
@@ -42,6 +49,11 @@ class Batch:
     def __len__(self) -> int:
         return len(self.ends) - 1
 
+    @property
+    def owners(self) -> Indices:
+        """The problem that each variable belongs to."""
+        return np.arange(len(self)).repeat(np.diff(self.ends))
+
     def part(self, k: int) -> slice:
         return slice(self.ends[k], self.ends[k + 1])
 
@@ -61,8 +73,38 @@ class BatchSolution:
     beta: Floats
     residual: Floats
     biases: Floats
+    gaps: Floats
+    steps: Indices
     status: Status
     """The worst of the problems'."""
+    met_negative_curvature: bool = False
+
+    @classmethod
+    def of(cls, solution: Solution) -> "BatchSolution":
+        return cls(
+            Batch.of([solution.problem]),
+            solution.beta,
+            solution.residual,
+            np.array([solution.bias]),
+            np.array([solution.gap]),
+            np.array([solution.steps]),
+            solution.status,
+            solution.met_negative_curvature,
+        )
+
+    def objectives(self, offset: float = 0.0) -> tuple[Floats, Floats, Floats]:
+        """Each problem's |w|^2, primal and dual, for kernel values that are `offset` larger."""
+        joined, owners = self.batch.joined, self.batch.owners
+
+        def sums(values: Floats) -> Floats:
+            return np.asarray(np.bincount(owners, values, len(self.batch)), np.float64)
+
+        nets, miss = sums(self.beta), self.residual - self.biases[owners]
+        norms = sums(self.beta * (joined.target - self.residual)) + offset * nets**2
+        prices = np.where(miss > 0, joined.upper, joined.lower)
+        slacks = sums(miss * np.where(np.isfinite(prices), prices, 0.0))  # A hard margin has none.
+        primal = norms / 2 + slacks + (self.biases - offset * nets) * nets
+        return norms, primal, sums(joined.target * self.beta) - norms / 2
 
     def expansion(self, k: int) -> Expansion:
         rows, beta = self.batch.joined.rows[self.batch.part(k)], self.beta[self.batch.part(k)]
@@ -112,6 +154,7 @@ def solve_batch(
         )
 
     gaps, biases = np.full(len(batch), np.inf), np.empty(len(batch))
+    steps, is_curved_down = np.zeros(len(batch), np.int64), False
     check()
     if isinstance(matrix, StoredMatrix) and is_far_from_rounding(joined, matrix, tol):
         if not knows_residual:
@@ -119,7 +162,7 @@ def solve_batch(
                 matrix.entries, ends, joined.rows, beta, joined.rows, True
             )
         knows_residual = True
-        ascend(
+        curvature, _ = ascend(
             matrix.entries,
             matrix.typical,
             ends,
@@ -133,7 +176,9 @@ def solve_batch(
             LARGEST_BLOCK,
             0.0,
             None,
+            steps,
         )
+        is_curved_down = is_negative(curvature, matrix)
         _review(ends, beta, residual, joined.lower, joined.upper, gaps, biases)
 
     statuses = [Status.SOLVED]
@@ -142,8 +187,11 @@ def solve_batch(
         start = Start(beta[part], residual[part] if knows_residual else None)
         solution = solve(batch.problem(k), matrix, tol=tol, start=start, check=check)
         beta[part], residual[part], biases[k] = solution.beta, solution.residual, solution.bias
+        gaps[k], steps[k] = solution.gap, steps[k] + solution.steps
+        is_curved_down |= solution.met_negative_curvature
         statuses.append(solution.status)
-    return BatchSolution(batch, beta, residual, biases, Status.worst(statuses))
+    status = Status.worst(statuses)
+    return BatchSolution(batch, beta, residual, biases, gaps, steps, status, is_curved_down)
 
 
 @brief

@@ -1,6 +1,6 @@
 """The quadratic program that every SVM becomes, and what solving it gives."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -89,28 +89,7 @@ class Solution:
         inside = max(bias_of(*point), extremes(*point)[0])
         return inside + _JUST_INSIDE * float(np.abs(self.residual).max())
 
-    def with_offset(self, offset: float) -> "Solution":
-        """The same solution for a kernel whose values are all larger by this much."""
-        return replace(self, residual=self.residual - offset * self.problem.net)
-
     @property
     def expansion(self) -> Expansion:
         support = (self.beta != 0).nonzero()[0]
         return self.problem.rows[support], self.beta[support]
-
-    @property
-    def squared_norm(self) -> float:
-        """|w|^2, which is `beta @ K @ beta`."""
-        return float(self.beta @ (self.problem.target - self.residual))
-
-    @property
-    def dual_objective(self) -> float:
-        return float(self.problem.target @ self.beta) - self.squared_norm / 2
-
-    @property
-    def primal_objective(self) -> float:
-        """|w|^2 / 2 plus each slack times its bound. A hard margin has no slacks to count."""
-        miss = self.residual - self.bias
-        penalty = np.where(miss > 0, self.problem.upper, self.problem.lower)
-        slacks = float(miss @ np.where(np.isfinite(penalty), penalty, 0.0))
-        return self.squared_norm / 2 + slacks + self.bias * self.problem.net

@@ -9,12 +9,14 @@ import numpy as np
 from svmtune.arrays import Floats, Indices
 from svmtune.kernels.stored import StoredMatrix
 from svmtune.kernels.streamed import StreamedMatrix
+from svmtune.progress import tell
 from svmtune.solver.ascent import ascend
 from svmtune.solver.copies import Copies
 from svmtune.solver.problem import Problem, Solution, Start
 from svmtune.solver.sides import choose_on_each_side, level_sides
 from svmtune.solver.smo import LARGEST_BLOCK
 from svmtune.solver.status import Status
+from svmtune.solver.sweeps import sweep
 from svmtune.solver.totals import as_ordinary, first_point, thinned, thinnest_margin
 from svmtune.solver.working_set import bias_of, choose_working_set, extremes
 
@@ -45,25 +47,58 @@ def solve(
     tol: float,
     start: Start | None = None,
     max_steps: int | None = None,
-    out_of_time: Callable[[], bool] = lambda: False,
     check: Callable[[], None] = lambda: None,
 ) -> Solution:
     """Solve until the KKT gap is within `tol`, or return the point reached at a limit.
 
-    `out_of_time` and `check` are called often. The second may raise, to abandon the solve.
+    `check` is called often, and may raise to abandon the solve.
     A problem with two sums comes back as the ordinary problem that has the same solution.
     """
     if start is not None:
         _require_sums(start.beta, problem)
     if max_steps is None:
         max_steps = max(DEFAULT_MAX_STEPS, 200 * len(problem.rows))
-    limits = _Limits(int(max_steps), out_of_time, check)
+    limits = _Limits(int(max_steps), check)
+    if isinstance(matrix, StreamedMatrix) and _suits_sweeps(problem, matrix):
+        return _solve_with_weights(problem, matrix, float(tol), start, limits)
+    return _solve_with_kernel(problem, matrix, float(tol), start, limits)
+
+
+def _suits_sweeps(problem: Problem, matrix: StreamedMatrix) -> bool:
+    is_ordinary = problem.total is None and problem.upper.max(initial=0) < np.inf
+    return is_ordinary and len(problem.rows) > WHOLE_BLOCK and matrix.keeps_weights
+
+
+def _solve_with_weights(
+    problem: Problem, matrix: StreamedMatrix, tol: float, start: Start | None, limits: "_Limits"
+) -> Solution:
+    """Blocks of the matrix finish what sweeps are slow at, which is a large C on few columns."""
+
+    def is_due(steps: int) -> bool:
+        limits.check()
+        return steps >= limits.max_steps
+
+    aim = (1 - SPARE) * tol
+    start, steps = sweep(problem, matrix.points, start, aim, is_due)
+    assert start.residual is not None
+    top, bottom = extremes(start.beta, start.residual, problem.lower, problem.upper)
+    if top - bottom <= aim and is_far_from_rounding(problem, matrix, tol):
+        point = start.beta, start.residual
+        return Solution(problem, *point, top - bottom, steps, Status.SOLVED, False)
+    limits = replace(limits, max_steps=limits.max_steps - steps)
+    solution = _solve_with_kernel(problem, matrix, tol, start, limits)
+    return replace(solution, steps=solution.steps + steps)
+
+
+def _solve_with_kernel(
+    problem: Problem, matrix: Matrix, tol: float, start: Start | None, limits: "_Limits"
+) -> Solution:
     if isinstance(matrix, StoredMatrix) or len(problem.rows) <= WHOLE_BLOCK:
-        solution = _solve(problem, matrix, float(tol), start, limits)
+        solution = _solve(problem, matrix, tol, start, limits)
     else:
         copies = Copies.of(problem, matrix.first_copies)
         start = start and copies.merged_start(start)
-        solution = copies.unmerged(_solve(copies.merged(), matrix, float(tol), start, limits))
+        solution = copies.unmerged(_solve(copies.merged(), matrix, tol, start, limits))
     return as_ordinary(solution, matrix.bound) if problem.has_two_sums else solution
 
 
@@ -71,6 +106,11 @@ def is_far_from_rounding(problem: Problem, matrix: Matrix, tol: float) -> bool:
     """Whether residuals stay far finer than `tol`, even if every variable crosses its box often."""
     widest = float((problem.upper - problem.lower).max(initial=0))
     return 100 * _ROUNDING * matrix.bound * widest * math.sqrt(len(matrix)) < SPARE * tol
+
+
+def is_negative(curvature: float, matrix: Matrix) -> bool:
+    """By more than rounding."""
+    return curvature < -1e-9 * matrix.bound
 
 
 def _require_sums(beta: Floats, problem: Problem) -> None:
@@ -87,7 +127,6 @@ def _require_sums(beta: Floats, problem: Problem) -> None:
 @dataclass(frozen=True)
 class _Limits:
     max_steps: int
-    out_of_time: Callable[[], bool]
     check: Callable[[], None]
 
 
@@ -149,7 +188,7 @@ def _solve(
         point.shift, point.thinnest_margin = np.zeros(1), thinnest_margin(problem, matrix.bound)
     with np.errstate(over="ignore", invalid="ignore"):  # An unbounded problem may run off to NaN.
         status = _maximise(point, matrix, tol, limits)
-    negative = point.least_curvature < -1e-9 * matrix.bound
+    negative = is_negative(point.least_curvature, matrix)
     shift = 0.0 if point.shift is None else float(point.shift[0])
     return Solution(problem, beta, residual, point.gap(), point.steps, status, negative, shift)
 
@@ -184,8 +223,6 @@ def _maximise(point: _Iterate, matrix: Matrix, tol: float, limits: _Limits) -> S
             return Status.SOLVED if gap + rounding <= allowed else Status.PRECISION_LIMIT
         if point.steps >= limits.max_steps:
             return Status.WORK_LIMIT
-        if limits.out_of_time():
-            return Status.TIME_LIMIT
 
         limits.check()
         before = point.beta.copy()
@@ -194,6 +231,7 @@ def _maximise(point: _Iterate, matrix: Matrix, tol: float, limits: _Limits) -> S
         if isinstance(matrix, StoredMatrix):
             _advance_in_memory(point, matrix, reachable, limits.max_steps)
         else:
+            tell(f"KKT gap {gap:.2g}, to reach {tol:g}")
             # A block costs far more to compute than to solve, so it is solved closely.
             _advance_by_block(point, matrix, max(reachable / 4, gap / 20), limits)
         move = point.beta - before
@@ -207,7 +245,8 @@ def _length(vector: Floats) -> float:
 
 
 def _advance_in_memory(point: _Iterate, matrix: StoredMatrix, tol: float, max_steps: int) -> None:
-    steps, curvature, point.newton_credit = ascend(
+    steps = np.array([point.steps])
+    curvature, point.newton_credit = ascend(
         matrix.entries,
         matrix.typical,
         np.array([0, len(point.rows)]),
@@ -217,12 +256,13 @@ def _advance_in_memory(point: _Iterate, matrix: StoredMatrix, tol: float, max_st
         point.lower,
         point.upper,
         tol,
-        max_steps - point.steps,
+        max_steps,
         LARGEST_BLOCK,
         point.newton_credit,
         point.shift,
+        steps,
     )
-    point.steps += steps
+    point.steps = int(steps[0])
     point.least_curvature = min(point.least_curvature, curvature)
 
 

@@ -9,7 +9,7 @@ class Status(StrEnum):
     SOLVED = "solved"
     PRECISION_LIMIT = "precision limit"
     WORK_LIMIT = "work limit"
-    TIME_LIMIT = "time limit"
+    TIME_LIMIT = "time limit"  # Only in the model files of earlier releases.
     UNBOUNDED = "unbounded"
 
     @classmethod

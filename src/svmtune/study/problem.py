@@ -12,7 +12,7 @@ from scipy import sparse
 from svmtune.arrays import Features, Indices, Labels, Mask
 from svmtune.diagnostics import SvmtuneWarning
 from svmtune.study.pairing import ProblemFiles
-from svmtune.svm.task import Classification
+from svmtune.svm.classes import Classification
 
 _TEST_SHARE = 0.2
 _UNKNOWN_CLASS = -1

@@ -1,13 +1,15 @@
 """A way to solve SVMs: what a `Trainer` may ask of one."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from svmtune.arrays import Floats, Indices
+from svmtune.clock import working_clock
 from svmtune.solver.problem import Expansion
 from svmtune.solver.status import Status
-from svmtune.svm.data import Data
+from svmtune.svm.data import Data, Split
 from svmtune.svm.function import DecisionFunction
 from svmtune.svm.model import SolveReport
 from svmtune.svm.params import Params
@@ -26,7 +28,7 @@ class Fold:
     """What a model that was trained on a split's training rows makes of its test rows."""
 
     decisions: Floats
-    """Of shape (test rows, pairs)."""
+    """Of shape (test rows, pairs), or as the task has `condensed` them."""
     sv_rate: float
     status: Status
     seconds: float = 0.0
@@ -44,13 +46,13 @@ class Backend(ABC):
 
     @abstractmethod
     def fit(
-        self, params: Params, start: WarmStart | None, out_of_time: Callable[[], bool]
+        self, params: Params, start: WarmStart | None
     ) -> tuple[DecisionFunction, Indices, SolveReport]:
         """On all rows: the function, the row that each of its vectors is, and how it went."""
 
-    @abstractmethod
     def cross_predict(self, params: Params) -> list[Fold]:
-        """One for each of the data's splits."""
+        """One for each of the data's splits. By default each is a `fit` of its own."""
+        return [self._refitted(split, params) for split in self.data.splits]
 
     @abstractmethod
     def cost(self, n_rows: int, sv_rate: float, seconds: float) -> float:
@@ -59,6 +61,22 @@ class Backend(ABC):
         It is asked of a backend on the raw rows, so only their number and width may count.
         """
 
-    def warm_start(self, params: Params, out_of_time: Callable[[], bool]) -> WarmStart | None:
+    def warm_start(self, params: Params) -> WarmStart | None:
         """What its cross-validations can contribute to a `fit` on these rows or on more."""
         return None
+
+    def _refitted(self, split: Split, params: Params) -> Fold:
+        began, data, workers = working_clock(), self.data, self.resources.workers
+        backend = type(self)(replace(data, splits=()).take(split.train), self.resources)
+        function, support, report = backend.fit(params, None)
+        X, tested = data.X[split.test], data.task.take(split.test)
+        if data.is_precomputed:
+            X = X[:, split.train[support]]
+
+        def decide(rows: slice) -> Floats:
+            workers.check()
+            return tested.take(rows).condensed(function.decide(X[rows], workers))
+
+        decisions = np.concatenate(workers.map(decide, list(function.chunks(X))))
+        sv_rate = len(support) / len(split.train)
+        return Fold(decisions, sv_rate, report.status, working_clock() - began)

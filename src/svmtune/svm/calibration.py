@@ -1,4 +1,4 @@
-"""Probabilities from decision values: Platt's sigmoid for each pair of classes, then coupling."""
+"""Probabilities from decision values: Platt's sigmoid for each pair, or a softmax of classes."""
 
 from dataclasses import dataclass
 from itertools import combinations
@@ -7,8 +7,12 @@ from typing import Any
 import numpy as np
 
 from svmtune.arrays import Floats, Indices, Mask
+from svmtune.deferred import deferred
+
+_optimize = deferred("scipy.optimize")
 
 _NEWTON_STEPS = 50
+_CHANCES_PER_CHUNK = 2**18
 # Coupling needs every pair to leave the other class some chance.
 LEAST_PROBABILITY = 1e-7
 
@@ -39,9 +43,35 @@ class Calibration:
         log_odds = np.round(decisions * self.slopes + self.offsets, 12)
         if n_classes == 2:
             return np.asarray(-np.logaddexp(0, log_odds * [1, -1]))
-        return np.log(
-            _coupled(_logistic(log_odds).clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY), n_classes)
-        )
+        chances = _logistic(log_odds).clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+        chunks = np.array_split(chances, chances.size // _CHANCES_PER_CHUNK + 1)
+        return np.concatenate([np.log(_coupled(chunk, n_classes)) for chunk in chunks])
+
+
+class Softmax(Calibration):
+    """For a decision value of each class. The classes share a slope, and have their own offsets."""
+
+    @classmethod
+    def fit(cls, decisions: Floats, y: Indices, weights: Floats, n_classes: int) -> "Softmax":
+        rows, weights = np.arange(len(y)), weights / weights.mean()
+        spread = float(decisions.std(axis=1).mean()) or 1.0
+        # As in Platt's targets, a little doubt keeps the slope finite.
+        doubt = 1 / (len(y) + 2)
+        targets = np.full(decisions.shape, doubt / n_classes)
+        targets[rows, y] += 1 - doubt
+
+        def loss(point: Floats) -> tuple[float, Floats]:
+            logs = _normalised(point[0] / spread * decisions + point[1:])
+            errors = weights[:, None] * (np.exp(logs) - targets)
+            slopes = np.r_[np.vdot(errors, decisions) / spread, errors.sum(axis=0) + point[1:]]
+            return float(point[1:] @ point[1:] / 2 - weights @ (targets * logs).sum(axis=1)), slopes
+
+        bounds = [(0, None), *[(None, None)] * n_classes]
+        point = _optimize.minimize(loss, np.zeros(n_classes + 1), jac=True, bounds=bounds).x
+        return cls(np.full(n_classes, point[0] / spread), point[1:])
+
+    def log_probabilities(self, decisions: Floats, n_classes: int) -> Floats:
+        return _normalised(decisions * self.slopes + self.offsets)
 
 
 def calibrated_scores(log_probabilities: Floats, preferences: Floats | None) -> Floats:
@@ -102,6 +132,11 @@ def _coupled(for_second: Floats, n_classes: int) -> Floats:
         1e-15
     )
     return np.asarray(solution / solution.sum(axis=1, keepdims=True))
+
+
+def _normalised(logs: Floats) -> Floats:
+    logs = logs - logs.max(axis=1, keepdims=True)
+    return np.asarray(logs - np.log(np.exp(logs).sum(axis=1, keepdims=True)))
 
 
 def _logistic(log_odds: Any) -> Floats:

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations, pairwise
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,7 @@ from svmtune.arrays import Features, Floats, Indices, sparse
 from svmtune.deferred import deferred
 from svmtune.kernels.given import GivenKernel
 from svmtune.kernels.kernel import Kernel, KernelOverflowError
+from svmtune.svm.pairs import pairs_of
 
 if TYPE_CHECKING:
     from svmtune.kernels.points import Frame, Points
@@ -21,6 +23,8 @@ if TYPE_CHECKING:
 _streamed, _workers = deferred("svmtune.kernels.streamed"), deferred("svmtune.workers")
 
 _ROUNDING = 1e-9
+_FEW_RUNS = 32
+_FEWEST_ROWS, _ROWS_PER_CHUNK, _VALUES_PER_CHUNK = 16, 4096, 2**21
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,13 @@ class DecisionFunction:
             raise KernelOverflowError(self.kernel)
         return decisions
 
+    def chunks(self, X: Features) -> Iterator[slice]:
+        """Of these rows, each so short that deciding on it takes a few megabytes."""
+        width = 2 * len(self.intercepts) + X.size // max(X.shape[0], 1)
+        width += self.vectors.shape[0] * (len(self._runs) > _FEW_RUNS)
+        size = min(_ROWS_PER_CHUNK, max(_VALUES_PER_CHUNK // width, _FEWEST_ROWS))
+        return (slice(first, first + size) for first in range(0, X.shape[0], size))
+
     def weights(self) -> Floats:
         """The linear kernel's w, of shape (pairs, features)."""
         return self._combine(self.vectors.T).T
@@ -74,14 +85,19 @@ class DecisionFunction:
 
     def _combine(self, values: Features) -> Floats:
         """From a value for each vector, (rows, vectors), to each pair's sum, (rows, pairs)."""
-        return _by_pair([values[:, run] @ self.coefficients[:, run].T for run in self._runs])
+        return _by_pair([self.coefficients[:, run] @ values[:, run].T for run in self._runs])
 
     def _expand(self, points: Points, workers: Workers) -> Floats:
+        if len(self._runs) > _FEW_RUNS:  # A call for each class would cost more than its values.
+            return self._combine(_streamed.kernel_values(self.kernel, points, self._all, workers))
         return _by_pair(
-            [_streamed.kernel_product(self.kernel, points, *term, workers) for term in self._terms]
+            [
+                _streamed.kernel_product(self.kernel, points, *term, workers).T
+                for term in self._terms
+            ]
         )
 
-    @property
+    @cached_property
     def _runs(self) -> list[slice]:
         """Of vectors that serve the same pairs. With two classes, that is all of them."""
         if len(self.group_sizes) <= 2:
@@ -94,9 +110,14 @@ class DecisionFunction:
         return self.kernel.frame(self.vectors, sums_to_zero=np.abs(self.sums()).max() <= rounding)
 
     @cached_property
+    def _all(self) -> Points:
+        return self._frame.place(self.vectors)
+
+    @cached_property
     def _terms(self) -> list[tuple[Points, Floats]]:
+        reduced = _summed if self.kernel.is_linear else _merged
         return [
-            _merged(self._frame.place(self.vectors[run]), self.coefficients[:, run].T)
+            reduced(self._frame.place(self.vectors[run]), self.coefficients[:, run].T)
             for run in self._runs
         ]
 
@@ -110,10 +131,16 @@ class DecisionFunction:
 
 
 def _by_pair(by_group: list[Floats]) -> Floats:
+    """From each group's sums, (lines of `coefficients`, rows), to each pair's, (rows, pairs)."""
     if len(by_group) == 1:
-        return by_group[0]
-    pairs = combinations(range(len(by_group)), 2)
-    return np.column_stack([by_group[i][:, j - 1] + by_group[j][:, i] for i, j in pairs])
+        return by_group[0].T
+    sums, (first, second) = np.stack(by_group), pairs_of(len(by_group))
+    return np.asarray(sums[first, second - 1] + sums[second, first]).T
+
+
+def _summed(points: Points, coefficients: Floats) -> tuple[Points, Floats]:
+    """For the linear kernel, each column of coefficients makes one vector, its w."""
+    return points.combined(coefficients), np.eye(coefficients.shape[1])
 
 
 def _merged(points: Points, coefficients: Floats) -> tuple[Points, Floats]:

@@ -17,6 +17,10 @@ _ENOUGH_ROWS = 4000
 
 
 def with_log_target(data: Data) -> Data:
+    return data.mapped(_in_logarithms)
+
+
+def _in_logarithms(data: Data) -> Data:
     y = data.task.y
     if y.min() <= 0:
         raise ValueError(

@@ -5,30 +5,41 @@ that are support vectors.
 """
 
 from dataclasses import replace
-from itertools import combinations
 
 import numpy as np
 
 from svmtune.arrays import Floats, Indices
 from svmtune.solver.problem import Problem
 from svmtune.svm.calibration import Calibration
+from svmtune.svm.classes import Classification
 from svmtune.svm.output import Inliers
+from svmtune.svm.pairs import pairs_of
 from svmtune.svm.params import ClassWeight, Params
-from svmtune.svm.task import Classification, Regression, Task
+from svmtune.svm.task import Regression, Task
 
 
-class NuClassification(Classification):
+class _WithTotal(Task):
+    """A shared matrix is centred and in float32, and rescaling a solution changes its sum."""
+
+    @property
+    def folds_share_matrix(self) -> bool:
+        return False
+
+    def posed(self, params: Params) -> Task:
+        return self
+
+
+class NuClassification(_WithTotal, Classification):
     """The margin's width is left to the solver, and each class carries half of the sum."""
 
-    def problems(self, rows: Indices, params: Params) -> list[Problem]:
-        pairs = super().problems(rows, replace(params, C=1.0))
-        return [_with_free_margin(pair, params.nu) for pair in pairs]
+    def problem(self, number: int, rows: Indices, params: Params) -> Problem:
+        return _with_free_margin(super().problem(number, rows, replace(params, C=1.0)), params.nu)
 
     def largest_nu(self, class_weight: ClassWeight) -> tuple[float, Indices]:
         """Beyond it, one class is too small for its half. Also gives that pair of classes."""
         weights = self.row_weights(class_weight, np.arange(len(self.y)))
         sizes = np.bincount(self.y, weights)
-        pairs = np.array(list(combinations(range(len(sizes)), 2)))
+        pairs = np.column_stack(pairs_of(len(sizes)))
         limits = 2 * sizes[pairs].min(axis=1) / sizes[pairs].sum(axis=1)
         return float(limits.min()), pairs[limits.argmin()]
 
@@ -42,20 +53,20 @@ def _with_free_margin(pair: Problem, nu: float) -> Problem:
     return replace(pair, target=np.zeros_like(pair.target), total=total, is_scale_free=True)
 
 
-class NuRegression(Regression):
+class NuRegression(_WithTotal, Regression):
     """The tube's width is left to the solver."""
 
-    def problems(self, rows: Indices, params: Params) -> list[Problem]:
-        (tube,) = super().problems(rows, replace(params, epsilon=0.0))
-        return [replace(tube, total=params.nu * float(tube.upper.sum()) / 2)]
+    def problem(self, number: int, rows: Indices, params: Params) -> Problem:
+        tube = super().problem(number, rows, replace(params, epsilon=0.0))
+        return replace(tube, total=params.nu * float(tube.upper.sum()) / 2)
 
 
-class OneClass(Task):
+class OneClass(_WithTotal):
     """A boundary around most of the rows. Each row's `y` is 1, as it is taken to be an inlier."""
 
-    def problems(self, rows: Indices, params: Params) -> list[Problem]:
+    def problem(self, number: int, rows: Indices, params: Params) -> Problem:
         box, zero = self.weights[rows], np.zeros(len(rows))
-        return [Problem(rows, zero, zero, box, total=params.nu * float(box.sum()))]
+        return Problem(rows, zero, zero, box, total=params.nu * float(box.sum()))
 
     def predict(self, decisions: Floats) -> Indices:
         return Inliers().predict(decisions)

@@ -10,6 +10,7 @@ import numpy as np
 
 from svmtune.arrays import Floats, Indices, Labels
 from svmtune.svm.calibration import Calibration, calibrated_scores
+from svmtune.svm.pairs import pairs_of
 
 
 @dataclass(frozen=True)
@@ -71,10 +72,20 @@ class Classes:
 
     def pair_scores(self, decisions: Floats) -> Floats:
         """Of shape (rows, pairs). As in scikit-learn, a positive one favours the first class."""
-        if self.calibration is None:
-            return -decisions
-        scores, (first, second) = self.scores(decisions), np.triu_indices(len(self.labels), 1)
-        return scores[:, first] - scores[:, second]
+        return _differences(self.scores(decisions)) if self.calibration else -decisions
+
+
+class BestClass(Classes):
+    """Its decisions have a column for each class, which was trained against the rest."""
+
+    def predict(self, decisions: Floats, *, break_ties: bool = False) -> Labels:
+        return super().predict(decisions, break_ties=True)
+
+    def scores(self, decisions: Floats) -> Floats:
+        return super().scores(decisions) if self.calibration else decisions
+
+    def pair_scores(self, decisions: Floats) -> Floats:
+        return _differences(self.scores(decisions))
 
 
 Output = Classes | Values | Inliers | Indicators | Targets
@@ -98,6 +109,11 @@ def class_scores(decisions: Floats, n_classes: int) -> Floats:
         return decisions[:, 0]
     confidence = _sum_by_class(-decisions, decisions, n_classes)
     return np.asarray(_votes(decisions, n_classes) + confidence / (3 * (np.abs(confidence) + 1)))
+
+
+def _differences(scores: Floats) -> Floats:
+    first, second = pairs_of(scores.shape[1])
+    return scores[:, first] - scores[:, second]
 
 
 def _votes(decisions: Floats, n_classes: int) -> Floats:

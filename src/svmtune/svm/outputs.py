@@ -9,9 +9,10 @@ import numpy as np
 from svmtune.arrays import Floats, Indices, Mask
 from svmtune.solver.problem import Problem
 from svmtune.svm.calibration import Calibration
+from svmtune.svm.classes import Classification
 from svmtune.svm.output import Indicators, Targets
 from svmtune.svm.params import ClassWeight, Params
-from svmtune.svm.task import Classification, Regression, Task
+from svmtune.svm.task import Regression, Task
 
 NO_AND_YES = np.array([0, 1])
 
@@ -23,8 +24,8 @@ class _SeveralOutputs(Task):
     def take(self, rows: Any) -> Self:
         return replace(self, y=self.y[rows], weights=self.weights[rows])
 
-    def problems(self, rows: Indices, params: Params) -> list[Problem]:
-        return [problem for output in self.outputs for problem in output.problems(rows, params)]
+    def problem(self, number: int, rows: Indices, params: Params) -> Problem:
+        return self.outputs[number].problem(0, rows, params)
 
     def row_weights(self, class_weight: ClassWeight, rows: Indices) -> Floats:
         return np.asarray(

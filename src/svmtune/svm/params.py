@@ -19,6 +19,9 @@ ClassWeight: TypeAlias = Mapping[Any, float] | str | None
 Point = dict[str, Any]
 """Values for some of the parameters, such as a search tries."""
 
+# The learned kernel's weights can be only as fine as the rows that they are learned on allow.
+_TAUGHT_ROWS = {"exact": 4000, "low-rank": 64_000}
+
 
 @dataclass(frozen=True)
 class Params:
@@ -39,6 +42,7 @@ class Params:
     threshold: float = 0.0
     tol: float = 1e-3
     max_iter: int = -1
+    multi_class: str = "ovo"
     solver: str = "exact"
     """A key of `BACKENDS`."""
     careful: bool = True
@@ -50,7 +54,8 @@ class Params:
     @property
     def recipe(self) -> Recipe:
         steps = recipe_for(self.scale, self.sharpness, careful=self.careful)
-        return (*steps, (Embedding, None)) if kernel_of(self.kernel).is_learned else steps
+        learning = Embedding, _TAUGHT_ROWS[self.solver]
+        return (*steps, learning) if kernel_of(self.kernel).is_learned else steps
 
     @cached_property
     def formula(self) -> Kernel:

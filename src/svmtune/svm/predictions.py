@@ -8,7 +8,7 @@ import numpy as np
 from svmtune.arrays import Floats, Labels, Mask
 from svmtune.svm.calibration import Calibration, calibrated_scores
 from svmtune.svm.data import Data
-from svmtune.svm.output import best_class, class_scores
+from svmtune.svm.output import best_class
 from svmtune.svm.params import Params
 from svmtune.svm.task import Task
 
@@ -30,6 +30,7 @@ class Predictions:
     @classmethod
     def of(cls, task: Task, decisions: Floats, params: Params | None = None) -> "Predictions":
         """No row's label helps to calibrate its own prediction."""
+        task = task.posed(params) if params else task
         plain = cls(task, task.predict(decisions), decisions)
         if not (params and params.probability):
             return plain
@@ -58,9 +59,7 @@ class Predictions:
         """What `decision_function` would give."""
         if self.log_probabilities is not None:
             return calibrated_scores(self.log_probabilities, self.preferences)
-        if self.task.n_outputs > 1:
-            return self.decisions
-        return class_scores(self.decisions, self.task.n_groups)
+        return self.task.scores(self.decisions)
 
     def take(self, rows: Any) -> "Predictions":
         logs = None if self.log_probabilities is None else self.log_probabilities[rows]
@@ -72,7 +71,7 @@ class Predictions:
         return replace(self, predicted=best_class(self.scores - threshold))
 
     def calibration(self) -> Calibration:
-        return Calibration.fit(self.decisions, self.task.y, self.task.weights, self.task.n_groups)
+        return self.task.calibration(self.decisions)
 
     def parts(self) -> list[Mask]:
         """The rows dealt out evenly, in the order of their targets."""

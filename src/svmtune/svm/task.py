@@ -2,10 +2,8 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import combinations
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -14,7 +12,7 @@ from svmtune.arrays import Floats, Indices, Labels, Mask
 from svmtune.features.fences import Fences
 from svmtune.solver.problem import Problem
 from svmtune.svm.calibration import Calibration
-from svmtune.svm.output import Classes, Output, Values, vote
+from svmtune.svm.output import Output, Values
 from svmtune.svm.params import ClassWeight, Params
 
 
@@ -49,6 +47,20 @@ class Task(ABC):
         return np.zeros(len(self.y), dtype=np.intp)
 
     @property
+    def n_problems(self) -> int:
+        return self.n_outputs
+
+    @property
+    def is_paired(self) -> bool:
+        """Whether each problem is of two groups' rows only."""
+        return False
+
+    @property
+    def folds_share_matrix(self) -> bool:
+        """Whether all problems of all folds can be held at once, and rescaled to start others."""
+        return True
+
+    @property
     def unit(self) -> float:
         """The size of a decision value that matters. C, epsilon and tol scale with it."""
         return 1.0
@@ -76,6 +88,10 @@ class Task(ABC):
         """What C is multiplied by for each of these rows, in a model that is trained on them."""
         return self.weights[rows]
 
+    def with_fixed_weights(self, params: Params, totals: Floats | None = None) -> Params:
+        """With what "balanced" means for these rows, or for groups of these total weights."""
+        return params
+
     def preferences(self, params: Params) -> Floats | None:
         """What a calibrated model adds to each class's log-probability before it chooses one."""
         return None
@@ -84,9 +100,29 @@ class Task(ABC):
         """Where a search for the task's own parameters begins, given a neutral C."""
         return {"C": C}
 
-    @abstractmethod
+    def posed(self, params: Params) -> "Task":
+        """The same targets, as the problems that these parameters call for."""
+        return self
+
     def problems(self, rows: Indices, params: Params) -> list[Problem]:
         """The quadratic programs of training on `rows`, one for each decision value."""
+        return [self.problem(number, rows, params) for number in range(self.n_problems)]
+
+    def condensed(self, decisions: Floats) -> Floats:
+        """What a cross-validation keeps of a model's decisions on these rows."""
+        return decisions
+
+    def scores(self, decisions: Floats) -> Floats:
+        """What `decision_function` would give."""
+        return decisions if self.n_outputs > 1 else decisions[:, 0]
+
+    def calibration(self, decisions: Floats) -> Calibration:
+        """The decisions must come from models that did not see these rows."""
+        return Calibration.fit(decisions, self.y, self.weights, self.n_groups)
+
+    @abstractmethod
+    def problem(self, number: int, rows: Indices, params: Params) -> Problem:
+        """One of the `problems`."""
 
     @abstractmethod
     def predict(self, decisions: Floats) -> Labels:
@@ -99,69 +135,6 @@ class Task(ABC):
     @abstractmethod
     def output(self, params: Params, calibration: Calibration | None) -> Output:
         """The last step of a model that is trained on all rows."""
-
-
-class Classification(Task):
-    """One quadratic program for each pair of classes, in the order that `Classes` describes."""
-
-    default_score = "accuracy"
-    why_unbounded = (
-        "The classes are not separable with the {kernel} kernel, so there is no hard margin. Use "
-        "a finite C, or scale the features if the margin is only too thin to compute."
-    )
-
-    @property
-    def n_groups(self) -> int:
-        return len(self.classes)
-
-    @property
-    def groups(self) -> Indices:
-        return self.y
-
-    def row_weights(self, class_weight: ClassWeight, rows: Indices) -> Floats:
-        return self.weights[rows] * self.class_weights(class_weight, rows)[self.y[rows]]
-
-    def problems(self, rows: Indices, params: Params) -> list[Problem]:
-        codes, weights = self.y[rows], self.row_weights(params.class_weight, rows)
-        problems = []
-        for first, second in combinations(range(len(self.classes)), 2):
-            members = ((codes == first) | (codes == second)) & (weights > 0)
-            is_second, box = codes[members] == second, params.C * weights[members]
-            target = np.where(is_second, 1.0, -1.0)
-            lower, upper = np.where(is_second, 0.0, -box), np.where(is_second, box, 0.0)
-            problems.append(Problem(rows[members], target, lower, upper))
-        return problems
-
-    def class_weights(self, class_weight: ClassWeight, rows: Indices) -> Floats:
-        if class_weight is None:
-            return np.ones(len(self.classes))
-        if isinstance(class_weight, Mapping):
-            return np.array(
-                [float(class_weight.get(label, 1.0)) for label in self.classes.tolist()]
-            )
-        totals = np.bincount(self.y[rows], self.weights[rows], minlength=len(self.classes))
-        return np.asarray(totals[totals > 0].mean() / np.where(totals > 0, totals, np.inf))
-
-    def preferences(self, params: Params) -> Floats | None:
-        weights = self.class_weights(params.class_weight, np.arange(len(self.y)))
-        logs = np.log(weights.clip(1e-300))
-        logs[1] -= params.threshold
-        return logs if logs.min() < logs.max() else None
-
-    def predict(self, decisions: Floats) -> Indices:
-        return vote(decisions, len(self.classes))
-
-    def loss(self, decisions: Floats) -> float:
-        """The mean hinge loss of the rows, over the pairs that each belongs to."""
-        pairs = np.array(list(combinations(range(len(self.classes)), 2)))
-        codes = self.y[:, None]
-        sides = (codes == pairs[:, 1]).astype(np.float64) - (codes == pairs[:, 0])
-        return float(np.maximum(np.abs(sides) - sides * decisions, 0).sum() / len(codes))
-
-    def output(self, params: Params, calibration: Calibration | None) -> Classes:
-        weights = self.class_weights(params.class_weight, np.arange(len(self.y)))
-        preferences = self.preferences(params) if calibration else None
-        return Classes(self.classes, weights, calibration, preferences)
 
 
 class Regression(Task):
@@ -186,11 +159,11 @@ class Regression(Task):
         # Every row outside the tube pulls with the whole of C, so the same C overfits sooner here.
         return {"C": C / 4, "epsilon": self.unit / 4}
 
-    def problems(self, rows: Indices, params: Params) -> list[Problem]:
+    def problem(self, number: int, rows: Indices, params: Params) -> Problem:
         """A row's first variable pulls the function up to its tube, and its second one down."""
         y, box, zero = self.y[rows], params.C * self.weights[rows], np.zeros(len(rows))
         target = _interleaved(y - params.epsilon, y + params.epsilon)
-        return [Problem(rows.repeat(2), target, _interleaved(zero, -box), _interleaved(box, zero))]
+        return Problem(rows.repeat(2), target, _interleaved(zero, -box), _interleaved(box, zero))
 
     def predict(self, decisions: Floats) -> Floats:
         return decisions[:, 0]

@@ -1,22 +1,22 @@
 """From raw rows and parameters to a model, or to predictions for the rows that were held out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import takewhile
 
 import numpy as np
 
-from svmtune.arrays import Features
+from svmtune.arrays import Features, Floats
 from svmtune.features.recipe import Recipe, fit_transforms, transformed
-from svmtune.features.transform import Examples
+from svmtune.features.transform import Examples, Transform
 from svmtune.kernels.kernel import KernelOverflowError
 from svmtune.solver.status import Status
 from svmtune.svm.backend import Backend, Fold, SolveFailed, WarmStart
 from svmtune.svm.data import Data
 from svmtune.svm.exact.backend import ExactBackend
-from svmtune.svm.exact.refitting import RefittingBackend
 from svmtune.svm.log_target import exponentiated, smearing, with_log_target
+from svmtune.svm.low_rank.backend import LowRankBackend
 from svmtune.svm.model import Model
 from svmtune.svm.params import Params
 from svmtune.svm.predictions import Predictions
@@ -25,8 +25,9 @@ from svmtune.workers import Resources
 
 BACKENDS: dict[str, Callable[[Data, Resources], Backend]] = {
     "exact": ExactBackend,
-    "refitting": RefittingBackend,
+    "low-rank": LowRankBackend,
 }
+_BYTES_PER_DECISION = 24
 
 
 class Trainer:
@@ -35,30 +36,31 @@ class Trainer:
     def __init__(self, data: Data, resources: Resources) -> None:
         self.data, self.resources = data, resources
         self._scaled: dict[Recipe, Features] = {}
-        self._backends: dict[tuple[str, Recipe], list[Backend]] = {}
+        self._parts: dict[Recipe, list[Data]] = {}
+        self._backends: dict[tuple[str, type[Task], Recipe], list[Backend]] = {}
 
     def fit(
         self,
         params: Params,
         start: WarmStart | None = None,
         held_out: Predictions | None = None,
-        out_of_time: Callable[[], bool] = lambda: False,
     ) -> Model:
         """On all rows. Probabilities are calibrated on `held_out`, or else on the data's splits."""
-        data = self.data
+        data = replace(self.data, task=self.data.task.posed(params))
         if params.log_target:
-            model = self.of_logarithm.fit(self._in_logarithms(params), start, None, out_of_time)
+            model = self.of_logarithm.fit(self._in_logarithms(params), start)
             return exponentiated(model, self.of_logarithm.data, self.resources.workers)
+        if data.whole:
+            params = data.task.with_fixed_weights(params, data.whole.totals)
         if params.probability and held_out is None:
-            held_out, _ = self.cross_predict(replace(params, probability=False))
-            start = self.warm_start(params, out_of_time)
+            held_out = Predictions.of(self._tested.posed(params), self._decisions(params)[0])
+            start = self.warm_start(params)
         self._backends.clear()  # Frees their matrices.
 
         transforms, X = fit_transforms(params.recipe, data.X, self._examples(data.X, data.task))
-        backend = BACKENDS[params.solver](replace(data, X=X), self.resources)
-        function, support, report = backend.fit(
-            params.settled(X, data.n_features), start, out_of_time
-        )
+        whole = data.whole and data.whole.then(partial(_transformed, transforms))
+        backend = BACKENDS[params.solver](replace(data, X=X, whole=whole), self.resources)
+        function, support, report = backend.fit(params.settled(X, data.n_features), start)
         calibration = held_out.calibration() if params.probability and held_out else None
         vectors = data.X[support] if transforms else function.vectors
         if narrowing := data.narrowing:
@@ -73,7 +75,7 @@ class Trainer:
             transforms,
             function,
             data.task.output(params, calibration),
-            data.rows[support],
+            data.whole.positions(data.rows[support]) if data.whole else data.rows[support],
             vectors,
             report,
             data.layout,
@@ -88,7 +90,12 @@ class Trainer:
             with np.errstate(over="ignore"):
                 values = np.exp(logs.decisions + smearing(logs.task, logs.decisions))
             return Predictions.of(self._tested, values), folds
+        decisions, folds = self._decisions(params)
+        return Predictions.of(self._tested, decisions, params), folds
+
+    def _decisions(self, params: Params) -> tuple[Floats, list[Fold]]:
         params, tested = params.settled(self.scaled(params), self.data.n_features), self._tested
+        self._check_room(params)
         try:
             by_backend = self.resources.workers.map(
                 lambda backend: backend.cross_predict(params), self.backends(params)
@@ -101,15 +108,15 @@ class Trainer:
         decisions = np.concatenate([fold.decisions for fold in folds])
         if not np.isfinite(decisions).all():
             raise SolveFailed("The solve overflowed. Scale the features, or lower C.")
-        return Predictions.of(tested, decisions, params), folds
+        return decisions, folds
 
-    def warm_start(self, params: Params, out_of_time: Callable[[], bool]) -> WarmStart | None:
+    def warm_start(self, params: Params) -> WarmStart | None:
         """For a `fit` on these rows or on more, if the solutions at hand are of these features."""
         if params.log_target:
-            return self.of_logarithm.warm_start(self._in_logarithms(params), out_of_time)
-        if backends := self._backends.get((params.solver, params.recipe)):
+            return self.of_logarithm.warm_start(self._in_logarithms(params))
+        if backends := self._backends.get(self._key(params)):
             return backends[-1].warm_start(
-                params.settled(self.scaled(params), self.data.n_features), out_of_time
+                params.settled(self.scaled(params), self.data.n_features)
             )
         return None
 
@@ -122,12 +129,36 @@ class Trainer:
 
     def backends(self, params: Params) -> list[Backend]:
         """Only the latest recipe's are kept, since each holds two matrices."""
-        if (key := (params.solver, params.recipe)) not in self._backends:
+        if (key := self._key(params)) not in self._backends:
             self._backends.clear()
-            parts = self._transformed_for_splits(params)
+            if params.recipe not in self._parts:
+                self._parts = {params.recipe: self._transformed_for_splits(params)}
+            parts = [
+                replace(part, task=part.task.posed(params)) for part in self._parts[params.recipe]
+            ]
             share = replace(self.resources, memory=self.resources.memory // len(parts))
             self._backends[key] = [BACKENDS[params.solver](part, share) for part in parts]
         return self._backends[key]
+
+    def _check_room(self, params: Params) -> None:
+        """Only probabilities need every pair's decision on every held-out row."""
+        task = self._tested.posed(params)
+        needed = _BYTES_PER_DECISION * len(task.y) * task.n_problems
+        if (
+            params.probability
+            and task.is_paired
+            and not task.folds_share_matrix
+            and task.n_groups > 2
+            and needed > self.resources.memory
+        ):
+            raise ValueError(
+                f"Probabilities for the {task.n_problems:,} pairs of classes need "
+                f'{needed / 2**20:,.0f} MB, which is over the memory limit. Use multi_class="ovr", '
+                "or raise memory_limit."
+            )
+
+    def _key(self, params: Params) -> tuple[str, type[Task], Recipe]:
+        return params.solver, type(self.data.task.posed(params)), params.recipe
 
     @cached_property
     def of_logarithm(self) -> "Trainer":
@@ -142,7 +173,7 @@ class Trainer:
 
         That holds for a transform that uses labels, and for any that would see a series' future.
         """
-        data = self.data
+        data = replace(self.data, whole=None)
         in_time_order = all(split.train.max() < split.test.min() for split in data.splits)
         X = data.X if in_time_order else self.scaled(params)
         own = params.recipe[0 if in_time_order else len(_label_free(params.recipe)) :]
@@ -171,6 +202,10 @@ class Trainer:
     @cached_property
     def _tested(self) -> Task:
         return self.data.tested()
+
+
+def _transformed(transforms: Sequence[Transform], data: Data) -> Data:
+    return replace(data, X=transformed(data.X, transforms))
 
 
 def _label_free(recipe: Recipe) -> Recipe:

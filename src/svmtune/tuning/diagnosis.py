@@ -117,3 +117,11 @@ def _end_reached(name: str, entry: Any, value: Any) -> str | None:
     (at,), (low,), (high,) = space.encode({name: value}), space.domain().lower, space.domain().upper
     slack = 0.0 if entry.integer else min(_NEAR_A_BOUND * (high - low), 1.0)
     return "lower" if at - low <= slack else "upper" if high - at <= slack else None
+
+
+def on_some_classes(count: int, n_classes: int) -> Diagnostic:
+    return Diagnostic(
+        "scored_on_some_classes",
+        f"The search ended while it was on {count} of the {n_classes:,} classes, so its score is "
+        "far above what the model will get on all of them. Allow it more time or evaluations.",
+    )

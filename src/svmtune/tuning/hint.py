@@ -1,4 +1,4 @@
-"""Whether the thorough search would do clearly better, from a trial of its kernel in miniature."""
+"""Whether the thorough search would do clearly better, from a quick trial of what it tries."""
 
 from collections.abc import Iterator
 
@@ -12,6 +12,8 @@ from svmtune.features.likelihood import slopes_at
 from svmtune.features.metric import Schedule, standard_targets
 from svmtune.svm.predictions import Predictions
 from svmtune.svm.task import Task
+from svmtune.tuning.thorough import stands_out
+from svmtune.tuning.trial import Trial
 from svmtune.workers import Workers
 
 _FEWEST_ROWS, _MOST_ROWS = 250, 600
@@ -47,6 +49,27 @@ def suggest_thorough(scaled: Features, task: Task, held_out: Predictions) -> Ite
             code,
             f'{cause}, so effort="thorough" is likely to do clearly better: in a quick trial on '
             f"{len(rows)} rows, its learned kernel made {share:.0%} less error than a plain one.",
+        )
+
+
+def suggest_ovr(plain: Trial, rival: Trial) -> Iterator[Diagnostic]:
+    gain = rival.score - plain.score
+    if rival.usable and stands_out(rival, plain) and gain > _LEAST_GAIN * abs(plain.score):
+        yield Diagnostic(
+            "small_classes_in_pairs",
+            "The classes have too few rows to be told apart in pairs. In a quick trial, "
+            f'multi_class="ovr" scored {rival.score:.3g} against {plain.score:.3g}. '
+            'effort="thorough" tries it by itself.',
+        )
+
+
+def suggest_linear(plain: Trial, rival: Trial) -> Iterator[Diagnostic]:
+    if rival.usable and not stands_out(plain, rival):
+        yield Diagnostic(
+            "text",
+            'The rows look like text, on which kernel="linear" is many times as fast. In a quick '
+            f'trial it scored {rival.score:.3g} against {plain.score:.3g}. effort="thorough" '
+            "tries it by itself.",
         )
 
 

@@ -53,6 +53,13 @@ class Plan:
     def coordinates(self) -> Space:
         return Space(self.space)
 
+    @property
+    def _fixed(self) -> dict[str, Any]:
+        entries = self.space.items()
+        return {
+            k: entry for k, entry in entries if not (isinstance(entry, Range) or is_choices(entry))
+        }
+
     def domain(self) -> Domain:
         ours = {name: STEPS[name] for name in STEPS if _moves_by(self.space.get(name), name)}
         return self.coordinates.domain(ours | self.steps)
@@ -70,9 +77,10 @@ class Plan:
             axes.append(list(values) if is_ours else None)
         return Grid(axes, points=_GRID_POINTS_OTHERWISE)
 
-    def around(self, params: dict[str, Any], n_rows: int) -> "Plan":
-        """A short search that checks a point found on fewer rows."""
-        return Plan(self.space, [params], last_step=1.0, n_rows=n_rows)
+    def around(self, n_rows: int, *points: dict[str, Any]) -> "Plan":
+        """A short search that checks points found on fewer rows."""
+        probes = [point | self._fixed for point in points]
+        return Plan(self.space, probes, last_step=1.0, n_rows=n_rows)
 
     def following(self, other: "Plan", params: dict[str, Any]) -> "Plan":
         """Start from `params`, scaled by the ratio of the two plans' centres."""

@@ -50,8 +50,8 @@ class Budget:
     def elapsed(self) -> float:
         return self._clock() - self._began
 
-    def is_spent(self) -> bool:
-        return self.elapsed() >= self.seconds
+    def left(self) -> float:
+        return self.seconds - self.elapsed()
 
 
 class _Ended(Exception):

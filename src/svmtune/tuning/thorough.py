@@ -9,6 +9,7 @@ from scipy import sparse
 
 from svmtune.arrays import Features
 from svmtune.search import Range
+from svmtune.svm.data import Data
 from svmtune.svm.params import Point
 from svmtune.tuning.merit import Merit, Parsimony, choose, noise
 from svmtune.tuning.plan import Plan
@@ -21,6 +22,7 @@ WIDE = 100
 """Among more features than this, trees may find an interaction that the likelihood misses."""
 EVALS_WHEN_LEARNED = 14
 
+_FEWEST_WORDS, _MOST_FILL = 2000, 0.05
 _SHARPNESS = Range(0.0, 3.0)
 _FIRST_SHARPNESS = 0.5
 _EVALS_PER_CHALLENGE = 10
@@ -28,6 +30,8 @@ _EVALS_WITH_SHARPNESS = 24
 # In standard errors: how far behind a challenger may start, and how far ahead it must end.
 _WORTH_A_SEARCH = 0.5
 _STANDS_OUT = 1.0
+# The learned kernel does best on new rows. The linear one, tried on text, is far the fastest.
+_PREFERRED = ("learned", "linear")
 
 
 def try_logarithm(search: Search, plan_for: Callable[[Point], Plan], plain: Trial) -> None:
@@ -67,20 +71,20 @@ def challenge(
 
 
 def winner(merit: Merit, standard: list[Trial], challengers: list[Trial]) -> Trial:
-    """Between equals the learned kernel does best on new rows, and then the standard answer."""
+    """Between equals the standard answer wins, except against the two kernels in `_PREFERRED`."""
     holder, plain = (
         choose(merit, standard),
-        [t for t in challengers if t.params["kernel"] != "learned"],
+        [t for t in challengers if t.params["kernel"] not in _PREFERRED],
     )
     if stands_out(leader := choose(merit, standard + plain), holder):
         holder = leader
     if len(plain) == len(challengers):
         return holder
-    learned = choose(merit, [trial for trial in challengers if trial not in plain])
-    is_no_different = learned.score == holder.score and np.array_equal(
-        learned.split_scores, holder.split_scores, equal_nan=True
+    preferred = choose(merit, [trial for trial in challengers if trial not in plain])
+    is_no_different = preferred.score == holder.score and np.array_equal(
+        preferred.split_scores, holder.split_scores, equal_nan=True
     )
-    return holder if is_no_different or stands_out(holder, learned) else learned
+    return holder if is_no_different or stands_out(holder, preferred) else preferred
 
 
 def stands_out(challenger: Trial, standard: Trial) -> bool:
@@ -95,3 +99,17 @@ def has_only_indicators(scaled: Features) -> bool:
     """Other scalers leave such features alone, and the Laplacian kernel is the Gaussian on them."""
     values = scaled.data if sparse.issparse(scaled) else scaled
     return bool(((values == 0) | (np.abs(values - 1) < 1e-9)).all())
+
+
+def has_small_classes(data: Data) -> bool:
+    """A pair with fewer rows than features cannot learn which directions are only noise."""
+    task = data.task
+    return task.n_groups > 2 and bool(np.median(np.bincount(task.groups)) < data.X.shape[1])
+
+
+def is_text(X: Features) -> bool:
+    """Whether the rows are like bags of words: very wide, and nearly empty."""
+    if X.shape[1] < _FEWEST_WORDS:
+        return False
+    filled = X.nnz if sparse.issparse(X) else np.count_nonzero(X)
+    return bool(filled < _MOST_FILL * X.shape[0] * X.shape[1])

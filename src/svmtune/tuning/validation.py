@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from svmtune.svm.trainer import BACKENDS, Trainer
 from svmtune.tuning.identity import describe
 from svmtune.tuning.objective import Objective
 from svmtune.tuning.scoring import Scorer, score_of_splits
+from svmtune.tuning.stages import Stages
 from svmtune.tuning.trial import FAILED, NO_SCORE, Score, Trial
 from svmtune.workers import Resources
 
@@ -23,8 +24,7 @@ from svmtune.workers import Resources
 @dataclass
 class CrossValidation(Objective):
     data: Data
-    stages: Sequence[Data]
-    """The subsamples to search on, in turn."""
+    stages: Stages
     params: Params
     """Those that a point does not give."""
     slack: float
@@ -34,7 +34,7 @@ class CrossValidation(Objective):
     score_estimator: Callable[[str, Point, Split], float]
     """For a scorer that needs a real estimator: fits one on a split of the user's arrays."""
     _trainers: dict[int, Trainer] = field(default_factory=dict)
-    _final: Backend | None = None
+    _final: dict[str, Backend] = field(default_factory=dict)
     """On all rows, and only to ask what the final fit will cost."""
 
     @property
@@ -50,7 +50,7 @@ class CrossValidation(Objective):
     def trainer(self, n_rows: int, resources: Resources) -> Trainer:
         """Only the latest two are kept, since each holds matrices."""
         if n_rows not in self._trainers:
-            stage = next(stage for stage in self.stages if len(stage) == n_rows)
+            stage = self.stages.with_rows(n_rows)
             self._trainers = dict(list(self._trainers.items())[-1:])
             self._trainers[n_rows] = Trainer(stage, resources)
         return self._trainers[n_rows]
@@ -87,12 +87,12 @@ class CrossValidation(Objective):
 
     def cost(self, trial: Trial, resources: Resources) -> float:
         figures = trial.n_rows, trial.sv_rate, float(trial.fit_seconds.max())
-        if self._final is None:
-            self._final = BACKENDS[self.params.solver](self.data, resources)
-        return self._final.cost(*figures)
+        if (solver := self.params.at(trial.params).solver) not in self._final:
+            self._final[solver] = BACKENDS[solver](self.data, resources)
+        return self._final[solver].cost(*figures)
 
     def is_whole(self, trial: Trial, n_rows: int) -> bool:
-        stage = next(stage for stage in self.stages if len(stage) == n_rows)
+        stage = self.stages.with_rows(n_rows)
         return trial.has_shape(self.scorers, len(stage.splits), n_rows)
 
     def baseline(self, stage: Data) -> float:

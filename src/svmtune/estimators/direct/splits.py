@@ -10,9 +10,10 @@ from sklearn.utils.multiclass import type_of_target
 from svmtune.diagnostics import Diagnostic
 from svmtune.estimators.experiment import Experiment
 from svmtune.estimators.inputs import checked_groups
+from svmtune.svm.classes import Classification
 from svmtune.svm.data import Split
 from svmtune.svm.folds import is_fold_count, make_splits, splits_of
-from svmtune.svm.task import Classification, Regression
+from svmtune.svm.task import Regression
 from svmtune.tuning.metrics import is_mean_over_rows
 from svmtune.tuning.scoring import SMALLEST_SCORED_FOLD
 

@@ -21,10 +21,11 @@ from svmtune.features.transform import Examples
 from svmtune.kernels.kernel import typical_norm
 from svmtune.solver.status import Status
 from svmtune.solver.working_set import INSIDE
+from svmtune.svm.classes import Classification
 from svmtune.svm.data import Data, Split
 from svmtune.svm.exact.backend import ExactBackend
 from svmtune.svm.params import Params
-from svmtune.svm.task import Classification, Regression, Task
+from svmtune.svm.task import Regression, Task
 from svmtune.workers import Workers
 
 Rows = tuple[Any, Any]
@@ -90,7 +91,7 @@ class PreparedFold:
     def estimate(self, params: Params, backend: FoldBackend) -> tuple[list[Estimate], float]:
         """One for each set of `scored` rows, or none if the solve fell short; and its seconds."""
         params = self._settled(params)
-        (fold,) = backend.cross_predict(params)
+        (fold,) = backend.solve_together(params)
         if fold.status is not Status.SOLVED or not np.isfinite(fold.decisions).all():
             return [], fold.seconds
         rounding = _ROUNDING * self._kernel_size(params) * backend.coefficient_norm

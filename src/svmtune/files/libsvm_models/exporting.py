@@ -24,6 +24,7 @@ from svmtune.files.libsvm_models.model import (
 from svmtune.files.libsvm_models.precomputed import as_vectors
 from svmtune.files.libsvm_models.range_file import range_file
 from svmtune.labels import is_number, plain_spelling
+from svmtune.svm.output import BestClass
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ def export_model(fitted: Any) -> Export:
     first_index = layout.first_index if isinstance(layout, LibsvmLayout) else 1
     if svm._model.n_outputs > 1:
         raise ValueError("it has several outputs, and a LIBSVM model has one.")
+    if isinstance(svm._model.output, BestClass):
+        raise ValueError("its classes are each set against the rest. Export it with --onnx.")
     _check_kernel(svm._model.function.kernel.name)
     _check_votes(svm)
     if (

@@ -6,7 +6,8 @@ import numpy as np
 
 from svmtune.arrays import Floats, Indices
 from svmtune.svm.model import Size
-from svmtune.svm.output import Classes, Inliers, Output, Targets, Values, best_class
+from svmtune.svm.output import BestClass, Classes, Inliers, Output, Targets, Values, best_class
+from svmtune.svm.pairs import pair_number
 
 _LEAST_WEIGHT = 0.03
 # A rare class may lose this many times the share that all rows may, and so may the probabilities.
@@ -36,6 +37,9 @@ def importance_of(output: Output, decisions: Floats) -> Importance:
             else np.ones(len(decisions))
         )
         return Importance((values / values.mean()).clip(0.3, 10), *one_group)
+    if isinstance(output, BestClass):
+        runner_up, best = np.sort(output.scores(decisions), axis=1)[:, -2:].T
+        return Importance(_LEAST_WEIGHT + 1 / (1 + (best - runner_up) ** 4), *one_group)
     margins = np.abs(_in_margins(output, decisions))
     if not isinstance(output, Classes) or len(output.labels) == 2:
         return Importance(_LEAST_WEIGHT + 1 / (1 + margins.min(axis=1) ** 4), *one_group)
@@ -87,12 +91,11 @@ def _costs(
         return np.abs(old[rows, before] - old[rows, after]), float(
             np.abs(new - old).sum(axis=1).mean() / 2
         )
-    pairs = np.zeros((n_classes, n_classes), np.intp)
-    pairs[np.triu_indices(n_classes, 1)] = np.arange(original.shape[1])
-    # A decision value is about half of the log-odds.
-    return np.tanh(np.abs(original[rows, (pairs + pairs.T)[before, after]])) * (
-        before != after
-    ), 0.0
+    if isinstance(output, BestClass):
+        leads = original[rows, before] - original[rows, after]
+    else:
+        leads = original[rows, pair_number(before, after, n_classes)] * (before != after)
+    return np.tanh(np.abs(leads)), 0.0  # A decision value is about half of the log-odds.
 
 
 def _winners(output: Classes, decisions: Floats) -> Indices:

@@ -3,7 +3,6 @@
 import math
 import time
 from collections import deque
-from collections.abc import Callable
 from functools import cached_property
 
 import numpy as np
@@ -22,6 +21,7 @@ from svmtune.solver.status import Status
 from svmtune.solver.warm_start import start_near
 from svmtune.svm.backend import Backend, Fold, WarmStart
 from svmtune.svm.data import Data, Split
+from svmtune.svm.exact.bands import suits_bands
 from svmtune.svm.exact.fit import are_tiny, fit_exactly
 from svmtune.svm.function import DecisionFunction
 from svmtune.svm.model import SolveReport
@@ -32,10 +32,16 @@ from svmtune.workers import Resources, Workers
 _TOO_FAR = 12
 _REMEMBERED_POINTS = 24
 _REMEMBERED_VARIABLES = 4_000_000
+_BYTES_PER_REMEMBERED = 128  # A variable takes 32, and so they get a quarter of the limit.
 
 _TIMED_ROWS = 256
 # A final fit computes each support vector's kernel row about this many times.
 _PASSES = 4
+
+
+def entries_of_a_fit(n_rows: int, sv_rate: float) -> float:
+    """The kernel values that a fit computes."""
+    return _PASSES * sv_rate * n_rows**2
 
 
 class ExactBackend(Backend):
@@ -45,18 +51,23 @@ class ExactBackend(Backend):
         super().__init__(data, resources)
         per_row = data.task.n_groups * data.task.n_outputs
         variables = sum(len(split.train) for split in data.splits) * per_row
+        room = min(_REMEMBERED_VARIABLES, resources.memory // _BYTES_PER_REMEMBERED)
         self._solved: deque[tuple[Params, list[BatchSolution]]] = deque(
-            maxlen=min(_REMEMBERED_POINTS, _REMEMBERED_VARIABLES // max(variables, 1) + 1)
+            maxlen=min(_REMEMBERED_POINTS, room // max(variables, 1) + 1)
         )
         self._C_in_units = float(data.task.weights.mean()) / data.task.unit
         self._unit_batches: tuple[Params, list[Batch]] | None = None
 
     def fit(
-        self, params: Params, start: WarmStart | None, out_of_time: Callable[[], bool]
+        self, params: Params, start: WarmStart | None
     ) -> tuple[DecisionFunction, Indices, SolveReport]:
-        return fit_exactly(self.data, params, self.resources, start, out_of_time)
+        return fit_exactly(self.data, params, self.resources, start)
 
     def cross_predict(self, params: Params) -> list[Fold]:
+        can_share = self.data.task.folds_share_matrix
+        return self.solve_together(params) if can_share else super().cross_predict(params)
+
+    def solve_together(self, params: Params) -> list[Fold]:
         matrix, batches = self._matrix(params), self._batches_at_unit_C(params)
         workers, nearest = self.resources.workers, self._nearest(params)
 
@@ -72,14 +83,14 @@ class ExactBackend(Backend):
             )
             return solution, _test(solution, matrix, self._ordered.splits[fold], began)
 
-        solved = workers.map(solve_fold, range(len(batches)), serial=are_tiny([batches[0].joined]))
+        solved = workers.map(solve_fold, range(len(batches)), serial=are_tiny(batches[0].joined))
         if all(fold.status is Status.SOLVED for _, fold in solved):
             self._solved.append((params, [solution for solution, _ in solved]))
         return [fold for _, fold in solved]
 
-    def warm_start(self, params: Params, out_of_time: Callable[[], bool]) -> WarmStart | None:
+    def warm_start(self, params: Params) -> WarmStart | None:
         """Solve on all of these rows while their matrix is at hand."""
-        if (nearest := self._nearest(params)) is None:
+        if (nearest := self._nearest(params)) is None or suits_bands(self.data.task, params):
             return None
         matrix, data, workers = self._matrix(params), self._ordered, self.resources.workers
         problems = data.task.problems(np.arange(len(data)), params)
@@ -90,16 +101,16 @@ class ExactBackend(Backend):
                 matrix,
                 tol=params.tol / 2,  # Leaves room for float64 values to differ from the stored.
                 start=start_near(problems[pair], nearest[1][0].expansion(pair)),
-                out_of_time=out_of_time,
                 check=workers.check,
             ).expansion
             return data.rows[rows], values
 
-        return workers.map(solve_pair, range(len(problems)), serial=are_tiny(problems))
+        return workers.map(solve_pair, range(len(problems)), serial=are_tiny(problems[0]))
 
     def cost(self, n_rows: int, sv_rate: float, seconds: float) -> float:
-        entries = _PASSES * self.data.task.n_outputs * sv_rate * len(self.data) ** 2
-        solving = 2 * seconds * (len(self.data) / n_rows) ** 2
+        n_all = self.data.n_all
+        entries = entries_of_a_fit(n_all, sv_rate) * self.data.task.n_outputs
+        solving = 2 * seconds * (n_all / n_rows) ** 2
         return float(entries * self._seconds_per_entry / self.resources.workers.count + solving)
 
     @cached_property

@@ -17,12 +17,12 @@ from typing import Any
 from sklearn import config_context, get_config
 
 from svmtune.clock import working_clock
+from svmtune.connection import connected
 from svmtune.tuning.cluster.resident import Resident, Work
 
 _SECONDS_BETWEEN_LOOKS = 0.002
 _SECONDS_BETWEEN_ROLL_CALLS = 0.25
 _SECONDS_WITHOUT_WORKERS = 60
-_SECONDS_TO_CONNECT = 10
 _MOST_SETBACKS_OF_A_TASK = {"lost": 3, "paused": 10}
 
 
@@ -213,31 +213,8 @@ def open_cluster(
     if client is None:
         yield None
         return
-    with _connected(client) as running, closing(Cluster(running, work, memory_limit)) as cluster:
+    with connected(client) as running, closing(Cluster(running, work, memory_limit)) as cluster:
         yield cluster
-
-
-@contextmanager
-def _connected(client: Any) -> Iterator[Any]:
-    """A client is left open. The connection to a scheduler's address is ours to close."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ValueError(
-            "A cluster needs Dask. Install it with: pip install 'svmtune[dask]'"
-        ) from None
-    if isinstance(client, str) and client:
-        with Client(client, timeout=_SECONDS_TO_CONNECT, set_as_default=False) as own:
-            yield own
-        return
-    if not isinstance(client, Client):
-        raise ValueError(
-            "client must be a dask.distributed.Client, a scheduler's address or None; got "
-            f"{client!r}."
-        )
-    if client.asynchronous or client.status != "running":
-        raise ValueError("client must be open, and not asynchronous.")
-    yield client
 
 
 def _with_config(config: dict[str, Any], work: Work, *arguments: Any) -> Any:

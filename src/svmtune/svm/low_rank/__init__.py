@@ -1,0 +1,1 @@
+"""The backend that restricts the function to a few thousand landmark rows."""
