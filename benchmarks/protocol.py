@@ -4,8 +4,11 @@ import argparse
 import functools
 import json
 import lzma
+import multiprocessing
+import sys
 import time
 import warnings
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -95,6 +98,19 @@ def timed(work, enough=2.0):
         result = work()
         times.append(time.perf_counter() - began)
     return float(np.median(times)), result
+
+
+def in_new_process(function, *args):
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *args).result()
+
+
+def peak_bytes():
+    """Of this process. It needs Linux or macOS."""
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return unit * resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
 
 
 class Results:

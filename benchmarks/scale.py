@@ -1,16 +1,22 @@
 """Time and peak memory on large data, start-up, and this machine's limits. Needs Linux or macOS."""
 
-import multiprocessing
 import os
-import resource
 import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor
 
 import numpy as np
-from protocol import Results, command_line, print_header, print_row, read, timed
+from protocol import (
+    Results,
+    command_line,
+    in_new_process,
+    peak_bytes,
+    print_header,
+    print_row,
+    read,
+    timed,
+)
 from scipy import sparse
 
 from svmtune import TunedSVC
@@ -43,9 +49,7 @@ def search(folder, name, every, params):
     few = slice(None, None, len(y) // 1000)
     TunedSVC(max_evals=1).fit(X[few], y[few])  # Loads the compiled code.
     seconds, tuner = timed(lambda: TunedSVC(**params).fit(X, y), enough=1e-9)
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    peak = peak_bytes()
     return [
         f"{len(y):,}",
         f"{seconds:.1f} s",
@@ -53,11 +57,6 @@ def search(folder, name, every, params):
         tuner.n_evals_,
         f"{tuner.best_score_:.2%}",
     ]
-
-
-def in_new_process(function, *args):
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *args).result()
 
 
 def start_up(folder):

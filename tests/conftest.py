@@ -37,3 +37,16 @@ def public_set(data_folder):
             return load_svmlight_file(file)
 
     return read
+
+
+@pytest.fixture
+def small_scale(monkeypatch):
+    """A thousand rows are a full sample, and a hundred landmarks are enough."""
+    from svmtune.svm import whole
+    from svmtune.svm.low_rank import backend
+
+    monkeypatch.setattr(whole, "FEWEST_SAMPLED", 1000)
+    monkeypatch.setattr(whole, "MOST_SAMPLED", 1000)
+    monkeypatch.setattr(backend, "_FEWEST_LANDMARKS", 100)
+    monkeypatch.setattr(backend, "WIDEST_PANEL", 100)
+    monkeypatch.setattr(backend, "_FEWEST_FOR_A_PAIR", 50)

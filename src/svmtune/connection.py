@@ -10,12 +10,12 @@ _SECONDS_TO_CONNECT = 10
 @contextmanager
 def connected(client: Any) -> Iterator[Any]:
     """A client is left open. The connection to a scheduler's address is ours to close."""
-    try:
-        from distributed import Client
-    except ImportError:
-        raise ValueError(
-            "A cluster needs Dask. Install it with: pip install 'svmtune[dask]'"
-        ) from None
+    if client is None:
+        yield None
+        return
+    require_dask("A cluster")
+    from distributed import Client
+
     if isinstance(client, str) and client:
         with Client(client, timeout=_SECONDS_TO_CONNECT, set_as_default=False) as own:
             yield own
@@ -28,3 +28,12 @@ def connected(client: Any) -> Iterator[Any]:
     if client.asynchronous or client.status != "running":
         raise ValueError("client must be open, and not asynchronous.")
     yield client
+
+
+def require_dask(user: str) -> None:
+    try:
+        import distributed  # noqa: F401
+    except ImportError:
+        raise ValueError(
+            f"{user} needs Dask. Install it with: pip install 'svmtune[dask]'"
+        ) from None

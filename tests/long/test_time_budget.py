@@ -5,10 +5,10 @@ import numba
 import pytest
 from numba.extending import overload
 
-from svmtune import TunedSVC
+from svmtune import SvmtuneWarning, TunedSVC
 from svmtune.svm.exact import backend
 from svmtune.svm.exact.backend import ExactBackend
-from svmtune.svm.trainer import BACKENDS
+from svmtune.svm.trainer import BACKENDS, Trainer
 from tests.long.rows import rings
 from tests.long.seam import watching
 
@@ -72,23 +72,67 @@ def test_an_ample_budget_changes_nothing(clock, whole):
     assert tuner.cv_results_["params"] == clock.fit(None).cv_results_["params"]
 
 
-def test_a_costly_final_fit_gets_half_of_the_budget_and_its_deadline(clock, whole, monkeypatch):
-    seen = []
+def test_a_costly_final_fit_gets_half_of_the_budget(clock, whole, monkeypatch):
+    began = []
 
     class Costly(ExactBackend):
         def cost(self, *figures):
             return 100 * whole
 
-        def fit(self, params, start, out_of_time):
-            seen.append(clock.now)
-            for now in whole, whole - 1:
-                clock.now = now
-                seen.append(out_of_time())
-            return super().fit(params, start, out_of_time)
+        def fit(self, params, start):
+            began.append(clock.now)
+            return super().fit(params, start)
 
     monkeypatch.setitem(BACKENDS, "exact", Costly)
     clock.fit(whole)
-    assert seen == [pytest.approx(whole / 2, abs=5), True, False]
+    assert began == [pytest.approx(whole / 2, abs=5)]
+
+
+@pytest.fixture
+def paced(monkeypatch):
+    """Fits a tuner on 9,000 rows, where a fit takes `pace(solver, rows)` seconds and no more."""
+
+    def fit(seconds, pace, **settings):
+        clock, real = Clock(), Trainer.fit
+
+        def slow_fit(trainer, params, *arguments):
+            clock.now = min(clock.now + pace(params.solver, len(trainer.data)), seconds)
+            return real(trainer, params, *arguments)
+
+        monkeypatch.setattr(Trainer, "fit", slow_fit)
+        monkeypatch.setattr(ExactBackend, "cost", lambda *_: pace("exact", 9000))
+        tuner = TunedSVC(time_budget=seconds, subsample=200, max_evals=3, **settings)
+        tuner._clock = clock
+        with pytest.warns(SvmtuneWarning):
+            tuner.fit(*rings(9000))
+        assert tuner.best_estimator_.status_ == "solved"
+        assert tuner.best_estimator_.shape_fit_[0] == 9000
+        assert tuner.score(X, Y) > 0.8
+        return tuner, {note.code: note.message for note in tuner.diagnostics_}
+
+    return fit
+
+
+def quadratic(solver, n_rows):
+    return (n_rows / 1000) ** 2 if solver == "exact" else n_rows / 1000
+
+
+def test_an_exact_fit_takes_as_many_rows_as_the_time_allows(paced):
+    _, notes = paced(60, quadratic, solver="exact")
+    assert "about 5,975 of the 9,000 rows" in notes["fitted_on_a_sample"]
+
+
+def test_the_low_rank_solver_takes_over_to_reach_all_rows(paced):
+    tuner, notes = paced(60, quadratic)
+    assert tuner.best_estimator_.solver == "low-rank"
+    assert "low_rank" in notes
+    assert "fitted_on_a_sample" not in notes
+
+
+def test_a_fit_that_runs_out_of_time_gives_way_to_the_last_whole_one(paced):
+    tuner, notes = paced(60, lambda solver, n_rows: 9 if n_rows < 3100 else 1000)
+    assert tuner.best_estimator_.solver == "exact"
+    assert "about 3,000 of" in notes["fitted_on_a_sample"]
 
 
 def test_a_budget_too_short_for_one_model_says_so(clock):

@@ -32,14 +32,21 @@ def fit_and_report(
     file_format: FileFormat,
     *,
     checkpoint: Path | None = None,
+    client: str | None = None,
     nested: bool = False,
     shrink: Callable[[Any, Any, Any], None] | None = None,
 ) -> None:
     """`build` makes the estimator, unfitted, and `shrink` compresses it on its rows."""
     check_outputs([request.output, request.report, checkpoint], [request.data, request.test])
     with telling_warnings() as warnings:
-        inputs = Inputs.read(request, columns, file_format)
+        inputs = Inputs.read(request, columns, file_format, client)
         fitting = _Fitting(request, inputs, build(inputs), warnings, shrink)
+        if inputs.partitions and (nested or getattr(fitting.model, "solver", "exact") == "exact"):
+            needy = "--nested" if nested else "The exact solver"
+            raise ValueError(
+                f"{needy} needs all rows in memory, and so large a folder is read in parts, for "
+                "--solver low-rank."
+            )
         if isinstance(fitting.model, BaseTuner):
             fitting.search(nested=nested)
         else:
@@ -105,7 +112,8 @@ class _Fitting:
     def _fit_and_save(self, **extra: Any) -> None:
         training, output = self.inputs.training, self.request.output
         began = time.perf_counter()
-        self.model.fit(*training, training.weights, **extra)
+        X = self.inputs.partitions or training.X  # Partitions bring their own targets and weights.
+        self.model.fit(X, training.y, training.weights, **extra)
         if self.shrink and not was_interrupted():
             with self._surviving("The model is not compressed"):
                 self.shrink(self.model, training.X, training.y)

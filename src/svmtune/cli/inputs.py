@@ -28,16 +28,27 @@ class Inputs:
     """The first leads. Outliers have none."""
     facts: Facts
     """How the training file was read."""
+    partitions: Any = None
+    """All rows of a folder, if `training` is only a sample of them."""
 
     @classmethod
-    def read(cls, request: Request, columns: Columns, file_format: FileFormat) -> "Inputs":
+    def read(
+        cls, request: Request, columns: Columns, file_format: FileFormat, client: str | None = None
+    ) -> "Inputs":
         if request.test_sheet is not None and request.test is None:
             raise ValueError("--test-sheet needs --test to name the workbook.")
+        training: Any
         if request.task == OUTLIERS:
             training = _read_unlabelled(request, columns, file_format)
             return cls(training, None, OUTLIERS, [], _reading_facts(training, request, columns))
         scoring = parse_scoring(request.scoring)
-        training = read_labelled(request.data, **columns.for_reading(), **file_format.for_reading())
+        options, partitions = columns.for_reading() | file_format.for_reading(), None
+        if request.data.is_dir():
+            from svmtune.files.folder import read_folder
+
+            training, partitions = read_folder(request.data, client, **options)
+        else:
+            training = read_labelled(request.data, **options)
         testing = None
         target = getattr(training.layout, "target", None)
         if target and columns.target is None and len(set(training.y.tolist())) == 1:
@@ -53,7 +64,7 @@ class Inputs:
         task = choose_task(request.task, training.y)
         usual = "accuracy" if task == CLASSIFICATION else "r2"
         facts = _reading_facts(training, request, columns)
-        return cls(training, testing, task, scoring or [usual], facts)
+        return cls(training, testing, task, scoring or [usual], facts, partitions)
 
     def options_for_classes(
         self, *, class_weight: str | None, epsilon: str | None, **others: Any

@@ -34,7 +34,7 @@ Data = Annotated[
     Argument(
         metavar="DATA",
         help="A table (CSV, TSV or Excel) or a LIBSVM-format file: plain, .gz, .bz2 or .xz. - is "
-        "standard input.",
+        "standard input. tune and train also take a folder of Parquet files.",
     ),
 ]
 ModelInput = Annotated[Path, Argument(metavar="MODEL", help="A file saved by tune or train.")]

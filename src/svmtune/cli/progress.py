@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
+from svmtune.progress import listening
 from svmtune.reports.wording import counted, score_text
 
 
@@ -42,8 +43,16 @@ def progress_bar(activity: str, total: int | None = None) -> Iterator[Callable[[
         BarColumn(12),
         TimeElapsedColumn(),
         TextColumn("{task.description}", markup=False),
+        TextColumn("{task.fields[detail]}", markup=False, style="dim"),
     )
     is_shown = console.is_terminal and console.file.isatty()
     with Progress(*columns, console=console, transient=True, disable=not is_shown) as progress:
-        bar = progress.add_task("", total=total)
-        yield lambda done, words: progress.update(bar, completed=done, description=words)
+        bar = progress.add_task("", total=total, detail="")
+        with (
+            listening(lambda words: progress.update(bar, detail=words))
+            if is_shown
+            else nullcontext()
+        ):
+            yield lambda done, words: progress.update(
+                bar, completed=done, description=words, detail=""
+            )

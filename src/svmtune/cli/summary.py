@@ -42,6 +42,8 @@ def result_rows(facts: Facts) -> Iterator[Row]:
     share = "" if facts["sv_rate"] is None else f" ({facts['sv_rate']:.1%} of the rows)"
     yield "Support vectors", f"{facts['support_vectors']:,}{share}"
     yield from compression_rows(facts)
+    if facts["solver"] == "low-rank":
+        yield "Solver", "low-rank: these vectors are landmarks, drawn from the rows"
     if facts["status"] not in ("solved", None):
         yield "Solver", f"stopped at its {facts['status']}"
     if "evaluations" in facts:
@@ -73,6 +75,8 @@ def _parameters(facts: Facts) -> Iterator[Row]:
     features = f"scaled features (--scale {scale})" if scale else "unscaled features"
     weighted = f", weighted with --sharpness {number_text(sharpness)}" if sharpness else ""
     yield "", f"on {features}{weighted}"
+    if facts["multi_class"] == "ovr":
+        yield "", "each class against the rest (--multi-class ovr)"
     if facts["log_target"]:
         yield "", "on the logarithm of the target (--log-target)"
     if ranked := ranked_importances(facts):

@@ -55,6 +55,15 @@ def train(
     threshold: Annotated[
         float, _model("VALUE", "The decision value that divides two classes.")
     ] = 0.0,
+    multi_class: Annotated[
+        str | None,
+        _model(
+            "HOW", "ovo for pairs of classes, or ovr for each against the rest.  [default: ovo]"
+        ),
+    ] = None,
+    solver: Annotated[
+        str | None, _model("NAME", "exact, or low-rank for very many rows.  [default: exact]")
+    ] = None,
     tol: options.Tol = 1e-3,
     memory_limit: options.MemoryLimit = None,
     n_jobs: options.Jobs = None,
@@ -65,7 +74,7 @@ def train(
     """
     from svmtune.cli.fitting import fit_and_report
     from svmtune.cli.inputs import Inputs
-    from svmtune.cli.task import CLASSIFICATION
+    from svmtune.cli.task import CLASSIFICATION, refuse_unless
 
     common: dict[str, Any] = {
         "kernel": kernel,
@@ -82,6 +91,7 @@ def train(
         for_classes = inputs.options_for_classes(
             class_weight=class_weight, epsilon=epsilon, probability=probability, threshold=threshold
         )
+        refuse_unless(CLASSIFICATION, inputs.task, multi_class=multi_class)
         if log_target and inputs.task == CLASSIFICATION:
             raise ValueError("--log-target is for regression, and this target has classes.")
         svm = _estimator(
@@ -91,6 +101,8 @@ def train(
             epsilon=epsilon and options.parse_value(epsilon),
             sharpness=sharpness or None,
             log_target=log_target or None,
+            multi_class=multi_class,
+            solver=solver,
         )
         svm.set_params(**common, **(for_classes if inputs.task == CLASSIFICATION else {}))
         if request.scoring is not None:

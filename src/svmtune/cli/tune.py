@@ -42,6 +42,15 @@ def tune(
     scale: options.Scale = "auto",
     class_weight: options.ClassWeight = None,
     probability: options.Probability = False,
+    multi_class: Annotated[
+        str | None,
+        _model(
+            "HOW", "ovo for pairs of classes, or ovr for each against the rest.  [default: auto]"
+        ),
+    ] = None,
+    solver: Annotated[
+        str, _model("NAME", "exact, low-rank, or auto: exact unless that takes too long.")
+    ] = "auto",
     tune_threshold: Annotated[
         bool,
         _model(None, "Move the boundary of two classes to suit the score.", "--tune-threshold"),
@@ -82,7 +91,10 @@ def tune(
     memory_limit: options.MemoryLimit = None,
     n_jobs: options.Jobs = None,
     scheduler: Annotated[
-        str | None, _limit("ADDRESS", "Spread the points over this Dask scheduler's workers.")
+        str | None,
+        _limit(
+            "ADDRESS", "Spread the points, or a folder's rows, over this Dask scheduler's workers."
+        ),
     ] = None,
 ) -> None:
     """Find an SVM's parameters by direct search, and train it on all rows.
@@ -107,6 +119,7 @@ def tune(
     common: dict[str, Any] = {
         "kernel": options.parse_entry("kernel", kernel),
         "effort": effort,
+        "solver": solver,
         "method": method,
         "merit": options.parse_merit(merit, **weights),
         "cv": _in_time_order(cv) if time_order else cv,
@@ -130,6 +143,7 @@ def tune(
             epsilon=epsilon,
             probability=probability,
             tune_threshold=tune_threshold,
+            **({"multi_class": multi_class} if multi_class else {}),
         )
         scoring = inputs.scoring if len(inputs.scoring) > 1 else inputs.scoring[0]
         if inputs.task == REGRESSION:
@@ -143,6 +157,7 @@ def tune(
         raise ValueError(f"max_vectors must be at least 1; got {max_vectors}.")
     more: dict[str, Any] = {
         "checkpoint": checkpoint,
+        "client": scheduler,
         "shrink": shrink if compress or max_vectors else None,
     }
     fit_and_report(build, request, columns, file_format, nested=nested, **more)

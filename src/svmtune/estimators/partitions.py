@@ -50,20 +50,21 @@ class Partitioned:
     def survey(self, client: Any, *, has_classes: bool) -> "Survey":
         """Two passes: one counts the rows, and one draws the sample."""
         lengths = computed([_dask.delayed(length_of)(piece) for piece in self.pieces], client)
-        *firsts, n_rows = accumulate(lengths, initial=0)
-        share = sample_size(self.width) / max(n_rows, 1)
+        filled = [piece for piece, length in zip(self.pieces, lengths, strict=True) if length]
+        if not filled:
+            raise ValueError("X has no rows.")
+        *firsts, n_rows = accumulate(filter(None, lengths), initial=0)
+        share = sample_size(self.width) / n_rows
         draws = [
             _dask.delayed(_draw)(piece, first, share, has_classes)
-            for piece, first in zip(self.pieces, firsts, strict=True)
+            for piece, first in zip(filled, firsts, strict=True)
         ]
         pieces, places, totals = zip(*computed(draws, client), strict=True)
         merged: Any = tuple(map(_joined, zip(*pieces, strict=True)))
         rows = np.concatenate(places)
         kept = _drawn_from(merged, rows, share, has_classes)
         by_label = sum(totals, Counter[Any]())
-        return Survey(
-            _taken(merged, kept), rows[kept], n_rows, by_label, self.pieces, firsts, client
-        )
+        return Survey(_taken(merged, kept), rows[kept], n_rows, by_label, filled, firsts, client)
 
 
 @dataclass(frozen=True)

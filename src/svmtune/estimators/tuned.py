@@ -1,7 +1,6 @@
 """What the two tuners share: setting up a search, the final fit, and choosing again."""
 
 import math
-from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Self
 
@@ -29,6 +28,7 @@ from svmtune.svm.folds import is_fold_count, with_splits, without_wild_tests
 from svmtune.svm.whole import FEWEST_SAMPLED
 from svmtune.tuning.checkpoint import stored_identity
 from svmtune.tuning.editions import EDITION, as_in_first_edition
+from svmtune.tuning.explorer import Explorer
 from svmtune.tuning.identity import describe, fingerprint
 from svmtune.tuning.merit import choose, pareto_front, resolve_merit
 from svmtune.tuning.plan import SearchSpace
@@ -100,7 +100,7 @@ class BaseTuner(ConvertsToOnnx, BaseSearch):
                 "A Dask X is searched on a sample, so cv must be a number or a splitter."
             )
         # The cluster holds the rows. The sample is searched here, where memory is not shared.
-        with nullcontext() if self.client is None else connected(self.client) as client:
+        with connected(self.client) as client:
             return self._search(rows.surveyed(self, client), budget, None)
 
     def _search(self, rows: Given, budget: Budget, client: Any) -> Self:
@@ -146,15 +146,8 @@ class BaseTuner(ConvertsToOnnx, BaseSearch):
         with start_resources(self.n_jobs, self.memory_limit) as resources:
             search = Search(objective, method, merit, seed, resources, budget, self._report)
             search.is_interrupted = lambda: self._is_interrupted
-            tuning = Tuning(
-                search,
-                objective,
-                space,
-                is_thorough,
-                tunes_threshold,
-                solver,
-                careful and multi_class == "auto",
-            )
+            explorer = Explorer(search, objective, space, solver, careful and multi_class == "auto")
+            tuning = Tuning(explorer, is_thorough, tunes_threshold)
             with (
                 self._open_checkpoint(
                     data.splits, seed, lambda: self._identity(data, careful)

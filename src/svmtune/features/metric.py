@@ -153,7 +153,7 @@ def _batches(ranks: Floats, metric: Metric, size: int, rng: np.random.Generator)
     """Random rows, and the neighbours of a random row."""
     if len(ranks) <= size:
         return [np.arange(len(ranks))]
-    distances = _distances(ranks, rng.integers(len(ranks)), metric.widths.sum(axis=1))
+    distances = _distances(ranks, int(rng.integers(len(ranks))), metric.widths.sum(axis=1))
     near = np.flatnonzero(distances <= np.partition(distances, size)[size])
     return [
         rng.choice(len(ranks), size, replace=False),

@@ -49,6 +49,8 @@ def model_facts(model: Any, layout: Layout | None) -> Facts:
         "support_vectors": len(svm.support_),
         "sv_rate": len(svm.support_) / rows,
         "compression": compression_facts(svm),
+        "solver": getattr(svm, "solver", "exact"),
+        "multi_class": getattr(svm, "multi_class", "ovo") if is_classifier(svm) else None,
         "status": svm.status_,
     }
     if isinstance(svm, AnyWidth):  # LIBSVM's file says nothing of how its model was trained.
@@ -164,7 +166,8 @@ def _search_facts(tuner: Any) -> Facts:
         tuner.best_estimator_.shape_fit_[0],
     )
     # Fewer rows alone prove nothing, as those of weight zero are in no sample.
-    is_subsampled = sizes[0] < rows and len(stage_sizes(rows, tuner.subsample)) > 1
+    has_stages = len(sizes) > 1 or len(stage_sizes(rows, tuner.subsample)) > 1
+    is_subsampled = sizes[0] < rows and has_stages
     return {
         "best_params": tuner.best_params_,
         "effort": tuner.effort,

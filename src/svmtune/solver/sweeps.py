@@ -16,6 +16,8 @@ from svmtune.solver.working_set import extremes
 
 # The sum weighs as much as a feature with this share of a typical row's squared length.
 _WEIGHT_OF_SUM = 0.01
+# A small C keeps the sum small too, so it needs this much more weight to move the bias.
+_WEIGHT_IN_BOXES = 0.1
 # In passes over all rows. Ascent goes on while a round of so much work halves the gap.
 _WORK_PER_ROUND = 12
 _MOST_SWEEPS_PER_ROUND = 400
@@ -33,7 +35,8 @@ def sweep(
     beta = np.zeros(len(rows)) if start is None else start.beta.copy()
     rest = points.compressed
     width = points.dense.shape[1] + (0 if points.sparse is None else points.sparse.shape[1])
-    penalty = _WEIGHT_OF_SUM * float(np.median(points.norms[rows])) or 1.0
+    box = float(np.median(problem.upper - problem.lower))
+    penalty = max(_WEIGHT_OF_SUM * float(np.median(points.norms[rows])), _WEIGHT_IN_BOXES / box)
     weights, residual = np.zeros(width), np.empty(len(rows))
     layout = points.dense, rest, points.norms + penalty, rows
     rng, steps, least_gap, setbacks = np.random.default_rng(0), 0, np.inf, 0
@@ -57,9 +60,8 @@ def sweep(
 def _balance(beta: Floats, lower: Floats, upper: Floats) -> None:
     """Take what is left of the sum off the free variables, or else off all on its side."""
     excess = beta.sum()
-    room = np.abs(beta) * (beta * excess > 0)
-    free = room * ((lower < beta) & (beta < upper))
-    shares = free if free.sum() > abs(excess) else room
+    free = np.minimum(beta - lower, upper - beta)
+    shares = free if free.sum() > abs(excess) else np.abs(beta) * (beta * excess > 0)
     if excess:
         beta -= shares * (excess / shares.sum())
         beta.clip(lower, upper, out=beta)

@@ -77,6 +77,8 @@ class Backend(ABC):
             workers.check()
             return tested.take(rows).condensed(function.decide(X[rows], workers))
 
-        decisions = np.concatenate(workers.map(decide, list(function.chunks(X))))
+        decisions = np.concatenate(
+            workers.map(decide, list(function.chunks(X, self.resources.memory)))
+        )
         sv_rate = len(support) / len(split.train)
         return Fold(decisions, sv_rate, report.status, working_clock() - began)

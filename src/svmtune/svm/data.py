@@ -100,6 +100,11 @@ class Data:
         """The number of rows that the user gave."""
         return self.whole.n_rows if self.whole else self.n_given
 
+    @property
+    def is_in_memory(self) -> bool:
+        """Whether all rows are, and not only a sample."""
+        return self.whole is None or self.whole.is_in_memory
+
     def mapped(self, step: "Callable[[Data], Data]") -> "Data":
         """After a step that treats each row alike, which the `whole` then takes too."""
         return replace(step(self), whole=self.whole and self.whole.then(step))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
@@ -60,11 +61,13 @@ class DecisionFunction:
             raise KernelOverflowError(self.kernel)
         return decisions
 
-    def chunks(self, X: Features) -> Iterator[slice]:
+    def chunks(self, X: Features, memory: float = math.inf) -> Iterator[slice]:
         """Of these rows, each so short that deciding on it takes a few megabytes."""
         width = 2 * len(self.intercepts) + X.size // max(X.shape[0], 1)
         width += self.vectors.shape[0] * (len(self._runs) > _FEW_RUNS)
-        size = min(_ROWS_PER_CHUNK, max(_VALUES_PER_CHUNK // width, _FEWEST_ROWS))
+        size = min(
+            _ROWS_PER_CHUNK, max(int(min(memory / 64, _VALUES_PER_CHUNK)) // width, _FEWEST_ROWS)
+        )
         return (slice(first, first + size) for first in range(0, X.shape[0], size))
 
     def weights(self) -> Floats:

@@ -15,7 +15,7 @@ from svmtune.svm.predictions import Predictions
 from svmtune.tuning.plan import is_choices
 from svmtune.tuning.trial import FAILED, Trial
 
-_NEARLY_ALL = 0.95
+_NEARLY_ALL, _FEW_CLASSES = 0.95, 10
 _FEWEST_TO_CALL_FLAT = 5
 # Polls skip what lies past a bound, so they may stop short of it by this share of the range.
 _NEAR_A_BOUND = 0.1
@@ -59,7 +59,9 @@ def diagnose_choice(
         yield from diagnose_flatness(trials)
     # In a regression, every row outside a thin tube is a support vector, and that is no fault.
     # Nor is it with many features, as in text, so long as the model does far better than a guess.
-    if is_classifier and best.sv_rate >= _NEARLY_ALL and _errs_like_a_guess(held_out):
+    # Among many classes, nearly every row is a support vector of one pair or another.
+    is_suspect = is_classifier and task.n_groups <= _FEW_CLASSES and best.sv_rate >= _NEARLY_ALL
+    if is_suspect and _errs_like_a_guess(held_out):
         yield Diagnostic(
             "many_support_vectors",
             f"{best.sv_rate:.0%} of the rows are support vectors, a sign that the model memorises "

@@ -41,7 +41,11 @@ def _arrow_content(source: Source, kind: str) -> Any:
 
     stream = pa.BufferReader(source.content)
     table = parquet.ParquetFile(stream).read() if kind == "Parquet" else feather.read_table(stream)
-    # pandas saves its index last, where it would be taken for the target.
+    return with_index_first(table)
+
+
+def with_index_first(table: Any) -> Any:
+    """pandas saves its index last, where it would be taken for the target."""
     index = (table.schema.pandas_metadata or {}).get("index_columns", [])
     names = table.column_names
     places = [place for place, name in enumerate(names) if not _PANDAS_INDEX.fullmatch(name)]

@@ -1,0 +1,184 @@
+"""Text, many classes, millions of rows and time budgets, each beside its peer on all cores.
+
+DATA holds text/imdb.xz, large/flights.csv.xz and large/diamonds.csv.xz. The rest is generated.
+Each measurement has a process of its own, and is taken after the compiled code has been loaded.
+"""
+
+import time
+import warnings
+
+import numpy as np
+from protocol import (
+    Results,
+    command_line,
+    in_new_process,
+    peak_bytes,
+    print_header,
+    print_row,
+    read,
+)
+from sklearn import svm as theirs
+from sklearn.model_selection import GridSearchCV, train_test_split
+
+from svmtune import SVC, TunedSVC, TunedSVR
+
+ROWS_PER_CHUNK = 50_000
+WORKER_MEMORY = 390_000_000  # Five million rows take 440 MB.
+
+
+def noisy_chunk(number):
+    """Ten features and then the label. The best possible accuracy is about 83%."""
+    rng = np.random.default_rng(number)
+    X, noise = rng.normal(size=(ROWS_PER_CHUNK, 10)), rng.normal(0, 0.7, ROWS_PER_CHUNK)
+    return X, (X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + X[:, 3] / 2 + noise > 0).astype(int)
+
+
+def noisy(_, n_rows):
+    X, y = np.empty((n_rows, 10)), np.empty(n_rows, int)
+    for number, first in enumerate(range(0, n_rows, ROWS_PER_CHUNK)):
+        X[first : first + ROWS_PER_CHUNK], y[first : first + ROWS_PER_CHUNK] = noisy_chunk(number)
+    X_test, y_test = noisy_chunk(10**6)
+    return X, X_test, y, y_test
+
+
+def imdb(folder):
+    from sklearn.feature_extraction.text import TfidfTransformer
+
+    X, X_test, y, y_test = train_test_split(
+        *read(folder, "text/imdb"), test_size=0.2, random_state=0
+    )
+    weigh = TfidfTransformer(sublinear_tf=True).fit(X).transform
+    return weigh(X), weigh(X_test), y, y_test
+
+
+def table(folder, name):
+    import pandas as pd
+
+    X = pd.read_csv(folder / "large" / f"{name}.csv.xz")
+    X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
+    y = X.pop("target").to_numpy()
+    return train_test_split(X, y, test_size=0.2, random_state=0)
+
+
+def blobs(_, n_rows, n_classes):
+    rng, y = np.random.default_rng(0), np.arange(n_rows + 2000) % n_classes
+    X = rng.normal(size=(n_classes, 20))[y] + rng.normal(0, 0.9, (len(y), 20))
+    return X[:n_rows], X[n_rows:], y[:n_rows], y[n_rows:]
+
+
+def embeddings(_):
+    """100 classes of 10 unit-length rows. A few shared directions outweigh the classes' own."""
+    rng, y = np.random.default_rng(0), np.arange(3000) % 100
+    shared = rng.normal(size=(3000, 30)) @ rng.normal(size=(30, 512))
+    X = rng.normal(size=(100, 512))[y] + 0.55 * shared + rng.normal(0, 2, shared.shape)
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    return X[:1000], X[1000:], y[:1000], y[1000:]
+
+
+def lightgbm(kind):
+    import lightgbm
+
+    return getattr(lightgbm, kind)(verbose=-1)
+
+
+def linear_grid():
+    return GridSearchCV(theirs.LinearSVC(), {"C": 4.0 ** np.arange(-4, 5)}, n_jobs=-1)
+
+
+THOROUGH = {"effort": "thorough"}
+FLIGHTS, IN_100_CLASSES = (table, "flights"), (blobs, 5000, 100)
+CASES = {
+    "imdb, linear": ((imdb,), TunedSVC, {"kernel": "linear"}),
+    "imdb, LinearSVC on a grid": ((imdb,), linear_grid, {}),
+    "flights, thorough": (FLIGHTS, TunedSVC, THOROUGH),
+    "flights, LightGBM": (FLIGHTS, lightgbm, {"kind": "LGBMClassifier"}),
+    "diamonds, thorough": ((table, "diamonds"), TunedSVR, THOROUGH),
+    "diamonds, LightGBM": ((table, "diamonds"), lightgbm, {"kind": "LGBMRegressor"}),
+    "500,000 noisy rows": ((noisy, 500_000), TunedSVC, {}),
+    "5,000,000 noisy rows": ((noisy, 5_000_000), TunedSVC, {}),
+    "100 classes of 10 rows, thorough": ((embeddings,), TunedSVC, THOROUGH),
+    "100 classes of 10 rows, standard": ((embeddings,), TunedSVC, {}),
+    "100 classes of 10 rows, LinearSVC": ((embeddings,), theirs.LinearSVC, {}),
+    "100 classes of 50 rows, one fit": (IN_100_CLASSES, SVC, {}),
+    "100 classes of 50 rows, LIBSVM": (IN_100_CLASSES, theirs.SVC, {}),
+    "100 classes of 50 rows, 100 MB": (
+        IN_100_CLASSES,
+        TunedSVC,
+        {"memory_limit": "100MB", "max_evals": 3},
+    ),
+    "1,000 classes of 10 rows, 10 s": ((blobs, 10_000, 1000), TunedSVC, {"time_budget": 10}),
+    "200,000 noisy rows, 5 s": ((noisy, 200_000), TunedSVC, {"time_budget": 5}),
+    "200,000 noisy rows, 20 s": ((noisy, 200_000), TunedSVC, {"time_budget": 20}),
+    "flights, one core, 150 s": (FLIGHTS, TunedSVC, {"time_budget": 150, "n_jobs": 1}),
+}
+
+
+def load_compiled_code():
+    X, _, y, _ = noisy(None, ROWS_PER_CHUNK)
+    for kernel in "rbf", "learned":
+        for solver in "exact", "low-rank":
+            SVC(kernel=kernel, solver=solver, probability=True).fit(X[:200], y[:200])
+    SVC(kernel="linear", C=0.01).fit(X[:5000], y[:5000])
+    TunedSVC(max_evals=9).fit(X[:200], y[:200])
+
+
+def fitted(model, X, y):
+    warnings.simplefilter("ignore")
+    load_compiled_code()
+    before, began = peak_bytes(), time.perf_counter()
+    model.fit(X, y)
+    seconds, peak = time.perf_counter() - began, peak_bytes()
+    notes = [note.code for note in getattr(model, "diagnostics_", ())]
+    return {"seconds": seconds, "peak": peak, "added": peak - before, "notes": notes}
+
+
+def tested(model, X, y):
+    decisions = model.decision_function(X[:200]).tolist() if X.shape[1] == 10 else None
+    return {"score": model.score(X, y), "decisions": decisions}
+
+
+def measure(folder, label):
+    (load, *arguments), make, settings = CASES[label]
+    X, X_test, y, y_test = load(folder, *arguments)
+    model = make(**settings)
+    return fitted(model, X, y) | tested(model, X_test, y_test)
+
+
+def on_two_workers(n_rows):
+    import dask
+    import dask.array as da
+    from distributed import Client, LocalCluster
+
+    chunks = [dask.delayed(noisy_chunk)(number) for number in range(n_rows // ROWS_PER_CHUNK)]
+    X = da.concatenate([da.from_delayed(each[0], (ROWS_PER_CHUNK, 10), float) for each in chunks])
+    y = da.concatenate([da.from_delayed(each[1], (ROWS_PER_CHUNK,), int) for each in chunks])
+    cluster = LocalCluster(
+        n_workers=2, threads_per_worker=1, memory_limit=WORKER_MEMORY, dashboard_address=None
+    )
+    with cluster, Client(cluster) as client:
+        model = TunedSVC(client=client)
+        return fitted(model, X, y) | tested(model, *noisy_chunk(10**6))
+
+
+def main():
+    parser = command_line(__doc__)
+    parser.add_argument("--only", nargs="+", default=[""], help="the cases with these words")
+    args = parser.parse_args()
+    results, spread = Results(args.results), "5,000,000 noisy rows, two workers"
+    work = {label: (measure, args.data, label) for label in CASES}
+    work[spread] = on_two_workers, 5_000_000
+    print_header("case", "test score", "time", "peak memory", "added by the fit", "diagnostics")
+    found = {}
+    for label in (label for label in work if any(words in label for words in args.only)):
+        run = found[label] = results.get(label, lambda label=label: in_new_process(*work[label]))
+        sizes = (f"{run[key] / 1e6:,.0f} MB" for key in ("peak", "added"))
+        print_row(
+            label, f"{run['score']:.2%}", f"{run['seconds']:.2f} s", *sizes, ", ".join(run["notes"])
+        )
+    if found.keys() >= {spread, "5,000,000 noisy rows"}:
+        gaps = np.subtract(found[spread]["decisions"], found["5,000,000 noisy rows"]["decisions"])
+        print(f"\nThe two workers' decisions are within {np.abs(gaps).max():.1g} of one process's.")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,110 @@
+"""Rows that stay in a Dask collection, or in a folder of Parquet files."""
+
+import json
+import os
+import signal
+import threading
+
+import numpy as np
+import pandas as pd
+import pytest
+from typer.testing import CliRunner
+
+from svmtune import SVC, SVR, TunedSVC, load
+from svmtune.cli.app import app
+from svmtune.progress import listening
+from tests.long.rows import wavy
+
+da = pytest.importorskip("dask.array", reason="needs svmtune[dask]")
+dd = pytest.importorskip("dask.dataframe", reason="needs svmtune[dask]")
+
+pytestmark = pytest.mark.usefixtures("small_scale")
+
+X, VALUES = wavy(6000)
+Y = np.array(["high", "low", "middle"])[np.digitize(VALUES, [-0.5, 1])]
+FRAME = pd.DataFrame(X, columns=list("abcd")).assign(town=np.resize(["Ayr", "Ely", None], 6000))
+
+
+def assert_same_model(model, other, rows=X):
+    answer = "decision_function" if hasattr(model, "classes_") else "predict"
+    np.testing.assert_allclose(
+        getattr(model, answer)(rows), getattr(other, answer)(rows), atol=1e-3
+    )
+
+
+def test_an_array_in_any_chunks_gives_the_model_of_the_gathered_rows():
+    weights = np.arange(6000) % 4
+    settings = {"solver": "low-rank", "class_weight": "balanced", "scale": "auto"}
+    spread = SVC(**settings).fit(da.from_array(X, (1700, 2)), Y, da.from_array(weights, 900))
+    gathered = SVC(**settings).fit(X, Y, weights)
+    assert_same_model(spread, gathered)
+    np.testing.assert_array_equal(spread.support_, gathered.support_)
+    assert spread.shape_fit_ == (6000, 4)
+
+
+def test_a_frame_with_text_and_gaps_is_encoded_partition_by_partition():
+    frame = dd.from_pandas(FRAME.assign(value=VALUES), npartitions=4)
+    model = SVR(solver="low-rank").fit(frame[list(FRAME)], frame["value"])
+    assert_same_model(model, SVR(solver="low-rank").fit(FRAME, VALUES), FRAME)
+
+
+@pytest.mark.parametrize(
+    ("column", "value", "message"),
+    [(0, np.inf, "infinity or NaN in the partition"), (4, np.nan, "NaN or infinity in row 5999")],
+)
+def test_a_fault_outside_the_sample_is_named(column, value, message):
+    table = np.c_[X, VALUES]
+    table[-1, column] = value
+    table = da.from_array(table, (2000, 5))
+    with pytest.raises(ValueError, match=message):
+        SVR(solver="low-rank").fit(table[:, :4], table[:, 4])
+
+
+def test_targets_that_do_not_line_up_are_refused():
+    with pytest.raises(ValueError, match="y must have the rows of X"):
+        SVC(solver="low-rank").fit(da.from_array(X, 2000), Y[1:])
+
+
+@pytest.mark.filterwarnings("ignore::svmtune.SvmtuneWarning")
+def test_a_worker_killed_in_a_pass_changes_nothing(cluster_client):
+    cluster_client.wait_for_workers(2, timeout=60)
+    victims = [next(iter(cluster_client.run(os.getpid).values()))]
+
+    def kill_once(words):
+        if words == "pass 2 over 6,000 rows" and victims:
+            threading.Timer(0.02, os.kill, (victims.pop(), signal.SIGKILL)).start()
+
+    settings, y = {"subsample": 150, "max_evals": 4}, VALUES > 0
+    with listening(kill_once):
+        spread = TunedSVC(client=cluster_client, **settings).fit(da.from_array(X, 500), y)
+    assert not victims
+    assert_same_model(spread, TunedSVC(solver="low-rank", **settings).fit(X, y))
+
+
+def run(*words, status=0):
+    result = CliRunner().invoke(app, [*map(str, words)], catch_exceptions=False)
+    assert result.exit_code == status, result.output
+    return result
+
+
+def test_the_command_line_tunes_on_a_folder_of_parquet_files(tmp_path, cluster_client):
+    table, folder = FRAME.assign(label=Y, year=np.arange(6000) // 2000), tmp_path / "rows"
+    table.loc[::10, "label"] = None
+    table.to_parquet(folder, partition_cols=["year"], row_group_size=700)
+    (folder / "_SUCCESS").touch()
+    given = "tune", folder, "--target", "label", "--subsample", 150, "--max-evals", 4
+    address = cluster_client.scheduler.address
+    facts = json.loads(run(*given, "--scheduler", address, "-o", tmp_path / "m", "--json").stdout)
+    assert (facts["rows"], facts["solver"]) == (5400, "low-rank")
+    assert load(tmp_path / "m").score(table.drop(columns="label"), Y) > 0.7
+    assert "needs all rows in memory" in run(*given, "--solver", "exact", status=2).output
+
+
+def test_a_small_folder_is_read_like_a_file_and_a_wrong_one_is_refused(tmp_path):
+    assert "no Parquet file" in run("train", tmp_path, status=2).output
+    for part in 0, 1:
+        FRAME.assign(label=Y)[part:200:2].to_parquet(tmp_path / f"{part}.parquet")
+    facts = json.loads(run("train", tmp_path, "--json").stdout)
+    assert (facts["rows"], facts["solver"], facts["target"]) == (200, "exact", "label")
+    (tmp_path / "notes.txt").write_text("Made in March.")
+    assert "notes.txt" in run("train", tmp_path, status=2).output
