@@ -84,7 +84,8 @@ def winner(merit: Merit, standard: list[Trial], challengers: list[Trial]) -> Tri
     is_no_different = preferred.score == holder.score and np.array_equal(
         preferred.split_scores, holder.split_scores, equal_nan=True
     )
-    return holder if is_no_different or stands_out(holder, preferred) else preferred
+    is_needless = is_no_different and preferred.params["kernel"] == "learned"
+    return holder if is_needless or stands_out(holder, preferred) else preferred
 
 
 def stands_out(challenger: Trial, standard: Trial) -> bool:
