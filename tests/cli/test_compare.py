@@ -51,6 +51,23 @@ def test_a_second_run_of_the_same_glob_adds_no_evaluation(svmtune, files):
     assert first.stdout.split()[:4] == ["coordinate", "mads", "Most", "efficient"]
 
 
+@pytest.mark.parametrize(
+    ("flags", "on_lattice", "in_box"),
+    [("", True, False), ("--no-lattice", False, False), ("--confine", True, True)],
+)
+def test_flags_set_where_the_searches_may_go(svmtune, files, flags, on_lattice, in_box):
+    svmtune(f"compare two --methods coordinate,mads {flags}")
+    (store,) = Path("svmtune-compare/evaluations").iterdir()
+    points = [json.loads(line)[1] for line in store.read_text().splitlines()]
+    exponents = [point[name] for point in points for name in ("log2_C", "log2_gamma")]
+    assert all(exponent % 0.5 == 0 for exponent in exponents) == on_lattice
+    assert all(abs(exponent) <= 10 for exponent in exponents) == in_box
+
+
+def test_solves_past_the_most_steps_are_reported(svmtune, files):
+    assert "stopped short" in svmtune("compare two --max-steps 30", QUICK).stderr
+
+
 def test_the_default_search_joins_by_name(svmtune, files):
     printed = json.loads(svmtune("compare two --json --methods coordinate,default").stdout)
     assert [figures["method"] for figures in printed["summary"]] == ["coordinate", "default"]
@@ -65,6 +82,7 @@ def test_the_default_search_joins_by_name(svmtune, files):
         ("two --merit parsimony", "psi0 to psi4"),
         ("two --theta1 -1", "theta1 must be"),
         ("two --seed -1", "seed must be"),
+        ("two --max-steps 0", "steps must be at least 1"),
         ("two -j 0", "--n-jobs must be"),
         ("two --memory-limit lots", "--memory-limit must be"),
         ("two -o three", "cannot make the folder"),

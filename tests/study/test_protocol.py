@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from svmtune import Psi, TunedSVC
+from svmtune.search import Coordinate
 from svmtune.study.answer import Answer
 from svmtune.study.objective import HeldOutAccuracy
 from svmtune.study.protocol import METHODS, Study, run_problem
@@ -53,8 +54,11 @@ def test_the_grid_answers_with_the_best_of_its_41_by_41_points(finished):
     assert grid.accuracy - grid.sv_rate / 10 == pytest.approx(best)
 
 
+@pytest.mark.parametrize(
+    ("lattice", "steps"), [(True, (10, 5, 2.5, 1, 0.5)), (False, (10, 5, 2.5, 1.25, 0.625))]
+)
 def test_coordinate_search_polls_from_the_origin_in_steps_of_10_down_to_a_half(
-    blobs, tmp_path, monkeypatch
+    blobs, tmp_path, monkeypatch, lattice, steps
 ):
     visited = []
 
@@ -63,9 +67,47 @@ def test_coordinate_search_polls_from_the_origin_in_steps_of_10_down_to_a_half(
         return trial(self, point, 1.0, "solved")
 
     monkeypatch.setattr(HeldOutAccuracy, "evaluate", flat)
-    run_problem(blobs(), Study(tmp_path, Psi(1), ("coordinate",)))
-    polls = [[(t, 0), (0, t), (-t, 0), (0, -t)] for t in (10, 5, 2.5, 1.25, 0.625)]
+    run_problem(blobs(), Study(tmp_path, Psi(1), ("coordinate",), lattice=lattice))
+    polls = [[(t, 0), (0, t), (-t, 0), (0, -t)] for t in steps]
     assert visited == [(0, 0), *itertools.chain(*polls)]
+
+
+@pytest.mark.parametrize("method", ["coordinate", "mads"])
+@pytest.mark.parametrize(("confined", "log2_C"), [(False, 23.5), (True, 10)])
+def test_a_search_ends_on_the_nearest_half_octave_that_it_may_reach(
+    blobs, tmp_path, monkeypatch, method, confined, log2_C
+):
+    def bowl(self, point, *_):
+        c, g = point["log2_C"], point["log2_gamma"]
+        assert c % 0.5 == g % 0.5 == 0
+        return trial(self, point, ((c - 23.4) ** 2 + (g + 3.1) ** 2) / 1e5, "solved")
+
+    monkeypatch.setattr(HeldOutAccuracy, "evaluate", bowl)
+    (answer,) = run_problem(blobs(), Study(tmp_path, Psi(1), (method,), confined=confined))
+    assert (answer.C, answer.gamma) == (2**log2_C, 2**-3)
+
+
+def test_searches_and_peers_in_the_box_read_the_grid_and_train_nothing(finished, blobs):
+    study = replace(finished[0], methods=("mads", "coordinate", "grid"), confined=True)
+    *_, coordinate, _, peer = run_problem(
+        blobs(), study, killed_after(0), peers={"peer": Coordinate()}
+    )
+    assert peer == replace(coordinate, method="peer")
+
+
+def test_a_work_limit_is_counted_and_its_evaluations_serve_no_other(blobs, tmp_path):
+    study = Study(tmp_path / "limited", Psi(1), ("coordinate",))
+    (limited,) = run_problem(blobs(), replace(study, max_steps=30))
+    assert 0 < limited.inexact < limited.evaluations
+    assert run_problem(blobs(), study) == run_problem(blobs(), replace(study, folder=tmp_path))
+
+
+def test_evaluations_are_read_by_the_keys_of_earlier_releases(blobs, tmp_path):
+    study = Study(tmp_path, Psi(1), ("coordinate",), lattice=False)
+    best = {"accuracy": 1.0, "sv_rate": 0.0, "status": "solved"}
+    study.store(blobs()).add({"point 10.0 0.0": best})
+    (answer,) = run_problem(blobs(), study)
+    assert (answer.C, answer.gamma, answer.sv_rate) == (1024, 1, 0)
 
 
 @pytest.mark.parametrize("method", ["coordinate", "mads"])

@@ -43,6 +43,17 @@ def compare(
     omega1: options.Omega1 = None,
     theta2: options.Theta2 = None,
     omega2: options.Omega2 = None,
+    lattice: Annotated[
+        bool,
+        Option(help="Round the searches' trial points to half octaves, as the grid's are."),
+    ] = True,
+    confine: Annotated[
+        bool, Option("--confine", help="Keep the searches inside the grid's box.")
+    ] = False,
+    max_steps: Annotated[
+        int | None,
+        Option(metavar="N", help="Give up a point after this many steps of the solver."),
+    ] = None,
     checkpoint: Annotated[
         Path | None,
         Option(metavar="FILE", help="Keep the evaluations in this file, and not in the folder."),
@@ -75,6 +86,9 @@ def compare(
         random_state,
         memory_limit,
         n_jobs,
+        lattice,
+        confine,
+        max_steps,
     )
     # On a second run, * also matches what the first one made.
     ours = [output] if study.folder.is_dir() else []
@@ -86,7 +100,7 @@ def compare(
     inputs = [path for pair in pairs for path in (pair.training, pair.test)]
     check_outputs([table, profile], [*inputs, checkpoint])
 
-    # No evaluation depends on a setting, so there is nothing else for a checkpoint to differ in.
+    # An evaluation's key holds all that it depends on, so a checkpoint can differ in nothing else.
     with open_checkpoint(checkpoint, {"the command": "compare"}) as opened:
         stores = [study.store(problem, opened if checkpoint else None) for problem in problems]
         results = judge(_run_all(problems, study, stores, scheduler))

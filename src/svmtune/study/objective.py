@@ -1,21 +1,22 @@
 """The experiment's objective: one training, and the accuracy on the test rows.
 
-Equal rows can share a multiplier in many ways, so the count of support vectors depends a little on
-where the solver starts. A grid point therefore always starts from the C below it, a search's point
-always from nothing, and the two are stored apart. No value depends on what was run before.
+Within the solver's tolerance, a solution depends on where the solver starts. A grid point therefore
+always starts from the C below it, any other point always from nothing, and the two are stored
+apart. No value depends on what was run before.
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from svmtune.solver.status import Status
+from svmtune.study.paths import Paths
 from svmtune.study.problem import HeldOutProblem
-from svmtune.svm.exact.path import Paths, memory_to_store
+from svmtune.svm.backend import Fold
 from svmtune.svm.params import Point
 from svmtune.tuning.checkpoint import Checkpoint
 from svmtune.tuning.objective import Objective
@@ -30,10 +31,15 @@ class HeldOutAccuracy(Objective):
 
     problem: HeldOutProblem
     before_work: Callable[[], object] = lambda: None
+    max_steps: int | None = None
+    shared_axis: Sequence[float] = ()
+    """A search reads the stored grid wherever both of its exponents are among these."""
     _paths: Paths | None = None
+    _found: dict[tuple[float, ...], list[dict[str, Any]]] = field(default_factory=dict)
 
     def key(self, point: Point, n_rows: int) -> str:
-        return _key("point", point)
+        is_shared = all(exponent in self.shared_axis for exponent in point.values())
+        return self._key("grid" if is_shared else "point", point)
 
     def evaluate(self, point: Point, n_rows: int, resources: Resources) -> Trial:
         self._paths = self._paths or self._new_paths(resources)
@@ -45,7 +51,7 @@ class HeldOutAccuracy(Objective):
         columns = [[{"log2_C": c, "log2_gamma": g} for c in axis] for g in axis]
 
         def found(point: Point) -> Trial | None:
-            return store.restore(_key("grid", point), partial(self.restored, point))
+            return store.restore(self._key("grid", point), partial(self.restored, point))
 
         # Every point is read, so that all of a column's damaged entries are withdrawn.
         missing = [each for each in columns if None in list(map(found, each))]
@@ -54,14 +60,16 @@ class HeldOutAccuracy(Objective):
         def work_through(paths: Paths) -> None:
             for column in queue:
                 trials = self._along(paths, column)
-                store.add({_key("grid", trial.params): self.stored(trial) for trial in trials})
+                store.add({self._key("grid", trial.params): self.stored(trial) for trial in trials})
 
         if missing:
             # Run one path per thread if memory allows; otherwise compute kernel tiles in parallel.
-            affordable = max(resources.memory // memory_to_store(len(self.problem.y)), 1)
+            first = self._new_paths(resources)
+            affordable = resources.memory // first.kernels.memory_to_store
             count = min(resources.workers.count, affordable, len(missing))
-            resources.workers.map(work_through, [self._new_paths(resources) for _ in range(count)])
-        return [self.restored(p, store.get(_key("grid", p))) for each in columns for p in each]
+            others = [self._new_paths(resources) for _ in range(count - 1)]
+            resources.workers.map(work_through, [first, *others])
+        return [self.restored(p, store.get(self._key("grid", p))) for each in columns for p in each]
 
     def stored(self, trial: Trial) -> dict[str, Any]:
         """It holds nothing of the merit, so it serves any."""
@@ -90,15 +98,19 @@ class HeldOutAccuracy(Objective):
     def _new_paths(self, resources: Resources) -> Paths:
         return Paths(self.problem.X, self.problem.task, self.problem.X_test, resources)
 
-    def _along(self, paths: Paths, column: list[Point]) -> Iterator[Trial]:
+    def _along(self, paths: Paths, column: list[Point]) -> list[Trial]:
         self.before_work()
-        task, Cs = self.problem.task, [2.0 ** point["log2_C"] for point in column]
-        folds = paths.predict(Cs, 2.0 ** column[0]["log2_gamma"])
-        for point, fold in zip(column, folds, strict=True):
-            accuracy = float(np.mean(task.predict(fold.decisions) == self.problem.y_test))
-            found = {"accuracy": accuracy, "sv_rate": fold.sv_rate, "status": fold.status.value}
-            yield self.restored(point, found)
+        Cs = [2.0 ** point["log2_C"] for point in column]
+        gamma = paths.kernels.least_equivalent(2.0 ** column[0]["log2_gamma"])
+        if (work := (gamma, *Cs)) not in self._found:
+            folds = paths.predict(Cs, gamma, self.max_steps)
+            self._found[work] = list(map(self._findings, folds))
+        return list(map(self.restored, column, self._found[work]))
 
+    def _findings(self, fold: Fold) -> dict[str, Any]:
+        accuracy = float(np.mean(self.problem.task.predict(fold.decisions) == self.problem.y_test))
+        return {"accuracy": accuracy, "sv_rate": fold.sv_rate, "status": fold.status.value}
 
-def _key(kind: str, point: Point) -> str:
-    return f"{kind} {point['log2_C']!r} {point['log2_gamma']!r}"
+    def _key(self, kind: str, point: Point) -> str:
+        limit = "" if self.max_steps is None else f" within {self.max_steps}"
+        return f"{kind} {point['log2_C']!r} {point['log2_gamma']!r}{limit}"

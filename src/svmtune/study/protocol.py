@@ -3,16 +3,18 @@
 Every coordinate is an exponent of 2.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from importlib.metadata import version
 from pathlib import Path
+from types import MappingProxyType
 
 from svmtune.memory import resolve_limit
 from svmtune.search import Range
-from svmtune.search.methods import resolve_method
+from svmtune.search.methods import Method, resolve_method
 from svmtune.study.answer import Answer
 from svmtune.study.default_search import default_search
+from svmtune.study.lattice import GRID_AXIS, on_lattice
 from svmtune.study.objective import HeldOutAccuracy
 from svmtune.study.problem import HeldOutProblem
 from svmtune.tuning.checkpoint import Checkpoint, open_shared
@@ -24,11 +26,10 @@ from svmtune.workers import start_resources
 PAPER_METHODS = ("grid", "coordinate", "mads")
 METHODS = (*PAPER_METHODS, "default")
 
-GRID_AXIS = tuple(half / 2 for half in range(-20, 21))
-GRID_SIZE = len(GRID_AXIS) ** 2
-
 _START = {"log2_C": 0.0, "log2_gamma": 0.0}
 _FIRST_STEP, _LAST_STEP = 10.0, 0.5
+# A search may leave the grid's box, but not the range of float32.
+_LARGEST_EXPONENT = 100.0
 
 # Raise it when an evaluation changes its meaning, so that older stores are passed over.
 _STORE_VERSION = 1
@@ -44,8 +45,12 @@ class Study:
     seed: int = 0
     memory_limit: float | str | None = None
     n_jobs: int | None = None
-    reach: float = 100.0
-    """The largest exponent. A search may leave the grid's box, but not the range of float32."""
+    lattice: bool = True
+    """Whether the searches round their trial points to half octaves, as the grid's are."""
+    confined: bool = False
+    """Whether they stay inside the grid's box."""
+    max_steps: int | None = None
+    """Past this many steps a solve is unfinished. None leaves the solver's own limit."""
 
     def __post_init__(self) -> None:
         if not self.methods or not set(self.methods) <= set(METHODS):
@@ -54,13 +59,17 @@ class Study:
             raise ValueError(f"The seed must be at least 0; got {self.seed}.")
         if self.n_jobs == 0:
             raise ValueError("n_jobs must be a number of threads, or -1 for all cores; got 0.")
+        if self.max_steps is not None and self.max_steps < 1:
+            raise ValueError(f"The most steps must be at least 1; got {self.max_steps}.")
         resolve_limit(self.memory_limit)
 
     def plan(self) -> Plan:
         """Where a direct search begins, and with what steps."""
-        space = dict.fromkeys(_START, Range(-self.reach, self.reach))
+        reach = GRID_AXIS[-1] if self.confined else _LARGEST_EXPONENT
+        space = dict.fromkeys(_START, Range(-reach, reach))
         steps = dict.fromkeys(_START, _FIRST_STEP)
-        return Plan(space, [_START], last_step=_LAST_STEP / _FIRST_STEP, steps=steps)
+        plan = Plan(space, [_START], last_step=_LAST_STEP / _FIRST_STEP, steps=steps)
+        return on_lattice(plan, reach) if self.lattice else plan
 
     def store(self, problem: HeldOutProblem, checkpoint: Checkpoint | None = None) -> Checkpoint:
         """In the checkpoint if there is one, and else in `folder`. Other data has another."""
@@ -79,20 +88,25 @@ def run_problem(
     *,
     store: Checkpoint | None = None,
     guard: Callable[[], None] = lambda: None,
+    peers: Mapping[str, Method] = MappingProxyType({}),
 ) -> list[Answer]:
     """Each method's answer. The function and its first two arguments can be pickled.
 
     `before_work` is called, on any thread, ahead of each piece of work that is not stored yet: a
     search's point, or a gamma of the grid. It may raise, and the next call goes on from there.
-    `guard` may do the same, and is called inside the solves.
+    `guard` may do the same, and is called inside the solves. `peers` are further direct searches,
+    whose answers come last.
     """
     store = store or study.store(problem)
     memory = resolve_limit(study.memory_limit)
 
+    # On the lattice, all methods then minimise one function, as they do in the paper.
+    shared_axis = GRID_AXIS if study.lattice and "grid" in study.methods else ()
+
     def run(method: str) -> Answer:
         if method == "default":
             return _default_answer(problem, study, store, memory, before_work, guard)
-        objective = HeldOutAccuracy(problem, before_work)
+        objective = HeldOutAccuracy(problem, before_work, study.max_steps, shared_axis)
         with (
             start_resources(study.n_jobs, memory) as resources,
             resources.workers.guarded_by(guard),
@@ -100,15 +114,17 @@ def run_problem(
             if method == "grid":
                 trials = objective.grid(GRID_AXIS, store, resources)
             else:
-                search = Search(
-                    objective, resolve_method(method), study.merit, study.seed, resources
-                )
+                steering = peers.get(method) or resolve_method(method)
+                search = Search(objective, steering, study.merit, study.seed, resources)
                 with search.running(store):
                     search.explore([study.plan()])
                 trials = search.trials
         return Answer.among(problem.name, method, trials, study.merit)
 
-    return [run(method) for method in study.methods]
+    methods = [*study.methods, *peers]
+    grid_first = sorted(methods, key=lambda method: method != "grid")
+    answers = {method: run(method) for method in grid_first}
+    return [answers[method] for method in methods]
 
 
 def _default_answer(

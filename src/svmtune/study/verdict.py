@@ -8,7 +8,7 @@ from statistics import fmean
 from typing import Any
 
 from svmtune.study.answer import Answer
-from svmtune.study.protocol import GRID_SIZE
+from svmtune.study.lattice import GRID_SIZE
 
 Result = Mapping[str, Any]
 """An answer's fields, and `solved`."""
