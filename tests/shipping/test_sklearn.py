@@ -10,7 +10,7 @@ from tests.shipping.models import answers_of, assert_same_answers, cases, fitted
 def is_beyond_scikit_learn(model):
     svm = getattr(model, "best_estimator_", model)
     chooses_otherwise = getattr(svm, "probability", False) and (
-        len(svm.classes_) > 2 or svm.class_weight
+        (len(svm.classes_) > 2 and svm.multi_class == "ovo") or svm.class_weight
     )
     return svm.scale == "quantile" or chooses_otherwise or type(svm).__name__ == "MultiLabelSVC"
 

@@ -1,6 +1,5 @@
 """What the files and options of `tune` or `train` come to."""
 
-import warnings
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -11,7 +10,7 @@ from svmtune.cli.options import Request, parse_class_weight, parse_scoring
 from svmtune.cli.paths import read_labelled
 from svmtune.cli.table_options import Columns, FileFormat
 from svmtune.cli.task import CLASSIFICATION, OUTLIERS, REGRESSION, choose_task, refuse_unless
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import warn
 from svmtune.files.content import Dataset
 from svmtune.files.dataset import read_with
 from svmtune.reports.columns import column_facts
@@ -100,8 +99,6 @@ def _reading_facts(training: Dataset, request: Request, columns: Columns) -> Fac
 def _warn_if_same(training: Dataset, testing: Dataset) -> None:
     has_same_labels = np.array_equal(np.asarray(training.y), np.asarray(testing.y))
     if has_same_labels and not abs(training.X - testing.X).max():
-        warnings.warn(
-            "The rows of --test are the training rows, so the test score says nothing of new data.",
-            SvmtuneWarning,
-            stacklevel=1,
+        warn(
+            "The rows of --test are the training rows, so the test score says nothing of new data."
         )

@@ -1,6 +1,5 @@
 """`compress`: a fitted estimator with far fewer vectors, and nearly the same answers."""
 
-import warnings
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 from sklearn.base import is_outlier_detector, is_regressor
 
 from svmtune.arrays import Floats
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import warn
 from svmtune.estimators.inputs import canonical, prediction_rows
 from svmtune.kernels.given import GivenKernel
 from svmtune.shipping.fitted import fitted_svm
@@ -63,11 +62,7 @@ def compress(model: Any, X: Any, y: Any = None, max_vectors: int | None = None) 
             if found.sizes
             else "it is that small already"
         )
-        warnings.warn(
-            f"The model keeps its {counted(found.vectors, 'vector')}, since {reason}.",
-            SvmtuneWarning,
-            stacklevel=2,
-        )
+        warn(f"The model keeps its {counted(found.vectors, 'vector')}, since {reason}.")
     return small
 
 

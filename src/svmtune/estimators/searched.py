@@ -2,7 +2,6 @@
 
 import copy
 import os
-import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, Self
@@ -12,7 +11,7 @@ from sklearn.metrics import check_scoring
 from sklearn.utils.validation import check_is_fitted
 
 from svmtune.clock import working_clock
-from svmtune.diagnostics import Diagnostic, SvmtuneWarning
+from svmtune.diagnostics import Diagnostic, warn
 from svmtune.estimators.inputs import typed_labels
 from svmtune.estimators.parameters import check_parameters
 from svmtune.svm.data import Split
@@ -77,7 +76,7 @@ class BaseSearch(BaseEstimator):  # type: ignore[misc]
     def _adopt(self, result: SearchResult) -> None:
         self._result = result
         for diagnostic in result.diagnostics:
-            warnings.warn(diagnostic.message, SvmtuneWarning, stacklevel=3)
+            warn(diagnostic.message)
 
     def __sklearn_clone__(self) -> Self:
         """A client is a connection, so a clone shares it and a pickle leaves it out."""

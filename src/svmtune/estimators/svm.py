@@ -1,7 +1,6 @@
 """What the fixed-parameter estimators share: training, chunked prediction and fitted attributes."""
 
 import copy
-import warnings
 from collections.abc import Callable
 from dataclasses import fields
 from typing import Any, Generic, TypeVar, cast
@@ -12,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted
 
 from svmtune.arrays import Features, Floats, Indices, Labels
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import SvmtuneWarning, warn
 from svmtune.estimators.inputs import canonical, is_precomputed, prediction_rows, training_data
 from svmtune.estimators.large import Given
 from svmtune.estimators.parameters import check_parameters
@@ -256,18 +255,15 @@ def _warn_about(report: SolveReport, tol: float, easier: str) -> None:
         rounding = (
             ", which rounding may understate" if report.status is Status.PRECISION_LIMIT else ""
         )
-        warnings.warn(
+        warn(
             f"The solver stopped at its {report.status} with a KKT gap of "
             f"{report.kkt_gaps.max():.2g}{rounding}, "
             f"and cannot vouch for tol={tol:g}. "
             f'Scale the features (scale="auto") or {easier}.',
             ConvergenceWarning,
-            stacklevel=4,
         )
     if report.met_negative_curvature:
-        warnings.warn(
+        warn(
             "This kernel is not positive semidefinite on these rows (Mercer's condition fails), so "
-            'the solution may be a local one and margin_ is NaN. kernel="rbf" is always safe.',
-            SvmtuneWarning,
-            stacklevel=4,
+            'the solution may be a local one and margin_ is NaN. kernel="rbf" is always safe.'
         )

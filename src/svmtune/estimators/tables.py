@@ -1,6 +1,5 @@
 """Frames, and arrays with gaps, on their way into an estimator."""
 
-import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.arrays import Features, Mask, as_dense, is_frame, is_sparse
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import warn
 from svmtune.tables.kinds import FREE_TEXT, filling
 from svmtune.tables.layout import TableLayout
 from svmtune.tables.matching import match_columns
@@ -128,11 +127,9 @@ def _table(X: Any) -> Table:
 
 def _warn_of_gaps(X: Features, filler: str) -> None:
     gaps = np.isnan(X)
-    warnings.warn(
+    warn(
         f"X has {counted(int(gaps.sum()), 'NaN')}, the first in column {gaps.any(0).argmax()}. "
-        f"Each is taken as a missing value, and set to {filler}.",
-        SvmtuneWarning,
-        stacklevel=5,
+        f"Each is taken as a missing value, and set to {filler}."
     )
 
 
@@ -150,4 +147,4 @@ def _telling(table: Table) -> Iterator[None]:
     except ValueError as error:
         raise ValueError(worded(str(error))) from None
     for message in table.origin.remarks.warnings:
-        warnings.warn(worded(message), SvmtuneWarning, stacklevel=6)
+        warn(worded(message))

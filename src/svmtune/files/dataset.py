@@ -1,12 +1,11 @@
 """`read_data`: any data file as a matrix and labels, in its own columns or a training file's."""
 
 import os
-import warnings
 from collections.abc import Iterable
 from typing import Any, Literal
 
 from svmtune.arrays import is_frame
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import warn
 from svmtune.files.access import FilePath
 from svmtune.files.content import Dataset
 from svmtune.files.layout import Layout, LibsvmLayout
@@ -123,5 +122,5 @@ def read_with(
         return libsvm_dataset(rows, training)
     dataset = dataset_like(content, training) if training else training_dataset(content, has_target)
     for message in content.origin.remarks.warnings:
-        warnings.warn(message, SvmtuneWarning, stacklevel=3)  # The line that called `read_data`.
+        warn(message)
     return dataset

@@ -1,11 +1,9 @@
 """A LIBSVM file's rows as a matrix and labels, in its own columns or a training file's."""
 
-import warnings
-
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import warn
 from svmtune.files.content import Dataset
 from svmtune.files.layout import LibsvmLayout, TableLayout
 from svmtune.files.libsvm_text import LibsvmRows, refusal
@@ -100,4 +98,4 @@ def _dropped_features(name: str, indices: Labels, layout: LibsvmLayout) -> str:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, SvmtuneWarning, stacklevel=6)  # The line that called `read_data`.
+    warn(message)

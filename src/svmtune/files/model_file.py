@@ -14,8 +14,9 @@ from svmtune.files.layout import Layout
 from svmtune.files.libsvm_models.any_width import AnyWidth, of_any_width, of_fixed_width
 from svmtune.files.libsvm_models.importing import import_model
 from svmtune.files.libsvm_models.reading import HEAD_BYTES, is_libsvm_model, read_libsvm_model
-from svmtune.files.model_writing import LATER_PARAMETERS, describe_model
+from svmtune.files.model_writing import describe_model
 from svmtune.files.source import Source
+from svmtune.tuning.identity import LATER_PARAMETERS
 
 _ESTIMATORS_OF_VERSION_1 = {"SVC", "SVR"}
 _STEPS_OF_VERSION_1 = {"ranks", "affine", "weights"}

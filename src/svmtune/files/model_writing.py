@@ -4,7 +4,6 @@ Keys are written out by hand, so that renaming something in the code cannot chan
 a transform's and a kernel's fields are stored under their own names.
 """
 
-import inspect
 from dataclasses import asdict
 from typing import Any
 
@@ -25,6 +24,7 @@ from svmtune.files.layout import Layout
 from svmtune.files.values import to_json
 from svmtune.svm.model import Model
 from svmtune.svm.output import BestClass, Classes, Indicators, Inliers, Output, Targets, Values
+from svmtune.tuning.identity import stated_parameters
 from svmtune.tuning.result import SearchResult
 
 ESTIMATORS: dict[str, Any] = {
@@ -38,8 +38,6 @@ ESTIMATORS: dict[str, Any] = {
     "TunedSVC": TunedSVC,
     "TunedSVR": TunedSVR,
 }
-LATER_PARAMETERS = {"log_target", "multi_class", "solver"}
-"""Version 1 has none of these, so they are stored only if they are not at their defaults."""
 
 
 def describe_model(model: Any, layout: Layout | None) -> Document:
@@ -76,17 +74,13 @@ def describe_model(model: Any, layout: Layout | None) -> Document:
 
 
 def _estimator(estimator: Any) -> Document:
-    params = estimator.get_params(deep=False)
+    params = stated_parameters(estimator)
     # These served one run, and are no part of what was learned.
     stored = {
         name: to_json(value)
         for name, value in params.items()
         if name not in ("callback", "checkpoint", "client")
     }
-    defaults = inspect.signature(type(estimator)).parameters
-    for name in stored.keys() & LATER_PARAMETERS:
-        if stored[name] == defaults[name].default:
-            del stored[name]
     return {"kind": type(estimator).__name__, "params": stored}
 
 

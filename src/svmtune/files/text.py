@@ -1,13 +1,12 @@
 """A file's text in one form, however it was saved, and messages that point into it."""
 
 import re
-import warnings
 from dataclasses import dataclass
 
 import chardetng_py
 
 from svmtune import limits
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import warn
 from svmtune.files.lookalikes import binary_lookalike
 from svmtune.files.source import Source
 from svmtune.tables.remarks import quoted
@@ -83,11 +82,9 @@ def decode(source: Source, encoding: str | None = None) -> Text:
             "binary; save the file as UTF-8, or give its `encoding`"
         ) from None
     if encoding is None and b"\0" not in content and not taken.upper().startswith("UTF"):
-        warnings.warn(
+        warn(
             f"{source.name}: not UTF-8, and taken for {taken}; "
-            "if its words come out garbled, give the right `encoding`",
-            SvmtuneWarning,
-            stacklevel=5,  # The line that called `read_data`.
+            "if its words come out garbled, give the right `encoding`"
         )
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")

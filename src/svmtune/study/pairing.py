@@ -1,12 +1,11 @@
 """Which of the given files are problems, and which test file belongs to each."""
 
-import warnings
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import warn
 
 _COMPRESSIONS = (".gz", ".bz2", ".xz")
 _TEST = ".t"
@@ -35,7 +34,7 @@ def pair_files(paths: Sequence[Path]) -> list[ProblemFiles]:
     for path in tests:
         if path.parent.resolve() / _plain_name(path) not in expected:
             message = f"{path} is left out: it is a test file, and its training file was not given."
-            warnings.warn(message, SvmtuneWarning, stacklevel=2)
+            warn(message)
 
     uses = Counter(pair.name for pair in pairs)
     return [

@@ -1,7 +1,6 @@
 """One problem of the experiment: the training and test rows that every method shares."""
 
 import hashlib
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,7 +9,7 @@ import numpy as np
 from scipy import sparse
 
 from svmtune.arrays import Features, Indices, Labels, Mask
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import warn
 from svmtune.study.pairing import ProblemFiles
 from svmtune.svm.classes import Classification
 
@@ -100,4 +99,4 @@ def _held_out(codes: Indices, seed: int) -> Mask:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, SvmtuneWarning, stacklevel=3)
+    warn(message)

@@ -7,7 +7,6 @@ and is answered from the file until it asks for a new one.
 import json
 import os
 import threading
-import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -15,7 +14,7 @@ from typing import Any, TypeVar
 
 from filelock import FileLock, Timeout
 
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import warn
 
 FORMAT = "svmtune checkpoint"
 VERSION = 1
@@ -188,11 +187,9 @@ class _Journal:
         except OSError as error:
             if not self._has_failed:
                 self._has_failed = True
-                warnings.warn(
+                warn(
                     f"Cannot write to the checkpoint {self._path}: {error.strerror}. The search "
-                    "goes on, and a resumed one will repeat what is not recorded.",
-                    SvmtuneWarning,
-                    stacklevel=2,
+                    "goes on, and a resumed one will repeat what is not recorded."
                 )
 
 

@@ -1,6 +1,7 @@
 """Text that tells one search, or one point, from another in every process and every release."""
 
 import hashlib
+import inspect
 import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
@@ -10,6 +11,20 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
+
+LATER_PARAMETERS = {"log_target", "multi_class", "solver"}
+"""Our estimators had none of these in the first checkpoints and model files."""
+
+
+def stated_parameters(estimator: Any) -> dict[str, Any]:
+    """Its parameters, less any of our later ones that are at their defaults."""
+    params = dict(estimator.get_params(deep=False))
+    if type(estimator).__module__.startswith("svmtune."):
+        defaults = inspect.signature(type(estimator)).parameters
+        for name in params.keys() & LATER_PARAMETERS:
+            if params[name] == defaults[name].default:
+                del params[name]
+    return params
 
 
 def fingerprint(*arrays: Any) -> str:
@@ -47,7 +62,7 @@ def describe(value: Any) -> str:
             return describe([value.co_code, value.co_consts, value.co_names])
     # An estimator's repr leaves out what is long, and an ordinary object's says nothing.
     if hasattr(value, "get_params") and not isinstance(value, type):
-        return type(value).__name__ + describe(value.get_params(deep=False))
+        return type(value).__name__ + describe(stated_parameters(value))
     text = repr(value)
     if text == object.__repr__(value):
         return type(value).__name__ + describe(_constants(getattr(value, "__dict__", {}).values()))

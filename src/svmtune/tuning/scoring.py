@@ -2,7 +2,6 @@
 
 import inspect
 import math
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -12,7 +11,7 @@ import numpy as np
 from sklearn import metrics as sklearn_metrics
 
 from svmtune.arrays import Labels
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import warn
 from svmtune.svm.data import Split
 from svmtune.svm.predictions import Predictions
 from svmtune.svm.task import Task
@@ -144,11 +143,9 @@ def takes_weights(scorer: Callable[..., float]) -> bool:
 def warn_if_unweighted(scorers: Mapping[str, Callable[..., float]]) -> None:
     for name, scorer in scorers.items():
         if not takes_weights(scorer) and not declines_weights(scorer):
-            warnings.warn(
+            warn(
                 f"The scorer{'' if name == 'score' else ' ' + name} takes no sample_weight, so the "
-                "weights count in training but not in its score.",
-                SvmtuneWarning,
-                stacklevel=4,
+                "weights count in training but not in its score."
             )
 
 

@@ -1,6 +1,5 @@
 """A training file and svm-train's flags, as an estimator and the arrays to fit it on."""
 
-import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
@@ -11,7 +10,7 @@ from sklearn.base import is_classifier
 from svmtune.arrays import Features, Floats, Indices, Labels
 from svmtune.cli.libsvm.recipe import Recipe
 from svmtune.cli.libsvm.rows import read_rows, targets
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import warn
 from svmtune.estimators.nu import check_nu_is_feasible
 from svmtune.estimators.svm import BaseSVM
 from svmtune.files.libsvm_models.exporting import is_libsvm_label
@@ -90,4 +89,4 @@ def _warn_of_unused_weights(recipe: Recipe, labels: list[int]) -> None:
     for label in sorted(recipe.weights):
         if label not in labels or recipe.svm_type == "nu_svc":
             reason = "nu-SVC has no C" if label in labels else f"there is no class {label}"
-            warnings.warn(f"-w{label} has no effect, since {reason}.", SvmtuneWarning, stacklevel=1)
+            warn(f"-w{label} has no effect, since {reason}.")

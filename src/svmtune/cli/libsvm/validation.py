@@ -1,6 +1,5 @@
 """Cross-validation as svm-train's `-v` does it: every row is predicted once, and all are pooled."""
 
-import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from svmtune.cli.libsvm.training_set import TrainingSet
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import warn
 from svmtune.solver.status import Status
 from svmtune.svm.data import Split
 from svmtune.svm.predictions import Predictions
@@ -55,4 +54,4 @@ def _splits(task: Task, n_folds: int) -> list[Split]:
 
 
 def _warn(message: str) -> None:
-    warnings.warn(message, SvmtuneWarning, stacklevel=1)
+    warn(message)

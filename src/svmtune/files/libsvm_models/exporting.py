@@ -1,6 +1,5 @@
 """A fitted estimator as what LIBSVM needs to give its answers, or the reason why it cannot."""
 
-import warnings
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
@@ -9,7 +8,7 @@ from typing import Any
 from scipy.sparse import csr_matrix
 
 from svmtune.arrays import Labels
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import warn
 from svmtune.estimators.svm import BaseSVM
 from svmtune.features.fences import Fences
 from svmtune.features.used_columns import UsedColumns
@@ -60,7 +59,7 @@ def export_model(fitted: Any) -> Export:
     labels, label_names = libsvm_labels(getattr(svm, "classes_", None), layout)
     model = as_libsvm_model(svm, labels, first_index)
     for difference in _differences(svm):
-        warnings.warn(difference, SvmtuneWarning, stacklevel=2)
+        warn(difference)
     # Then a positive decision means the same class as ours does, and so does a zero.
     return Export(
         model.swapped() if len(labels) == 2 else model, ranges, label_names, feature_names
