@@ -14,6 +14,7 @@ from typing import Any
 
 import numba
 from numba.core import caching, serialize
+from numba.core.runtime import rtsys
 
 _PACKAGE = Path(__file__).parent
 _IMPORTED_MODULE = re.compile(rb"^from svmtune(?:\.| import )([\w.]+)", re.MULTILINE)
@@ -90,6 +91,11 @@ class _Cache(caching.FunctionCache):  # type: ignore[misc]
         name, stamp = self._impl.filename_base, self._impl.locator.get_source_stamp()
         folders = dict.fromkeys([self.cache_path, *self._read_only_folders(function)])
         self._cache_file = _Folders([_Files(folder, name, stamp) for folder in folders])
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """Numba would first import all that it can compile, which loading has no need of."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
 
     def save_overload(self, signature: Any, result: Any) -> None:
         try:

@@ -1,5 +1,7 @@
 """The `svmtune` command: its subcommands, and how each of them ends."""
 
+import atexit
+import gc
 from typing import Annotated
 
 import typer
@@ -51,4 +53,7 @@ def _options(
 
 
 def main() -> None:
+    # Imports make a great many objects and no garbage, and at the exit none is worth collecting.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     app(prog_name="svmtune")

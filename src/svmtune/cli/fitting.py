@@ -18,11 +18,10 @@ from svmtune.cli.progress import progress_bar, search_progress
 from svmtune.cli.saving import save_somewhere
 from svmtune.cli.summary import print_summary, result_rows
 from svmtune.cli.table_options import Columns, FileFormat
-from svmtune.estimators.tuned import BaseTuner
+from svmtune.estimators.bare.tuned import BareTuner
 from svmtune.files.atomic import write_atomically
 from svmtune.reports.assessment import Assessment, assess
 from svmtune.reports.facts import Facts, model_facts, nested_facts, tested_facts
-from svmtune.reports.held_out import assess_held_out
 
 
 def fit_and_report(
@@ -47,7 +46,7 @@ def fit_and_report(
                 f"{needy} needs all rows in memory, and so large a folder is read in parts, for "
                 "--solver low-rank."
             )
-        if isinstance(fitting.model, BaseTuner):
+        if isinstance(fitting.model, BareTuner):
             fitting.search(nested=nested)
         else:
             fitting.train()
@@ -139,6 +138,7 @@ class _Fitting:
             self.facts |= nested_facts(tuner.nested_score(*data, data.weights, data.groups))
 
     def _write_report(self, path: Path, test: Assessment | None) -> None:
+        from svmtune.reports.held_out import assess_held_out
         from svmtune.reports.page.render import Report  # Matplotlib takes a second to load.
 
         report = Report(

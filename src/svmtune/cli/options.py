@@ -165,11 +165,13 @@ def parse_class_weight(text: str | None, labels: Any) -> Any:
 
 
 def parse_scoring(text: str | None) -> list[str]:
+    if text is None:
+        return []
     from difflib import get_close_matches
 
     from sklearn.metrics import get_scorer_names
 
-    names = [] if text is None else list(dict.fromkeys(map(str.strip, text.split(","))))
+    names = list(dict.fromkeys(map(str.strip, text.split(","))))
     for name in names:
         if name not in get_scorer_names():
             nearest = get_close_matches(name.lower(), get_scorer_names(), cutoff=0.55)

@@ -1,8 +1,9 @@
 """A search's progress bar, shown on a terminal only."""
 
 import math
+import sys
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from typing import Any
 
 from svmtune.progress import listening
@@ -34,6 +35,9 @@ def search_progress(
 @contextmanager
 def progress_bar(activity: str, total: int | None = None) -> Iterator[Callable[[int, str], None]]:
     """Yields a function that shows how much is done, with a few words."""
+    if not sys.stderr.isatty():
+        yield lambda done, words: None
+        return
     from rich.console import Console
     from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
 
@@ -45,14 +49,11 @@ def progress_bar(activity: str, total: int | None = None) -> Iterator[Callable[[
         TextColumn("{task.description}", markup=False),
         TextColumn("{task.fields[detail]}", markup=False, style="dim"),
     )
-    is_shown = console.is_terminal and console.file.isatty()
-    with Progress(*columns, console=console, transient=True, disable=not is_shown) as progress:
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as progress:
         bar = progress.add_task("", total=total, detail="")
-        with (
-            listening(lambda words: progress.update(bar, detail=words))
-            if is_shown
-            else nullcontext()
-        ):
+        with listening(lambda words: progress.update(bar, detail=words)):
             yield lambda done, words: progress.update(
                 bar, completed=done, description=words, detail=""
             )

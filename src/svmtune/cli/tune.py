@@ -105,9 +105,6 @@ def tune(
     from svmtune.cli.fitting import fit_and_report
     from svmtune.cli.inputs import Inputs
     from svmtune.cli.task import OUTLIERS, REGRESSION
-    from svmtune.estimators import compressing
-    from svmtune.estimators.tuned_svc import TunedSVC
-    from svmtune.estimators.tuned_svr import TunedSVR
 
     if request.task == OUTLIERS:
         raise ValueError("Without labels there is no score to tune. Use train --task outliers.")
@@ -137,7 +134,7 @@ def tune(
         "random_state": random_state,
     }
 
-    def build(inputs: Inputs) -> TunedSVC | TunedSVR:
+    def build(inputs: Inputs) -> Any:
         for_classes = inputs.options_for_classes(
             class_weight=class_weight,
             epsilon=epsilon,
@@ -146,11 +143,15 @@ def tune(
             **({"multi_class": multi_class} if multi_class else {}),
         )
         scoring = inputs.scoring if len(inputs.scoring) > 1 else inputs.scoring[0]
+        extras = nested, probability, compress, max_vectors, request.report, inputs.partitions
+        classifier, regressor = _tuners(needs_scikit_learn=any(extras))
         if inputs.task == REGRESSION:
-            return TunedSVR(scoring=scoring, **common)
-        return TunedSVC(scoring=scoring, **common, **for_classes)
+            return regressor(scoring=scoring, **common)
+        return classifier(scoring=scoring, **common, **for_classes)
 
-    def shrink(tuner: TunedSVC | TunedSVR, X: Any, y: Any) -> None:
+    def shrink(tuner: Any, X: Any, y: Any) -> None:
+        from svmtune.estimators import compressing
+
         tuner.best_estimator_ = compressing.compress(tuner, X, y, max_vectors)
 
     if max_vectors is not None and max_vectors < 1:
@@ -161,6 +162,17 @@ def tune(
         "shrink": shrink if compress or max_vectors else None,
     }
     fit_and_report(build, request, columns, file_format, nested=nested, **more)
+
+
+def _tuners(*, needs_scikit_learn: bool) -> tuple[Any, Any]:
+    if needs_scikit_learn:
+        from svmtune import TunedSVC, TunedSVR
+
+        return TunedSVC, TunedSVR
+    from svmtune.estimators.bare.tuned_svc import BareTunedSVC
+    from svmtune.estimators.bare.tuned_svr import BareTunedSVR
+
+    return BareTunedSVC, BareTunedSVR
 
 
 def _in_time_order(n_folds: int) -> Any:

@@ -5,11 +5,9 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.base import is_classifier
-from sklearn.utils.multiclass import type_of_target
-from sklearn.utils.validation import assert_all_finite, check_array, check_X_y, validate_data
 
 from svmtune.arrays import Features, Floats, Indices, Labels
+from svmtune.deferred import deferred
 from svmtune.estimators.parameters import check_class_weight
 from svmtune.estimators.tables import (
     by_name,
@@ -28,6 +26,8 @@ from svmtune.svm.data import Data
 from svmtune.svm.model import Model
 from svmtune.svm.task import Regression, Task, deviation
 from svmtune.tables.layout import TableLayout
+
+_checks, _targets = deferred("sklearn.utils"), deferred("sklearn.utils.multiclass")
 
 _BYTES_PER_FEATURE = 160
 # An array of any other type becomes float64 at once.
@@ -51,17 +51,17 @@ def training_data(
     forget_fit(estimator)
     is_square = is_precomputed(estimator)
     if (table := None if is_square else table_unless_numbers(X)) is not None:
-        validate_data(estimator, X, y, skip_check_array=True)
-        X, y = check_X_y(np.zeros((len(X), 1)), y, estimator=estimator, **y_rules)
+        estimator._checked_training(X, y, skip_check_array=True)
+        X, y = _checks.check_X_y(np.zeros((len(X), 1)), y, estimator=estimator, **y_rules)
     else:
-        X, y = validate_data(
-            estimator, X, y, dtype=_KEPT_TYPES, **y_rules, **_array_rules(estimator, X)
+        X, y = estimator._checked_training(
+            X, y, dtype=_KEPT_TYPES, **y_rules, **_array_rules(estimator, X)
         )
     if is_square and X.shape[0] != X.shape[1]:
         raise ValueError(f"A precomputed kernel matrix must be square; got the shape {X.shape}.")
     if task_of_columns:
         task, kept = task_of_columns(y)
-    elif is_classifier(estimator):
+    elif estimator._TASK == "classification":
         task, kept = _classification(y, sample_weight, estimator.class_weight)
     else:
         task, kept = regression_task(y, sample_weight)
@@ -111,7 +111,8 @@ def regression_task(y: Labels, sample_weight: Any) -> tuple[Task, Indices]:
         y = y.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"A regression needs numbers as its target: {error}.") from None
-    assert_all_finite(y, input_name="y")
+    if not np.isfinite(y).all():
+        _checks.assert_all_finite(y, input_name="y")
     weights = checked_weights(sample_weight, len(y))
     kept = np.flatnonzero(weights)
     task = Regression(y[kept], weights[kept])
@@ -151,13 +152,13 @@ def prediction_rows(estimator: Any, model: Model, X: Any) -> Any:
     if isinstance(model.layout, TableLayout):
         if (encoded := encoded_for(model.layout, X)) is not None:
             return encoded
-        X = check_array(X, dtype="numeric", input_name="X", **rules)
+        X = _checks.check_array(X, dtype="numeric", input_name="X", **rules)
         if X.shape[1] != model.n_features:
             raise ValueError(f"X has {X.shape[1]} features, and the model {model.n_features}.")
     elif names is not None and _needs_matching(X, names) and not is_precomputed(estimator):
         X = by_name(X, names)
     else:
-        X = validate_data(estimator, X, reset=False, dtype="numeric", **rules)
+        X = estimator._checked_queries(X, dtype="numeric", **rules)
     return with_gaps_filled(X, model.typical_rows) if _has_gaps(X) else X
 
 
@@ -170,7 +171,7 @@ def _needs_matching(X: Any, names: Labels) -> bool:
 def checked_groups(groups: Any, n_rows: int) -> Labels | None:
     if groups is None:
         return None
-    checked: Labels = check_array(groups, ensure_2d=False, dtype=None, input_name="groups")
+    checked: Labels = _checks.check_array(groups, ensure_2d=False, dtype=None, input_name="groups")
     if checked.shape != (n_rows,):
         raise ValueError(f"groups has shape {checked.shape}, but there are {n_rows} rows.")
     return checked
@@ -204,7 +205,7 @@ def _classes(y: Labels) -> tuple[Labels, Indices]:
             "The labels are of mixed types, or some are missing: make them all text or all numbers."
         ) from None
     if y.dtype == object and not isinstance(labels[0], str | bool | int):
-        type_of_target(y, raise_unknown=True)
+        _targets.type_of_target(y, raise_unknown=True)
     # Two values can only be two classes, whatever they look like.
     if y.dtype.kind == "f" and len(labels) > 2 and (labels != np.round(labels)).any():
         raise ValueError(
@@ -225,7 +226,7 @@ def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
         return np.ones(n_rows)
     if np.isscalar(sample_weight):
         sample_weight = np.full(n_rows, sample_weight)
-    weights: Floats = check_array(
+    weights: Floats = _checks.check_array(
         sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
     )
     if weights.shape != (n_rows,):

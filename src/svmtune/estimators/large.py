@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from sklearn.base import is_classifier
-
 from svmtune.estimators.partitions import Partitioned, Survey
 from svmtune.svm.data import Data
 from svmtune.svm.whole import sampled
@@ -36,5 +34,5 @@ class Given:
         if not self.is_partitioned:
             return self
         partitioned = Partitioned.of(self.X, self.y, self.weights, self.groups)
-        survey = partitioned.survey(client, has_classes=is_classifier(estimator))
+        survey = partitioned.survey(client, has_classes=estimator._TASK == "classification")
         return Given(*survey.sample, survey)

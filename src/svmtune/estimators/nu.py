@@ -146,6 +146,7 @@ class OneClassSVM(OutlierMixin, _NuSVM):  # type: ignore[misc]
         As for `SVC`.
     """
 
+    _TASK = "outliers"
     _EASIER = "raise tol"
     sharpness = 0.0  # It needs labels.
 

@@ -8,7 +8,6 @@ from numbers import Integral, Real
 from typing import Any
 
 import numpy as np
-from sklearn.utils import check_random_state
 
 from svmtune.arrays import Labels
 from svmtune.features.recipe import SCALES
@@ -131,7 +130,7 @@ def check_parameters(params: Mapping[str, Any], rules: Mapping[str, Rule] = RULE
 def seed_of(random_state: Any) -> int:
     if isinstance(random_state, Integral):
         return int(random_state)
-    return int(check_random_state(random_state).randint(2**31))
+    return int((random_state or np.random).randint(2**31))
 
 
 def check_class_weight(class_weight: Any, labels: Labels) -> None:

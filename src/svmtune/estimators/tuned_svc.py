@@ -1,25 +1,21 @@
 """The classifier that finds its own parameters."""
 
-import os
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from svmtune.arrays import Floats, Labels
+from svmtune.arrays import Floats
+from svmtune.estimators.bare.tuned_svc import BareTunedSVC
 from svmtune.estimators.inputs import training_data
 from svmtune.estimators.outputs import MultiLabelSVC, has_several_outputs, labels_data
-from svmtune.estimators.parameters import check_class_weight
-from svmtune.estimators.svc import SVC, check_threshold_applies, has_probabilities
+from svmtune.estimators.svc import SVC, has_probabilities
 from svmtune.estimators.tuned import BaseTuner
 from svmtune.svm.data import Data
-from svmtune.svm.params import ClassWeight
-from svmtune.tuning.plan import is_choices
 
 
-class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
+class TunedSVC(ClassifierMixin, BaseTuner, BareTunedSVC):  # type: ignore[misc]
     """A support vector classifier that scales its features and finds C and gamma by direct search.
 
     A `y` with several columns of 0 and 1 is multi-label. All labels then share the parameters.
@@ -85,114 +81,26 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
     pareto_front_, n_evals_, n_support_vectors_, stop_reason_
     """
 
-    multi_class = "auto"  # For a pickle from before it was a parameter.
-    _SEARCHABLE = ("C", "class_weight")
     score = BaseTuner.score  # The mixin's would ignore `scoring`.
-
-    def __init__(
-        self,
-        kernel: Any = "rbf",
-        *,
-        method: Any = "mads",
-        merit: Any = "parsimony",
-        scoring: Any = None,
-        refit: bool | str = True,
-        cv: Any = 5,
-        scale: str | None = "auto",
-        space: Mapping[str, Any] | None = None,
-        start: Mapping[str, Any] | None = None,
-        class_weight: ClassWeight = None,
-        probability: bool = False,
-        tune_threshold: bool = False,
-        multi_class: str = "auto",
-        effort: str = "standard",
-        solver: str = "auto",
-        tol: float = 1e-3,
-        subsample: int | str | None = "auto",
-        max_evals: int | None = None,
-        time_budget: float | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-        callback: Callable[[dict[str, Any]], object] | None = None,
-        memory_limit: float | str | None = None,
-        n_jobs: int | None = None,
-        client: Any = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.kernel = kernel
-        self.method = method
-        self.merit = merit
-        self.scoring = scoring
-        self.refit = refit
-        self.cv = cv
-        self.scale = scale
-        self.space = space
-        self.start = start
-        self.class_weight = class_weight
-        self.probability = probability
-        self.tune_threshold = tune_threshold
-        self.multi_class = multi_class
-        self.effort = effort
-        self.solver = solver
-        self.tol = tol
-        self.subsample = subsample
-        self.max_evals = max_evals
-        self.time_budget = time_budget
-        self.checkpoint = checkpoint
-        self.callback = callback
-        self.memory_limit = memory_limit
-        self.n_jobs = n_jobs
-        self.client = client
-        self.random_state = random_state
-
-    def predict(self, X: Any) -> Labels:
-        """The label of each raw row."""
-        return self._classifier.predict(X)
-
-    def decision_function(self, X: Any) -> Floats:
-        """As `SVC.decision_function`."""
-        return self._classifier.decision_function(X)
 
     @available_if(has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class in `classes_`, for each raw row."""
-        return np.asarray(self._classifier.predict_proba(X))
+        return np.asarray(self._best.predict_proba(X))
 
     @available_if(has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba`."""
-        return np.asarray(self._classifier.predict_log_proba(X))
-
-    @property
-    def classes_(self) -> Labels:
-        return np.asarray(self._classifier.classes_)
-
-    @property
-    def threshold_(self) -> float:
-        """What `tune_threshold` took off the decision values. It is part of the model."""
-        return self._classifier.threshold
-
-    @property
-    def _classifier(self) -> SVC:
-        classifier: SVC = self._best
-        return classifier
-
-    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> Data:
-        read = labels_data if has_several_outputs(y) else training_data
-        data = read(self, X, y, sample_weight)
-        if self.tune_threshold:
-            check_threshold_applies("tune_threshold", data.task.n_groups)
-        if isinstance(self.space, Mapping):
-            entry: Any = self.space.get("class_weight")
-            for choice in entry if is_choices(entry) else [entry]:
-                check_class_weight(choice, data.task.outputs[0].classes)
-                if isinstance(choice, Mapping) and not all(choice.values()):
-                    raise ValueError(f"A class_weight in space must not be zero; got {choice!r}.")
-        return data
+        return np.asarray(self._best.predict_log_proba(X))
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        read = labels_data if has_several_outputs(y) else training_data
+        return read(self, X, y, sample_weight)
 
     def _template(self, has_several_outputs: bool) -> SVC:
         kind = MultiLabelSVC if has_several_outputs else SVC

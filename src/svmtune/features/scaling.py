@@ -5,12 +5,9 @@ from typing import Self
 
 import numpy as np
 
-from svmtune.arrays import Features, Floats, Mask, is_sparse, sparse
-from svmtune.deferred import deferred
-from svmtune.features.columns import filled_cells
+from svmtune.arrays import Features, Floats, Mask, as_dense, is_sparse, sparse
+from svmtune.features.columns import column_moments, filled_cells
 from svmtune.features.transform import Examples, Plane, Transform
-
-_sparsefuncs = deferred("sklearn.utils.sparsefuncs")
 
 # A column with fewer non-zeros than this is never shifted, as that would fill it.
 _WELL_FILLED = 0.2
@@ -104,17 +101,11 @@ class ColumnSummary:
 
     @classmethod
     def of(cls, X: Features, weights: Floats | None = None) -> "ColumnSummary":
-        low, high = (
-            _sparsefuncs.min_max_axis(X, axis=0) if is_sparse(X) else (X.min(axis=0), X.max(axis=0))
-        )
+        low, high = (as_dense(ends).ravel() for ends in (X.min(axis=0), X.max(axis=0)))
         # Moments are taken in units of the largest value, whose square might overflow.
         unit = np.maximum(-low, high).clip(np.finfo(np.float64).tiny)
         in_units = Scaling(np.zeros_like(unit), unit).apply(X)
-        if is_sparse(X):
-            mean, variance = _sparsefuncs.mean_variance_axis(in_units, axis=0, weights=weights)
-        else:
-            mean = np.average(in_units, axis=0, weights=weights)
-            variance = np.average((in_units - mean) ** 2, axis=0, weights=weights)
+        mean, variance = column_moments(in_units, weights)
         return cls(low, high, mean * unit, np.sqrt(variance) * unit, filled_cells(X) / X.shape[0])
 
     def varies(self) -> Mask:

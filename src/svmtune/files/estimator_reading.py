@@ -5,12 +5,32 @@ from typing import Any
 import numpy as np
 
 from svmtune.diagnostics import Diagnostic
+from svmtune.estimators.nu import NuSVC, NuSVR, OneClassSVM
+from svmtune.estimators.outputs import MultiLabelSVC, MultiTargetSVR
+from svmtune.estimators.svc import SVC
+from svmtune.estimators.svr import SVR
+from svmtune.estimators.tuned_svc import TunedSVC
+from svmtune.estimators.tuned_svr import TunedSVR
 from svmtune.files.archive import Document
 from svmtune.files.model_reading import read_model, require
-from svmtune.files.model_writing import ESTIMATORS
 from svmtune.files.values import from_json
 from svmtune.tuning.result import SearchResult
 from svmtune.tuning.trial import Trial
+
+_ESTIMATORS: dict[str, Any] = {
+    kind.__name__: kind
+    for kind in (
+        SVC,
+        SVR,
+        NuSVC,
+        NuSVR,
+        OneClassSVM,
+        MultiLabelSVC,
+        MultiTargetSVR,
+        TunedSVC,
+        TunedSVR,
+    )
+}
 
 
 def restore_estimator(document: Document) -> Any:
@@ -29,7 +49,7 @@ def restore_estimator(document: Document) -> Any:
 
 
 def _estimator(stored: Document) -> Any:
-    return ESTIMATORS[stored["kind"]](
+    return _ESTIMATORS[stored["kind"]](
         **{name: from_json(value) for name, value in stored["params"].items()}
     )
 

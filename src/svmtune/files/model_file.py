@@ -6,17 +6,25 @@ from typing import Any
 import numpy as np
 
 from svmtune import __version__
+from svmtune.deferred import deferred
 from svmtune.files.access import FilePath, access_error, printable_name
 from svmtune.files.archive import FORMAT, SIGNATURE, VERSION, Document, opened, write_archive
 from svmtune.files.atomic import write_atomically
-from svmtune.files.estimator_reading import restore_estimator
 from svmtune.files.layout import Layout
-from svmtune.files.libsvm_models.any_width import AnyWidth, of_any_width, of_fixed_width
-from svmtune.files.libsvm_models.importing import import_model
-from svmtune.files.libsvm_models.reading import HEAD_BYTES, is_libsvm_model, read_libsvm_model
 from svmtune.files.model_writing import describe_model
 from svmtune.files.source import Source
 from svmtune.tuning.identity import LATER_PARAMETERS
+
+# What is read becomes a public estimator, and saving need not wait for those to be imported.
+_estimators, _any_width, _importing, _libsvm = (
+    deferred(f"svmtune.files.{name}")
+    for name in (
+        "estimator_reading",
+        "libsvm_models.any_width",
+        "libsvm_models.importing",
+        "libsvm_models.reading",
+    )
+)
 
 _ESTIMATORS_OF_VERSION_1 = {"SVC", "SVR"}
 _STEPS_OF_VERSION_1 = {"ranks", "affine", "weights"}
@@ -46,24 +54,24 @@ def load(path: FilePath) -> Any:
     name = printable_name(path)
     try:
         with Path(path).open("rb") as file:
-            head = file.read(HEAD_BYTES)
-            if not (head.startswith(SIGNATURE) or is_libsvm_model(head)):
+            head = file.read(_libsvm.HEAD_BYTES)
+            if not (head.startswith(SIGNATURE) or _libsvm.is_libsvm_model(head)):
                 raise ValueError(f"{name} is not a model file written by svmtune or by svm-train.")
             content = head + file.read()
     except OSError as error:
         raise access_error(error, "read", name) from None
     if content.startswith(SIGNATURE):
         return opened(content, name, _restore)
-    return import_model(read_libsvm_model(Source(name, content)))
+    return _importing.import_model(_libsvm.read_libsvm_model(Source(name, content)))
 
 
 def _describe(model: Any, layout: Layout | None) -> Document:
     own_layout = getattr(model, "layout_", None)
-    if not isinstance(model, AnyWidth):
+    if not getattr(model, "_TAKES_ANY_WIDTH", False):
         return describe_model(model, layout or own_layout)
     if own_layout is None or layout not in (None, own_layout):
-        return _describe(of_fixed_width(model), layout)
-    return _describe(of_fixed_width(model), None) | {"takes_any_width": True}
+        return _describe(_any_width.of_fixed_width(model), layout)
+    return _describe(_any_width.of_fixed_width(model), None) | {"takes_any_width": True}
 
 
 def _fits_version_1(document: Document) -> bool:
@@ -84,5 +92,5 @@ def _fits_version_1(document: Document) -> bool:
 
 
 def _restore(document: Document) -> Any:
-    estimator = restore_estimator(document)
-    return of_any_width(estimator) if document.get("takes_any_width") else estimator
+    estimator = _estimators.restore_estimator(document)
+    return _any_width.of_any_width(estimator) if document.get("takes_any_width") else estimator

@@ -9,16 +9,10 @@ from typing import Any
 
 import numpy as np
 from scipy import sparse
-from sklearn.utils.validation import check_is_fitted
 
 from svmtune.arrays import Features, Labels
-from svmtune.estimators.nu import NuSVC, NuSVR, OneClassSVM
-from svmtune.estimators.outputs import MultiLabelSVC, MultiTargetSVR
-from svmtune.estimators.svc import SVC
-from svmtune.estimators.svr import SVR
-from svmtune.estimators.tuned import BaseTuner
-from svmtune.estimators.tuned_svc import TunedSVC
-from svmtune.estimators.tuned_svr import TunedSVR
+from svmtune.estimators.bare.estimator import Bare
+from svmtune.estimators.bare.tuned import BareTuner
 from svmtune.files.archive import Document
 from svmtune.files.layout import Layout
 from svmtune.files.values import to_json
@@ -27,24 +21,18 @@ from svmtune.svm.output import BestClass, Classes, Indicators, Inliers, Output, 
 from svmtune.tuning.identity import stated_parameters
 from svmtune.tuning.result import SearchResult
 
-ESTIMATORS: dict[str, Any] = {
-    "SVC": SVC,
-    "SVR": SVR,
-    "NuSVC": NuSVC,
-    "NuSVR": NuSVR,
-    "OneClassSVM": OneClassSVM,
-    "MultiLabelSVC": MultiLabelSVC,
-    "MultiTargetSVR": MultiTargetSVR,
-    "TunedSVC": TunedSVC,
-    "TunedSVR": TunedSVR,
-}
+KINDS = (
+    *("SVC", "SVR", "NuSVC", "NuSVR", "OneClassSVM"),
+    *("MultiLabelSVC", "MultiTargetSVR", "TunedSVC", "TunedSVR"),
+)
 
 
 def describe_model(model: Any, layout: Layout | None) -> Document:
-    if type(model) not in ESTIMATORS.values():
-        raise TypeError(f"save takes one of svmtune's {', '.join(ESTIMATORS)}; got {type(model)}.")
-    check_is_fitted(model)
-    svm = model.best_estimator_ if isinstance(model, BaseTuner) else model
+    is_ours = isinstance(model, Bare) and type(model).__module__.startswith("svmtune.")
+    if not (is_ours and model._kind in KINDS):
+        raise TypeError(f"save takes one of svmtune's {', '.join(KINDS)}; got {type(model)}.")
+    model._require_fit()
+    svm = model.best_estimator_ if isinstance(model, BareTuner) else model
     if callable(svm.kernel):
         raise ValueError(
             "A model file holds no code, so it cannot hold a kernel function. Use a precomputed "
@@ -81,7 +69,7 @@ def _estimator(estimator: Any) -> Document:
         for name, value in params.items()
         if name not in ("callback", "checkpoint", "client")
     }
-    return {"kind": type(estimator).__name__, "params": stored}
+    return {"kind": estimator._kind, "params": stored}
 
 
 def _machine(model: Model) -> Document:

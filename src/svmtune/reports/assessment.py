@@ -2,19 +2,19 @@
 
 import functools
 import math
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from scipy.special import expit
-from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, is_classifier
-from sklearn.metrics import get_scorer
-from sklearn.utils.metaestimators import available_if
 
 from svmtune.arrays import Features, Floats, Indices, Labels
-from svmtune.tuning.metrics import positive_class
+from svmtune.deferred import deferred
+from svmtune.svm.predictions import Predictions
+from svmtune.svm.task import Regression
+from svmtune.tuning.metrics import FOR_NUMBERS
+
+_answered = deferred("svmtune.reports.answered")
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,9 @@ class ClassAssessment:
     is_calibrated: bool
 
     def score(self, scoring: str) -> float:
-        # scikit-learn's positive class is the label 1, so the classes are numbered to suit it.
-        first = 1 - positive_class(self.labels)
-        return _score(scoring, _AnsweredClassifier(self, first), self.truth + first)
+        if scoring == "accuracy":
+            return float(np.mean(self.truth == self.predicted))
+        return float(_answered.score_classes(scoring, self))
 
     def baseline(self, y: Labels, weights: Floats | None) -> "ClassAssessment":
         """Of always giving the most common class among the training labels `y`."""
@@ -66,7 +66,10 @@ class ValueAssessment:
     predicted: Floats
 
     def score(self, scoring: str) -> float:
-        return _score(scoring, _AnsweredRegressor(self), self.truth)
+        if scoring == "r2":
+            task = Regression(self.truth, np.ones(len(self.truth)))
+            return FOR_NUMBERS["r2"](Predictions.of(task, self.predicted[:, None]))
+        return float(_answered.score_values(scoring, self))
 
     def baseline(self, y: Labels, weights: Floats | None) -> "ValueAssessment":
         """Of always giving the mean of the training targets `y`."""
@@ -93,7 +96,7 @@ def assess(model: Any, X: Features, y: Labels) -> Assessment:
 def assess_predictions(
     model: Any, y: Labels, predicted: Labels, decisions: Callable[[], Floats]
 ) -> Assessment:
-    if not is_classifier(model):
+    if not hasattr(model, "classes_"):
         return ValueAssessment(y.astype(np.float64), predicted)
     labels = dict.fromkeys([*model.classes_.tolist(), *np.unique(y).tolist()])
     position = {label: number for number, label in enumerate(labels)}
@@ -105,41 +108,3 @@ def assess_predictions(
         len(model.classes_),
         hasattr(model, "predict_proba"),
     )
-
-
-def _score(scoring: str, answered: Any, truth: Labels) -> float:
-    """NaN where these rows leave it undefined, as one class does the area under a ROC curve."""
-    try:
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
-            return float(get_scorer(scoring)(answered, np.empty((len(truth), 0)), truth))
-    except ValueError:
-        return math.nan
-
-
-class _AnsweredClassifier(ClassifierMixin, BaseEstimator):  # type: ignore[misc]
-    """Stands in for the model, so that all scores share one pass over the rows."""
-
-    def __init__(self, assessment: ClassAssessment, first: int) -> None:
-        self.assessment, self.first = assessment, first
-        self.classes_ = first + np.arange(assessment.n_classes)
-
-    def predict(self, X: Any) -> Indices:
-        return self.first + self.assessment.predicted
-
-    def decision_function(self, X: Any) -> Floats:
-        if len(self.assessment.labels) > self.assessment.n_classes:
-            raise ValueError("a label that the model has never seen has no decision value")
-        return self.assessment.decisions()
-
-    @available_if(lambda self: self.assessment.is_calibrated)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Floats:
-        logs = self.decision_function(X)
-        return np.asarray(expit(np.outer(logs, [-1, 1])) if logs.ndim == 1 else np.exp(logs))
-
-
-class _AnsweredRegressor(RegressorMixin, BaseEstimator):  # type: ignore[misc]
-    def __init__(self, assessment: ValueAssessment) -> None:
-        self.assessment = assessment
-
-    def predict(self, X: Any) -> Floats:
-        return self.assessment.predicted

@@ -2,26 +2,23 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
-from sklearn.utils import get_tags
 
 from svmtune.arrays import Labels
-from svmtune.estimators.nested import NestedScore
 from svmtune.files.content import Dataset
 from svmtune.files.layout import Layout, TableLayout
-from svmtune.files.libsvm_models.any_width import AnyWidth
 from svmtune.labels import plain_spelling
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
 from svmtune.svm.importance import feature_effects, shares_of
 from svmtune.tuning.metrics import positive_class
 from svmtune.tuning.stages import stage_sizes
 
-Facts = dict[str, Any]
+if TYPE_CHECKING:
+    from svmtune.estimators.nested import NestedScore
 
-_TASKS = {"classifier": "classification", "regressor": "regression", "outlier_detector": "outliers"}
+Facts = dict[str, Any]
 
 
 def model_facts(model: Any, layout: Layout | None) -> Facts:
@@ -35,7 +32,7 @@ def model_facts(model: Any, layout: Layout | None) -> Facts:
         for names in (["nu", "C"], ["epsilon"])
     )
     facts = {
-        "task": _TASKS[get_tags(svm).estimator_type],
+        "task": svm._TASK,
         "rows": rows,
         "features": features,
         **_class_facts(svm, layout),
@@ -50,10 +47,12 @@ def model_facts(model: Any, layout: Layout | None) -> Facts:
         "sv_rate": len(svm.support_) / rows,
         "compression": compression_facts(svm),
         "solver": getattr(svm, "solver", "exact"),
-        "multi_class": getattr(svm, "multi_class", "ovo") if is_classifier(svm) else None,
+        "multi_class": getattr(svm, "multi_class", "ovo")
+        if svm._TASK == "classification"
+        else None,
         "status": svm.status_,
     }
-    if isinstance(svm, AnyWidth):  # LIBSVM's file says nothing of how its model was trained.
+    if svm._TAKES_ANY_WIDTH:  # LIBSVM's file says nothing of how its model was trained.
         return facts | {"params": params} | dict.fromkeys(("rows", "sv_rate", "status"))
     return facts if svm is model else facts | _search_facts(model)
 
@@ -61,7 +60,7 @@ def model_facts(model: Any, layout: Layout | None) -> Facts:
 def compression_facts(svm: Any) -> Facts | None:
     if (compression := svm._model.compression) is None:
         return None
-    return asdict(compression) | {"scoring": "r2" if is_regressor(svm) else "accuracy"}
+    return asdict(compression) | {"scoring": "r2" if svm._TASK == "regression" else "accuracy"}
 
 
 def ranked_importances(facts: Facts) -> list[tuple[str, float]]:
@@ -70,7 +69,7 @@ def ranked_importances(facts: Facts) -> list[tuple[str, float]]:
     return sorted((pair for pair in pairs if pair[1] > 0), key=lambda pair: -pair[1])
 
 
-def nested_facts(nested: NestedScore | None) -> Facts:
+def nested_facts(nested: "NestedScore | None") -> Facts:
     return {
         "nested_score": nested and nested.score,
         "nested_standard_error": nested and nested.standard_error,
@@ -145,7 +144,7 @@ def _names(svm: Any, layout: Any, features: Iterable[Any]) -> list[str]:
 
 
 def _class_facts(svm: Any, layout: Layout | None) -> Facts:
-    if not is_classifier(svm):
+    if svm._TASK != "classification":
         return dict.fromkeys(("classes", "labels", "positive_label", "probability", "threshold"))
     labels = spelled(svm.classes_, layout)
     is_binary = len(labels) == 2

@@ -78,6 +78,8 @@ class Solution:
     met_negative_curvature: bool
     shift: float = 0.0
     """With two sums, `residual` also holds this times each variable's sign."""
+    rounding: float = 0.0
+    """How far another sum of a decision value's terms may differ from this solve's."""
 
     @property
     def bias(self) -> float:
@@ -87,7 +89,7 @@ class Solution:
         # The free variables' rows lie on the boundary itself. Put them all just inside it, or else
         # the solver's last digits would decide which of them are outliers.
         inside = max(bias_of(*point), extremes(*point)[0])
-        return inside + _JUST_INSIDE * float(np.abs(self.residual).max())
+        return inside + _JUST_INSIDE * float(np.abs(self.residual).max()) + self.rounding
 
     @property
     def expansion(self) -> Expansion:

@@ -190,7 +190,9 @@ def _solve(
         status = _maximise(point, matrix, tol, limits)
     negative = is_negative(point.least_curvature, matrix)
     shift = 0.0 if point.shift is None else float(point.shift[0])
-    return Solution(problem, beta, residual, point.gap(), point.steps, status, negative, shift)
+    rounding = 4 * _ROUNDING * matrix.bound * problem.net
+    outcome = point.gap(), point.steps, status, negative, shift, rounding
+    return Solution(problem, beta, residual, *outcome)
 
 
 def _cold_start(problem: Problem, matrix: Matrix, tol: float, limits: _Limits) -> Start:

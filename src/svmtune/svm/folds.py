@@ -8,19 +8,15 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from sklearn.model_selection import (
-    GroupKFold,
-    KFold,
-    StratifiedGroupKFold,
-    StratifiedKFold,
-    check_cv,
-)
 
 from svmtune.arrays import Indices, Labels
+from svmtune.deferred import deferred
 from svmtune.diagnostics import Diagnostic
 from svmtune.svm.data import Data, Split
 from svmtune.svm.repeats import originals
 from svmtune.svm.task import Task
+
+_splitters = deferred("sklearn.model_selection")
 
 _DEFAULT_FOLDS = 5
 
@@ -83,16 +79,33 @@ def make_splits(
     n_folds = _DEFAULT_FOLDS if cv is None else int(cv)
     if n_folds < 2:
         raise ValueError(f"cv must be at least 2 folds; got {n_folds}.")
-    if task.classes is not None:
-        n_folds, notes = _affordable_folds(n_folds, task, groups)
-        splitter = StratifiedKFold if groups is None else StratifiedGroupKFold
+    afford = _folds_of_few_rows if task.classes is None else _affordable_folds
+    n_folds, notes = afford(n_folds, task, groups)
+    if groups is None:
+        folds = _dealt(task, n_folds, seed)
+        pairs = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds)]
     else:
-        n_folds, notes = _folds_of_few_rows(n_folds, task, groups)
-        splitter = KFold if groups is None else GroupKFold
-    # Filters are shared by all threads, so they are touched only when there is need.
-    with warnings.catch_warnings(action="ignore", category=UserWarning) if notes else nullcontext():
-        pairs = splitter(n_folds, shuffle=True, random_state=seed).split(task.y, task.y, groups)
-        return [Split(train, test) for train, test in pairs if len(test) and len(train)], notes
+        kind = _splitters.GroupKFold if task.classes is None else _splitters.StratifiedGroupKFold
+        # Filters are shared by all threads, so they are touched only when there is need.
+        quiet = warnings.catch_warnings(action="ignore", category=UserWarning)
+        with quiet if notes else nullcontext():
+            pairs = list(
+                kind(n_folds, shuffle=True, random_state=seed).split(task.y, task.y, groups)
+            )
+    return [Split(train, test) for train, test in pairs if len(test) and len(train)], notes
+
+
+def _dealt(task: Task, n_folds: int, seed: int) -> Indices:
+    """Each row's fold. They are those of `StratifiedKFold` and `KFold`, as checkpoints expect."""
+    random, folds = np.random.RandomState(seed), np.empty(len(task.y), np.intp)
+    cards = np.arange(len(folds)) % n_folds
+    if task.classes is None:
+        folds[random.permutation(len(folds))] = np.sort(cards)
+        return folds
+    members = np.split(np.argsort(task.y, kind="stable"), np.bincount(task.y).cumsum()[:-1])
+    for rows in sorted(filter(len, members), key=lambda rows: rows[0]):
+        folds[rows], cards = random.permutation(np.sort(cards[: len(rows)])), cards[len(rows) :]
+    return folds
 
 
 def is_fold_count(cv: Any) -> bool:
@@ -114,7 +127,7 @@ def splits_of(cv: Any, X: Any, y: Any, n_rows: int, metadata: Mapping[str, Any])
         except IndexError:
             raise ValueError(f"cv must give row numbers from 0 to {n_rows - 1}.") from None
 
-    pairs = check_cv(cv).split(X, y, **metadata)
+    pairs = _splitters.check_cv(cv).split(X, y, **metadata)
     return _testable([Split(numbers(train), numbers(test)) for train, test in pairs])
 
 

@@ -12,9 +12,10 @@ from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import FileLock, Timeout
-
+from svmtune.deferred import deferred
 from svmtune.diagnostics import warn
+
+_filelock = deferred("filelock")
 
 FORMAT = "svmtune checkpoint"
 VERSION = 1
@@ -90,7 +91,7 @@ def open_checkpoint(
     with ExitStack() as stack:
         try:
             journal = _claim(Path(path), header, stack)
-        except Timeout:
+        except _filelock.Timeout:
             raise ValueError(f"The checkpoint {path} is in use by another run.") from None
         except OSError as error:
             raise type(error)(f"cannot write the checkpoint {path}: {error.strerror}") from None
@@ -116,7 +117,7 @@ def _claim(path: Path, header: dict[str, Any], stack: ExitStack) -> "_Journal":
     """Lock the file until `stack` closes or the process dies, and check or write its header."""
     journal = _Journal(path)
     with path.open("a+b") as file:
-        stack.enter_context(FileLock(f"{path.resolve()}.lock", timeout=0))
+        stack.enter_context(_filelock.FileLock(f"{path.resolve()}.lock", timeout=0))
         file.seek(0)
         first = file.readline()
         if first.endswith(b"\n") or not _as_line(header).startswith(first):

@@ -4,24 +4,25 @@ import inspect
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from sklearn import metrics as sklearn_metrics
 
 from svmtune.arrays import Labels
+from svmtune.deferred import deferred
 from svmtune.diagnostics import warn
 from svmtune.svm.data import Split
 from svmtune.svm.predictions import Predictions
 from svmtune.svm.task import Task
 from svmtune.tuning import metrics
 from svmtune.tuning.outputs import metrics_for
-from svmtune.tuning.replay import replayed
 from svmtune.tuning.trial import Score
 
+_sklearn, _replay = deferred("sklearn.metrics"), deferred("svmtune.tuning.replay")
+
 SMALLEST_SCORED_FOLD = 10
-_SCORER = type(sklearn_metrics.get_scorer("accuracy"))
 
 
 @dataclass(frozen=True)
@@ -105,24 +106,24 @@ def model_scorer(scorer: Any, classes: Labels | None) -> Callable[..., float]:
                 f"scoring takes a scorer, and {scorer.__name__} is a metric. Wrap it in "
                 "make_scorer."
             )
-    elif scorer not in sklearn_metrics.get_scorer_names():
+    elif scorer not in _sklearn.get_scorer_names():
         raise ValueError(
             "scoring must be a function or a name from sklearn.metrics.get_scorer_names(); got "
             f"{scorer!r}."
         )
     elif scorer in metrics.OF_POSITIVES and classes is not None and len(classes) == 2:
-        scorer = sklearn_metrics.make_scorer(
-            getattr(sklearn_metrics, f"{scorer}_score"),
+        scorer = _sklearn.make_scorer(
+            getattr(_sklearn, f"{scorer}_score"),
             pos_label=classes.tolist()[metrics.positive_class(classes)],
             zero_division=0,
         )
-    found: Callable[..., float] = sklearn_metrics.get_scorer(scorer)
+    found: Callable[..., float] = _sklearn.get_scorer(scorer)
     return found
 
 
 def needs_only_predictions(scorer: Any) -> bool:
     """Whether it is one of scikit-learn's, which look at nothing in a model but its predictions."""
-    return isinstance(scorer, _SCORER)
+    return isinstance(scorer, type(_sklearn.get_scorer("accuracy")))
 
 
 def declines_weights(scorer: Any) -> bool:
@@ -159,21 +160,27 @@ def one_number(score: Any) -> float:
 
 
 def _scorer(scorer: Any, task: Task) -> Scorer:
+    known = _fast_metrics(task)
+    if isinstance(scorer, str) and scorer in known:
+        return Scorer(scorer, partial(_score_by_name, scorer, task.classes), known[scorer])
     of_model = model_scorer(scorer, task.classes)
     if not needs_only_predictions(of_model):
         return Scorer("score", of_model, None)
-    metric = replayed(of_model, weighted=takes_weights(of_model))
+    metric = _replay.replayed(of_model, weighted=takes_weights(of_model))
     if callable(scorer):
         return Scorer("score", of_model, metric)
-
-    known = _fast_metrics(task)
-    if scorer in metrics.NAMES and scorer not in known:
+    if scorer in metrics.NAMES:
         target = "a regression" if task.classes is None else f"{task.n_groups} classes"
         target = target if task.n_outputs == 1 else f"these {task.n_outputs} outputs"
         raise ValueError(
             f"The score {scorer} is not defined for {target}. Try one of {', '.join(known)}."
         )
-    return Scorer(scorer, of_model, known.get(scorer, metric))
+    return Scorer(scorer, of_model, metric)
+
+
+def _score_by_name(name: str, classes: Labels | None, *arguments: Any, **weights: Any) -> float:
+    """It looks the scorer up only when it is called, which most searches never do."""
+    return model_scorer(name, classes)(*arguments, **weights)
 
 
 def _fast_metrics(task: Task) -> dict[str, metrics.Metric]:

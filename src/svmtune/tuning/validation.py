@@ -20,6 +20,9 @@ from svmtune.tuning.stages import Stages
 from svmtune.tuning.trial import FAILED, NO_SCORE, Score, Trial
 from svmtune.workers import Resources
 
+Refitter = Callable[[str, Point, Split], float]
+"""For a scorer that needs a real estimator: fits one on a split of the user's arrays."""
+
 
 @dataclass
 class CrossValidation(Objective):
@@ -31,8 +34,7 @@ class CrossValidation(Objective):
     """The folds are solved to this many times `params.tol`."""
     scorers: dict[str, Scorer]
     """The first is the one that steers."""
-    score_estimator: Callable[[str, Point, Split], float]
-    """For a scorer that needs a real estimator: fits one on a split of the user's arrays."""
+    score_estimator: Refitter | None
     _trainers: dict[int, Trainer] = field(default_factory=dict)
     _final: dict[str, Backend] = field(default_factory=dict)
     """On all rows, and only to ask what the final fit will cost."""
@@ -104,5 +106,6 @@ class CrossValidation(Objective):
     def _score(self, name: str, held_out: Predictions, point: Point, stage: Data) -> Score:
         if self.scorers[name].metric is not None:
             return self.scorers[name].score(held_out, stage.splits)
+        assert self.score_estimator is not None
         splits = stage.given_splits()
         return score_of_splits([self.score_estimator(name, point, split) for split in splits])

@@ -51,7 +51,7 @@ class DelegatingSearch(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
         return self._best.classes_
 
     @property
-    def n_features_in_(self) -> Any:
+    def n_features_in_(self) -> Any:  # type: ignore[override]
         return self._best.n_features_in_
 
     @property

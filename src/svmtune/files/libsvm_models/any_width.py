@@ -29,6 +29,7 @@ Estimator = TypeVar("Estimator", bound=BaseSVM)
 
 
 class AnyWidth(BaseSVM):
+    _TAKES_ANY_WIDTH = True
     _used_columns: Indices
     _folded_function: DecisionFunction
 

@@ -14,11 +14,12 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from sklearn import config_context, get_config
-
 from svmtune.clock import working_clock
 from svmtune.connection import connected
+from svmtune.deferred import deferred
 from svmtune.tuning.cluster.resident import Resident, Work
+
+_sklearn = deferred("sklearn")
 
 _SECONDS_BETWEEN_LOOKS = 0.002
 _SECONDS_BETWEEN_ROLL_CALLS = 0.25
@@ -52,7 +53,7 @@ class Cluster:
 
     def __init__(self, client: Any, work: Work, memory_limit: float | str | None) -> None:
         self._client, self._memory_limit = client, memory_limit
-        self._pickled_work = _pickled(partial(_with_config, get_config(), work))
+        self._pickled_work = _pickled(partial(_with_config, _sklearn.get_config(), work))
         self._lanes: list[_Lane] = []
         self._waiting: deque[deque[Assignment]] = deque()
         self._setbacks: Counter[tuple[str, str]] = Counter()
@@ -219,7 +220,7 @@ def open_cluster(
 
 def _with_config(config: dict[str, Any], work: Work, *arguments: Any) -> Any:
     """scikit-learn's configuration belongs to a thread, so a worker has none of the client's."""
-    with config_context(**config):
+    with _sklearn.config_context(**config):
         return work(*arguments)
 
 

@@ -1,0 +1,255 @@
+"""What the two tuners share: setting up a search, and the final fit."""
+
+import copy
+import math
+from dataclasses import replace
+from typing import Any, Self
+
+import numpy as np
+
+from svmtune.arrays import Floats
+from svmtune.connection import connected
+from svmtune.estimators.bare.searched import BareSearch
+from svmtune.estimators.bare.svm import BareSVM, assignable
+from svmtune.estimators.inputs import checked_groups, is_precomputed, training_data
+from svmtune.estimators.large import Given
+from svmtune.estimators.parameters import TUNERS_RULES, check_parameters, seed_of
+from svmtune.estimators.space import checked_space, tuning_method
+from svmtune.kernels.catalogue import kernel_of
+from svmtune.kernels.given import GivenKernel
+from svmtune.search import Grid
+from svmtune.svm.data import Data
+from svmtune.svm.folds import is_fold_count, with_splits, without_wild_tests
+from svmtune.svm.whole import FEWEST_SAMPLED
+from svmtune.tuning.checkpoint import stored_identity
+from svmtune.tuning.editions import EDITION, as_in_first_edition
+from svmtune.tuning.explorer import Explorer
+from svmtune.tuning.identity import describe, fingerprint
+from svmtune.tuning.merit import pareto_front, resolve_merit
+from svmtune.tuning.plan import SearchSpace
+from svmtune.tuning.result import finalists
+from svmtune.tuning.scoring import Scorer, declines_weights, named_scorers, resolve_scoring
+from svmtune.tuning.search import Budget, Search
+from svmtune.tuning.stages import Stages
+from svmtune.tuning.trial import Trial
+from svmtune.tuning.tune import Tuning
+from svmtune.tuning.validation import CrossValidation, Refitter
+from svmtune.workers import start_resources
+
+# Comparing points needs less precision than the model that is returned.
+_SLACK_OF_A_DIRECT_SEARCH = 10.0
+# With more classes, every prediction would need tens of thousands of pairs.
+_MOST_IN_PAIRS = 256
+
+
+class BareTuner(BareSearch):
+    _DEFINING = (
+        *("kernel", "method", "merit", "scoring", "refit", "scale", "space", "start", "effort"),
+        *("tol", "subsample", "class_weight", "probability"),
+    )
+    _REPORTED = ("score", "sv_rate", "status", "n_rows")
+    _SEARCHABLE: tuple[str, ...]
+    """What can be searched whatever the kernel."""
+
+    kernel: Any
+    method: Any
+    merit: Any
+    cv: Any
+    scale: str | None
+    space: Any
+    start: Any
+    effort: str
+    tol: float
+    solver = "auto"  # For a pickle from before it was a parameter.
+    subsample: int | str | None
+    max_evals: int | None
+    time_budget: float | None
+    memory_limit: float | str | None
+    n_jobs: int | None
+    random_state: Any
+
+    _is_interrupted = False
+    """The command line's signal handler sets this, to end the search and keep its best point."""
+
+    def _read(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        return training_data(self, X, y, sample_weight)
+
+    def _training_data(self, X: Any, y: Any, sample_weight: Any) -> Data:
+        return self._read(X, y, sample_weight)
+
+    def _template(self, has_several_outputs: bool) -> BareSVM:
+        """The estimator to be tuned, with every parameter that is not searched."""
+        raise NotImplementedError
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Search, and then train on all rows of an array, a sparse matrix or a frame.
+
+        Weights count in both training and scoring. Rows of one group stay in one fold.
+        """
+        given = self.get_params(deep=False)
+        del given["kernel"]  # It may be a list, and is checked with the space.
+        check_parameters(given, TUNERS_RULES)
+        budget = Budget(self.max_evals, self.time_budget, self._clock)
+        rows = Given(X, y, sample_weight, groups)
+        if self.solver == "exact" or not rows.is_partitioned:
+            return self._search(rows, budget, self.client)
+        if not (is_fold_count(self.cv) or hasattr(self.cv, "split")):
+            raise ValueError(
+                "A Dask X is searched on a sample, so cv must be a number or a splitter."
+            )
+        # The cluster holds the rows. The sample is searched here, where memory is not shared.
+        with connected(self.client) as client:
+            return self._search(rows.surveyed(self, client), budget, None)
+
+    def _search(self, rows: Given, budget: Budget, client: Any) -> Self:
+        X, y, groups = rows.X, rows.y, rows.groups
+        space = checked_space(self.kernel, self.space, self.start, self._SEARCHABLE)
+        method, merit = tuning_method(self.method), resolve_merit(self.merit)
+        seed, is_grid = seed_of(self.random_state), isinstance(method, Grid)
+        subsample = None if is_grid or is_precomputed(self) else self.subsample
+        careful = "the edition" in (stored_identity(self.checkpoint) or {"the edition": EDITION})
+        is_staged = subsample == "auto" or (subsample or math.inf) <= FEWEST_SAMPLED  # type: ignore[operator]
+        may_sample = self.solver == "low-rank" or (self.solver == "auto" and careful and is_staged)
+        data = rows.data(self._training_data, may_sample=may_sample)
+        data = data if careful else as_in_first_edition(data)
+        groups = checked_groups(groups, data.n_given)
+        data, notes = with_splits(data, self.cv, seed, X, y, groups, careful=careful)
+        data = without_wild_tests(data)
+
+        svm = self._svm_to_tune(data, space)
+        scorers = resolve_scoring(self.scoring, self.refit, data.task)
+        if is_grid and (self.solver == "low-rank" or rows.survey):
+            svm.set_params(solver="low-rank")
+        multi_class = getattr(self, "multi_class", "ovo")
+        if multi_class == "ovr" or (
+            multi_class == "auto" and careful and data.task.n_groups > _MOST_IN_PAIRS
+        ):
+            svm.set_params(multi_class="ovr")
+        objective = CrossValidation(
+            data,
+            Stages.of(data, subsample, seed, careful=careful),
+            replace(
+                copy.copy(svm).set_params(kernel=space.kernels[0])._checked_params(),
+                careful=careful,
+            ),
+            1.0 if is_grid else _SLACK_OF_A_DIRECT_SEARCH,
+            scorers,
+            self._refitter(svm, rows, data, scorers),
+        )
+        is_thorough, tunes_threshold = (
+            self.effort == "thorough",
+            getattr(self, "tune_threshold", False),
+        )
+        # Whoever searches exactly on all rows can afford an exact fit.
+        solver = "exact" if self.solver == "auto" and not (subsample or data.whole) else self.solver
+        with start_resources(self.n_jobs, self.memory_limit) as resources:
+            search = Search(objective, method, merit, seed, resources, budget, self._report)
+            search.is_interrupted = lambda: self._is_interrupted
+            explorer = Explorer(search, objective, space, solver, careful and multi_class == "auto")
+            tuning = Tuning(explorer, is_thorough, tunes_threshold)
+            with (
+                self._open_checkpoint(
+                    data.splits, seed, lambda: self._identity(data, careful)
+                ) as checkpoint,
+                search.running(checkpoint, client, self.memory_limit),
+            ):
+                tuning.run()
+            result, chosen, model = tuning.finish()
+
+        # It was trained on arrays that had been checked already, and must know what they were.
+        for name in vars(self).keys() & {"n_features_in_", "feature_names_in_"}:
+            setattr(svm, name, getattr(self, name))
+        svm.set_params(**chosen)._adopt(model, data)
+        self.best_estimator_ = svm
+        if len(space.kernels) == 1 and not is_thorough:
+            result = replace(result, trials=list(map(_without_kernel, result.trials)))
+        diagnostics = notes + result.diagnostics
+        self._adopt(replace(result, diagnostics=diagnostics, seconds=budget.elapsed()))
+        return self
+
+    @property
+    def pareto_front_(self) -> list[dict[str, Any]]:
+        """The points that no other beats on both score and size, from the smallest model up.
+
+        Each has its `index` in `cv_results_`, and its `params`, `score` and `sv_rate`.
+        """
+        trials = self._outcome.trials
+        return [
+            {
+                "index": trials.index(trial),
+                "params": dict(trial.params),
+                "score": trial.score,
+                "sv_rate": trial.sv_rate,
+            }
+            for trial in pareto_front(finalists(trials))
+        ]
+
+    @assignable
+    def layout_(self) -> Any:
+        return self._best.layout_
+
+    @property
+    def columns_(self) -> dict[str, str]:
+        """What was done with each column of the training table, in words."""
+        return dict(self._best.columns_)
+
+    @property
+    def coef_(self) -> Floats:
+        """Those of `best_estimator_`, if its kernel is linear."""
+        return np.asarray(self._best.coef_)
+
+    @property
+    def intercept_(self) -> Floats:
+        """Those of `best_estimator_`."""
+        return np.asarray(self._best.intercept_)
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Those of `best_estimator_`, if it is linear or has learned weights."""
+        return np.asarray(self._best.feature_importances_)
+
+    @property
+    def n_support_vectors_(self) -> int:
+        """Of the final model, which is trained on all rows."""
+        return len(self._best.support_)
+
+    def _refitter(
+        self, svm: BareSVM, rows: Given, data: Data, scorers: dict[str, Scorer]
+    ) -> Refitter | None:
+        """The command line's scores all have names, and need only predictions."""
+        return None
+
+    def _svm_to_tune(self, data: Data, space: SearchSpace) -> BareSVM:
+        # Only the user knows what their own kernel makes of scaled features.
+        is_given = any(isinstance(kernel_of(kernel), GivenKernel) for kernel in space.kernels)
+        svm: BareSVM = self._template(data.task.n_outputs > 1).set_params(
+            scale=None if is_given and self.scale == "auto" else self.scale,
+            tol=self.tol * data.task.unit,
+            memory_limit=self.memory_limit,
+            n_jobs=self.n_jobs,
+        )
+        return svm
+
+    def _identity(self, data: Data, careful: bool) -> dict[str, Any]:
+        X = data.narrowing.widened_rows(data.X) if data.narrowing else data.X
+        scorers = named_scorers(self.scoring, self.refit) if np.ptp(data.task.weights) else {}
+        return {
+            "the estimator": self._kind,
+            "the data": fingerprint(X, data.task.y, data.task.weights),
+            "the edition": EDITION if careful else None,
+            "the unweighted scores": [k for k in scorers if declines_weights(scorers[k])] or None,
+        }
+
+    def _settings(self) -> dict[str, str]:
+        """One that is None is left out, so a later release can add one."""
+        values = {name: getattr(self, name, None) for name in self._DEFINING}
+        values |= {
+            k: v for k in ("solver", "multi_class") if (v := getattr(self, k, "auto")) != "auto"
+        }
+        return {name: describe(value) for name, value in values.items() if value is not None}
+
+
+def _without_kernel(trial: Trial) -> Trial:
+    return replace(
+        trial, params={name: value for name, value in trial.params.items() if name != "kernel"}
+    )
