@@ -67,6 +67,14 @@ def brief(function: Function) -> Function:
     return _with_options(function, nogil=False)
 
 
+def borrowing(function: Function) -> Function:
+    """Mark a compiled function that makes no array, and so need not count references to any.
+
+    A count is an atomic operation, which threads that share a matrix would fight over.
+    """
+    return _with_options(function, _nrt=False)
+
+
 @intrinsic  # type: ignore[untyped-decorator]
 def _fence(_: Any) -> Any:
     def emit(context: Any, builder: Any, *_: Any) -> Any:

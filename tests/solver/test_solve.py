@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from svmtune.kernels.catalogue import Gaussian, kernel_of
 from svmtune.kernels.points import Frame
 from svmtune.kernels.streamed import StreamedMatrix
-from svmtune.solver.batch import Batch, BatchSolution, solve_batch
+from svmtune.solver.batch import Batch, BatchSolution, HeldOut, solve_batch
 from svmtune.solver.problem import Problem
 from svmtune.solver.solve import solve
 from svmtune.solver.status import Status
@@ -178,11 +178,13 @@ def test_a_batch_solves_each_of_its_problems(rows, kernel, other, C, new_C, same
         [Problem(part, target[part], whole.lower[part], whole.upper[part]) for part in parts]
     )
 
+    tests = HeldOut(everything, np.zeros(len(parts), int), np.full(len(parts), len(X)))
+
     def solved(kernel, price, earlier):
         matrix = (
             streamed(X, kernel).block(everything, np.float64) if stored else streamed(X, kernel)
         )
-        options = {"same_kernel": same, "tol": 1e-3, "check": lambda: None}
+        options = {"same_kernel": same, "tol": 1e-3, "workers": Workers(), "tests": tests}
         return solve_batch(batch.with_C(price), matrix, earlier, **options), matrix
 
     solution, matrix = solved(kernel, new_C, solved(kernel if same else other, C, None)[0])
@@ -190,7 +192,7 @@ def test_a_batch_solves_each_of_its_problems(rows, kernel, other, C, new_C, same
         assert matrix.bound * max(C, new_C) * 1e-13 > 1e-3
         return
     K = kernel_matrix(X, X, kernel.name, **kernel.params)
-    decisions = solution.decide(matrix, everything)
+    decisions = solution.decisions.reshape(len(parts), -1).T
     for k, part in enumerate(parts):
         problem, beta = solution.batch.problem(k), solution.beta[batch.part(k)]
         assert (

@@ -15,6 +15,9 @@ from svmtune.arrays import Features, Floats, Indices, as_dense
 
 # BLAS pays a fixed price for a column, and the sparse loop the square of its fill. They meet here.
 _DENSE_FILL = 0.2
+NARROW = 64
+"""A dense part of up to so many columns has a loop that skips zeros, and may take emptier ones."""
+_NARROW_FILL = 0.04
 _ROWS_FOR_CENTRE = 101
 
 
@@ -104,7 +107,9 @@ class Frame:
             filled = np.bincount(X.indices, minlength=n_columns)
         else:
             filled = np.count_nonzero(X, axis=0)
-        columns = np.flatnonzero(all_dense | (filled >= _DENSE_FILL * max(n_rows, 1)))
+        fills = filled / max(n_rows, 1)
+        least = _NARROW_FILL if np.count_nonzero(fills >= _NARROW_FILL) <= NARROW else _DENSE_FILL
+        columns = np.flatnonzero(all_dense | (fills >= least))
         if not centred or not len(columns):
             return cls(columns, np.zeros(len(columns)))
         # A median, since one wild value would drag a mean away from all the other rows.

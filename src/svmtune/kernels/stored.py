@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtune.arrays import Floats, Indices, Mask
-from svmtune.compiled import fence, fused, inner, vectorised
+from svmtune.compiled import borrowing, fence, fused, inner, vectorised
 from svmtune.kernels.decay import Decay, call_row_loop, row_loop
 
 # Reading through a gap this short costs less than starting a new run.
@@ -72,6 +72,7 @@ class StoredMatrix:
 
 
 @inner
+@borrowing
 @fused
 def fill_row(matrix: Entries, row: int) -> None:
     """Threads need no lock: two that fill one row at once write the same values."""

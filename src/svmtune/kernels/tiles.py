@@ -6,7 +6,7 @@ import numpy as np
 
 from svmtune.arrays import Floats
 from svmtune.compiled import fused, index
-from svmtune.kernels.points import Compressed, Points
+from svmtune.kernels.points import NARROW, Compressed, Points
 from svmtune.workers import Workers
 
 TileUser = Callable[[slice, slice, Floats], None]
@@ -15,6 +15,8 @@ WIDEST_PANEL = 2000
 """Up to so many points on the right, each tile has all of them."""
 _PANEL_WIDTH = 1024
 _TILE_ENTRIES = 2**16
+# With so few non-zeros in a row, BLAS spends more on packing and storing than on multiplying.
+_FEW_TERMS = 24
 
 # Below this share of |x|^2 + |z|^2, a distance got by subtraction is all rounding.
 _CANCELLED = np.float32(8 * np.finfo(np.float64).eps)
@@ -42,7 +44,8 @@ def for_each_tile(
 
     def fill_panel(columns: slice) -> None:
         panel, panel_sparse = right.dense[columns], None
-        by_feature = np.ascontiguousarray(panel.T) if by_differences else panel.T
+        is_thin = panel.shape[1] <= NARROW and np.count_nonzero(panel) <= _FEW_TERMS * len(panel)
+        by_feature = np.ascontiguousarray(panel.T) if by_differences or is_thin else panel.T
         if right.sparse is not None:
             part = right.sparse[columns]
             panel_sparse = Compressed.of(part if by_differences else part.tocsc())
@@ -50,7 +53,10 @@ def for_each_tile(
         def fill(rows: slice) -> None:
             workers.check()
             dense = left.dense[rows]
-            tile = _differences(dense, by_feature, power) if by_differences else dense @ by_feature
+            if by_differences:
+                tile = _differences(dense, by_feature, power)
+            else:
+                tile = _thin_product(dense, by_feature) if is_thin else dense @ by_feature
             if left_sparse and panel_sparse and by_differences:
                 _add_sparse_distances(left_sparse, rows.start, panel_sparse, power, tile)
             elif left_sparse and panel_sparse:
@@ -73,6 +79,33 @@ def even_slices(total: int, most: int) -> list[slice]:
     """Cut `range(total)` into the fewest slices of at most `most`, all about equally long."""
     count = -(-total // most)
     return [slice(total * k // count, total * (k + 1) // count) for k in range(count)]
+
+
+@fused
+def _thin_product(rows: Floats, by_feature: Floats) -> Floats:
+    """`rows @ by_feature`. It skips zeros, which most of a centred indicator's values are."""
+    tile = np.empty((len(rows), by_feature.shape[1]), rows.dtype)
+    features, values = (
+        np.empty(len(by_feature) + 4, np.int64),
+        np.empty(len(by_feature) + 4, rows.dtype),
+    )
+    for i in range(len(rows)):
+        count = 0
+        for feature in range(len(by_feature)):
+            features[count], values[count] = feature, rows[i, feature]
+            count += rows[i, feature] != 0
+        for spare in range(count, count + 4):
+            features[spare], values[spare] = features[0], 0
+        for k in range(tile.shape[1]):
+            tile[i, k] = 0
+        # Four terms a pass, so that the sums are loaded and stored a quarter as often.
+        for j in range(0, count, 4):
+            a, b, c, d = features[j], features[j + 1], features[j + 2], features[j + 3]
+            va, vb, vc, vd = values[j], values[j + 1], values[j + 2], values[j + 3]
+            for k in range(tile.shape[1]):
+                partial = tile[i, k] + va * by_feature[a, k] + vb * by_feature[b, k]
+                tile[i, k] = partial + vc * by_feature[c, k] + vd * by_feature[d, k]
+    return tile
 
 
 @fused

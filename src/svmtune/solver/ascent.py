@@ -7,7 +7,7 @@ solve is reproducible.
 import numpy as np
 
 from svmtune.arrays import Floats, Indices
-from svmtune.compiled import compiled, index, inlined, inner
+from svmtune.compiled import borrowing, compiled, index, inlined, inner
 from svmtune.kernels.stored import Entries, stored_product
 from svmtune.solver.block import gather_block
 from svmtune.solver.newton import free_variables, newton
@@ -45,15 +45,16 @@ def ascend(
     credit: float,
     shift: Floats | None,
     steps: Indices,
-) -> tuple[float, float]:
+) -> tuple[int, float, float]:
     """Improve `beta` and `residual` in place, until the gap is within `tol` or a pause is due.
 
     The arrays hold one problem or several, laid end to end between `ends`. For one with two sums,
     `shift[0]` gathers what `level_sides` adds. With None, Numba leaves that code uncompiled.
-    Each one's SMO steps are added to `steps`. Returns the least curvature met and the credit left.
+    Each one's SMO steps are added to `steps`. Returns how many problems have had their turn, the
+    least curvature met and the credit left.
     """
-    work, least_curvature = 0.0, 0.0
-    for k in range(len(ends) - 1):
+    k, all_work, least_curvature = 0, 0.0, 0.0
+    while k < len(ends) - 1 and all_work < _WORK_PER_CALL:
         a, b = ends[k], ends[k + 1]
         taken, work, curvature, credit = _ascend_one(
             matrix,
@@ -66,13 +67,13 @@ def ascend(
             tol,
             max_steps - steps[k],
             largest_set,
-            work,
             0.0 if k else credit,
             shift,
         )
         steps[k] += taken
         least_curvature = min(least_curvature, curvature)
-    return least_curvature, credit
+        k, all_work = k + 1, all_work + work
+    return k, least_curvature, credit
 
 
 @inlined
@@ -88,7 +89,6 @@ def _ascend_one(
     tol: float,
     max_steps: int,
     largest_set: int,
-    work: float,
     credit: float,
     shift: Floats | None,
 ) -> tuple[int, float, float, float]:
@@ -96,7 +96,7 @@ def _ascend_one(
 
     Neither method can then take much longer than the better of the two would alone.
     """
-    steps, least_curvature, extra = 0, 0.0, index(_NEWCOMERS)
+    steps, work, least_curvature, extra = 0, 0.0, 0.0, index(_NEWCOMERS)
     while steps < max_steps and work < _WORK_PER_CALL:
         if shift is not None:
             shift[0] += level_sides(beta, residual, lower, upper)
@@ -145,6 +145,7 @@ def _ascend_one(
 
 
 @inner
+@borrowing
 @compiled
 def _has_run_away(beta: Floats, upper: Floats, scale: float) -> bool:
     """Whether an unbounded variable has passed any sensible size, which the caller should judge."""

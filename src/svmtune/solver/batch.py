@@ -1,16 +1,17 @@
-"""Many problems on one matrix, such as a fold's class pairs, in a few compiled calls.
+"""Many problems on one matrix, such as all folds' class pairs, in a few compiled calls a thread.
 
 Python costs about 0.1 ms a problem, and holds the GIL meanwhile. That is more than a small pair
 takes to solve. Whatever one compiled pass leaves unsolved goes to `solve`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from svmtune.arrays import Floats, Indices
-from svmtune.compiled import brief, compiled
+from svmtune.compiled import borrowing, brief, compiled
 from svmtune.kernels.stored import Entries, StoredMatrix, stored_product
 from svmtune.solver.ascent import ascend
 from svmtune.solver.problem import Expansion, Problem, Solution, Start
@@ -26,6 +27,10 @@ from svmtune.solver.solve import (
 from svmtune.solver.status import Status
 from svmtune.solver.warm_start import rescale
 from svmtune.solver.working_set import bias_of, extremes
+from svmtune.workers import Workers
+
+# In variables, over all problems.
+_FEWEST_FOR_THREADS, _LONG = 1000, 20_000
 
 
 @dataclass(frozen=True)
@@ -68,6 +73,15 @@ class Batch:
 
 
 @dataclass(frozen=True)
+class HeldOut:
+    """Problem k is tested on `rows[starts[k] : stops[k]]`, which are best in ascending order."""
+
+    rows: Indices
+    starts: Indices
+    stops: Indices
+
+
+@dataclass(frozen=True)
 class BatchSolution:
     batch: Batch
     beta: Floats
@@ -78,6 +92,8 @@ class BatchSolution:
     status: Status
     """The worst of the problems'."""
     met_negative_curvature: bool = False
+    decisions: Floats | None = None
+    """Each problem's at its `HeldOut`, laid end to end."""
 
     @classmethod
     def of(cls, solution: Solution) -> "BatchSolution":
@@ -110,17 +126,6 @@ class BatchSolution:
         rows, beta = self.batch.joined.rows[self.batch.part(k)], self.beta[self.batch.part(k)]
         return rows[beta != 0], beta[beta != 0]
 
-    def decide(self, matrix: Matrix, rows: Indices) -> Floats:
-        """Every problem's decision values at these rows, of shape (rows, problems)."""
-        batch = self.batch
-        if not isinstance(matrix, StoredMatrix):
-            sums = [matrix.product(rows, *self.expansion(k)) for k in range(len(batch))]
-            return np.column_stack(sums) + self.biases
-        joined_sums = _products(
-            matrix.entries, batch.ends, batch.joined.rows, self.beta, rows, False
-        )
-        return joined_sums.reshape(len(batch), len(rows)).T + self.biases
-
 
 def solve_batch(
     batch: Batch,
@@ -129,77 +134,94 @@ def solve_batch(
     *,
     same_kernel: bool,
     tol: float,
-    check: Callable[[], None],
+    workers: Workers,
+    tests: HeldOut | None = None,
 ) -> BatchSolution:
     """As `solve` for each problem, warm-started from `earlier` as by `warm_start`."""
     joined, ends, aim = batch.joined, batch.ends, (1 - SPARE) * tol
-    beta, residual, knows_residual = (
-        np.zeros(len(joined.rows)),
-        joined.target.copy(),
-        earlier is None or same_kernel,
-    )
-    if earlier is not None:
-        old = earlier.batch.joined
-        pull = old.target - earlier.residual
-        _warm_starts(
-            ends,
-            earlier.beta,
-            pull,
-            old.lower,
-            old.upper,
-            joined.lower,
-            joined.upper,
-            beta,
-            residual,
-        )
-
+    rows, bounds = joined.rows, (joined.lower, joined.upper)
+    beta, residual = np.zeros(len(rows)), joined.target.copy()
     gaps, biases = np.full(len(batch), np.inf), np.empty(len(batch))
-    steps, is_curved_down = np.zeros(len(batch), np.int64), False
-    check()
-    if isinstance(matrix, StoredMatrix) and is_far_from_rounding(joined, matrix, tol):
-        if not knows_residual:
-            residual = joined.target - _products(
-                matrix.entries, ends, joined.rows, beta, joined.rows, True
-            )
-        knows_residual = True
-        curvature, _ = ascend(
-            matrix.entries,
-            matrix.typical,
-            ends,
-            joined.rows,
-            beta,
-            residual,
-            joined.lower,
-            joined.upper,
-            aim,
-            DEFAULT_MAX_STEPS,
-            LARGEST_BLOCK,
-            0.0,
-            None,
-            steps,
-        )
-        is_curved_down = is_negative(curvature, matrix)
-        _review(ends, beta, residual, joined.lower, joined.upper, gaps, biases)
+    steps, statuses, curved_down = np.zeros(len(batch), np.int64), [Status.SOLVED], [False]
+    knows_residual = earlier is None or same_kernel
+    is_quick = isinstance(matrix, StoredMatrix) and is_far_from_rounding(joined, matrix, tol)
 
-    statuses = [Status.SOLVED]
-    for k in np.flatnonzero(~(gaps <= aim)).tolist():
+    def ascend_all(stored: StoredMatrix, first: int, stop: int) -> None:
+        while first < stop:
+            workers.check()
+            variables = ends[first : stop + 1], rows, beta, residual, *bounds
+            limits = aim, DEFAULT_MAX_STEPS, LARGEST_BLOCK, 0.0, None
+            count, curvature, _ = ascend(
+                stored.entries, stored.typical, *variables, *limits, steps[first:stop]
+            )
+            curved_down.append(is_negative(curvature, stored))
+            first += count
+
+    def finish(k: int) -> None:
         part = batch.part(k)
-        start = Start(beta[part], residual[part] if knows_residual else None)
-        solution = solve(batch.problem(k), matrix, tol=tol, start=start, check=check)
+        start = Start(beta[part], residual[part] if knows_residual or is_quick else None)
+        solution = solve(batch.problem(k), matrix, tol=tol, start=start, check=workers.check)
         beta[part], residual[part], biases[k] = solution.beta, solution.residual, solution.bias
         gaps[k], steps[k] = solution.gap, steps[k] + solution.steps
-        is_curved_down |= solution.met_negative_curvature
+        curved_down.append(solution.met_negative_curvature)
         statuses.append(solution.status)
-    status = Status.worst(statuses)
-    return BatchSolution(batch, beta, residual, biases, gaps, steps, status, is_curved_down)
+
+    def solve_and_test(some: slice) -> Floats:
+        own = ends[some.start : some.stop + 1]
+        if earlier is not None:
+            old = earlier.batch.joined
+            before = earlier.beta, old.target, earlier.residual, old.lower, old.upper
+            _warm_starts(own, *before, *bounds, beta, residual)
+        if is_quick and isinstance(matrix, StoredMatrix):
+            if not knows_residual:
+                pulls = _products(matrix.entries, own, rows, beta, rows, own[:-1], own[1:])
+                residual[own[0] : own[-1]] = joined.target[own[0] : own[-1]] - pulls
+            ascend_all(matrix, some.start, some.stop)
+            _review(own, beta, residual, *bounds, gaps[some], biases[some])
+        for k, gap in enumerate(gaps[some].tolist(), some.start):
+            if not gap <= aim:
+                finish(k)
+        return np.empty(0) if tests is None else _tested(matrix, own, rows, beta, tests, some)
+
+    sums = workers.map(solve_and_test, _shares(batch, workers.count))
+    decisions = None
+    if tests is not None:
+        decisions = np.concatenate(sums) + biases.repeat(tests.stops - tests.starts)
+    outcome = Status.worst(statuses), any(curved_down), decisions
+    return BatchSolution(batch, beta, residual, biases, gaps, steps, *outcome)
+
+
+def _shares(batch: Batch, n_threads: int) -> list[slice]:
+    """Only long work is worth dealing out in pieces. The first thread is the first to begin."""
+    size = len(batch.joined.rows)
+    count = 1 if size < _FEWEST_FOR_THREADS else n_threads * (1 if size < _LONG else 4)
+    cuts = sorted({-(-len(batch) * k // count) for k in range(count + 1)})
+    return [slice(*run) for run in pairwise(cuts)]
+
+
+def _tested(
+    matrix: Matrix, ends: Indices, rows: Indices, beta: Floats, tests: HeldOut, some: slice
+) -> Floats:
+    starts, stops = tests.starts[some], tests.stops[some]
+    if isinstance(matrix, StoredMatrix):
+        return _products(matrix.entries, ends, rows, beta, tests.rows, starts, stops)
+    supports = (first + np.flatnonzero(beta[first:stop]) for first, stop in pairwise(ends))
+    return np.concatenate(
+        [
+            matrix.product(tests.rows[start:stop], rows[support], beta[support])
+            for start, stop, support in zip(starts, stops, supports, strict=True)
+        ]
+    )
 
 
 @brief
+@borrowing
 @compiled
 def _warm_starts(
     ends: Indices,
     old: Floats,
-    pull: Floats,
+    old_target: Floats,
+    old_residual: Floats,
     old_lower: Floats,
     old_upper: Floats,
     lower: Floats,
@@ -212,8 +234,8 @@ def _warm_starts(
         factor = rescale(
             old[a:b], old_lower[a:b], old_upper[a:b], lower[a:b], upper[a:b], beta[a:b]
         )
-        for i in range(a, b):
-            residual[i] -= factor * pull[i]
+        for i in range(np.uint64(a), np.uint64(b)):
+            residual[i] -= factor * (old_target[i] - old_residual[i])
 
 
 @compiled
@@ -223,17 +245,21 @@ def _products(
     rows: Indices,
     beta: Floats,
     targets: Indices,
-    each_its_own: bool,
+    starts: Indices,
+    stops: Indices,
 ) -> Floats:
-    """K @ beta for each problem in turn: at its own part of `targets`, or at all of them."""
-    out = np.empty(len(targets) * (1 if each_its_own else len(ends) - 1))
-    sources, weights, filled = np.empty(len(rows), np.int64), np.empty(len(rows)), 0
-    for k in range(len(ends) - 1):
+    """K @ beta for each problem in turn, at its own run of `targets`."""
+    size = filled = 0
+    for k in range(len(starts)):
+        size += stops[k] - starts[k]
+    out, longest = np.empty(size), ends[-1] - ends[0]
+    sources, weights = np.empty(longest, np.int64), np.empty(longest)
+    for k in range(len(starts)):
         count = 0
         for i in range(ends[k], ends[k + 1]):
             sources[count], weights[count] = rows[i], beta[i]
             count += beta[i] != 0
-        at = targets[ends[k] : ends[k + 1]] if each_its_own else targets
+        at = targets[starts[k] : stops[k]]
         for value in stored_product(matrix, at, sources[:count], weights[:count]):
             out[filled] = value
             filled += 1
@@ -241,6 +267,7 @@ def _products(
 
 
 @brief
+@borrowing
 @compiled
 def _review(
     ends: Indices,

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtune.arrays import Floats, Indices, Mask
-from svmtune.compiled import index, inner, vectorised
+from svmtune.compiled import borrowing, index, inner, vectorised
 from svmtune.kernels.stored import Entries, fill_row
 
 # Blocks are padded with fixed variables to whole vectors, so that no loop has a scalar tail.
@@ -21,6 +21,8 @@ class Block(NamedTuple):
     diagonal: Floats
     residual: Floats
     """In the matrix's precision, less an estimate of the bias."""
+    masks: Floats
+    """Room for SMO, of shape (2, size)."""
     beta: Floats
     lower: Floats
     upper: Floats
@@ -49,6 +51,7 @@ def gather_block(
         np.empty(size, np.bool_),
         np.empty(size, matrix.values.dtype),
         np.empty(size, matrix.values.dtype),
+        np.empty((2, size), matrix.values.dtype),
         np.empty(size),
         np.empty(size),
         np.empty(size),
@@ -66,6 +69,7 @@ def gather_block(
 
 
 @inner
+@borrowing
 @vectorised
 def gather_row(block: Block, i: int) -> None:
     """Most of a working set never moves, so a row is fetched when its variable first does."""

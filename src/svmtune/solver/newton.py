@@ -9,7 +9,7 @@ quadratic, not cubic, in the number of free variables.
 import numpy as np
 
 from svmtune.arrays import Floats, Indices
-from svmtune.compiled import index, inner, vectorised
+from svmtune.compiled import borrowing, index, inner, vectorised
 from svmtune.solver.block import Block, gather_row
 
 
@@ -106,6 +106,7 @@ def _hessian(block: Block, free: Indices) -> Floats:
 
 
 @inner
+@borrowing
 @vectorised
 def _factorise(matrix: Floats) -> None:
     """Cholesky in place, with each pivot stored as its inverse.
@@ -136,6 +137,7 @@ def _factorise(matrix: Floats) -> None:
 
 
 @inner
+@borrowing
 @vectorised
 def _solve_lower(factor: Floats, vector: Floats, first: int) -> None:
     """vector <- L^-1 vector, for a vector that is zero before `first`."""
@@ -148,6 +150,7 @@ def _solve_lower(factor: Floats, vector: Floats, first: int) -> None:
 
 
 @inner
+@borrowing
 @vectorised
 def _direction(
     factor: Floats, gradient: Floats, moving: Floats, apart: Floats, out: Floats
@@ -175,6 +178,7 @@ def _direction(
 
 
 @inner
+@borrowing
 @vectorised
 def _constrain(constraints: Floats, count: int, normal: Floats, gradient: Floats) -> bool:
     """Add a normal to the orthonormal constraints, and project it out of the gradient."""

@@ -8,7 +8,7 @@ the conditions for an optimum are the ordinary ones, and only the steps must kee
 import numpy as np
 
 from svmtune.arrays import Floats, Indices
-from svmtune.compiled import compiled, index, inner
+from svmtune.compiled import borrowing, compiled, index, inner
 from svmtune.solver.block import Block
 from svmtune.solver.smo import smo
 from svmtune.solver.working_set import choose_working_set, extremes
@@ -44,6 +44,7 @@ def choose_on_each_side(
 
 
 @inner
+@borrowing
 @compiled
 def smo_by_turns(block: Block, tol: float, max_steps: int) -> tuple[int, float]:
     """As `smo`, with both variables of each pair on one side."""

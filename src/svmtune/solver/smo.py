@@ -9,7 +9,7 @@ from typing import SupportsFloat
 
 import numpy as np
 
-from svmtune.compiled import fused, index, inner
+from svmtune.compiled import borrowing, fused, index, inner
 from svmtune.solver.block import Block, gather_row
 
 LARGEST_BLOCK = 4096
@@ -30,6 +30,7 @@ def _key(value: SupportsFloat, place: int) -> np.int32:
 
 
 @inner
+@borrowing
 @fused
 def smo(block: Block, tol: float, max_steps: int, side: int) -> tuple[int, float]:
     """Step until the block's gap is within `tol`. Returns the steps and the least curvature met.
@@ -42,7 +43,7 @@ def smo(block: Block, tol: float, max_steps: int, side: int) -> tuple[int, float
     # The unit keeps a pair's gain inside float32's range, whatever the kernel's and target's are.
     zero, flattest, unit = real(0), real(_FLATTEST * block.scale), real(np.sqrt(block.scale) / tol)
 
-    rise_mask, fall_mask = np.empty(size, residual.dtype), np.empty(size, residual.dtype)
+    rise_mask, fall_mask = block.masks[0], block.masks[1]
     i, top = index(0), -np.inf
     for k in range(size):
         moves = side != (-1 if upper[k] > 0 else 1)

@@ -248,7 +248,7 @@ def _length(vector: Floats) -> float:
 
 def _advance_in_memory(point: _Iterate, matrix: StoredMatrix, tol: float, max_steps: int) -> None:
     steps = np.array([point.steps])
-    curvature, point.newton_credit = ascend(
+    _, curvature, point.newton_credit = ascend(
         matrix.entries,
         matrix.typical,
         np.array([0, len(point.rows)]),

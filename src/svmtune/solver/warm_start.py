@@ -3,7 +3,7 @@
 import numpy as np
 
 from svmtune.arrays import Floats
-from svmtune.compiled import brief, compiled
+from svmtune.compiled import borrowing, brief, compiled
 from svmtune.solver.problem import Expansion, Problem, Solution, Start
 
 # Where most support vectors are free, C hardly matters and the old values are the better start.
@@ -35,6 +35,7 @@ def start_near(problem: Problem, earlier: Expansion) -> Start:
 
 
 @brief
+@borrowing
 @compiled
 def rescale(
     old: Floats, old_lower: Floats, old_upper: Floats, lower: Floats, upper: Floats, out: Floats

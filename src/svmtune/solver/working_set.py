@@ -6,7 +6,7 @@ A point is optimal when no variable that can rise has a larger residual than one
 import numpy as np
 
 from svmtune.arrays import Floats, Indices, Mask
-from svmtune.compiled import brief, inner, vectorised
+from svmtune.compiled import borrowing, brief, inner, vectorised
 
 _BISECTIONS = 24
 # Where the bounds sum to zero, as balanced weights make them, rounding leaves one variable just
@@ -15,6 +15,7 @@ INSIDE = 1 - 1e-10
 
 
 @brief
+@borrowing
 @vectorised
 def extremes(beta: Floats, residual: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
     """The largest residual that can rise and the smallest that can fall: the gap's two ends."""
@@ -26,6 +27,7 @@ def extremes(beta: Floats, residual: Floats, lower: Floats, upper: Floats) -> tu
 
 
 @brief
+@borrowing
 @vectorised
 def bias_of(beta: Floats, residual: Floats, lower: Floats, upper: Floats) -> float:
     """The free variables' mean residual or, with none, the middle of the feasible interval."""
@@ -83,6 +85,7 @@ def choose_working_set(
 
 
 @inner
+@borrowing
 @vectorised
 def _choose_largest(keys: Floats, count: int, chosen: Mask) -> None:
     """Mark about `count` of the largest finite keys, the very largest among them."""

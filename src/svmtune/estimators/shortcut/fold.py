@@ -47,13 +47,13 @@ class FoldBackend(ExactBackend):
     @property
     def coefficient_norm(self) -> float:
         """In the latest solve, the largest of any pair of classes."""
-        _, (solution,) = self._solved[-1]
+        _, solution = self._solved[-1]
         return float(np.add.reduceat(solution.beta**2, solution.batch.ends[:-1]).max() ** 0.5)
 
     @property
     def bias_freedom(self) -> float:
         """With no free variable, a bias is the middle of an interval. LIBSVM's may be an end."""
-        _, (solution,) = self._solved[-1]
+        _, solution = self._solved[-1]
         problem, starts = solution.batch.joined, solution.batch.ends[:-1]
         can_rise = solution.beta < problem.upper * INSIDE
         can_fall = solution.beta > problem.lower * INSIDE

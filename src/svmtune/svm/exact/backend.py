@@ -3,7 +3,10 @@
 import math
 import time
 from collections import deque
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -14,7 +17,7 @@ from svmtune.kernels.kernel import Kernel
 from svmtune.kernels.points import Frame
 from svmtune.kernels.shared import SharedKernels
 from svmtune.kernels.streamed import kernel_product
-from svmtune.solver.batch import Batch, BatchSolution, solve_batch
+from svmtune.solver.batch import Batch, BatchSolution, HeldOut, solve_batch
 from svmtune.solver.problem import Expansion
 from svmtune.solver.solve import Matrix, solve
 from svmtune.solver.status import Status
@@ -52,11 +55,11 @@ class ExactBackend(Backend):
         per_row = data.task.n_groups * data.task.n_outputs
         variables = sum(len(split.train) for split in data.splits) * per_row
         room = min(_REMEMBERED_VARIABLES, resources.memory // _BYTES_PER_REMEMBERED)
-        self._solved: deque[tuple[Params, list[BatchSolution]]] = deque(
+        self._solved: deque[tuple[Params, BatchSolution]] = deque(
             maxlen=min(_REMEMBERED_POINTS, room // max(variables, 1) + 1)
         )
         self._C_in_units = float(data.task.weights.mean()) / data.task.unit
-        self._unit_batches: tuple[Params, list[Batch]] | None = None
+        self._unit_batch: tuple[Params, Batch] | None = None
 
     def fit(
         self, params: Params, start: WarmStart | None
@@ -68,25 +71,21 @@ class ExactBackend(Backend):
         return self.solve_together(params) if can_share else super().cross_predict(params)
 
     def solve_together(self, params: Params) -> list[Fold]:
-        matrix, batches = self._matrix(params), self._batches_at_unit_C(params)
-        workers, nearest = self.resources.workers, self._nearest(params)
-
-        def solve_fold(fold: int) -> tuple[BatchSolution, Fold]:
-            began = working_clock()
-            solution = solve_batch(
-                batches[fold].with_C(params.C),
-                matrix,
-                nearest[1][fold] if nearest else None,
-                same_kernel=nearest is not None and nearest[0].formula == params.formula,
-                tol=params.tol,
-                check=workers.check,
-            )
-            return solution, _test(solution, matrix, self._ordered.splits[fold], began)
-
-        solved = workers.map(solve_fold, range(len(batches)), serial=are_tiny(batches[0].joined))
-        if all(fold.status is Status.SOLVED for _, fold in solved):
-            self._solved.append((params, [solution for solution, _ in solved]))
-        return [fold for _, fold in solved]
+        matrix, nearest, began = self._matrix(params), self._nearest(params), working_clock()
+        workers, splits = self.resources.workers, self._ordered.splits
+        solution = solve_batch(
+            self._batch_at_unit_C(params).with_C(params.C),
+            matrix,
+            nearest and nearest[1],
+            same_kernel=nearest is not None and nearest[0].formula == params.formula,
+            tol=params.tol,
+            workers=workers,
+            tests=self._tests,
+        )
+        if solution.status is Status.SOLVED:
+            self._solved.append((params, replace(solution, decisions=None)))
+        threads = min(workers.count, len(solution.batch))
+        return _folds(solution, splits, self._unsorting, threads * (working_clock() - began))
 
     def warm_start(self, params: Params) -> WarmStart | None:
         """Solve on all of these rows while their matrix is at hand."""
@@ -100,7 +99,7 @@ class ExactBackend(Backend):
                 problems[pair],
                 matrix,
                 tol=params.tol / 2,  # Leaves room for float64 values to differ from the stored.
-                start=start_near(problems[pair], nearest[1][0].expansion(pair)),
+                start=start_near(problems[pair], nearest[1].expansion(pair)),
                 check=workers.check,
             ).expansion
             return data.rows[rows], values
@@ -117,6 +116,16 @@ class ExactBackend(Backend):
     def _ordered(self) -> Data:
         """In this order, the rows of a fold or a class pair lie in a few long runs."""
         return self.data.take(np.lexsort((self.data.fold_of_row(), self.data.task.groups)))
+
+    @cached_property
+    def _tests(self) -> HeldOut:
+        tests = [np.sort(split.test) for split in self._ordered.splits]
+        ends, each = np.cumsum([0, *map(len, tests)]), self.data.task.n_problems
+        return HeldOut(np.concatenate(tests), ends[:-1].repeat(each), ends[1:].repeat(each))
+
+    @cached_property
+    def _unsorting(self) -> list[Indices]:
+        return [split.test.argsort().argsort() for split in self._ordered.splits]
 
     @cached_property
     def _kernels(self) -> SharedKernels:
@@ -136,28 +145,40 @@ class ExactBackend(Backend):
     def _matrix(self, params: Params) -> Matrix:
         return self._kernels.matrix(params.formula, params.C * self._C_in_units)
 
-    def _batches_at_unit_C(self, params: Params) -> list[Batch]:
-        """Each fold's problems. A change of C or of the kernel leaves them as they are."""
+    def _batch_at_unit_C(self, params: Params) -> Batch:
+        """Each fold's problems in turn. A change of C or of the kernel leaves them as they are."""
         unit = Params(epsilon=params.epsilon, class_weight=params.class_weight)
-        if self._unit_batches is None or self._unit_batches[0] != unit:
+        if self._unit_batch is None or self._unit_batch[0] != unit:
             task, splits = self._ordered.task, self._ordered.splits
-            batches = [Batch.of(task.problems(split.train, unit)) for split in splits]
-            self._unit_batches = unit, batches
-        return self._unit_batches[1]
+            problems = [each for split in splits for each in task.problems(split.train, unit)]
+            self._unit_batch = unit, Batch.of(problems)
+        return self._unit_batch[1]
 
-    def _nearest(self, params: Params) -> tuple[Params, list[BatchSolution]] | None:
+    def _nearest(self, params: Params) -> tuple[Params, BatchSolution] | None:
         distances = [(_distance(solved[0], params), solved) for solved in reversed(self._solved)]
         distance, nearest = min(distances, key=lambda pair: pair[0], default=(math.inf, None))
         return nearest if distance < _TOO_FAR else None
 
 
-def _test(solution: BatchSolution, matrix: Matrix, split: Split, began: float) -> Fold:
-    ascending = np.argsort(split.test)
-    decisions = np.empty((len(split.test), len(solution.batch)))
-    decisions[ascending] = solution.decide(matrix, split.test[ascending])
-    n_support = np.count_nonzero(np.bincount(solution.batch.joined.rows[solution.beta != 0]))
-    sv_rate = int(n_support) / len(split.train)
-    return Fold(decisions, sv_rate, solution.status, working_clock() - began)
+def _folds(
+    solution: BatchSolution, splits: Sequence[Split], orders: list[Indices], seconds: float
+) -> list[Fold]:
+    """They were solved together, so each gets an equal share of the threads' `seconds`."""
+    assert solution.decisions is not None
+    rows, each = solution.batch.joined.rows, len(solution.batch) // len(splits)
+    ends, decisions, is_support = (
+        solution.batch.ends[::each],
+        solution.decisions,
+        solution.beta != 0,
+    )
+    folds = []
+    for split, order, run in zip(splits, orders, pairwise(ends.tolist()), strict=True):
+        own, decisions = decisions[: each * len(order)], decisions[each * len(order) :]
+        support = rows[slice(*run)][is_support[slice(*run)]]
+        sv_rate = int(np.count_nonzero(np.bincount(support))) / len(split.train)
+        by_row = own.reshape(each, len(order)).T[order]
+        folds.append(Fold(by_row, sv_rate, solution.status, seconds / len(splits)))
+    return folds
 
 
 def _distance(first: Params, second: Params) -> float:

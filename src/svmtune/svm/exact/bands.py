@@ -80,7 +80,7 @@ def solve_in_bands(
             None,
             same_kernel=False,
             tol=params.tol,
-            check=workers.check,
+            workers=workers,
         )
         numbers = pair_number(classes[first], classes[second], task.n_groups)
         tell(f"the pairs of class {classes[0] + 1:,} of {task.n_groups:,}")
