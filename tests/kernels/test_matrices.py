@@ -6,7 +6,7 @@ from svmtune.kernels.catalogue import Gaussian, Laplacian, Linear, Matern, Polyn
 from svmtune.kernels.points import Frame
 from svmtune.kernels.shared import SharedKernels
 from svmtune.kernels.stored import Entries, StoredMatrix
-from svmtune.kernels.streamed import StreamedMatrix, kernel_product
+from svmtune.kernels.streamed import StreamedMatrix, kernel_product, kernel_values
 from svmtune.workers import Resources, Workers
 from tests.reference import kernel_matrix
 
@@ -123,3 +123,18 @@ def test_a_stored_product_takes_targets_in_any_order():
     weights = rng.normal(size=5)
     product = StoredMatrix(Entries.filled(values), 10.0).product(targets, sources, weights)
     np.testing.assert_allclose(product, values[np.ix_(targets, sources)] @ weights)
+
+
+@pytest.mark.parametrize("n_points", [1, 47, 49, 2100])
+@pytest.mark.parametrize("fills", [[1.0], [0.02] * 30, [1.0, 0.3, 0.1, 0.02, 0.02]], ids=str)
+def test_narrow_rows_give_the_same_values_and_sums_at_any_edge_of_a_strip(n_points, fills):
+    rng, kernel = np.random.default_rng(0), Gaussian(0.3)
+    X = rng.normal(size=(2200, len(fills))) * (rng.random((2200, len(fills))) < fills)
+    rows, others, weights = X[:70], X[-n_points:], rng.normal(size=(n_points, 2))
+    left, right = map(kernel.frame(X).place, (rows, others))
+    expected = kernel_matrix(rows, others, "rbf", gamma=0.3) - 1
+    np.testing.assert_allclose(kernel_values(kernel, left, right, Workers()), expected, atol=1e-13)
+    sums = kernel_product(kernel, left, right, weights, Workers())
+    np.testing.assert_allclose(sums, expected @ weights, atol=1e-11)
+    rough = kernel_values(kernel, left.in_float32(), right.in_float32(), Workers())
+    np.testing.assert_allclose(rough, expected, atol=1e-5)

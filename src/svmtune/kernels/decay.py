@@ -18,9 +18,6 @@ from svmtune.kernels import exponential  # noqa: F401  (It lets Numba compile `e
 
 Decay = Callable[[float], float]
 
-_POINTER = numba.types.CPointer(numba.float32)
-_ROW_LOOP = numba.void(_POINTER, _POINTER, numba.int64, numba.int64, numba.float32)
-
 
 @functools.cache
 def decay_in_place(decay: Decay) -> Callable[[Floats, Any], None]:
@@ -34,14 +31,16 @@ def decay_in_place(decay: Decay) -> Callable[[Floats, Any], None]:
 
 
 @functools.cache
-def row_loop(decay: Decay) -> Any:
+def row_loop(decay: Decay, precision: str) -> Any:
     """`call_row_loop` takes its `address`, which is valid while this cache keeps it alive."""
 
     def loop(distances: Any, values: Any, start: int, stop: int, gamma: float) -> None:
         for k in range(start, stop):
             values[k] = decay(gamma * distances[k])
 
-    return fused_by_address(_loop_of(decay, loop), _ROW_LOOP)
+    real, place = getattr(numba, precision), numba.int64
+    pointer = numba.types.CPointer(real)
+    return fused_by_address(_loop_of(decay, loop), numba.void(pointer, pointer, place, place, real))
 
 
 @intrinsic  # type: ignore[untyped-decorator]
@@ -67,7 +66,7 @@ call_row_loop = cast(
     Callable[[int, Floats, Floats, int, int, Any], None],
     _call_interpreted if IS_INTERPRETED else _call,
 )
-"""In compiled code: fill `values.flat[start:stop]` from the same run of float32 `distances`."""
+"""In compiled code: fill `values.flat[start:stop]` from the same run of `distances`."""
 
 
 def _loop_of(decay: Decay, loop: Callable[..., None]) -> Callable[..., None]:

@@ -16,7 +16,7 @@ from svmtune.arrays import Features, Floats, Indices, as_dense
 # BLAS pays a fixed price for a column, and the sparse loop the square of its fill. They meet here.
 _DENSE_FILL = 0.2
 NARROW = 64
-"""A dense part of up to so many columns has a loop that skips zeros, and may take emptier ones."""
+"""Up to so many dense columns have a product that skips zeros, and so they may be emptier."""
 _NARROW_FILL = 0.04
 _ROWS_FOR_CENTRE = 101
 

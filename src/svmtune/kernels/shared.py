@@ -5,6 +5,7 @@ import numpy as np
 from svmtune.arrays import Features, Floats
 from svmtune.kernels.given import GivenKernel
 from svmtune.kernels.kernel import DistanceKernel, Kernel
+from svmtune.kernels.narrow import is_narrow, store_distances
 from svmtune.kernels.points import Points
 from svmtune.kernels.stored import Entries, StoredMatrix
 from svmtune.kernels.streamed import StreamedMatrix, checked_bound, keeps_weights
@@ -82,7 +83,10 @@ class SharedKernels:
             with np.errstate(over="ignore"):
                 np.multiply(tile, factor, out=self._pairwise[rows, columns])
 
-        kernel.for_each_tile(points, points, store, self._workers, exact=self._is_exact)
+        if is_narrow(kernel, points) and not self._is_exact:
+            store_distances(points, factor, self._pairwise, self._workers)
+        else:
+            kernel.for_each_tile(points, points, store, self._workers, exact=self._is_exact)
         self._geometry = _geometry(kernel)
 
     def _entries(self, kernel: Kernel) -> Entries:

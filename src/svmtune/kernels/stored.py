@@ -46,7 +46,7 @@ class Entries(NamedTuple):
             no_row.copy(),
             distances,
             np.float32(gamma),
-            row_loop(decay).address,
+            row_loop(decay, "float32").address,
         )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from svmtune.arrays import Floats, Indices
 from svmtune.kernels.kernel import Kernel, KernelOverflowError
+from svmtune.kernels.narrow import MOST_SUMS, apply_kernel, is_narrow
 from svmtune.kernels.points import Frame, Points
 from svmtune.kernels.stored import Entries, StoredMatrix
 from svmtune.kernels.tiles import TileUser
@@ -47,6 +48,11 @@ def kernel_product(
 
     product = np.zeros((len(targets), *coefficients.shape[1:]))
 
+    if _is_quick(kernel, targets, sources) and 0 < coefficients.size <= MOST_SUMS * len(sources):
+        columns = coefficients.reshape(len(sources), -1), product.reshape(len(targets), -1)
+        apply_kernel(kernel, targets, sources, *columns, workers)
+        return product
+
     def accumulate(rows: slice, columns: slice, tile: Floats) -> None:
         product[rows] += np.dot(tile, coefficients[columns])
 
@@ -64,12 +70,19 @@ def kernel_values(
 ) -> Floats:
     """K[left, right], computed in full, and by default stored in the points' precision."""
     values = np.empty((len(left), len(right)), dtype or left.dense.dtype)
+    if _is_quick(kernel, left, right):
+        apply_kernel(kernel, left, right, None, values, workers)
+        return values
 
     def store(rows: slice, columns: slice, tile: Floats) -> None:
         values[rows, columns] = tile
 
     for_each_kernel_tile(kernel, left, right, store, workers)
     return values
+
+
+def _is_quick(kernel: Kernel, left: Points, right: Points) -> bool:
+    return is_narrow(kernel, left) and not kernel.needs_differences(right.largest_norm)
 
 
 def for_each_kernel_tile(
@@ -112,8 +125,10 @@ class StreamedMatrix:
 
     def on_rows(self, rows: Indices) -> tuple["StreamedMatrix", Indices]:
         """The matrix of these rows alone, and where each of them stands in it."""
-        distinct, places = np.unique(rows, return_inverse=True)
-        return self.in_order(distinct), places
+        is_used = np.bincount(rows, minlength=len(self)) > 0
+        if is_used.all():
+            return self, rows
+        return self.in_order(np.flatnonzero(is_used)), (is_used.cumsum() - 1)[rows]
 
     def in_order(self, rows: Indices) -> "StreamedMatrix":
         return replace(self, points=self.points.take(rows))

@@ -6,7 +6,7 @@ import numpy as np
 
 from svmtune.arrays import Floats
 from svmtune.compiled import fused, index
-from svmtune.kernels.points import NARROW, Compressed, Points
+from svmtune.kernels.points import Compressed, Points
 from svmtune.workers import Workers
 
 TileUser = Callable[[slice, slice, Floats], None]
@@ -15,11 +15,9 @@ WIDEST_PANEL = 2000
 """Up to so many points on the right, each tile has all of them."""
 _PANEL_WIDTH = 1024
 _TILE_ENTRIES = 2**16
-# With so few non-zeros in a row, BLAS spends more on packing and storing than on multiplying.
-_FEW_TERMS = 24
 
 # Below this share of |x|^2 + |z|^2, a distance got by subtraction is all rounding.
-_CANCELLED = np.float32(8 * np.finfo(np.float64).eps)
+CANCELLED = np.float32(8 * np.finfo(np.float64).eps)
 
 
 def for_each_tile(
@@ -44,8 +42,7 @@ def for_each_tile(
 
     def fill_panel(columns: slice) -> None:
         panel, panel_sparse = right.dense[columns], None
-        is_thin = panel.shape[1] <= NARROW and np.count_nonzero(panel) <= _FEW_TERMS * len(panel)
-        by_feature = np.ascontiguousarray(panel.T) if by_differences or is_thin else panel.T
+        by_feature = np.ascontiguousarray(panel.T) if by_differences else panel.T
         if right.sparse is not None:
             part = right.sparse[columns]
             panel_sparse = Compressed.of(part if by_differences else part.tocsc())
@@ -53,14 +50,11 @@ def for_each_tile(
         def fill(rows: slice) -> None:
             workers.check()
             dense = left.dense[rows]
-            if by_differences:
-                tile = _differences(dense, by_feature, power)
-            else:
-                tile = _thin_product(dense, by_feature) if is_thin else dense @ by_feature
+            tile = _differences(dense, by_feature, power) if by_differences else dense @ by_feature
             if left_sparse and panel_sparse and by_differences:
                 _add_sparse_distances(left_sparse, rows.start, panel_sparse, power, tile)
             elif left_sparse and panel_sparse:
-                _add_sparse_products(left_sparse, rows.start, panel_sparse, tile)
+                add_sparse_products(left_sparse, rows.start, panel_sparse, tile)
             if power and not by_differences:
                 _products_to_distances(tile, left.norms[rows], right.norms[columns])
             use(rows, columns, tile)
@@ -69,43 +63,18 @@ def for_each_tile(
         height = max(_TILE_ENTRIES // len(panel), min(panel.shape[1], 256))
         workers.map(fill, even_slices(len(left), height))
 
-    for columns in even_slices(
-        len(right), _PANEL_WIDTH if len(right) > WIDEST_PANEL else WIDEST_PANEL
-    ):
+    for columns in panels_of(len(right)):
         fill_panel(columns)
+
+
+def panels_of(n_points: int) -> list[slice]:
+    return even_slices(n_points, _PANEL_WIDTH if n_points > WIDEST_PANEL else WIDEST_PANEL)
 
 
 def even_slices(total: int, most: int) -> list[slice]:
     """Cut `range(total)` into the fewest slices of at most `most`, all about equally long."""
     count = -(-total // most)
     return [slice(total * k // count, total * (k + 1) // count) for k in range(count)]
-
-
-@fused
-def _thin_product(rows: Floats, by_feature: Floats) -> Floats:
-    """`rows @ by_feature`. It skips zeros, which most of a centred indicator's values are."""
-    tile = np.empty((len(rows), by_feature.shape[1]), rows.dtype)
-    features, values = (
-        np.empty(len(by_feature) + 4, np.int64),
-        np.empty(len(by_feature) + 4, rows.dtype),
-    )
-    for i in range(len(rows)):
-        count = 0
-        for feature in range(len(by_feature)):
-            features[count], values[count] = feature, rows[i, feature]
-            count += rows[i, feature] != 0
-        for spare in range(count, count + 4):
-            features[spare], values[spare] = features[0], 0
-        for k in range(tile.shape[1]):
-            tile[i, k] = 0
-        # Four terms a pass, so that the sums are loaded and stored a quarter as often.
-        for j in range(0, count, 4):
-            a, b, c, d = features[j], features[j + 1], features[j + 2], features[j + 3]
-            va, vb, vc, vd = values[j], values[j + 1], values[j + 2], values[j + 3]
-            for k in range(tile.shape[1]):
-                partial = tile[i, k] + va * by_feature[a, k] + vb * by_feature[b, k]
-                tile[i, k] = partial + vc * by_feature[c, k] + vd * by_feature[d, k]
-    return tile
 
 
 @fused
@@ -140,7 +109,7 @@ def _add_sparse_distances(
 
 
 @fused
-def _add_sparse_products(rows: Compressed, first: int, columns: Compressed, tile: Floats) -> None:
+def add_sparse_products(rows: Compressed, first: int, columns: Compressed, tile: Floats) -> None:
     row_starts, features, row_values = rows
     feature_starts, owners, column_values = columns
     for i in range(len(tile)):
@@ -157,4 +126,4 @@ def _products_to_distances(tile: Floats, row_norms: Floats, column_norms: Floats
         for k in range(len(column_norms)):
             norms = own + column_norms[k]
             distance = norms - np.float32(2) * tile[i, k]
-            tile[i, k] = np.float32(0) if distance < _CANCELLED * norms else distance
+            tile[i, k] = np.float32(0) if distance < CANCELLED * norms else distance

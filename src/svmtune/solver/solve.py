@@ -300,14 +300,15 @@ def _block_members(point: _Iterate, most: int) -> Indices:
     if len(beta) <= min(WHOLE_BLOCK, most):
         return np.arange(len(beta))
     choose = choose_working_set if point.shift is None else choose_on_each_side
-    members = [choose(beta, residual, lower, upper, _MOST_VIOLATING_PER_BLOCK, most)]
-    room = min(_SAMPLED_PER_BLOCK, (most - len(members[0])) // 2)
+    first = choose(beta, residual, lower, upper, _MOST_VIOLATING_PER_BLOCK, most)
+    is_member, room = np.zeros(len(beta), bool), min(_SAMPLED_PER_BLOCK, (most - len(first)) // 2)
+    is_member[first] = True
     can_rise, can_fall = beta < upper, beta > lower
     bias = bias_of(beta, residual, lower, upper)
     for wants_to_move in (~can_fall & (residual > bias), ~can_rise & (residual < bias)):
         candidates = np.flatnonzero(wants_to_move)
-        members.append(candidates[:: len(candidates) // max(room, 1) + 1][: max(room, 0)])
-    return np.unique(np.concatenate(members))
+        is_member[candidates[:: len(candidates) // max(room, 1) + 1][: max(room, 0)]] = True
+    return np.flatnonzero(is_member)
 
 
 def _block_precision(point: _Iterate, matrix: StreamedMatrix, tol: float) -> type[np.floating]:
