@@ -15,6 +15,7 @@ from numba.extending import intrinsic
 from svmtune.clock import working_clock
 from svmtune.code_cache import cache_for
 from svmtune.forks import around_forks
+from svmtune.linking import Pipeline
 
 IS_INTERPRETED = bool(numba.config.DISABLE_JIT)
 """Under NUMBA_DISABLE_JIT=1, which debuggers and coverage tools need, every loop runs as Python."""
@@ -57,11 +58,6 @@ def inner(function: Function) -> Function:
     return _with_options(function, no_cpython_wrapper=True)
 
 
-def inlined(function: Function) -> Function:
-    """Mark a compiled function with one caller, so that its callees are not optimised twice."""
-    return _with_options(function, inline="always")
-
-
 def brief(function: Function) -> Function:
     """Mark a compiled function as over in microseconds, less than handing over the GIL takes."""
     return _with_options(function, nogil=False)
@@ -93,7 +89,12 @@ def _compile(function: Function, fastmath: set[str] | bool) -> Function:
         return np.errstate(all="ignore")(function)
     cache = cache_for(function)
     dispatcher = numba.njit(
-        function, nogil=True, error_model="numpy", fastmath=fastmath, no_cfunc_wrapper=True
+        function,
+        nogil=True,
+        error_model="numpy",
+        fastmath=fastmath,
+        no_cfunc_wrapper=True,
+        pipeline_class=Pipeline,
     )
     dispatcher._cache = cache
     return cast(Function, dispatcher)

@@ -15,7 +15,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from svmtune.arrays import Floats, Indices
-from svmtune.compiled import IS_INTERPRETED, fused, inlined
+from svmtune.compiled import IS_INTERPRETED, fused, inner
 
 # Three quarters of the vector registers of AVX2 or NEON.
 _STRIP_BYTES, _CACHE_LINE = 384, 64
@@ -34,7 +34,7 @@ def in_strips(points: Floats) -> Floats:
     return strips
 
 
-@inlined
+@inner
 @fused
 def products(rows: Floats, strips: Floats, tile: Floats) -> None:
     """Fill the first lines of `tile` with `rows @ points.T`. It is as wide as all the strips."""

@@ -7,7 +7,7 @@ solve is reproducible.
 import numpy as np
 
 from svmtune.arrays import Floats, Indices
-from svmtune.compiled import borrowing, compiled, index, inlined, inner
+from svmtune.compiled import borrowing, compiled, index, inner
 from svmtune.kernels.stored import Entries, stored_product
 from svmtune.solver.block import gather_block
 from svmtune.solver.newton import free_variables, newton
@@ -76,7 +76,7 @@ def ascend(
     return k, least_curvature, credit
 
 
-@inlined
+@inner
 @compiled
 def _ascend_one(
     matrix: Entries,
