@@ -74,12 +74,14 @@ def _sum_in_registers(
         )
         real = signature.args[0].dtype
         size = real.bitwidth // 8
-        line = ir.VectorType(context.get_value_type(real), _STRIP_BYTES // size)
+        line = ir.VectorType(context.get_value_type(real), _CACHE_LINE // size)
+        parts, zero = range(_STRIP_BYTES // _CACHE_LINE), ir.IntType(32)(0)
 
-        def line_at(array: Any, place: Any) -> Any:
-            return builder.bitcast(builder.gep(array, [place]), line.as_pointer())
+        def line_at(array: Any, place: Any, part: int) -> Any:
+            first_line = builder.bitcast(builder.gep(array, [place]), line.as_pointer())
+            return builder.gep(first_line, [zero.type(part)])
 
-        sums, zero = cgutils.alloca_once_value(builder, line(None)), ir.IntType(32)(0)
+        sums = [cgutils.alloca_once_value(builder, line(None)) for _ in parts]
         with cgutils.for_range(builder, stop, start=first) as loop:
             place, value = (
                 builder.load(builder.gep(each, [loop.index])) for each in (places, values)
@@ -88,10 +90,12 @@ def _sum_in_registers(
             spread = builder.shuffle_vector(
                 single, single, ir.VectorType(zero.type, line.count)(None)
             )
-            others = builder.load(line_at(strips, builder.add(source, place)), align=size)
-            term = builder.fmul(spread, others, flags=["contract"])
-            builder.store(builder.fadd(builder.load(sums), term, flags=["contract"]), sums)
-        builder.store(builder.load(sums), line_at(out, target), align=size)
+            for part, total in enumerate(sums):
+                others = builder.load(line_at(strips, builder.add(source, place), part), align=size)
+                term = builder.fmul(spread, others, flags=["contract"])
+                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+        for part, total in enumerate(sums):
+            builder.store(builder.load(total), line_at(out, target, part), align=size)
         return context.get_dummy_value()
 
     return numba.void(strips, source, places, values, first, stop, out, target), emit
