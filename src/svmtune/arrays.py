@@ -1,5 +1,6 @@
 """Names for the kinds of array that the package passes around."""
 
+import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -36,3 +37,10 @@ def as_dense(X: Features) -> Floats:
 def stacked(pieces: Sequence[Features]) -> Features:
     """One above the other."""
     return sparse.vstack(pieces, "csr") if is_sparse(pieces[0]) else np.concatenate(pieces)
+
+
+def aligned_empty(shape: tuple[int, ...], dtype: Any, alignment: int) -> Floats:
+    """It starts at a multiple of so many bytes, and has room up to another."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    room = np.empty(size + 2 * alignment, np.uint8)
+    return np.ndarray(shape, dtype, room, -room.ctypes.data % alignment)

@@ -7,11 +7,12 @@ the rows' ranks and a Matern kernel on their values. All arrays are float32.
 from typing import NamedTuple
 
 import numpy as np
-from scipy.linalg import lapack
 
 from svmtune.arrays import Floats
 from svmtune.compiled import vectorised
 from svmtune.kernels.exponential import expm1
+
+_RUN = 32  # A triangle's rows are taken in whole runs, so that their loops have no scalar tails.
 
 
 class Slopes(NamedTuple):
@@ -31,15 +32,13 @@ def slopes_at(
 ) -> Slopes:
     by_feature = np.ascontiguousarray(ranks.T)
     covariance, by_sum, by_square = _covariance(by_feature, values @ values.T, np.float32(signal))
-    # LAPACK reads by columns, so its upper triangle is our lower one.
-    factor, has_failed = lapack.spotrf((covariance + np.diag(noises)).T, overwrite_a=True)
-    if has_failed:  # Rounding outweighs the noise, so only more noise can help.
+    inverse = _inverse(covariance, noises)
+    if not len(inverse):  # Rounding outweighs the noise, so only more noise can help.
         return Slopes(0 * ranks, 0 * values, 0.0, -float(len(ranks)), targets)
-    solved = lapack.spotrs(factor, targets)[0]
-    inverse = lapack.spotri(factor, overwrite_c=True)[0].T
+    solved = inverse @ targets
 
     # The derivative along any change dK is sum(slope * dK) / 2, over both triangles.
-    slope = np.subtract(inverse, (solved / targets.shape[1]) @ solved.T, order="C")
+    slope = inverse - np.dot(solved / targets.shape[1], solved.T)
     pulls = slope * by_square
     totals = pulls.sum(axis=0) + pulls.sum(axis=1)
     return Slopes(
@@ -74,6 +73,37 @@ def _covariance(
             by_square[i, k] = np.float32(1.5) * smooth
         covariance[i, i] = signal
     return covariance, by_sum, by_square
+
+
+@vectorised
+def _inverse(lower: Floats, noises: Floats) -> Floats:
+    """Of a lower triangle plus a diagonal, by Gauss-Jordan. Empty unless it is positive definite.
+
+    At this size LAPACK is no faster, and SciPy holds the GIL while it runs.
+    """
+    size = len(lower)
+    swept, line = np.empty_like(lower), np.empty(size, np.float32)
+    for i in range(size):
+        for k in range(size):
+            swept[i, k] = lower[i, k]
+        swept[i, i] += noises[i]
+    for j in range(size):
+        if not swept[j, j] > 0:
+            return swept[:0]
+        pivot = np.float32(1) / swept[j, j]
+        for k in range(size):
+            line[k] = swept[max(j, k), min(j, k)]
+        for i in range(size):
+            factor = line[i] * pivot
+            for k in range(np.uint64(min(size, (i | _RUN - 1) + 1))):
+                swept[i, k] -= factor * line[k]
+        for k in range(size):
+            swept[max(j, k), min(j, k)] = line[k] * pivot
+        swept[j, j] = -pivot
+    for i in range(size):
+        for k in range(i + 1):
+            swept[i, k] = swept[k, i] = -swept[i, k]
+    return swept
 
 
 @vectorised

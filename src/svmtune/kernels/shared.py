@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from svmtune.arrays import Features, Floats
+from svmtune.arrays import Features, Floats, aligned_empty
 from svmtune.kernels.given import GivenKernel
 from svmtune.kernels.kernel import DistanceKernel, Kernel
 from svmtune.kernels.narrow import is_narrow, store_distances
@@ -14,6 +14,8 @@ from svmtune.memory import largest_block
 from svmtune.workers import Resources
 
 _ENTRIES_PER_TASK = 2**20
+# Memory before the first whole one comes in small pages, whose faults a short search would feel.
+_HUGE_PAGE = 2**21
 # Past this, float32's rounding of one term of a decision value is 2% of the margin.
 _LARGEST_FLOAT32_TERM = 2.0**18
 # Past this many bytes, filling the matrices costs more than streaming the support vectors' rows.
@@ -72,8 +74,13 @@ class SharedKernels:
 
     def _compute_pairwise(self, kernel: Kernel, points: Points, dtype: type[np.floating]) -> None:
         self._latest, self._geometry = {}, None
-        self._pairwise = np.empty((len(points), len(points)), dtype)
-        self._values = np.empty_like(self._pairwise)
+        self._pairwise = self._values = np.empty((0, 0))  # Frees them before others are made.
+        if kernel.is_learned:  # Its features are bounded, so float32 loses nothing that is stored.
+            points = points.in_float32()
+        shape = 2, len(points), len(points)
+        self._pairwise, self._values = aligned_empty(
+            shape, dtype, _HUGE_PAGE if len(points) > 1000 else 64
+        )
         # Distances are kept in units of a typical one, so that any features fit float32's range.
         self._unit = float(np.median(points.norms)) or points.largest_norm or 1.0
         self._unit **= kernel.distance_power / 2

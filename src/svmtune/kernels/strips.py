@@ -14,7 +14,7 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from svmtune.arrays import Floats, Indices
+from svmtune.arrays import Floats, Indices, aligned_empty
 from svmtune.compiled import IS_INTERPRETED, fused, inner
 
 # Three quarters of the vector registers of AVX2 or NEON.
@@ -25,10 +25,8 @@ def in_strips(points: Floats) -> Floats:
     """Of shape (strips, features, points in a strip), with zeros after the last point."""
     width, n_features = _STRIP_BYTES // points.itemsize, points.shape[1]
     n_whole, n_left = divmod(len(points), width)
-    size = (n_whole + bool(n_left)) * n_features * _STRIP_BYTES
-    room = np.zeros(size + _CACHE_LINE, np.uint8)
-    aligned = room[-room.ctypes.data % _CACHE_LINE :][:size]
-    strips = aligned.view(points.dtype).reshape(n_whole + bool(n_left), n_features, width)
+    strips = aligned_empty((n_whole + bool(n_left), n_features, width), points.dtype, _CACHE_LINE)
+    strips[n_whole:] = 0
     strips[:n_whole] = points[: n_whole * width].reshape(n_whole, width, n_features).mT
     strips[n_whole:, :, :n_left] = points[n_whole * width :].T
     return strips

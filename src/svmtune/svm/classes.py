@@ -98,6 +98,8 @@ class Classification(Task):
 
     def _hinges(self, decisions: Floats) -> Floats:
         """Each row's hinge loss, summed over the pairs that it belongs to."""
+        if self.n_groups == 2:
+            return np.asarray(np.maximum(1 - (2 * self.y - 1) * decisions[:, 0], 0))
         others = np.arange(self.n_groups - 1) + (np.arange(self.n_groups - 1) >= self.y[:, None])
         own = np.take_along_axis(decisions, pair_number(self.y[:, None], others, self.n_groups), 1)
         return np.asarray(np.maximum(1 - np.sign(self.y[:, None] - others) * own, 0).sum(axis=1))

@@ -65,10 +65,11 @@ class Scorer:
 
 
 def score_of_splits(scores: Sequence[float]) -> Score:
-    splits = np.array(scores, dtype=np.float64)
+    splits, count = np.array(scores, dtype=np.float64), len(scores)
     with np.errstate(invalid="ignore"):
-        error = splits.std(ddof=1) / math.sqrt(len(splits)) if len(splits) > 1 else math.nan
-        return Score(float(splits.mean()), float(error), splits)
+        mean = splits.sum() / count
+        variance = ((splits - mean) ** 2).sum() / (count - 1) if count > 1 else math.nan
+    return Score(float(mean), math.sqrt(variance) / math.sqrt(count), splits)
 
 
 def resolve_scoring(scoring: Any, refit: Any, task: Task) -> dict[str, Scorer]:

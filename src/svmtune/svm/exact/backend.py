@@ -13,7 +13,6 @@ import numpy as np
 from svmtune.arrays import Indices
 from svmtune.clock import working_clock
 from svmtune.kernels.catalogue import Gaussian
-from svmtune.kernels.kernel import Kernel
 from svmtune.kernels.points import Frame
 from svmtune.kernels.shared import SharedKernels
 from svmtune.kernels.streamed import kernel_product
@@ -33,6 +32,7 @@ from svmtune.workers import Resources, Workers
 
 # From further off, in octaves, a solution is a worse start than none.
 _TOO_FAR = 12
+_SMOOTH = {"gamma": 0, "coef0": 0}  # A solution moves a little when these do.
 _REMEMBERED_POINTS = 24
 _REMEMBERED_VARIABLES = 4_000_000
 _BYTES_PER_REMEMBERED = 128  # A variable takes 32, and so they get a quarter of the limit.
@@ -184,23 +184,20 @@ def _folds(
 def _distance(first: Params, second: Params) -> float:
     """How unlike two points' solutions should be, in octaves of C."""
     a, b = first.formula, second.formula
-    if type(a) is not type(b) or _others(a) != _others(b):
+    ours, theirs = vars(a), vars(b)
+    if type(a) is not type(b) or ours | _SMOOTH != theirs | _SMOOTH:
         return math.inf
-    in_gamma = _octaves(vars(a).get("gamma", 1), vars(b).get("gamma", 1))
+    in_gamma = _octaves(ours.get("gamma", 1), theirs.get("gamma", 1))
     # A larger gamma bends the boundary as a larger C does, so one can make up for the other.
     distance = (
         abs(_octaves(first.C, second.C) + 2 * in_gamma)
         + abs(in_gamma)
-        + abs(vars(a).get("coef0", 0) - vars(b).get("coef0", 0))
+        + abs(ours.get("coef0", 0) - theirs.get("coef0", 0))
         + abs(_octaves(first.epsilon, second.epsilon))
         + (first.class_weight != second.class_weight)
-        + (a != b) / 2
+        + (ours != theirs) / 2
     )
     return math.inf if math.isnan(distance) else distance
-
-
-def _others(kernel: Kernel) -> object:
-    return vars(kernel) | {"gamma": 0, "coef0": 0}
 
 
 def _octaves(first: float, second: float) -> float:
