@@ -1,10 +1,4 @@
-"""Time and peak memory on large data, start-up, and this machine's limits. Needs Linux or macOS."""
-
-import os
-import subprocess
-import sys
-import tempfile
-import time
+"""Time and peak memory of the default search on large data. Needs Linux or macOS."""
 
 import numpy as np
 from protocol import (
@@ -59,40 +53,6 @@ def search(folder, name, every, params):
     ]
 
 
-def start_up(folder):
-    def command(*words, **variables):
-        began = time.perf_counter()
-        subprocess.run(
-            [sys.executable, "-m", "svmtune", *words],
-            env=os.environ | variables,
-            capture_output=True,
-            check=True,
-        )
-        return time.perf_counter() - began
-
-    with tempfile.TemporaryDirectory() as cache:
-        first, second = (
-            command("tune", str(folder / "binary/svmguide1.xz"), NUMBA_CACHE_DIR=cache)
-            for _ in range(2)
-        )
-    return {
-        "`svmtune --help`": f"{np.median([command('--help') for _ in range(5)]):.2f} s",
-        "`svmtune tune svmguide1.xz`, compiled code cached": f"{second:.1f} s",
-        "compiling, on the first run": f"{first - second:.1f} s",
-    }
-
-
-def limits():
-    square, source = np.ones((2000, 2000)), np.ones(2**25)
-    target = source.copy()
-    flops = 2 * 2000**3 / timed(lambda: square @ square)[0]
-    speed = 2 * source.nbytes / timed(lambda: np.copyto(target, source))[0]
-    return {
-        "float64 matrix product, all cores": f"{flops / 1e9:.0f} GFLOP/s",
-        "memory copy, one core": f"{speed / 1e9:.0f} GB/s",
-    }
-
-
 def main():
     args = command_line(__doc__).parse_args()
     results = Results(args.results)
@@ -103,9 +63,6 @@ def main():
         print_row(
             label, *results.get(label, lambda case=case: in_new_process(search, args.data, *case))
         )
-    print_header("measure", "value")
-    for label, value in (results.get("start-up", lambda: start_up(args.data)) | limits()).items():
-        print_row(label, value)
 
 
 if __name__ == "__main__":

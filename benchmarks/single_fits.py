@@ -53,6 +53,16 @@ def measure(results, folder, solver, name, **params):
     return results.get(f"{solver}|{name}|{params}", run)
 
 
+def least_work(folder, name):
+    """A fit's seconds, and those of its support vectors' kernel rows at the best product rate."""
+    X, y = read(folder, name)
+    square = np.ones((3000, 3000), np.float32)
+    fastest = min(timed(lambda: square @ square, 1e-9)[0] for _ in range(9))
+    rate = 2 * len(square) ** 3 / fastest
+    seconds, model = timed(lambda: SVC(C=8, gamma=GAMMAS[name]).fit(X, y))
+    return seconds, 2 * len(model.support_) * np.prod(X.shape, dtype=float) / rate, rate
+
+
 def main():
     args = command_line(__doc__).parse_args()
     results, ratios = Results(args.results), []
@@ -82,19 +92,31 @@ def main():
     means = [f"{geometric_mean(column):.1f}x" for column in zip(*ratios, strict=True)]
     print_row("geometric mean", "", *means[:2], "", means[2], "")
 
-    print_header("a9a", "svmtune", "one LIBSVM fit")
+    ours, bound, rate = results.get("least|a9a", lambda: least_work(args.data, "binary/a9a"))
+    print_header("a9a", "svmtune", "beside")
+    print_row(
+        f"its support vectors' kernel rows, at {rate / 1e9:.0f} GFLOP/s",
+        f"{ours:.2f} s",
+        f"{bound:.2f} s, {bound / ours:.2f}x",
+    )
     ours, theirs = (
         measure(results, args.data, solver, "binary/a9a", kernel="linear")["fit"]
         for solver in ("svmtune", "LIBSVM")
     )
-    print_row("linear kernel, C = 1", f"{ours:.2f} s", f"{theirs:.1f} s, {theirs / ours:.1f}x")
+    print_row(
+        "LIBSVM, linear kernel, C = 1", f"{ours:.2f} s", f"{theirs:.1f} s, {theirs / ours:.1f}x"
+    )
     ours = results.get(
         "search|a9a", lambda: timed(lambda: TunedSVC().fit(*read(args.data, "binary/a9a")))[0]
     )
     theirs = measure(results, args.data, "LIBSVM", "binary/a9a", C=8, gamma=GAMMAS["binary/a9a"])[
         "fit"
     ]
-    print_row("a whole default search", f"{ours:.2f} s", f"{theirs:.1f} s, {theirs / ours:.1f}x")
+    print_row(
+        "one LIBSVM fit, beside our whole search",
+        f"{ours:.2f} s",
+        f"{theirs:.1f} s, {theirs / ours:.1f}x",
+    )
 
 
 if __name__ == "__main__":

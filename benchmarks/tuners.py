@@ -48,6 +48,12 @@ def regression_grid(X, y):
     return GridSearchCV(svm.SVR(), REGRESSION_GRID, cv=folds, n_jobs=-1).fit(X, y).best_estimator_
 
 
+def default_lightgbm(X, y):
+    from lightgbm import LGBMClassifier
+
+    return LGBMClassifier(verbose=-1).fit(X, y)
+
+
 def our_grid(X, y):
     return TunedSVC(method="grid", merit="psi0", scale=None).fit(X, y).best_estimator_
 
@@ -56,6 +62,8 @@ ON_STANDARDISED = {
     "grid": grid,
     "intelex": intelex_grid,
     "optuna": optuna_search,
+    "untuned": lambda X, y: svm.SVC().fit(X, y),
+    "lightgbm": default_lightgbm,
     "regression grid": regression_grid,
     "our grid": our_grid,
 }
@@ -80,7 +88,7 @@ def measure(results, folder, tuner, name, split=0):
         # Only the first split's time is reported, so only it is worth repeating.
         tune = (ON_STANDARDISED | ON_RAW)[tuner]
         seconds, model = timed(lambda: tune(X, y), enough=1e-9 if split else 2.0)
-        vectors = len(np.unique(model.support_vectors_, axis=0))
+        vectors = len(np.unique(getattr(model, "support_vectors_", []), axis=0))
         return {
             "seconds": seconds,
             "score": model.score(X_test, y_test),

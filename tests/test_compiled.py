@@ -200,3 +200,28 @@ def test_with_the_compiler_switched_off_the_results_are_the_same(tmp_path, monke
     monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "rows"), str(tmp_path / "fast.npy")])
     exec(EVERY_LOOP, {})
     assert np.load(tmp_path / "slow.npy") == pytest.approx(np.load(tmp_path / "fast.npy"), abs=1e-3)
+
+
+SEARCH = """
+import numpy as np
+from svmtune.estimators.bare.tuned_svc import BareTunedSVC
+
+X = np.random.default_rng(0).normal(size=(600, 5))
+tuner = BareTunedSVC().fit(X, X[:, 0] * X[:, 1] > X[:, 2] ** 2 - 0.5)
+print(tuner.best_params_, tuner.best_estimator_.dual_coef_.tobytes().hex())
+"""
+
+
+def test_the_run_that_compiles_rounds_as_later_runs_do(tmp_path):
+    first, second = (
+        subprocess.run(
+            [sys.executable, "-c", SEARCH],
+            env=os.environ | {"NUMBA_CACHE_DIR": str(tmp_path)},
+            capture_output=True,
+            text=True,
+            check=True,
+        )
+        for _ in range(2)
+    )
+    assert ["Compiling" in run.stderr for run in (first, second)] == [True, False]
+    assert first.stdout == second.stdout

@@ -7,9 +7,10 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from sklearn.datasets import load_diabetes, load_wine
 from typer.main import get_command
 
-from svmtune import Psi, load
+from svmtune import Psi, TunedSVC, TunedSVR, load, read_data
 from svmtune.cli.app import app
 
 
@@ -171,3 +172,33 @@ def test_the_matern_kernel_reaches_the_saved_model(svmtune, wine, command):
     assert getattr(model, "best_estimator_", model).kernel == "matern"
     predicted = svmtune("predict model wine").stdout.split()
     assert np.mean(np.array(predicted) == wine) > 0.95
+
+
+@pytest.mark.parametrize(
+    ("load_rows", "Tuner"),
+    [(load_wine, TunedSVC), (load_diabetes, TunedSVR)],
+    ids=["wine", "values"],
+)
+def test_the_default_job_needs_no_scikit_learn_and_gives_pythons_model(
+    write_rows, tmp_path, load_rows, Tuner
+):
+    X, y = load_rows(return_X_y=True)
+    write_rows("rows", X, y + 0.5 * (Tuner is TunedSVR))
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-m",
+        "svmtune",
+        "tune",
+        "rows",
+        "-o",
+        "rows.svm",
+    ]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    assert "numba" in done.stderr
+    assert "sklearn" not in done.stderr
+    X, y = read_data(tmp_path / "rows")
+    saved, expected = load(tmp_path / "rows.svm"), Tuner().fit(X, y)
+    assert (saved.best_params_, saved.best_score_) == (expected.best_params_, expected.best_score_)
+    assert np.array_equal(saved.best_estimator_.dual_coef_, expected.best_estimator_.dual_coef_)

@@ -9,6 +9,7 @@ from sklearn import svm
 
 from svmtune import SVC, SVR, TunedSVC, load, save
 from svmtune.features.embedding import Embedding
+from svmtune.features.likelihood import _inverse
 from svmtune.features.metric import Metric, standard_targets
 from svmtune.svm.classes import Classification
 from svmtune.svm.task import Regression
@@ -112,3 +113,13 @@ def test_threads_sparsity_and_saving_change_nothing(tmp_path):
 def test_degenerate_rows_give_a_model(X):
     model = SVC(kernel="learned").fit(X, [0, 0, 0, 1, 1, 1])
     assert np.isfinite(model.decision_function(X)).all()
+
+
+@pytest.mark.parametrize("size", [1, 15, 16, 17, 70])
+def test_the_likelihoods_inverse_reads_one_triangle_and_refuses_an_indefinite_one(size):
+    rows = np.random.default_rng(size).normal(size=(size, 3))
+    matrix, noises = np.exp(-cdist(rows, rows)), np.linspace(0.1, 1, size, dtype=np.float32)
+    lower = np.tril(matrix).astype(np.float32)
+    expected = np.linalg.inv(matrix + np.diag(noises))
+    assert _inverse(lower, noises) == pytest.approx(expected, abs=1e-4)
+    assert not len(_inverse(lower, noises - 2))

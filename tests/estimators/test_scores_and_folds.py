@@ -7,6 +7,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 
 from svmtune import SVC, SvmtuneWarning, TunedSVC, TunedSVR
+from svmtune.svm.classes import Classification
+from svmtune.svm.folds import make_splits
+from svmtune.svm.task import Regression
 
 # Of a fold's score, against scikit-learn's with both solvers at tol=1e-6.
 TOLERANCE = 1e-5
@@ -231,3 +234,13 @@ def test_f1_of_text_labels_is_about_the_later_one():
 def test_a_score_that_cannot_be_computed_is_refused_with_its_cause(data, scoring, message):
     with pytest.raises(ValueError, match=message):
         tuner_for(data, scoring=scoring).fit(*data)
+
+
+@pytest.mark.parametrize(("n_folds", "seed"), [(2, 0), (5, 1), (7, 2)])
+def test_our_folds_are_scikit_learns_shuffled_ones(n_folds, seed):
+    y = np.random.default_rng(seed).choice(4, 103, p=[0.15, 0.2, 0.5, 0.15])
+    classes, values = Classification(y, np.ones(103), np.arange(4)), Regression(y / 2, np.ones(103))
+    for task, kind in (classes, selection.StratifiedKFold), (values, selection.KFold):
+        ours, _ = make_splits(n_folds, task, None, seed)
+        theirs = kind(n_folds, shuffle=True, random_state=seed).split(y, y)
+        assert [split.test.tolist() for split in ours] == [test.tolist() for _, test in theirs]
