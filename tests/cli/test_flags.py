@@ -40,6 +40,7 @@ def test_prose_and_users_text_are_left_alone(message):
 
 
 def test_every_flag_that_a_message_may_name_exists(svmtune):
-    offered = " ".join(svmtune(f"{name} --help").stdout for name in ("tune", "train", "predict"))
+    commands = "tune", "train", "predict", "compare"
+    offered = " ".join(svmtune(f"{name} --help").stdout for name in commands)
     offered = offered.replace(",", " ")
     assert set(map(flag, PARAMETERS)) <= set(offered.split())

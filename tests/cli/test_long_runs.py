@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from svmtune import load
+from svmtune import TunedSVC, load
 from svmtune.cli import fitting
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="needs signals and /dev/full")
@@ -78,7 +78,7 @@ def test_sigterm_saves_the_best_model_though_it_comes_twice_to_a_background_job(
         signal.raise_signal(signal.SIGTERM)
         signal.raise_signal(signal.SIGTERM)
 
-    monkeypatch.setattr(fitting.BaseTuner, "_report", terminate_twice)
+    monkeypatch.setattr(fitting.BareTuner, "_report", terminate_twice)
     usual = signal.signal(signal.SIGINT, signal.SIG_IGN), signal.signal(signal.SIGTERM, print)
     try:
         svmtune("tune wine -o m", status=143)
@@ -109,7 +109,7 @@ def test_a_second_ctrl_c_stops_the_final_fit_and_keeps_the_older_file(start):
     assert "Traceback" not in err
 
 
-@pytest.mark.parametrize("module", ["numpy._core", "sklearn.utils"])
+@pytest.mark.parametrize("module", ["numpy._core", "numba.core"])
 def test_ctrl_c_while_libraries_load_ends_with_130(start, module):
     process = start(TWO_POINTS, python=["-X", "importtime"])
     read_until(process, module)
@@ -131,7 +131,7 @@ def test_ctrl_c_inside_generated_code_ends_with_130(tmp_path):
 
 def test_ctrl_c_in_the_nested_searches_costs_only_their_score(svmtune, wine, monkeypatch):
     interrupt = lambda *_: signal.raise_signal(signal.SIGINT)  # noqa: E731
-    monkeypatch.setattr(fitting.BaseTuner, "nested_score", interrupt)
+    monkeypatch.setattr(TunedSVC, "nested_score", interrupt)
     usual = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         facts = json.loads(svmtune("tune wine --nested -o m --json", status=130).stdout)

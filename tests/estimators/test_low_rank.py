@@ -8,6 +8,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from svmtune import SVC, SVR, SvmtuneWarning, TunedSVC, TunedSVR
 from svmtune.svm.low_rank import backend
+from svmtune.svm.whole import drawn
 from svmtune.tuning import solvers
 from tests.long.rows import wavy
 from tests.reference import kernel_matrix
@@ -136,3 +137,28 @@ def test_an_affordable_exact_fit_gets_all_rows_after_a_search_on_a_sample():
     assert tuner.best_estimator_.solver == "exact"
     again = SVC(scale="auto", **tuner.best_params_).fit(X, Y)
     np.testing.assert_allclose(again.decision_function(X), tuner.decision_function(X), atol=0.02)
+
+
+def outside_the_sample():
+    return np.setdiff1d(np.arange(3000), drawn(np.arange(3000), Y.astype(int), 1 / 3))[0]
+
+
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_matrix])
+def test_a_wild_cell_outside_the_sample_is_held_back(form):
+    y, row, wild = X[:, 0] > 0, outside_the_sample(), X.copy()
+    wild[row, 0], y[row] = 1e9, False
+    model = SVC(kernel="linear", solver="low-rank", scale="auto").fit(form(wild), y)
+    assert model.score(X_TEST, X_TEST[:, 0] > 0) > 0.97
+
+
+def test_one_rows_huge_loss_does_not_pass_for_convergence():
+    y, wild = X[:, 0] + VALUES / 4 > 0, X.copy()
+    wild[outside_the_sample(), 0], y[outside_the_sample()] = 1e7, False
+    with pytest.warns(SvmtuneWarning, match="Scale the features"):
+        model = SVC(kernel="linear", solver="low-rank").fit(wild, y)
+    assert model.primal_objective_ <= len(y)  # That of w = 0.
+
+    clean, values = SVR(solver="low-rank").fit(X, VALUES), VALUES.copy()
+    values[outside_the_sample()] = 1e9
+    model = SVR(solver="low-rank").fit(X, values)
+    assert np.std(model.predict(X_TEST) - clean.predict(X_TEST)) < 0.02

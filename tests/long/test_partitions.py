@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from svmtune import SVC, SVR, TunedSVC, load
 from svmtune.cli.app import app
 from svmtune.progress import listening
+from svmtune.svm.whole import lots
 from tests.long.rows import wavy
 
 da = pytest.importorskip("dask.array", reason="needs svmtune[dask]")
@@ -108,3 +109,44 @@ def test_a_small_folder_is_read_like_a_file_and_a_wrong_one_is_refused(tmp_path)
     assert (facts["rows"], facts["solver"], facts["target"]) == (200, "exact", "label")
     (tmp_path / "notes.txt").write_text("Made in March.")
     assert "notes.txt" in run("train", tmp_path, status=2).output
+
+
+def test_columns_of_one_parquet_frame_line_up(tmp_path):
+    table = FRAME.drop(columns="town").assign(value=VALUES)
+    for part in range(6):
+        table[1000 * part : 1000 * (part + 1)].to_parquet(tmp_path / f"{part}.parquet", index=False)
+    rows = dd.read_parquet(tmp_path)
+    model = SVR(solver="low-rank").fit(rows.drop(columns="value"), rows["value"])
+    features = table.drop(columns="value")
+    assert_same_model(model, SVR(solver="low-rank").fit(features, VALUES), features)
+
+
+def test_a_large_folder_is_described_by_all_its_rows(tmp_path):
+    labels = np.array(["usual"] * 6000, object)
+    labels[::10], labels[np.flatnonzero(lots(np.arange(6000)) > 0.9)[:3]] = None, "fraud"
+    table, folder, page = FRAME.assign(label=labels), tmp_path / "rows", tmp_path / "page.html"
+    folder.mkdir()
+    table.to_parquet(folder / "first.parquet", row_group_size=2000)
+    facts = json.loads(run("train", folder, "--solver=low-rank", "--report", page, "--json").stdout)
+    missing = int(table.label.isna().sum())
+    assert (facts["labels"], facts["rows_skipped"]) == (["fraud", "usual"], missing)
+    assert facts["file_notes"] == [f"skipped {missing} rows with no label"]
+    assert "describes a sample of" in page.read_text()
+
+    row = np.flatnonzero(lots(np.arange(6000)) > 0.9)[-1]
+    table.loc[row, "a"] = np.inf
+    table.to_parquet(folder / "first.parquet", row_group_size=2000)
+    said = " ".join(run("train", folder, "--solver=low-rank", status=2).output.split())
+    assert f"first.parquet, row group 3, row {row - 4000}" in said
+
+
+def test_a_folders_files_may_give_a_column_narrower_types(tmp_path):
+    (folder := tmp_path / "rows").mkdir()
+    table = FRAME[:200].assign(label=Y[:200])
+    first = table[:100].assign(a=table.a[:100].astype(int), town=None)
+    first.to_parquet(folder / "0.parquet", index=False)
+    table[100:].to_parquet(folder / "1.parquet", index=False)
+    pd.concat([first, table[100:]]).to_csv(tmp_path / "rows.csv", index=False)
+    for name in "rows", "rows.csv":
+        run("train", tmp_path / name, "-o", tmp_path / f"{name}.svm")
+    assert_same_model(load(tmp_path / "rows.svm"), load(tmp_path / "rows.csv.svm"), FRAME[:200])

@@ -16,6 +16,7 @@ PARAMETERS = (
     ),
     *("method", "merit", "theta1", "omega1", "theta2", "omega2", "start", "effort", "subsample"),
     *("max_evals", "time_budget", "checkpoint", "memory_limit", "n_jobs", "random_state"),
+    *("solver", "multi_class", "max_steps"),
     *("target", "drop", "categorical", "numeric", "verbatim", "keep", "groups", "weights"),
     *("sheet", "encoding", "separator", "skip", "header", "decimal", "dates"),
 )

@@ -45,7 +45,8 @@ class Inputs:
         if request.data.is_dir():
             from svmtune.files.folder import read_folder
 
-            training, partitions = read_folder(request.data, client, **options)
+            del options["encoding"]  # Parquet has its own.
+            training, partitions = read_folder(request.data, client, Options(**options))
         else:
             training = read_labelled(request.data, **options)
         testing = None

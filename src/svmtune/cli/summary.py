@@ -42,7 +42,7 @@ def result_rows(facts: Facts) -> Iterator[Row]:
     share = "" if facts["sv_rate"] is None else f" ({facts['sv_rate']:.1%} of the rows)"
     yield "Support vectors", f"{facts['support_vectors']:,}{share}"
     yield from compression_rows(facts)
-    if facts["solver"] == "low-rank":
+    if facts["solver"] == "low-rank" and not facts["compression"]:
         yield "Solver", "low-rank: these vectors are landmarks, drawn from the rows"
     if facts["status"] not in ("solved", None):
         yield "Solver", f"stopped at its {facts['status']}"
@@ -95,7 +95,8 @@ def _search(facts: Facts) -> Iterator[Row]:
         yield "", "of other kernels and preparations too (--effort thorough)"
     if facts["subsampled"]:
         sizes = " and then ".join(f"{size:,}" for size in facts["search_rows"])
-        yield "", f"on samples of {sizes} rows (--subsample none always uses all)"
+        has_all = "uses more" if facts["solver"] == "low-rank" else "uses all"
+        yield "", f"on samples of {sizes} rows (--subsample none {has_all})"
 
 
 def _selection(facts: Facts) -> Iterator[Row]:

@@ -97,9 +97,8 @@ def _parts(name: str, column: Any, X: Any) -> list[Any]:
     if hasattr(column, "rechunk") and hasattr(X, "chunks") and X.shape[0] == column.shape[0]:
         column = column.rechunk((X.chunks[0], *[-1] * (column.ndim - 1)))
     if is_lazy and column.npartitions == n_parts:
-        return list(
-            np.ravel(parts) if isinstance(parts := column.to_delayed(), np.ndarray) else parts
-        )
+        parts = column.to_delayed(optimize_graph=False)  # That would merge a narrow one's parts.
+        return list(np.ravel(parts) if isinstance(parts, np.ndarray) else parts)
     if not is_lazy and hasattr(X, "chunks") and len(column) == X.shape[0]:
         ends = accumulate(X.chunks[0], initial=0)
         return [np.asarray(column)[start:stop] for start, stop in pairwise(ends)]

@@ -54,7 +54,7 @@ class TunedSVC(ClassifierMixin, BaseTuner, BareTunedSVC):  # type: ignore[misc]
         The solver's tolerance.
     subsample : "auto", int or None
         Explore on this many rows, and then check on more. "auto" is 3,000, for data of over 6,000
-        rows. None always uses all rows, and so does the final fit.
+        rows. None is all rows, or up to 64,000 for the low-rank solver. The final fit has all.
     max_evals, time_budget : optional
         The most points to try, and the most seconds for the whole of `fit`.
     checkpoint : path, optional

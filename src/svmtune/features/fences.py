@@ -56,6 +56,11 @@ class Fences(Transform):
         return plane
 
 
+def reach_of(scaled: Features) -> float:
+    """Among the rows that these are a sample of, a scaled value beyond this is a wild one."""
+    return _GAP * float(max(scaled.max(), -scaled.min(), 1.0))
+
+
 def _fences(columns: Floats) -> list[tuple[int, float, float]]:
     """The place and the two fences of each of these, (columns, rows), that has wild values."""
     ordered = np.sort(np.ascontiguousarray(columns), axis=1)

@@ -96,7 +96,13 @@ def read_data(
 
 
 def read_with(
-    path: Any, options: Options, like: Any, encoding: str | None, *, has_target: bool = True
+    path: Any,
+    options: Options,
+    like: Any,
+    encoding: str | None,
+    *,
+    has_target: bool = True,
+    frame_name: str = "the DataFrame",
 ) -> Dataset:
     training = None if like is None else Training.of(like)
     content: Table | Text
@@ -106,7 +112,7 @@ def read_with(
         from svmtune.tables.frames import frame_table
 
         options.refuse(TEXT_OPTIONS, "a DataFrame is not a file")
-        content = frame_table(path, Origin("the DataFrame"), options)
+        content = frame_table(path, Origin(frame_name), options)
     else:
         raise TypeError(
             f"expected a path or a pandas, polars or Arrow frame, not {type(path).__name__}"

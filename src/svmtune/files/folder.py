@@ -1,6 +1,7 @@
 """A folder of Parquet files, which is read a row group at a time and never as a whole."""
 
 import warnings
+from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
@@ -8,54 +9,72 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.dataset
 
 from svmtune.connection import connected, require_dask
 from svmtune.deferred import deferred
 from svmtune.diagnostics import SvmtuneWarning
-from svmtune.estimators.on_cluster import Piece, computed
+from svmtune.estimators.on_cluster import Piece, computed, length_of
 from svmtune.estimators.partitions import Partitioned
 from svmtune.files.content import Dataset
-from svmtune.files.dataset import read_data
+from svmtune.files.dataset import read_with
 from svmtune.files.tables.binary import with_index_first
-from svmtune.svm.whole import lots, sample_size
+from svmtune.files.tables.datasets import unlabelled
+from svmtune.svm.whole import drawn, sample_size
+from svmtune.tables.options import Options
+from svmtune.tables.remarks import Note
 
 _dask = deferred("dask")
 
-_SETTLED_BY_THE_SAMPLE = ("categorical", "verbatim")
+_MOST_LABELS, _FEWEST_OF_A_LABEL = 100, 5  # In each row group, so more would swell the sample.
 
 
-def read_folder(path: Path, client: Any, **options: Any) -> tuple[Dataset, Partitioned | None]:
+def read_folder(path: Path, client: Any, options: Options) -> tuple[Dataset, Partitioned | None]:
     """A sample, which settles what the columns mean, and all rows unless the sample has them.
 
-    `options` are those of `read_data`. A cluster's workers must see the folder at the same path.
+    A cluster's workers must see the folder at the same path.
     """
     try:
         folder = pyarrow.dataset.dataset(path.resolve(), format="parquet", partitioning="hive")
-        groups = [group for file in folder.get_fragments() for group in file.split_by_row_group()]
+        files = list(folder.get_fragments())
+        groups = [group for file in files for group in file.split_by_row_group()]
+        # A file with only whole numbers or only gaps in a column gives it a narrower type.
+        schemas = [folder.schema, *(file.physical_schema for file in files)]
+        wide = pa.unify_schemas(schemas, promote_options="permissive")
+        schema = pa.schema(list(wide)[: len(folder.schema)], folder.schema.metadata)
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{path}: cannot be read as a folder of Parquet files ({error})") from None
     *firsts, n_rows = accumulate((group.row_groups[0].num_rows for group in groups), initial=0)
     if not n_rows:
         raise ValueError(f"{path} is a folder, and has no Parquet file with rows in it.")
-    parts = [_RowGroup(group, folder.schema) for group in groups]
-    if (share := sample_size(len(folder.schema)) / n_rows) >= 1:
-        return read_data(pa.concat_tables([part.table() for part in parts]), **options), None
+    parts = [_RowGroup(group, schema) for group in groups]
+    if (share := sample_size(len(schema)) / n_rows) >= 1:
+        return _read([part.table() for part in parts], options, str(path)), None
 
     require_dask("So large a folder")
     draws = [
-        _dask.delayed(part.drawn)(first, share) for part, first in zip(parts, firsts, strict=True)
+        _dask.delayed(part.drawn)(first, share, options.target)
+        for part, first in zip(parts, firsts, strict=True)
     ]
     with connected(client) as running:
-        sample = read_data(pa.concat_tables(computed(draws, running)), **options)
-    like = {key: options[key] for key in options if key not in _SETTLED_BY_THE_SAMPLE}
-    reading = _dask.delayed(_Reading(sample.layout, like), traverse=False)
-    pieces = [_dask.delayed(part.piece)(reading) for part in parts]
-    return replace(sample, n_skipped=0), Partitioned(pieces, sample.X.shape[1])
+        sample = _read(computed(draws, running), options, f"a sample of {path}")
+        like = _Reading(sample.layout, replace(options, categorical=(), verbatim=()))
+        reading = _dask.delayed(like, traverse=False)
+        pieces = [_dask.delayed(part.piece)(reading) for part in parts]
+        n_skipped = n_rows - sum(computed(list(map(_dask.delayed(length_of), pieces)), running))
+    notes = [note for note in sample.notes if note.column is not None]
+    notes += [Note(None, "file", unlabelled(n_skipped))] * bool(n_skipped)
+    sample = replace(sample, n_skipped=n_skipped, notes=tuple(notes))
+    return sample, Partitioned(pieces, sample.X.shape[1])
+
+
+def _read(tables: list[Any], options: Options, name: str, like: Any = None) -> Dataset:
+    return read_with(pa.concat_tables(tables), options, like, None, frame_name=name)
 
 
 class _Reading:
-    def __init__(self, layout: Any, options: dict[str, Any]) -> None:
+    def __init__(self, layout: Any, options: Options) -> None:
         self.layout, self.options = layout, options
 
 
@@ -71,14 +90,21 @@ class _RowGroup:
                 f"{self._fragment.path}: cannot be read like the others ({error})"
             ) from None
 
-    def drawn(self, first: int, share: float) -> Any:
+    def drawn(self, first: int, share: float, target: str | None) -> Any:
+        """With a few rows of even the rarest label."""
         table = self.table()
-        return table.filter(lots(first + np.arange(len(table))) < share)
+        column = table[target if target in table.column_names else -1]
+        labels = np.zeros(len(table), np.intp)
+        with suppress(pa.ArrowException):  # The reader says what is wrong with such a column.
+            if len(distinct := pc.unique(column)) <= _MOST_LABELS:
+                labels = pc.index_in(column, distinct).to_numpy()
+        return table.take(drawn(first + np.arange(len(table)), labels, share, _FEWEST_OF_A_LABEL))
 
     def piece(self, reading: _Reading) -> Piece:
+        name = f"{self._fragment.path}, row group {self._fragment.row_groups[0].id + 1}"
         # A category that the sample lacks is too rare to matter.
         with warnings.catch_warnings(action="ignore", category=SvmtuneWarning):
-            rows = read_data(self.table(), like=reading.layout, **reading.options)
+            rows = _read([self.table()], reading.options, name, reading.layout)
         if rows.y is None:
             return rows.X[:0], np.empty(0), None, None
         rows = rows.labelled()

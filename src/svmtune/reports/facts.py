@@ -166,7 +166,9 @@ def _search_facts(tuner: Any) -> Facts:
     )
     # Fewer rows alone prove nothing, as those of weight zero are in no sample.
     has_stages = len(sizes) > 1 or len(stage_sizes(rows, tuner.subsample)) > 1
-    is_subsampled = sizes[0] < rows and has_stages
+    is_subsampled = sizes[0] < rows and (
+        has_stages or tuner.best_params_.get("solver") == "low-rank"
+    )
     return {
         "best_params": tuner.best_params_,
         "effort": tuner.effort,

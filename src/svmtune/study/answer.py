@@ -30,7 +30,10 @@ class Answer:
         """The finished solve of lowest merit, and of equals the first."""
         exact = [trial for trial in trials if trial.usable]
         if not exact:
-            raise ValueError(f"{problem}: the solver finished none of the points of {method}.")
+            raise ValueError(
+                f"{problem}: the solver finished none of the points of {method}. Scale the "
+                "features, or raise max_steps."
+            )
         best = min(exact, key=lambda trial: merit(trial.score, trial.sv_rate))
         return cls(
             problem,

@@ -59,8 +59,10 @@ class Study:
             raise ValueError(f"The seed must be at least 0; got {self.seed}.")
         if self.n_jobs == 0:
             raise ValueError("n_jobs must be a number of threads, or -1 for all cores; got 0.")
-        if self.max_steps is not None and self.max_steps < 1:
-            raise ValueError(f"The most steps must be at least 1; got {self.max_steps}.")
+        if self.max_steps is not None and not 1 <= self.max_steps <= 10**18:
+            raise ValueError(
+                f"max_steps must be at least 1, and at most 1e18; got {self.max_steps}."
+            )
         resolve_limit(self.memory_limit)
 
     def plan(self) -> Plan:

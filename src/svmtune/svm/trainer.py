@@ -7,7 +7,8 @@ from itertools import takewhile
 
 import numpy as np
 
-from svmtune.arrays import Features, Floats
+from svmtune.arrays import Features, Floats, is_sparse
+from svmtune.features.fences import Fences, reach_of
 from svmtune.features.recipe import Recipe, fit_transforms, transformed
 from svmtune.features.transform import Examples, Transform
 from svmtune.kernels.kernel import KernelOverflowError
@@ -59,6 +60,8 @@ class Trainer:
 
         transforms, X = fit_transforms(params.recipe, data.X, self._examples(data.X, data.task))
         whole = data.whole and data.whole.then(partial(_transformed, transforms))
+        if whole and (Fences, None) in params.recipe:  # They have seen only the sample.
+            whole = whole.then(partial(_clipped, reach_of(X)))
         backend = BACKENDS[params.solver](replace(data, X=X, whole=whole), self.resources)
         function, support, report = backend.fit(params.settled(X, data.n_features), start)
         calibration = held_out.calibration() if params.probability and held_out else None
@@ -206,6 +209,12 @@ class Trainer:
 
 def _transformed(transforms: Sequence[Transform], data: Data) -> Data:
     return replace(data, X=transformed(data.X, transforms))
+
+
+def _clipped(reach: float, data: Data) -> Data:
+    if not is_sparse(X := data.X):
+        return replace(data, X=X.clip(-reach, reach))
+    return replace(data, X=X.minimum(reach).maximum(-reach))
 
 
 def _label_free(recipe: Recipe) -> Recipe:

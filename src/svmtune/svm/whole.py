@@ -122,7 +122,9 @@ def sample_size(cells_per_row: float) -> int:
     return int(np.clip(_SAMPLED_CELLS / max(cells_per_row, 1), FEWEST_SAMPLED, MOST_SAMPLED))
 
 
-def drawn(rows: Indices, groups: Indices, share: float) -> Indices:
+def drawn(
+    rows: Indices, groups: Indices, share: float, fewest: int = _FEWEST_OF_A_CLASS
+) -> Indices:
     """The places of a `share` of these rows, with a few of even the rarest group.
 
     Drawing from each partition, and then again from what they gave, is the same as drawing once.
@@ -130,10 +132,10 @@ def drawn(rows: Indices, groups: Indices, share: float) -> Indices:
     own = lots(rows)
     is_drawn = own < share
     counts = np.bincount(groups[is_drawn], minlength=groups.max(initial=0) + 1)
-    rare = np.flatnonzero((counts < _FEWEST_OF_A_CLASS)[groups])
+    rare = np.flatnonzero((counts < fewest)[groups])
     rare = rare[np.lexsort((own[rare], groups[rare]))]
     ranks = np.arange(len(rare)) - groups[rare].searchsorted(groups[rare])
-    is_drawn[rare[ranks < _FEWEST_OF_A_CLASS]] = True
+    is_drawn[rare[ranks < fewest]] = True
     return np.flatnonzero(is_drawn)
 
 

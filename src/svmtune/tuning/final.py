@@ -43,7 +43,8 @@ class Final:
         if self.solver == "low-rank" and not was_chosen:
             message = (
                 f"An exact fit on {n_all:,} rows would take too long, so the model is a low-rank "
-                f'one of {len(self.model.support):,} vectors. solver="exact" insists on the other.'
+                f"one of {len(self.model.support):,} vectors. For rows in memory, "
+                'solver="exact" insists on the other.'
             )
             found.append(Diagnostic("low_rank", message))
         if self.n_rows < n_all:

@@ -82,7 +82,8 @@ class BareSVM(Bare):
         self._model, self.shape_fit_ = model, (data.n_all, data.n_features)
         for name in "classes_", "class_weight_":
             self.__dict__.pop(name, None)
-        _warn_about(model.report, self.tol, self._EASIER)
+        is_cut_short = model.report.status is Status.WORK_LIMIT and self.max_iter != -1
+        _warn_about(model.report, self.tol, "raise max_iter" if is_cut_short else self._EASIER)
 
     def _from_decisions(self, X: Any, finish: Callable[[Floats], Labels]) -> Labels:
         """`finish` of the model's decisions, a chunk at a time so that only the result grows."""

@@ -59,13 +59,17 @@ def _labelled_rows(table: Table, marks: DecimalMarks) -> tuple[Target, Labels, M
         remedy = "; if it should have more, give the `separator`" * bool(table.origin.separator)
         raise ValueError(f"{name}: the table has only one column{remedy}")
     if n_skipped := int(np.count_nonzero(~kept)):
-        remarks.note(f"skipped {counted(n_skipped, 'row')} with no label")
+        remarks.note(unlabelled(n_skipped))
         y = np.array(y[kept].tolist())
 
     why = "" if table.options.target is not None else ", being the last column"
     held = {"text": f"labels {listed(target.spellings)}", "whole": "whole numbers"}
     remarks.note(f"the target{why}; {held.get(target.kind, 'numbers')}", column.name, "target")
     return target, y, kept
+
+
+def unlabelled(n_skipped: int) -> str:
+    return f"skipped {counted(n_skipped, 'row')} with no label"
 
 
 def dataset_like(table: Table, training: Training) -> Dataset:

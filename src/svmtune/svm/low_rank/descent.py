@@ -41,6 +41,11 @@ class Place:
     share: float
     """Of the curved rows, the share that `sums` holds."""
 
+    @property
+    def yardstick(self) -> float:
+        """What a tolerance is a share of. One wild row's loss would make any point seem near."""
+        return self.objective - self.sums.far_loss
+
 
 @dataclass(frozen=True)
 class Descent:
@@ -52,7 +57,7 @@ class Descent:
 
     @property
     def gap(self) -> float:
-        return self.excess / (self.place.objective or 1.0)
+        return self.excess / (self.place.yardstick or 1.0)
 
 
 def descend(
@@ -87,8 +92,12 @@ def descend(
         step = -_divided(here.gradient, factor, history)
         excess = -float(here.gradient @ step) / 2
         # A start from fewer rows may be near enough, and one step still lets all rows count.
-        if not excess > aim * here.objective * (1 if passes > 1 else _FIRST_AIM):
-            return Descent(here, max(excess, 0.0), passes, Status.SOLVED)
+        if not excess > aim * here.yardstick * (1 if passes > 1 else _FIRST_AIM):
+            if here.sums.far_loss <= here.yardstick or (is_fresh and not history):
+                return Descent(here, max(excess, 0.0), passes, Status.SOLVED)
+            # So far from the corner, the curvature that was met on the way no longer holds.
+            factor, history, is_fresh = _factorised(basis, hinge, here, workers), [], True
+            continue
         if passes >= most_passes:
             return Descent(here, excess, passes, Status.WORK_LIMIT)
         if excess > _SLOW * last_excess and not is_fresh:

@@ -16,10 +16,14 @@ from svmtune.svm.params import Params
 from svmtune.svm.whole import lots
 from svmtune.workers import Workers
 
+_FAR = 10  # In widths of the rounding.
+
 
 @dataclass(frozen=True)
 class Sums:
     loss: float
+    far_loss: float
+    """The part of it that lies far beyond any ordinary slack."""
     pulls: Floats
     """For each landmark and then the bias, how fast the loss falls as its coefficient grows."""
     n_curved: int
@@ -30,6 +34,7 @@ class Sums:
     def __add__(self, other: "Sums") -> "Sums":
         return Sums(
             self.loss + other.loss,
+            self.far_loss + other.far_loss,
             self.pulls + other.pulls,
             self.n_curved + other.n_curved,
             self.curved + other.curved,
@@ -53,6 +58,7 @@ class Hinge:
         sample = np.flatnonzero((curvatures > 0) & (lots(part.rows, 1) < share))
         return Sums(
             float(boxes @ (reached * (slacks - reached / 2))) / self.width,
+            float(boxes @ np.maximum(slacks - _FAR * self.width, 0)),
             pulls,
             int(np.count_nonzero(curvatures)),
             ((part.X[sample], curvatures[sample]),),
