@@ -6,6 +6,7 @@ Each measurement has a process of its own, and is taken after the compiled code 
 
 import time
 import warnings
+from functools import partial
 
 import numpy as np
 from protocol import (
@@ -37,8 +38,12 @@ def noisy(_, n_rows):
     X, y = np.empty((n_rows, 10)), np.empty(n_rows, int)
     for number, first in enumerate(range(0, n_rows, ROWS_PER_CHUNK)):
         X[first : first + ROWS_PER_CHUNK], y[first : first + ROWS_PER_CHUNK] = noisy_chunk(number)
-    X_test, y_test = noisy_chunk(10**6)
+    X_test, y_test = noisy_test_rows()
     return X, X_test, y, y_test
+
+
+def noisy_test_rows():
+    return map(np.concatenate, zip(*map(noisy_chunk, range(10**6, 10**6 + 10)), strict=True))
 
 
 def imdb(folder):
@@ -147,17 +152,22 @@ def measure(folder, label):
 def on_two_workers(n_rows):
     import dask
     import dask.array as da
-    from distributed import Client, LocalCluster
+    from distributed import Client, SubprocessCluster
 
     chunks = [dask.delayed(noisy_chunk)(number) for number in range(n_rows // ROWS_PER_CHUNK)]
     X = da.concatenate([da.from_delayed(each[0], (ROWS_PER_CHUNK, 10), float) for each in chunks])
     y = da.concatenate([da.from_delayed(each[1], (ROWS_PER_CHUNK,), int) for each in chunks])
-    cluster = LocalCluster(
-        n_workers=2, threads_per_worker=1, memory_limit=WORKER_MEMORY, dashboard_address=None
+    # A LocalCluster's workers would import this script, and the peers with it.
+    cluster = SubprocessCluster(
+        "127.0.0.1",
+        dashboard_address="127.0.0.1:0",
+        n_workers=2,
+        threads_per_worker=1,
+        worker_kwargs={"memory_limit": WORKER_MEMORY},
     )
     with cluster, Client(cluster) as client:
         model = TunedSVC(client=client)
-        return fitted(model, X, y) | tested(model, *noisy_chunk(10**6))
+        return fitted(model, X, y) | tested(model, *noisy_test_rows())
 
 
 def main():
@@ -165,12 +175,12 @@ def main():
     parser.add_argument("--only", nargs="+", default=[""], help="the cases with these words")
     args = parser.parse_args()
     results, spread = Results(args.results), "5,000,000 noisy rows, two workers"
-    work = {label: (measure, args.data, label) for label in CASES}
-    work[spread] = on_two_workers, 5_000_000
+    work = {label: partial(in_new_process, measure, args.data, label) for label in CASES}
+    work[spread] = partial(on_two_workers, 5_000_000)
     print_header("case", "test score", "time", "peak memory", "added by the fit", "diagnostics")
     found = {}
     for label in (label for label in work if any(words in label for words in args.only)):
-        run = found[label] = results.get(label, lambda label=label: in_new_process(*work[label]))
+        run = found[label] = results.get(label, work[label])
         sizes = (f"{run[key] / 1e6:,.0f} MB" for key in ("peak", "added"))
         print_row(
             label, f"{run['score']:.2%}", f"{run['seconds']:.2f} s", *sizes, ", ".join(run["notes"])

@@ -65,6 +65,7 @@ def main():
     parser.add_argument(
         "--only", nargs="+", choices=[*PEERS, *OURS], help="measure these, and print nothing"
     )
+    parser.add_argument("--catboost", action="store_true", help="add it, which is slow on many classes")
     args = parser.parse_args()
     results = Results(args.results)
     tasks = pd.read_csv(args.data / "tabular" / "MANIFEST.tsv", sep="\t", index_col="name").task
@@ -90,7 +91,7 @@ def main():
                 figure(side, name)
         return
 
-    sides = [*PEERS, "standard", "thorough"]
+    sides = ["lightgbm", *["catboost"] * args.catboost, "standard", "thorough"]
     scores = pd.DataFrame(
         {side: {name: figure(side, name) for name in tasks.index} for side in sides}
     )
@@ -102,7 +103,7 @@ def main():
         name: figure("calibrated", name, "log_loss") / figure("lightgbm", name, "log_loss")
         for name in with_classes
     }
-    print_header("set", "LightGBM", "CatBoost", "standard", "thorough", "lead", "time", "log loss")
+    print_header("set", *sides, "lead", "time", "log loss")
     leads = scores.thorough - scores.lightgbm
     groups = {name: [name] for name in tasks.index}
     groups |= {f"{task}, mean": tasks.index[tasks == task] for task in tasks.unique()}
