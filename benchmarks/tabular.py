@@ -65,7 +65,9 @@ def main():
     parser.add_argument(
         "--only", nargs="+", choices=[*PEERS, *OURS], help="measure these, and print nothing"
     )
-    parser.add_argument("--catboost", action="store_true", help="add it, which is slow on many classes")
+    parser.add_argument(
+        "--catboost", action="store_true", help="add it, which is slow on many classes"
+    )
     args = parser.parse_args()
     results = Results(args.results)
     tasks = pd.read_csv(args.data / "tabular" / "MANIFEST.tsv", sep="\t", index_col="name").task

@@ -2,9 +2,14 @@
 
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from itertools import takewhile
 from traceback import walk_stack
+
+_is_quiet = ContextVar("is_quiet", default=False)
 
 
 class SvmtuneWarning(UserWarning):
@@ -13,9 +18,21 @@ class SvmtuneWarning(UserWarning):
 
 def warn(message: str, category: type[Warning] = SvmtuneWarning) -> None:
     """At the line that called svmtune, however deep the finding was made."""
+    if _is_quiet.get():
+        return
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
     inside = takewhile(lambda name: name.split(".")[0] in ("svmtune", "contextlib"), modules)
     warnings.warn(message, category, stacklevel=len(list(inside)) + 1)
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Silences `warn` on this thread. A filter would silence all, and could outlive the block."""
+    token = _is_quiet.set(True)
+    try:
+        yield
+    finally:
+        _is_quiet.reset(token)
 
 
 @dataclass(frozen=True)

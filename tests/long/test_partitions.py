@@ -150,3 +150,9 @@ def test_a_folders_files_may_give_a_column_narrower_types(tmp_path):
     for name in "rows", "rows.csv":
         run("train", tmp_path / name, "-o", tmp_path / f"{name}.svm")
     assert_same_model(load(tmp_path / "rows.svm"), load(tmp_path / "rows.csv.svm"), FRAME[:200])
+
+
+def test_reading_a_folder_on_threads_silences_no_warning(tmp_path):
+    FRAME.assign(label=Y).to_parquet(tmp_path / "rows.parquet", row_group_size=200)
+    done = run("tune", tmp_path, "--subsample", 150, "--max-evals", 2, "--json")
+    assert any("low-rank" in warning for warning in json.loads(done.stdout)["warnings"])

@@ -4,7 +4,6 @@ Workers import this module, so it must not need scikit-learn, which would cost e
 """
 
 import time
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,7 +13,7 @@ import numpy as np
 from svmtune.arrays import Floats, Indices, as_dense, is_sparse, sparse
 from svmtune.blas import serial_blas
 from svmtune.deferred import deferred
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import quietly
 from svmtune.estimators.tables import encoded_for
 from svmtune.svm.data import Data
 from svmtune.svm.whole import Whole, added, total_in_parts
@@ -55,7 +54,7 @@ class Reader:
 
     def _features(self, X: Any, first: int) -> Any:
         if layout := self.empty.layout:  # A category that the sample lacks is too rare to matter.
-            with warnings.catch_warnings(action="ignore", category=SvmtuneWarning):
+            with quietly():
                 X = X if (encoded := encoded_for(layout, X)) is None else encoded
         X = sparse.csr_matrix(X, dtype=np.float64) if is_sparse(X) else np.asarray(X)
         X = X.astype(np.float64) if X.dtype.kind != "f" else X

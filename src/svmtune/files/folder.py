@@ -1,6 +1,5 @@
 """A folder of Parquet files, which is read a row group at a time and never as a whole."""
 
-import warnings
 from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
@@ -14,7 +13,7 @@ import pyarrow.dataset
 
 from svmtune.connection import connected, require_dask
 from svmtune.deferred import deferred
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import quietly
 from svmtune.estimators.on_cluster import Piece, computed, length_of
 from svmtune.estimators.partitions import Partitioned
 from svmtune.files.content import Dataset
@@ -103,7 +102,7 @@ class _RowGroup:
     def piece(self, reading: _Reading) -> Piece:
         name = f"{self._fragment.path}, row group {self._fragment.row_groups[0].id + 1}"
         # A category that the sample lacks is too rare to matter.
-        with warnings.catch_warnings(action="ignore", category=SvmtuneWarning):
+        with quietly():
             rows = _read([self.table()], reading.options, name, reading.layout)
         if rows.y is None:
             return rows.X[:0], np.empty(0), None, None

@@ -1,11 +1,10 @@
 """svmtune's own search as one more method. Alone among them, it never sees the test rows."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 
-from svmtune.diagnostics import SvmtuneWarning
+from svmtune.diagnostics import quietly
 from svmtune.estimators.tuned_svc import TunedSVC
 from svmtune.solver.status import Status
 from svmtune.study.answer import Answer
@@ -29,8 +28,7 @@ def default_search(
         n_jobs=n_jobs,
         random_state=seed,
     )
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", SvmtuneWarning)  # Its advice is about a model we discard.
+    with quietly():  # Its advice is about a model we discard.
         tuner.fit(problem.X, problem.y)
     return Answer(
         problem.name,
