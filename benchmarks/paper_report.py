@@ -143,6 +143,6 @@ def draw_profiles(answers, path):
                 look = {"marker": shape, "color": line.get_color(), "s": 70, "facecolors": "none"}
                 ends = (1, own.tau), (own.most_efficient, own.solved)
                 ax.scatter(*ends, clip_on=False, zorder=3, **look)
-            ax.get_legend().set_loc((0.42, 0.2))
+            ax.get_legend().set_loc((0.78, 0.03))
             ax.set(title=f"theta1 = {theta1}, with {name}", xlim=(1, 256))
     figure.savefig(path, dpi=100)
