@@ -124,6 +124,7 @@ def load_compiled_code():
         for solver in "exact", "low-rank":
             SVC(kernel=kernel, solver=solver, probability=True).fit(X[:200], y[:200])
     SVC(kernel="linear", C=0.01).fit(X[:5000], y[:5000])
+    SVC().fit(X[:400], np.arange(400) % 40)
     TunedSVC(max_evals=9).fit(X[:200], y[:200])
 
 

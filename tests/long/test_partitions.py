@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 from svmtune import SVC, SVR, TunedSVC, load
 from svmtune.cli.app import app
 from svmtune.progress import listening
+from svmtune.svm.low_rank import descent
 from svmtune.svm.whole import lots
 from tests.long.rows import wavy
 
@@ -33,7 +34,9 @@ def assert_same_model(model, other, rows=X):
     )
 
 
-def test_an_array_in_any_chunks_gives_the_model_of_the_gathered_rows():
+def test_an_array_in_any_chunks_gives_the_model_of_the_gathered_rows(monkeypatch):
+    monkeypatch.setattr(descent, "_FEWEST_CURVED", 100)  # The Hessian is then of a sample.
+    monkeypatch.setattr(descent, "_CURVED_PER_LANDMARK", 1)
     weights = np.arange(6000) % 4
     settings = {"solver": "low-rank", "class_weight": "balanced", "scale": "auto"}
     spread = SVC(**settings).fit(da.from_array(X, (1700, 2)), Y, da.from_array(weights, 900))

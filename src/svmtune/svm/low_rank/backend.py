@@ -39,6 +39,11 @@ def landmarks_for(n_rows: float) -> int:
     return int(np.clip(2.5 * math.sqrt(n_rows), _FEWEST_LANDMARKS, WIDEST_PANEL))
 
 
+def _renumbered(data: Data) -> InMemory:
+    """Lots are drawn by the rows' numbers, which differ in a sample that came from a cluster."""
+    return InMemory.of(replace(data, rows=np.arange(len(data))))
+
+
 class LowRankBackend(Backend):
     """Each problem draws its landmarks from the data, and is solved on the data's whole."""
 
@@ -48,7 +53,7 @@ class LowRankBackend(Backend):
         if math.isinf(params.C):
             raise SolveFailed('solver="low-rank" has no hard margin. Use a finite C.')
         data, assembly = self.data, Assembly(self.data, params.formula)
-        whole, task = data.whole or InMemory.of(data), data.task
+        whole, task = data.whole or _renumbered(data), data.task
 
         def solve(number: int) -> None:
             output = task.outputs[number % task.n_outputs]
@@ -173,7 +178,7 @@ class _Fit:
         return Basis.of(landmarks, self.resources.workers)
 
     def _first(self, count: int) -> InMemory:
-        return InMemory.of(self.data.part(np.sort(self._rows[:count])))
+        return _renumbered(self.data.part(np.sort(self._rows[:count])))
 
     @cached_property
     def _groups(self) -> tuple[int, ...] | None:
