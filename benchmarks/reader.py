@@ -2,7 +2,7 @@
 
     python benchmarks/reader.py DATA_FOLDER
 
-Every .xz file in the folder that unpacks to a megabyte or more is read as plain text, so that
+Every LIBSVM set in the folder that unpacks to a megabyte or more is read as plain text, so that
 neither reader is timed on decompression.
 """
 
@@ -50,7 +50,7 @@ def main() -> None:
         plain = Path(scratch) / "data"
         for archive in sorted(arguments.data_folder.rglob("*.xz")):
             megabytes = plain.write_bytes(lzma.decompress(archive.read_bytes())) / MEGABYTE
-            if megabytes < 1:
+            if megabytes < 1 or archive.name.endswith(".csv.xz"):
                 continue
             if not readers_agree(plain):
                 raise SystemExit(f"the readers disagree on {archive}")
