@@ -49,8 +49,10 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         plain = Path(scratch) / "data"
         for archive in sorted(arguments.data_folder.rglob("*.xz")):
+            if archive.name.endswith(".csv.xz"):
+                continue
             megabytes = plain.write_bytes(lzma.decompress(archive.read_bytes())) / MEGABYTE
-            if megabytes < 1 or archive.name.endswith(".csv.xz"):
+            if megabytes < 1:
                 continue
             if not readers_agree(plain):
                 raise SystemExit(f"the readers disagree on {archive}")
@@ -62,7 +64,7 @@ def main() -> None:
                 f"{ratios[-1]:>8.1f}"
             )
     if not ratios:
-        raise SystemExit(f"no .xz file in {arguments.data_folder} holds a megabyte or more")
+        raise SystemExit(f"no LIBSVM set in {arguments.data_folder} holds a megabyte or more")
     print(
         f"{len(ratios)} files, equal values: {statistics.geometric_mean(ratios):.1f} times as fast "
         f"(geometric mean), from {min(ratios):.1f} to {max(ratios):.1f}"
