@@ -4,6 +4,7 @@ import zipfile
 
 import openpyxl
 import pytest
+from odf import opendocument, table, text
 
 from svmtune import SvmtuneWarning, limits
 
@@ -104,3 +105,36 @@ def test_a_newer_spreadsheet_error_is_a_missing_value(read_text):
         for name in old.namelist():
             book.writestr(name, old.read(name).replace(b"#NUM!", b"#SPILL!"))
     assert read_text(new.getvalue()).X.tolist() == [[1], [3], [5]]
+
+
+def saved_as_ods(*rows):
+    """A cell is its text, or the attributes of a cell with a value, or None if it is covered."""
+    book, sheet = opendocument.OpenDocumentSpreadsheet(), table.Table(name="one")
+    for cells in rows:
+        sheet.addElement(row := table.TableRow(numberrowsrepeated=1 if cells else 2))
+        for given in cells or [{"numbercolumnsrepeated": 3}]:
+            if given is None:
+                row.addElement(table.CoveredTableCell())
+            elif isinstance(given, dict):
+                row.addElement(table.TableCell(**given))
+            else:
+                row.addElement(cell := table.TableCell(valuetype="string"))
+                cell.addElement(text.P(text=given))
+    book.spreadsheet.addElement(sheet)
+    book.write(content := io.BytesIO())
+    return content.getvalue()
+
+
+def test_an_ods_cell_merged_downwards_belongs_to_each_of_its_rows(read_text):
+    margin = {"numbercolumnsrepeated": 2}
+    merged = {"valuetype": "string", "stringvalue": "a", "numberrowsspanned": 2}
+    rows = [["x", "y"], ["5", merged], ["6", None], ["7", "b"]]
+    data = read_text(saved_as_ods([], *([margin, *row] for row in rows)))
+    assert (data.X.ravel().tolist(), data.y.tolist()) == ([5, 6, 7], ["a", "a", "b"])
+
+
+def test_an_ods_duration_may_pass_a_day(read_text):
+    hours = {"PT01H30M00S": 1.5, "PT40H00M00S": 40, "P1DT2H": 26, "-PT01H00M00S": -1}
+    rows = [[{"valuetype": "time", "timevalue": iso}, "ab"[k % 2]] for k, iso in enumerate(hours)]
+    data = read_text(saved_as_ods(["took", "y"], *rows))
+    assert (data.X.ravel() / 3600).tolist() == list(hours.values())

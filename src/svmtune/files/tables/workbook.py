@@ -4,8 +4,10 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
+from xml.etree.ElementTree import ParseError
 
 from svmtune.files.source import Source
+from svmtune.files.tables import open_document
 from svmtune.files.tables.header import SEARCHED_ROWS, Row
 from svmtune.files.tables.workbook_limits import check_package
 from svmtune.tables.cells import cell_of, name_key
@@ -13,7 +15,7 @@ from svmtune.tables.remarks import counted, listed, quoted
 from svmtune.tables.table import Origin
 
 if TYPE_CHECKING:
-    from python_calamine import CalamineSheet
+    from python_calamine import CalamineWorkbook
 
 
 def workbook_rows(source: Source, sheet: str | None, names: set[str]) -> tuple[Origin, list[Row]]:
@@ -30,7 +32,7 @@ def workbook_rows(source: Source, sheet: str | None, names: set[str]) -> tuple[O
             and (about.visible == SheetVisibleEnum.Visible or sheet is not None)
         ]
         wanted = [title for title in titles if sheet is None or _is_called(title, sheet)]
-        sheets = {title: _rows(book.get_sheet_by_name(title)) for title in wanted}
+        sheets = {title: _rows(source, book, title) for title in wanted}
     if sheet is not None and not sheets:
         raise ValueError(
             f"{source.name}: `sheet` names {quoted(sheet)}, but the sheets are {listed(titles)}"
@@ -51,11 +53,21 @@ def _is_called(title: str, sheet: str) -> bool:
     return title.strip().casefold() == sheet.strip().casefold()
 
 
-def _rows(sheet: "CalamineSheet") -> list[Row]:
+def _rows(source: Source, book: "CalamineWorkbook", title: str) -> list[Row]:
+    if open_document.is_open_document(source):
+        sheet = book.get_sheet_by_name(title, load_merged_cells=False)
+        merged, parsed = (
+            open_document.merged_ranges(source)[title],
+            open_document.with_duration_parsed,
+        )
+        grid = [[cell_of(parsed(value)) for value in values] for values in sheet.to_python()]
+    else:
+        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+        grid = [list(map(cell_of, values)) for values in sheet.to_python()]
     top, left = sheet.start or (0, 0)
-    grid = [list(map(cell_of, values)) for values in sheet.to_python()]
     # Cells that are merged downwards show one value beside several rows, but only the top has it.
-    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+    for (first, column), (last, _) in merged:
         if 0 <= first - top < len(grid) and 0 <= column - left < len(grid[0]):
             for cells in filter(any, grid[first - top + 1 : last - top + 1]):
                 cells[column - left] = grid[first - top][column - left]
@@ -90,6 +102,7 @@ def _reworded_failures(file_name: str) -> Iterator[None]:
         raise ValueError(f"{file_name}: the workbook needs a password; save it without") from None
     except BaseException as error:
         # A panic in Rust arrives as a class that is no `Exception`, and cannot be imported.
-        if isinstance(error, CalamineError | OSError) or type(error).__name__ == "PanicException":
+        is_panic = type(error).__name__ == "PanicException"
+        if is_panic or isinstance(error, CalamineError | OSError | ParseError):
             raise ValueError(f"{file_name}: damaged, or not a workbook ({error})") from None
         raise
