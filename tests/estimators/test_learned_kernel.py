@@ -56,9 +56,9 @@ def test_the_gradient_is_that_of_the_log_posterior(is_regression):
     X, y = numbers(40)
     ones = np.ones(40)
     task = Regression(X[:, 0] + y, ones) if is_regression else Classification(y, ones, np.arange(3))
-    even, lesson = Embedding.unlearned(X, np.arange(4), task)
+    even, learner = Embedding.unlearned(X, np.arange(4), task)
     (ranks, values), targets = np.hsplit(even.apply(X), 2), standard_targets(task)
-    start, rng = lesson.start(), np.random.default_rng(0)
+    start, rng = learner.start(), np.random.default_rng(0)
     point = start.point + 0.5 * rng.normal(size=len(start.point))
 
     def loss(point):
@@ -74,7 +74,7 @@ def test_the_gradient_is_that_of_the_log_posterior(is_regression):
     expected = [
         (loss(point + step) - loss(point - step)) / 0.02 for step in 0.01 * np.eye(len(point))
     ]
-    found = lesson.gradient(Metric(point, start.has_bins), [np.arange(40)], Workers())
+    found = learner.gradient(Metric(point, start.has_bins), [np.arange(40)], Workers())
     np.testing.assert_allclose(found, expected, atol=5e-3)
 
 

@@ -16,13 +16,7 @@ from svmtune.svm.data import Data
 from svmtune.svm.outputs import NO_AND_YES, MultiLabel, MultiTarget
 from svmtune.svm.task import Task
 
-_FOR_ONE_OUTPUT: dict[str, Any] = {
-    "probability": True,
-    "tune_threshold": True,
-    "effort": "thorough",
-    "kernel": "learned",
-    "log_target": True,
-}
+_FOR_ONE_OUTPUT = ("probability", "tune_threshold", "log_target")
 
 
 def has_several_outputs(y: Any) -> bool:
@@ -65,13 +59,10 @@ def targets_data(estimator: Any, X: Any, y: Any, sample_weight: Any) -> Data:
 def _check_suits_several(estimator: Any, y: Any) -> None:
     if not has_several_outputs(y):
         raise ValueError(f"{type(estimator).__name__} needs a y with several columns.")
-    for name, value in estimator.get_params(deep=False).items():
-        choices = value if isinstance(value, list | tuple) else [value]
-        if (name == "sharpness" and value) or (
-            name in _FOR_ONE_OUTPUT and _FOR_ONE_OUTPUT[name] in choices
-        ):
+    for name in _FOR_ONE_OUTPUT:
+        if getattr(estimator, name, False):
             raise ValueError(
-                f"{name}={value!r} needs a y with one column. For a model of each column, use "
+                f"{name}=True needs a y with one column. For a model of each column, use "
                 "scikit-learn's MultiOutputClassifier or MultiOutputRegressor."
             )
 

@@ -54,7 +54,7 @@ RULES: dict[str, Rule] = {
     "C": (_number(lambda value: value > 0), "a positive number, or infinity for the hard margin"),
     "kernel": _either(_one_of(*KERNELS), (callable, "a function")),
     "sharpness": _NOT_NEGATIVE,
-    "effort": _one_of("standard", "thorough"),
+    "effort": _one_of("auto", "standard", "thorough"),
     "epsilon": _NOT_NEGATIVE,
     "nu": (_number(lambda value: 0 < value <= 1), "a number above 0 and at most 1"),
     "threshold": (_number(math.isfinite), "a finite number"),

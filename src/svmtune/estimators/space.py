@@ -11,7 +11,8 @@ from svmtune.search import MADS, Grid, Range
 from svmtune.search.methods import Method, resolve_method
 from svmtune.tuning.plan import IN_OCTAVES, SearchSpace, is_choices
 
-_OF_A_THOROUGH_ANSWER = ("scale", "sharpness", "log_target")
+# An earlier `best_params_` may hold these, and can still be a start.
+_CHOSEN_IN_A_RACE = ("scale", "sharpness", "log_target", "multi_class", "solver", "threshold")
 
 
 def tuning_method(method: Any) -> Method:
@@ -53,7 +54,9 @@ def checked_space(kernel: Any, space: Any, start: Any, own: tuple[str, ...]) -> 
             f'space must be a dict such as {{"C": Range(1, 100, log=True)}}; got {space!r}.'
         )
     entries = dict(space or {})
-    kernels = _values("kernel", entries.pop("kernel", kernel))
+    named = entries.pop("kernel", kernel)
+    is_named = not (isinstance(named, str) and named == "auto")
+    kernels = _values("kernel", named) if is_named else ["rbf"]
     for name in kernels:
         check_parameters({"kernel": name})
     if "precomputed" in kernels and not (isinstance(kernel, str) and kernels == [kernel]):
@@ -73,12 +76,12 @@ def checked_space(kernel: Any, space: Any, start: Any, own: tuple[str, ...]) -> 
             for value in _values(name, entry):
                 check_parameters({name: value})
     start = checked_start(start)
-    if unknown := sorted(start.keys() - {"kernel", *allowed, *_OF_A_THOROUGH_ANSWER}, key=str):
+    if unknown := sorted(start.keys() - {"kernel", *allowed, *_CHOSEN_IN_A_RACE}, key=str):
         raise ValueError(
             f"start names {unknown}, but this search has {sorted(['kernel', *allowed])}."
         )
     check_parameters(start)
-    return SearchSpace(list(dict.fromkeys(kernels)), entries, start)
+    return SearchSpace(list(dict.fromkeys(kernels)), entries, start, is_named)
 
 
 def _searchable(kernels: list[str], own: tuple[str, ...]) -> list[str]:

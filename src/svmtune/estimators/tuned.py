@@ -19,8 +19,7 @@ from svmtune.estimators.searched import BaseSearch
 from svmtune.shipping.fitted import ConvertsToOnnx
 from svmtune.svm.data import Data
 from svmtune.svm.folds import with_splits
-from svmtune.tuning.merit import choose, pareto_front, resolve_merit
-from svmtune.tuning.result import finalists
+from svmtune.tuning.merit import choose, finalists, pareto_front, resolve_merit
 from svmtune.tuning.scoring import Scorer, resolve_scoring
 from svmtune.tuning.validation import Refitter
 

@@ -51,8 +51,8 @@ class Embedding(Transform):
             order = np.argsort(-tree_importances(examples)[columns], kind="stable")
             columns = np.sort(columns[order[:most]])
         columns = columns if len(columns) else np.zeros(1, np.int64)
-        even, lesson = cls.unlearned(X[rows], columns, examples.task.take(rows))
-        metric = lesson.learn(_metric.Schedule(), examples.workers)
+        even, learner = cls.unlearned(X[rows], columns, examples.task.take(rows))
+        metric = learner.learn(examples.workers)
 
         edges = np.pad(metric.widths.cumsum(axis=1, dtype=np.float64), [(0, 0), (1, 0)])
         evenly = np.broadcast_to(np.linspace(0, 1, edges.shape[1]), edges.shape)
@@ -72,7 +72,7 @@ class Embedding(Transform):
         spread = np.where(two_valued, summary.high - summary.low, summary.deviation)
         spread[spread == 0] = 1.0
         even = cls(columns, values, ranks, summary.mean, spread, np.eye(len(columns)))
-        return even, _metric.Lesson(*even._views(X), ~two_valued, task)
+        return even, _metric.MetricLearner(*even._views(X), ~two_valued, task)
 
     def apply(self, X: Features) -> Features:
         ranks, values = self._views(X)

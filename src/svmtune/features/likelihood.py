@@ -1,76 +1,95 @@
 """The marginal likelihood of a Gaussian process on a batch of rows, and its gradient.
 
 The targets have the covariance `signal * m + noise`, where m is the mean of a Laplacian kernel on
-the rows' ranks and a Matern kernel on their values. All arrays are float32.
+the rows' ranks and a Matern kernel on their values. All arrays are float32, and those with
+an entry for each row have the rows along their last axis.
 """
-
-from typing import NamedTuple
 
 import numpy as np
 
 from svmtune.arrays import Floats
-from svmtune.compiled import vectorised
+from svmtune.compiled import inner, vectorised
 from svmtune.kernels.exponential import expm1
 
 _RUN = 32  # A triangle's rows are taken in whole runs, so that their loops have no scalar tails.
 
 
-class Slopes(NamedTuple):
-    """The derivatives of the negative log likelihood, for one output on average."""
-
-    ranks: Floats
-    values: Floats
-    """Both are of shape (rows, features)."""
-    log_signal: float
-    log_noise: float
-    errors: Floats
-    """What each row's prediction from all the others misses its targets by: (rows, outputs)."""
-
-
+@vectorised
 def slopes_at(
-    ranks: Floats, values: Floats, targets: Floats, signal: float, noises: Floats
-) -> Slopes:
-    by_feature = np.ascontiguousarray(ranks.T)
-    covariance, by_sum, by_square = _covariance(by_feature, values @ values.T, np.float32(signal))
-    inverse = _inverse(covariance, noises)
-    if not len(inverse):  # Rounding outweighs the noise, so only more noise can help.
-        return Slopes(0 * ranks, 0 * values, 0.0, -float(len(ranks)), targets)
-    solved = inverse @ targets
+    ranks: Floats, values: Floats, targets: Floats, signal: np.float32, noises: Floats
+) -> tuple[Floats, Floats, float, float]:
+    """The derivatives of the negative log likelihood, for one output on average.
+
+    They are by the ranks, the values, and the logarithms of the signal and the noise.
+    """
+    covariance, by_sum, by_square = _covariance(ranks, values, signal)
+    slope, size = _inverse(covariance, noises), len(noises)
+    if not len(slope):  # Rounding outweighs the noise, so only more noise can help.
+        return np.zeros_like(ranks), np.zeros_like(values), 0.0, -float(size)
+    solved, of_signal, of_noise = product(targets, slope), 0.0, 0.0
 
     # The derivative along any change dK is sum(slope * dK) / 2, over both triangles.
-    slope = inverse - np.dot(solved / targets.shape[1], solved.T)
-    pulls = slope * by_square
-    totals = pulls.sum(axis=0) + pulls.sum(axis=1)
-    return Slopes(
-        -_signed_sums(by_feature, slope * by_sum).T,
-        2 * (pulls @ values + pulls.T @ values - totals[:, None] * values),
-        float(np.vdot(slope, covariance) - signal * slope.trace() / 2),
-        float(slope.diagonal() @ noises / 2),
-        solved / inverse.diagonal()[:, None],
-    )
+    for i in range(size):
+        for output in range(len(solved)):
+            own = solved[output, i] / np.float32(len(solved))
+            for k in range(_through(i, size)):
+                slope[i, k] -= own * solved[output, k]
+        total = np.float32(0)
+        for k in range(_through(i, size)):
+            total += slope[i, k] * covariance[i, k]
+            by_sum[i, k] *= slope[i, k]
+            by_square[i, k] *= slope[i, k]
+        of_signal += total - signal * slope[i, i] / 2
+        of_noise += noises[i] * slope[i, i] / 2
+    of_ranks, of_values = _pulls(ranks, values, by_sum, by_square)
+    return of_ranks, of_values, of_signal, of_noise
 
 
 @vectorised
-def _covariance(
-    by_feature: Floats, products: Floats, signal: np.float32
-) -> tuple[Floats, Floats, Floats]:
+def product(left: Floats, right: Floats) -> Floats:
+    """`left @ right`. Numba's own would load a second BLAS, whose threads nothing limits."""
+    found, last = np.zeros((len(left), right.shape[1]), np.float32), len(right) - 1
+    for i in range(len(left)):
+        # Four terms a pass, so that the sums are loaded and stored a quarter as often.
+        for j in range(0, last - 2, 4):
+            a, b, c, d = left[i, j], left[i, j + 1], left[i, j + 2], left[i, j + 3]
+            for k in range(right.shape[1]):
+                found[i, k] += (
+                    a * right[j, k] + b * right[j + 1, k] + c * right[j + 2, k] + d * right[j + 3, k]
+                )
+        for j in range(len(right) // 4 * 4, len(right)):
+            a = left[i, j]
+            for k in range(right.shape[1]):
+                found[i, k] += a * right[j, k]
+    return found
+
+
+@inner
+@vectorised
+def _through(row: int, size: int) -> np.uint64:
+    """The length of a lower triangle's row, rounded up to whole runs."""
+    return np.uint64(min(size, (row | _RUN - 1) + 1))
+
+
+@inner
+@vectorised
+def _covariance(ranks: Floats, values: Floats, signal: np.float32) -> tuple[Floats, Floats, Floats]:
     """The lower triangles of the covariance, and of its fall with each kernel's distance."""
-    half, one = signal * np.float32(0.5), np.float32(1)
-    covariance, by_sum = np.zeros_like(products), np.zeros_like(products)
-    by_square, norms = np.zeros_like(products), np.empty_like(products[0])
-    for i in range(len(products)):
-        sums, norms[i] = by_sum[i], products[i, i]
-        for feature in range(len(by_feature)):
-            own, others = by_feature[feature, i], by_feature[feature]
-            for k in range(np.uint64(i)):
-                sums[k] += abs(own - others[k])
-        for k in range(np.uint64(i)):
-            square = max(norms[i] + norms[k] - products[i, k] - products[i, k], np.float32(0))
-            r = np.sqrt(np.float32(3) * square)
-            smooth = half * (expm1(-r) + one)
-            sums[k] = half * (expm1(-sums[k]) + one)
-            covariance[i, k] = sums[k] + (one + r) * smooth
-            by_square[i, k] = np.float32(1.5) * smooth
+    size, one = ranks.shape[1], np.float32(1)
+    covariance = np.zeros((size, size), np.float32)
+    by_sum, by_square = np.zeros_like(covariance), np.zeros_like(covariance)
+    for i in range(size):
+        for feature in range(len(ranks)):
+            rank, value = ranks[feature, i], values[feature, i]
+            for k in range(_through(i, size)):
+                by_sum[i, k] += abs(rank - ranks[feature, k])
+                by_square[i, k] += (value - values[feature, k]) * (value - values[feature, k])
+        for k in range(_through(i, size)):
+            half = signal * np.float32(0.5) if np.int32(k) < np.int32(i) else np.float32(0)
+            r = np.sqrt(np.float32(3) * by_square[i, k])
+            smooth, rough = half * (expm1(-r) + one), half * (expm1(-by_sum[i, k]) + one)
+            covariance[i, k] = rough + (one + r) * smooth
+            by_sum[i, k], by_square[i, k] = rough, np.float32(1.5) * smooth
         covariance[i, i] = signal
     return covariance, by_sum, by_square
 
@@ -79,45 +98,66 @@ def _covariance(
 def _inverse(lower: Floats, noises: Floats) -> Floats:
     """Of a lower triangle plus a diagonal, by Gauss-Jordan. Empty unless it is positive definite.
 
-    At this size LAPACK is no faster, and SciPy holds the GIL while it runs.
+    On a matrix scaled to a unit diagonal, a pivot's step is a symmetric update of rank one. Four of
+    them share each pass over the matrix. At this size LAPACK is no faster, and holds the GIL.
     """
-    size = len(lower)
-    swept, line = np.empty_like(lower), np.empty(size, np.float32)
+    size, one = len(lower), np.float32(1)
+    swept, scales = np.empty_like(lower), np.empty(size, np.float32)
+    lines, factors = np.empty((4, size), np.float32), np.empty((4, size), np.float32)
+    for i in range(size):
+        scales[i] = one / np.sqrt(lower[i, i] + noises[i])
     for i in range(size):
         for k in range(size):
-            swept[i, k] = lower[i, k]
-        swept[i, i] += noises[i]
-    for j in range(size):
-        if not swept[j, j] > 0:
-            return swept[:0]
-        pivot = np.float32(1) / swept[j, j]
-        for k in range(size):
-            line[k] = swept[max(j, k), min(j, k)]
+            swept[i, k] = lower[i, k] * scales[i] * scales[k]
+        swept[i, i] += noises[i] * scales[i] * scales[i]
+    for first in range(0, size, 4):
+        lines.fill(0)
+        factors.fill(0)
+        for j in range(first, min(first + 4, size)):
+            own = j - first
+            for k in range(size):
+                lines[own, k] = swept[max(j, k), min(j, k)]
+            for earlier in range(own):
+                factor = factors[earlier, j]
+                for k in range(size):
+                    lines[own, k] -= factor * lines[earlier, k]
+            pivot = lines[own, j]
+            if not pivot > 0:
+                return swept[:0]
+            lines[own, j] -= one
+            swept[j, j] -= one + one
+            for k in range(size):
+                factors[own, k] = lines[own, k] / pivot
         for i in range(size):
-            factor = line[i] * pivot
-            for k in range(np.uint64(min(size, (i | _RUN - 1) + 1))):
-                swept[i, k] -= factor * line[k]
-        for k in range(size):
-            swept[max(j, k), min(j, k)] = line[k] * pivot
-        swept[j, j] = -pivot
+            a, b, c, d = factors[0, i], factors[1, i], factors[2, i], factors[3, i]
+            for k in range(_through(i, size)):
+                swept[i, k] -= a * lines[0, k] + b * lines[1, k] + c * lines[2, k] + d * lines[3, k]
     for i in range(size):
         for k in range(i + 1):
-            swept[i, k] = swept[k, i] = -swept[i, k]
+            swept[i, k] *= -scales[i] * scales[k]
+        for k in range(i):
+            swept[k, i] = swept[i, k]
     return swept
 
 
+@inner
 @vectorised
-def _signed_sums(by_feature: Floats, weights: Floats) -> Floats:
-    """For each feature and row: its pairs' weights with lower rows, less those with higher ones."""
-    totals = np.zeros_like(by_feature)
-    for i in range(len(weights)):
-        row = weights[i]
-        for feature in range(len(by_feature)):
-            others, sums = by_feature[feature], totals[feature]
-            own, total = others[i], np.float32(0)
-            for k in range(np.uint64(i)):
-                pull = row[k] if own > others[k] else -row[k] if own < others[k] else np.float32(0)
-                total += pull
-                sums[k] -= pull
-            sums[i] += total
-    return totals
+def _pulls(
+    ranks: Floats, values: Floats, by_sum: Floats, by_square: Floats
+) -> tuple[Floats, Floats]:
+    """From derivatives by the pairs' closeness, below the diagonal, to those by the features."""
+    of_ranks, of_values, zero = np.zeros_like(ranks), np.zeros_like(values), np.float32(0)
+    for feature in range(len(ranks)):
+        for i in range(len(by_sum)):
+            rank, value, on_rank, on_value = ranks[feature, i], values[feature, i], zero, zero
+            for k in range(_through(i, len(by_sum))):
+                other, weight = ranks[feature, k], by_sum[i, k]
+                pull = (weight if other > rank else zero) - (weight if other < rank else zero)
+                on_rank += pull
+                of_ranks[feature, k] -= pull
+                pull = np.float32(2) * by_square[i, k] * (values[feature, k] - value)
+                on_value += pull
+                of_values[feature, k] -= pull
+            of_ranks[feature, i] += on_rank
+            of_values[feature, i] += on_value
+    return of_ranks, of_values

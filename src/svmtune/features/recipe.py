@@ -7,7 +7,7 @@ from svmtune.arrays import Features
 from svmtune.features.fences import Fences
 from svmtune.features.ranks import Ranks
 from svmtune.features.relevance import Weights
-from svmtune.features.scaling import CarefulScaling, Scaling
+from svmtune.features.scaling import Scaling
 from svmtune.features.transform import Examples, Transform
 
 SCALES = ("auto", "standard", "range", "quantile")
@@ -16,13 +16,12 @@ Recipe = tuple[tuple[type[Transform], Any], ...]
 """Transforms that are not fitted yet, each with its setting. Those that use labels come last."""
 
 
-def recipe_for(scale: str | None, sharpness: float, *, careful: bool = True) -> Recipe:
-    automatic = (CarefulScaling if careful else Scaling, "auto")
+def recipe_for(scale: str | None, sharpness: float) -> Recipe:
     steps: Recipe = ((Scaling, scale),)
     if scale == "quantile":
-        steps = ((Ranks, None), automatic)
+        steps = ((Ranks, None), (Scaling, "auto"))
     elif scale == "auto":
-        steps = ((Fences, None), automatic) if careful else (automatic,)
+        steps = ((Fences, None), (Scaling, "auto"))
     if sharpness:  # A model file's weights follow a scaling, even one that does nothing.
         return (*steps, (Weights, sharpness))
     return steps if scale else ()

@@ -31,14 +31,13 @@ class Scaling(Transform):
         """The method "standard" gives unit variance, and "range" the interval [-1, 1].
 
         "auto" standardises too, except where that would blow up rare values: two-valued columns are
-        taken to 0 and 1, and mostly empty ones to a typical non-zero of 1.
+        taken to 0 and 1, and mostly empty ones to a typical non-zero of 1. It follows the
+        rows' weights, spares rows of unit length, and ignores a column that does not vary, by
+        giving it an infinite spread.
         """
-        if method is None:
+        if method is None or (method == "auto" and _has_unit_rows(X)):
             return cls(np.zeros(X.shape[1]), np.ones(X.shape[1]))
-        return cls.of(ColumnSummary.of(X), method)
-
-    @classmethod
-    def of(cls, columns: "ColumnSummary", method: str) -> Self:
+        columns = ColumnSummary.of(X, examples.weights if examples and method == "auto" else None)
         half_range, well_filled = columns.high / 2 - columns.low / 2, columns.well_filled()
         offset, spread = columns.mean, columns.deviation
         if method == "range":
@@ -50,7 +49,10 @@ class Scaling(Transform):
             spread = np.select([~well_filled, two_valued], [typical, 2 * half_range], spread)
         varies = columns.varies() if method == "standard" else half_range > 0
         offset = np.where(varies, offset, columns.low)  # A mean would carry rounding.
-        return cls(np.where(well_filled, offset, 0.0), np.where(varies & (spread > 0), spread, 1.0))
+        spread = np.where(varies & (spread > 0), spread, 1.0)
+        if method == "auto":
+            spread = np.where(columns.varies(), spread, np.inf)
+        return cls(np.where(well_filled, offset, 0.0), spread)
 
     def apply(self, X: Features) -> Features:
         if not is_sparse(X):
@@ -67,21 +69,6 @@ class Scaling(Transform):
     def plane_before(self, plane: Plane) -> Plane:
         weights = plane[0] / self.spread
         return weights, plane[1] - weights @ self.offset
-
-
-class CarefulScaling(Scaling):
-    """Follows the rows' weights, ignores columns that do not vary, and spares rows of unit length.
-
-    An ignored column has an infinite spread.
-    """
-
-    @classmethod
-    def fit(cls, X: Features, method: str | None, examples: Examples | None = None) -> Self:
-        if _has_unit_rows(X):
-            return super().fit(X, None)
-        columns = ColumnSummary.of(X, examples.weights if examples else None)
-        plain = cls.of(columns, "auto")
-        return cls(plain.offset, np.where(columns.varies(), plain.spread, np.inf))
 
 
 def _has_unit_rows(X: Features) -> bool:

@@ -66,7 +66,7 @@ class Learned(DistanceKernel):
     name = "learned"
     distance_power = 1
     is_learned = True
-    probes = ((3, -1), (1, -1), (2, 1))
+    probes = ((3, -1), (5, -1), (3, 1))
     decay = staticmethod(Gaussian.decay)
 
     def parts(self, width: int) -> list[tuple[slice, int]]:

@@ -28,14 +28,12 @@ def with_splits(
     X: Any = None,
     y: Any = None,
     groups: Labels | None = None,
-    *,
-    careful: bool = True,
 ) -> tuple[Data, list[Diagnostic]]:
     """`X`, `y` and `groups` are the user's own, which their splitter may want to see.
 
-    In `careful` folds of our own making, a row's copies stay with it.
+    In folds of our own making, a row's copies stay with it.
     """
-    if is_fold_count(cv) and careful and groups is None:
+    if is_fold_count(cv) and groups is None:
         firsts = originals(data.X, data.task)
         if firsts is not None and _can_be_split(data.task.take(np.unique(firsts))):
             return _with_copies_together(data, firsts, cv, seed)

@@ -45,15 +45,13 @@ class Params:
     multi_class: str = "ovo"
     solver: str = "exact"
     """A key of `BACKENDS`."""
-    careful: bool = True
-    """False only to scale as a search of the first edition did."""
 
     def at(self, point: Mapping[str, Any]) -> "Params":
         return replace(self, **point)
 
     @property
     def recipe(self) -> Recipe:
-        steps = recipe_for(self.scale, self.sharpness, careful=self.careful)
+        steps = recipe_for(self.scale, self.sharpness)
         learning = Embedding, _TAUGHT_ROWS[self.solver]
         return (*steps, learning) if kernel_of(self.kernel).is_learned else steps
 

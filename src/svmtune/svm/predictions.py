@@ -70,6 +70,17 @@ class Predictions:
         """For two classes, with the boundary moved. The decisions stay, and so does their order."""
         return replace(self, predicted=best_class(self.scores - threshold))
 
+    def row_losses(self) -> Floats:
+        """Each row's error. For two classes it is the Brier score, after calibrating on them all."""
+        task = self.task
+        if task.n_groups == 2:
+            logs = self.calibration().log_probabilities(self.decisions, 2)
+            return np.asarray((np.exp(logs[:, 1]) - task.y) ** 2)
+        if task.classes is not None:
+            return np.asarray(self.predicted != task.y, float)
+        errors = np.abs(self.predicted - task.y).reshape(len(task.y), -1)
+        return np.asarray(errors.sum(axis=1))
+
     def calibration(self) -> Calibration:
         return self.task.calibration(self.decisions)
 

@@ -28,7 +28,8 @@ BACKENDS: dict[str, Callable[[Data, Resources], Backend]] = {
     "exact": ExactBackend,
     "low-rank": LowRankBackend,
 }
-_BYTES_PER_DECISION = 24
+_BYTES_PER_DECISION, _BYTES_PER_MATRIX_ENTRY = 24, 8
+_MOST_IDLE_BYTES = 2**28
 
 
 class Trainer:
@@ -37,8 +38,10 @@ class Trainer:
     def __init__(self, data: Data, resources: Resources) -> None:
         self.data, self.resources = data, resources
         self._scaled: dict[Recipe, Features] = {}
-        self._parts: dict[Recipe, list[Data]] = {}
-        self._backends: dict[tuple[str, type[Task], Recipe], list[Backend]] = {}
+        self._transforms: dict[tuple[Recipe, int], tuple[Transform, ...]] = {}
+        """By the recipe, and the place of the split that they were fitted on."""
+        self._backends: dict[tuple[str, type[Task], Recipe], dict[int | None, Backend]] = {}
+        """By the place of their split, or under None if one serves all splits."""
 
     def fit(
         self,
@@ -54,7 +57,7 @@ class Trainer:
         if data.whole:
             params = data.task.with_fixed_weights(params, data.whole.totals)
         if params.probability and held_out is None:
-            held_out = Predictions.of(self._tested.posed(params), self._decisions(params)[0])
+            held_out = Predictions.of(self._tested.posed(params), self._decisions(params, None)[0])
             start = self.warm_start(params)
         self._backends.clear()  # Frees their matrices.
 
@@ -85,27 +88,43 @@ class Trainer:
             data.columns,
         )
 
-    def cross_predict(self, params: Params) -> tuple[Predictions, list[Fold]]:
-        """Predictions for each split's test rows in turn, and how each split's solve went."""
+    def cross_predict(
+        self, params: Params, n_splits: int | None = None
+    ) -> tuple[Predictions, list[Fold]]:
+        """Predictions for each split's test rows in turn, and how each split's solve went.
+
+        `n_splits` limits it to the first splits.
+        """
         if params.log_target:
             self._backends.clear()  # Frees their matrices.
-            logs, folds = self.of_logarithm.cross_predict(self._in_logarithms(params))
+            logs, folds = self.of_logarithm.cross_predict(self._in_logarithms(params), n_splits)
             with np.errstate(over="ignore"):
-                values = np.exp(logs.decisions + smearing(logs.task, logs.decisions))
-            return Predictions.of(self._tested, values), folds
-        decisions, folds = self._decisions(params)
-        return Predictions.of(self._tested, decisions, params), folds
+                decisions = np.exp(logs.decisions + smearing(logs.task, logs.decisions))
+        else:
+            decisions, folds = self._decisions(params, n_splits)
+        if params.threshold and not params.probability:
+            decisions -= params.threshold
+        tested = self._tested if n_splits is None else self._tested.take(slice(len(decisions)))
+        return Predictions.of(tested, decisions, params), folds
 
-    def _decisions(self, params: Params) -> tuple[Floats, list[Fold]]:
+    def _decisions(self, params: Params, n_splits: int | None) -> tuple[Floats, list[Fold]]:
         params, tested = params.settled(self.scaled(params), self.data.n_features), self._tested
         self._check_room(params)
+        backends = self._backends_for(params)
+
+        def solve(place: int | None) -> list[Fold]:
+            if place not in backends:
+                backends[place] = self._new_backend(params, place)
+            return backends[place].cross_predict(params)
+
+        places: Sequence[int | None] = [None]
+        if self._fitted_in_each_split(params):
+            places = range(len(self.data.splits))[:n_splits]
         try:
-            by_backend = self.resources.workers.map(
-                lambda backend: backend.cross_predict(params), self.backends(params)
-            )
+            by_backend = self.resources.workers.map(solve, places)
         except KernelOverflowError as error:
             raise SolveFailed(str(error)) from None
-        folds = [fold for folds in by_backend for fold in folds]
+        folds = [fold for folds in by_backend for fold in folds][:n_splits]
         if any(fold.status is Status.UNBOUNDED for fold in folds):
             raise SolveFailed(tested.why_unbounded.format(kernel=params.formula.name))
         decisions = np.concatenate([fold.decisions for fold in folds])
@@ -117,10 +136,9 @@ class Trainer:
         """For a `fit` on these rows or on more, if the solutions at hand are of these features."""
         if params.log_target:
             return self.of_logarithm.warm_start(self._in_logarithms(params))
-        if backends := self._backends.get(self._key(params)):
-            return backends[-1].warm_start(
-                params.settled(self.scaled(params), self.data.n_features)
-            )
+        backends = self._backends.get(self._key(params), {})
+        if backend := backends.get(None) or backends.get(len(self.data.splits) - 1):
+            return backend.warm_start(params.settled(self.scaled(params), self.data.n_features))
         return None
 
     def scaled(self, params: Params) -> Features:
@@ -130,18 +148,34 @@ class Trainer:
             self._scaled[recipe] = fit_transforms(recipe, self.data.X, examples)[1]
         return self._scaled[recipe]
 
-    def backends(self, params: Params) -> list[Backend]:
-        """Only the latest recipe's are kept, since each holds two matrices."""
+    def _backends_for(self, params: Params) -> dict[int | None, Backend]:
+        """Each backend holds two matrices, so the last recipe's stay only if they are small."""
         if (key := self._key(params)) not in self._backends:
-            self._backends.clear()
-            if params.recipe not in self._parts:
-                self._parts = {params.recipe: self._transformed_for_splits(params)}
-            parts = [
-                replace(part, task=part.task.posed(params)) for part in self._parts[params.recipe]
-            ]
-            share = replace(self.resources, memory=self.resources.memory // len(parts))
-            self._backends[key] = [BACKENDS[params.solver](part, share) for part in parts]
+            size = _BYTES_PER_MATRIX_ENTRY * len(self.data) ** 2 * len(self.data.splits)
+            is_small = size < min(self.resources.memory // 4, _MOST_IDLE_BYTES)
+            self._backends = dict(list(self._backends.items())[-1:] * is_small) | {key: {}}
         return self._backends[key]
+
+    def _new_backend(self, params: Params, place: int | None) -> Backend:
+        data = replace(self.data, task=self.data.task.posed(params), whole=None)
+        X = data.X if self._is_in_time_order else self.scaled(params)
+        if place is None:
+            return BACKENDS[params.solver](replace(data, X=X), self.resources)
+        split, key = data.splits[place], (params.recipe, place)
+        if key not in self._transforms:
+            recipe, examples = self._fitted_in_each_split(params), self._examples_by_split[place]
+            self._transforms[key] = fit_transforms(recipe, X[split.train], examples)[0]
+        data = replace(data, X=transformed(X, self._transforms[key]), splits=[split])
+        share = replace(self.resources, memory=self.resources.memory // len(self.data.splits))
+        return BACKENDS[params.solver](data.take(np.union1d(split.train, split.test)), share)
+
+    def _fitted_in_each_split(self, params: Params) -> Recipe:
+        """The transforms that use labels, and any that would see a series' future."""
+        return params.recipe[0 if self._is_in_time_order else len(_label_free(params.recipe)) :]
+
+    @cached_property
+    def _is_in_time_order(self) -> bool:
+        return all(split.train.max() < split.test.min() for split in self.data.splits)
 
     def _check_room(self, params: Params) -> None:
         """Only probabilities need every pair's decision on every held-out row."""
@@ -170,27 +204,6 @@ class Trainer:
     def _in_logarithms(self, params: Params) -> Params:
         ratio = self.of_logarithm.data.task.unit / self.data.task.unit
         return replace(params, log_target=False, tol=params.tol * ratio)
-
-    def _transformed_for_splits(self, params: Params) -> list[Data]:
-        """All splits share one set of rows, unless a split's transforms must not see its test rows.
-
-        That holds for a transform that uses labels, and for any that would see a series' future.
-        """
-        data = replace(self.data, whole=None)
-        in_time_order = all(split.train.max() < split.test.min() for split in data.splits)
-        X = data.X if in_time_order else self.scaled(params)
-        own = params.recipe[0 if in_time_order else len(_label_free(params.recipe)) :]
-        if not own:
-            return [replace(data, X=X)]
-
-        def for_split(place: int) -> Data:
-            split = data.splits[place]
-            transforms, _ = fit_transforms(own, X[split.train], examples[place])
-            whole = replace(data, X=transformed(X, transforms), splits=[split])
-            return whole.take(np.union1d(split.train, split.test))
-
-        examples = self._examples_by_split
-        return self.resources.workers.map(for_split, range(len(data.splits)))
 
     def _examples(self, X: Features, task: Task) -> Examples:
         return Examples(X, task, self.resources.workers, task.uneven_weights)

@@ -7,6 +7,7 @@ and is answered from the file until it asks for a new one.
 import json
 import os
 import threading
+import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
@@ -69,14 +70,17 @@ class Checkpoint:
 
 
 def open_shared(path: Path) -> Checkpoint:
-    """A file of [key, result] pairs with no header, which any number of runs may add to at once."""
+    """A file of [key, result, checksum] with no header, which several runs may add to at once."""
     path.parent.mkdir(parents=True, exist_ok=True)
     journal, results = _Journal(path), dict[str, Any]()
     for entry in journal:
         match entry:
-            case [str(key), result] if result is None or results.get(key) is None:
-                results[key] = result
-    return Checkpoint(results, lambda new: journal.append_or_warn(new.items()))
+            case [str(key), result, *crc] if result is None or results.get(key) is None:
+                results[key] = result if crc in ([], [_checksum(key, result)]) else None
+    return Checkpoint(
+        results,
+        lambda new: journal.append_or_warn([*entry, _checksum(*entry)] for entry in new.items()),
+    )
 
 
 @contextmanager
@@ -99,11 +103,16 @@ def open_checkpoint(
         for entry in journal:
             match entry:
                 case {"key": str(key), "result": result}:
-                    results[key] = result
-        yield Checkpoint(
-            results,
-            lambda new: journal.append_or_warn({"key": key, "result": new[key]} for key in new),
-        )
+                    checksum = _checksum(key, result)
+                    results[key] = result if entry.get("crc", checksum) == checksum else None
+
+        def keep(new: dict[str, Any]) -> None:
+            journal.append_or_warn(
+                {"key": key, "result": result, "crc": _checksum(key, result)}
+                for key, result in new.items()
+            )
+
+        yield Checkpoint(results, keep)
 
 
 def stored_identity(path: str | os.PathLike[str] | None) -> dict[str, Any] | None:
@@ -144,10 +153,10 @@ def _check_header(path: object, line: bytes, expected: dict[str, Any]) -> None:
             raise ValueError(
                 f"{path} is not a checkpoint, so it was left as it is. Name another file."
             )
-    # A setting that a later release adds counts only where it is not None.
+    # A setting that the file lacks counts as None, and one that only the file has does not count.
     differences = [
         f"{name} was {identity.get(name)} and is now {expected['identity'].get(name)}"
-        for name in identity | expected["identity"]
+        for name in expected["identity"]
         if identity.get(name) != expected["identity"].get(name)
     ]
     if differences:
@@ -192,6 +201,10 @@ class _Journal:
                     f"Cannot write to the checkpoint {self._path}: {error.strerror}. The search "
                     "goes on, and a resumed one will repeat what is not recorded."
                 )
+
+
+def _checksum(key: str, result: Any) -> int:
+    return zlib.crc32(json.dumps([key, result]).encode())
 
 
 def _as_line(entry: Any) -> bytes:

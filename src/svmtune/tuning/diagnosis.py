@@ -65,8 +65,7 @@ def diagnose_choice(
         yield Diagnostic(
             "many_support_vectors",
             f"{best.sv_rate:.0%} of the rows are support vectors, a sign that the model memorises "
-            "them. More rows would help, and so would fewer irrelevant features, which "
-            'effort="thorough" plays down.',
+            "them. More rows would help, and so would fewer irrelevant features.",
         )
 
 

@@ -1,4 +1,7 @@
-"""The fit at the chosen point: on all rows, or on as many as the time budget allows."""
+"""The fit at the chosen point: by which solver, and on as many rows as the time budget allows.
+
+Without a budget the solver is chosen by counted work, so all machines agree.
+"""
 
 import math
 from collections.abc import Iterator
@@ -6,19 +9,28 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
 from svmtune.diagnostics import Diagnostic
+from svmtune.kernels.catalogue import kernel_of
 from svmtune.progress import tell
 from svmtune.svm.backend import WarmStart
 from svmtune.svm.data import Data
+from svmtune.svm.exact.backend import entries_of_a_fit
+from svmtune.svm.low_rank.backend import landmarks_for
 from svmtune.svm.model import Model
 from svmtune.svm.params import Params
 from svmtune.svm.predictions import Predictions
 from svmtune.svm.trainer import Trainer
-from svmtune.tuning.explorer import Explorer
+from svmtune.tuning.race import Race
 from svmtune.tuning.search import Search
-from svmtune.tuning.solvers import solver_for, suits_low_rank
 from svmtune.tuning.stages import FIRST_SUBSAMPLE
 from svmtune.tuning.trial import Trial
 
+_MOST_SECONDS = 30
+# On an ordinary laptop: for a kernel value, and for each filled cell of a row on top of that.
+_SECONDS_PER_ENTRY, _SECONDS_PER_CELL = 2e-9, 4e-11
+_TIMES_WITHOUT_BLAS = 2.5
+_SWEEPS, _CELLS_FOR_A_VISIT, _SECONDS_PER_SWEPT_CELL = 1000, 50, 1e-9
+# With fewer rows for each landmark, a low-rank fit saves little.
+_FEWEST_ROWS_PER_LANDMARK = 4
 # How each solver's time grows with the rows, on the safe side.
 _POWERS = {"exact": 2.0, "low-rank": 1.2}
 _MOST_GROWTH, _LEAST_GROWTH = 8.0, 1.3
@@ -56,13 +68,47 @@ class Final:
         return found
 
 
-def fit_finally(explorer: Explorer, best: Trial, params: Params, held_out: Predictions) -> Final:
+def solver_for(race: Race, trial: Trial) -> str:
+    search, objective = race.search, race.objective
+    data, params = objective.data, objective.params.at(trial.params)
+    if race.settings.solver != "auto":
+        return race.settings.solver
+    if params.solver == "low-rank" or not data.is_in_memory:
+        return "low-rank"
+    if not _suits_low_rank(data, params):
+        return "exact"
+    left = search.budget.left()
+    is_late = left < math.inf and objective.cost(trial, search.resources) > left
+    return "low-rank" if is_late or _is_too_much(data, params, trial.sv_rate) else "exact"
+
+
+def _suits_low_rank(data: Data, params: Params) -> bool:
+    """A linear function of more features than there are landmarks would be cut short."""
+    task, landmarks = data.task.posed(params), landmarks_for(data.n_all)
+    rows_per_problem = data.n_all * (2 / task.n_groups if task.is_paired else 1)
+    if kernel_of(params.kernel).is_linear and data.X.shape[1] > landmarks:
+        return False
+    return not data.is_precomputed and rows_per_problem > _FEWEST_ROWS_PER_LANDMARK * landmarks
+
+
+def _is_too_much(data: Data, params: Params, sv_rate: float) -> bool:
+    kernel, cells = kernel_of(params.kernel), data.X.size / len(data)
+    if kernel.is_linear:
+        seconds = _SWEEPS * data.n_all * (cells + _CELLS_FOR_A_VISIT) * _SECONDS_PER_SWEPT_CELL
+    else:
+        each = _SECONDS_PER_ENTRY + cells * _SECONDS_PER_CELL
+        seconds = entries_of_a_fit(data.n_all, sv_rate) * each
+        seconds *= _TIMES_WITHOUT_BLAS if kernel.distance_power == 1 else 1
+    return bool(seconds * data.task.n_outputs > _MOST_SECONDS)
+
+
+def fit_finally(race: Race, best: Trial, params: Params, held_out: Predictions) -> Final:
     """Unless all rows are well within the time, it fits ever more and keeps the last model."""
-    search, objective, data = explorer.search, explorer.objective, explorer.objective.data
-    fits, solver = _Fits(data, params, held_out, search), solver_for(explorer, best)
+    search, objective, data = race.search, race.objective, race.objective.data
+    fits, solver = _Fits(data, params, held_out, search), solver_for(race, best)
 
     def warm_start() -> WarmStart | None:
-        start = explorer.trainer(best.n_rows).warm_start(params) if solver == "exact" else None
+        start = race.trainer(best.n_rows).warm_start(params) if solver == "exact" else None
         objective.release()  # The fit may need its matrices' memory.
         return start
 
@@ -73,7 +119,9 @@ def fit_finally(explorer: Explorer, best: Trial, params: Params, held_out: Predi
         with fits.in_time():
             return fits.on(data.n_all, solver, warm_start())
     objective.release()
-    may_turn = explorer.solver == "auto" and data.is_in_memory and suits_low_rank(data, params)
+    may_turn = (
+        race.settings.solver == "auto" and data.is_in_memory and _suits_low_rank(data, params)
+    )
     # The search's own parameters suit a few rows, and an exact fit shows the machine's pace.
     return fits.growing(params.solver if may_turn else solver, may_turn=may_turn)
 

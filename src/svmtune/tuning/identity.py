@@ -12,6 +12,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from svmtune.svm.data import Split
+
 LATER_PARAMETERS = {"log_target", "multi_class", "solver"}
 """Our estimators had none of these in the first checkpoints and model files."""
 
@@ -40,6 +42,10 @@ def fingerprint(*arrays: Any) -> str:
                 else repr(part.tolist()).encode()
             )
     return digest.hexdigest()[:16]
+
+
+def fingerprint_of_splits(splits: Iterable[Split]) -> str:
+    return fingerprint(*(side for split in splits for side in (split.train, split.test)))
 
 
 def describe(value: Any) -> str:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.tuning.trial import Trial
+from svmtune.tuning.trial import Candidate, Trial
 
 MeritFunction = Callable[[float, float], float]
 """From the score and the support-vector rate, a fraction, to a number. Lower is better."""
@@ -16,6 +16,8 @@ MeritFunction = Callable[[float, float], float]
 _TRIALS_FOR_NOISE = 3
 # With no noise at all, as at 100% accuracy, the smaller of two equal models should still win.
 _LEAST_NOISE = 1e-6
+# A tenth of ROC AUC is worth a fifth of a point of the score, so it decides only near a tie.
+_WORTH_OF_RANKING = 0.02
 
 
 def _require_within(name: str, value: Any, most: float) -> None:
@@ -131,18 +133,27 @@ def noise(trials: Sequence[Trial]) -> float:
 
 
 def valuation(merit: Merit, trials: Sequence[Trial]) -> Callable[[Trial], float]:
-    """A trial's merit, with ties broken by its loss. NaN for one that failed."""
+    """A trial's merit, with ties broken by its ranking and its loss. NaN for one that failed."""
     function = merit.given(trials) if isinstance(merit, Parsimony | OneStandardError) else merit
+    score = _tie_broken(trials) if isinstance(merit, Parsimony) else lambda trial: trial.score
 
     def value(trial: Trial) -> float:
         if not trial.usable:
             return math.nan
-        merit_value = float(function(trial.score, trial.sv_rate))
+        merit_value = float(function(score(trial), trial.sv_rate))
         # Rounded, so that the solver's tolerance cannot decide between two equal models.
         tie_break = round(trial.loss / (1 + trial.loss), 3)
         return merit_value + 1e-10 * (abs(merit_value) or 1e-10) * tie_break
 
     return value
+
+
+def _tie_broken(trials: Sequence[Trial]) -> Callable[[Trial], float]:
+    """A trial's score, less a little for a poor ranking. An unmeasured one counts as the worst."""
+    worst = min((trial.ranking for trial in trials if trial.ranking >= 0), default=1.0)
+    return lambda trial: (
+        trial.score - _WORTH_OF_RANKING * (1 - (trial.ranking if trial.ranking >= 0 else worst))
+    )
 
 
 def guidance(merit: Merit, probes: Sequence[Trial]) -> Callable[[Trial], float]:
@@ -158,6 +169,36 @@ def choose(merit: Merit, trials: Sequence[Trial]) -> Trial:
     if any(trial.usable for trial in trials):
         raise ValueError("The merit is not a finite number at any of the points that were tried.")
     raise ValueError(f"All {len(trials)} of the points that were tried failed. {trials[0].failure}")
+
+
+def lead(trial: Trial, other: Trial) -> float:
+    """In standard errors. Both saw the same folds, so the error is that of their differences."""
+    gains, score = trial.split_scores - other.split_scores, _tie_broken([trial, other])
+    paired = gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 2 else math.nan
+    error = paired if math.isfinite(paired) else noise([trial, other])
+    return float((score(trial) - score(other)) / max(error, 1e-12 * abs(other.score), 1e-300))
+
+
+def winner(merit: Merit, trials: Sequence[Trial]) -> Trial:
+    """Each candidate's best trial in turn challenges the leader, and wins by its `needed_lead`."""
+    by_candidate: dict[Candidate | None, list[Trial]] = {trial.candidate: [] for trial in trials}
+    for trial in finalists(trials):
+        by_candidate[trial.candidate] += [trial] * trial.usable
+    leader, *challengers = [choose(merit, own) for own in by_candidate.values() if own] or [
+        choose(merit, trials)
+    ]
+    for trial in challengers:
+        gain = lead(trial, leader)
+        if trial.candidate and gain != 0 and gain > trial.candidate.needed_lead:
+            leader = trial
+    return leader
+
+
+def finalists(trials: Sequence[Trial]) -> list[Trial]:
+    """The trials on the largest sample that gave a score. Only equal samples' scores compare."""
+    n_rows = max((trial.n_rows for trial in trials if trial.usable), default=trials[0].n_rows)
+    largest = [trial for trial in trials if trial.n_rows == n_rows]
+    return [trial for trial in largest if trial.usable and trial.is_low_rank] or largest
 
 
 def pareto_front(trials: Sequence[Trial]) -> list[Trial]:

@@ -5,12 +5,13 @@ from collections.abc import Callable
 
 import numpy as np
 
-from svmtune.arrays import Floats, Labels
+from svmtune.arrays import Floats, Labels, Mask
 from svmtune.svm.predictions import Predictions
 
 Metric = Callable[[Predictions], float]
 
 _THRESHOLDS_PER_CLASS = 100
+_MOST_RANKED_CLASSES = 10
 
 
 def positive_class(classes: Labels) -> int:
@@ -67,10 +68,29 @@ def _matthews(held_out: Predictions) -> float:
 
 
 def _roc_auc(held_out: Predictions) -> float:
-    task, level = held_out.task, np.unique(held_out.scores, return_inverse=True)[1]
-    negative, positive = (np.bincount(level, task.weights * (task.y == side)) for side in (0, 1))
+    return _area_under_curve(held_out.scores, held_out.task.y == 1, held_out.task.weights)
+
+
+def _area_under_curve(scores: Floats, is_positive: Mask, weights: Floats) -> float:
+    level = np.unique(scores, return_inverse=True)[1]
+    negative, positive = (
+        np.bincount(level, weights * side) for side in (~is_positive, is_positive)
+    )
     pairs = negative.sum() * positive.sum()
     return float(positive @ (negative.cumsum() - negative / 2) / pairs) if pairs else math.nan
+
+
+def ranking(held_out: Predictions) -> float:
+    """The mean ROC AUC of each class against the rest. NaN unless there are a few classes."""
+    task = held_out.task
+    if task.classes is None or task.n_groups > _MOST_RANKED_CLASSES:
+        return math.nan
+    if task.n_groups == 2:
+        return _roc_auc(held_out)
+    scores, tested = held_out.scores, np.unique(task.y)
+    return float(
+        np.mean([_area_under_curve(scores[:, k], task.y == k, task.weights) for k in tested])
+    )
 
 
 def _squared_error(held_out: Predictions) -> float:

@@ -11,15 +11,17 @@ import numpy as np
 from svmtune.arrays import Features
 from svmtune.kernels.catalogue import kernel_of
 from svmtune.search import Grid, Range
-from svmtune.search.domain import Domain, Kind
+from svmtune.search.domain import Domain, Kind, Vector
 from svmtune.search.space import Space
 from svmtune.svm.params import Params
 from svmtune.svm.task import Task
+from svmtune.tuning.trial import Candidate
 
 _OCTAVES = {"C": (-12, 20), "epsilon": (-11, 3)}
 _OCTAVES_OF_A_GRID = {"C": (-5, 15), "gamma": (-15, 3), "epsilon": (-5, 1)}
 _GRID_POINTS = {"C": 11, "gamma": 10}
 _GRID_POINTS_OTHERWISE = 4
+_OF_A_KERNEL = {"gamma", "degree", "coef0"}
 
 STEPS = {"C": 2.0, "gamma": 2.0, "epsilon": 2.0, "degree": 1.0, "coef0": 0.5, "sharpness": 0.5}
 """First poll sizes, in octaves for C, gamma and epsilon."""
@@ -34,24 +36,45 @@ class SearchSpace:
     entries: dict[str, Any] = field(default_factory=dict)
     """For a parameter, a `Range`, a list of choices or one fixed value."""
     start: dict[str, Any] = field(default_factory=dict)
+    names_kernel: bool = True
+    """If not, `kernels` holds only the one that a search begins with."""
+
+    @property
+    def fixes_kernel(self) -> bool:
+        return self.names_kernel or bool(_OF_A_KERNEL & self.entries.keys())
+
+    @property
+    def starts_plain(self) -> bool:
+        """Whether the start has a parameter of the first kernel, and is no other kernel's point."""
+        is_of_first = self.start.get("kernel", self.kernels[0]) == self.kernels[0]
+        return is_of_first and bool(_OF_A_KERNEL & self.start.keys())
+
+    def starting_from(self, point: dict[str, Any]) -> "SearchSpace":
+        """From the nearest point that the entries allow, unless the user gave a start."""
+        allowed = {name: _nearest(self.entries.get(name, at), at) for name, at in point.items()}
+        return replace(self, start=self.start or allowed)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Plan:
     space: dict[str, Any]
     """Kernel parameters come first, so that a grid visits every C of one kernel matrix in a row."""
     probes: list[dict[str, Any]]
     last_step: float = 0.5
     """As a share of the first. Below one octave, the folds' noise outweighs real differences."""
-    centre: dict[str, Any] = field(default_factory=dict)
     n_rows: int = 0
     """The size of the subsample to search on, for an objective that has several."""
     steps: dict[str, float] = field(default_factory=dict)
     """First poll sizes, where those in `STEPS` or the range's own are not wanted."""
+    candidate: Candidate | None = None
 
     @cached_property
     def coordinates(self) -> Space:
         return Space(self.space)
+
+    @cached_property
+    def encoded_probes(self) -> list[Vector]:
+        return list(map(self.coordinates.encode, self.probes))
 
     @property
     def _fixed(self) -> dict[str, Any]:
@@ -77,21 +100,14 @@ class Plan:
             axes.append(list(values) if is_ours else None)
         return Grid(axes, points=_GRID_POINTS_OTHERWISE)
 
+    def fixing(self, values: dict[str, Any]) -> "Plan":
+        probes = [probe | values for probe in self.probes]
+        return replace(self, space=self.space | values, probes=probes)
+
     def around(self, n_rows: int, *points: dict[str, Any]) -> "Plan":
         """A short search that checks points found on fewer rows."""
         probes = [point | self._fixed for point in points]
-        return Plan(self.space, probes, last_step=1.0, n_rows=n_rows)
-
-    def following(self, other: "Plan", params: dict[str, Any]) -> "Plan":
-        """Start from `params`, scaled by the ratio of the two plans' centres."""
-        centre, other_centre = self.centre, other.centre
-        moved = params | {
-            name: params[name] * centre[name] / other_centre[name]
-            for name in IN_OCTAVES
-            if isinstance(self.space.get(name), Range)
-        }
-        first = {name: _nearest(entry, moved.get(name)) for name, entry in self.space.items()}
-        return replace(self, probes=[first, self.probes[1]])
+        return replace(self, probes=probes, last_step=1.0, n_rows=n_rows)
 
 
 def plan_search(
@@ -133,7 +149,7 @@ def plan_search(
         space |= {
             name: _reaching(space[name], start[name]) for name in start if name not in given.entries
         }
-    return Plan(space, probes, centre=centre, n_rows=len(task.y))
+    return Plan(space, probes, n_rows=len(task.y))
 
 
 def _centre(params: Params, X: Features, task: Task) -> dict[str, Any]:

@@ -1,7 +1,7 @@
 """A finished search, and the views of it that the tuners offer."""
 
+import math
 from bisect import bisect_left
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +22,10 @@ class SearchResult:
     """The score of always giving the most common class, or the mean."""
     diagnostics: list[Diagnostic]
     seconds: float = 0.0
+    effort: str = "standard"
+    """The one that ran. A tuner's "auto" is "standard" where the user fixed the plain search."""
+    gain: float = math.nan
+    """The winner's score less the plain kernel's, unless that is the winner."""
 
     @property
     def best(self) -> Trial:
@@ -45,12 +49,6 @@ class SearchResult:
             "n_rows": np.array([trial.n_rows for trial in trials]),
             "status": np.array([trial.status for trial in trials]),
         }
-
-
-def finalists(trials: Sequence[Trial]) -> list[Trial]:
-    """The trials on the largest sample that gave a score. Only equal samples' scores compare."""
-    n_rows = max((trial.n_rows for trial in trials if trial.usable), default=trials[0].n_rows)
-    return [trial for trial in trials if trial.n_rows == n_rows]
 
 
 def _score_columns(name: str, trials: list[Trial]) -> dict[str, Any]:

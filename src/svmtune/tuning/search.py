@@ -1,6 +1,7 @@
 """The one driver of every search: its budget, its checkpoint, its cluster and its trials."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager, suppress
@@ -17,10 +18,9 @@ from svmtune.search.record import Record
 from svmtune.svm.params import Point
 from svmtune.tuning.checkpoint import Checkpoint
 from svmtune.tuning.cluster.dispatch import Assignment, Cluster, open_cluster
-from svmtune.tuning.merit import Merit, choose, guidance
+from svmtune.tuning.merit import Merit, guidance, winner
 from svmtune.tuning.objective import Objective
 from svmtune.tuning.plan import Plan
-from svmtune.tuning.result import finalists
 from svmtune.tuning.trial import Trial
 from svmtune.workers import Resources
 
@@ -60,7 +60,7 @@ class _Ended(Exception):
 
 @dataclass
 class Search:
-    """Call `explore` any number of times inside `running`, and then read the trials.
+    """Probe and refine any number of plans inside `running`, and then read the trials.
 
     It takes trials in its method's order, even from a cluster, so resuming is replaying.
     """
@@ -73,13 +73,14 @@ class Search:
     budget: Budget = field(default_factory=Budget)
     on_trial: Callable[[Trial], object] = lambda trial: None
     is_interrupted: Callable[[], bool] = lambda: False
-    is_eligible: Callable[[Trial], bool] = lambda trial: True
-    """Whether a trial may still be chosen."""
 
     trials: list[Trial] = field(default_factory=list, init=False)
     decisions: dict[Trial, Floats] = field(default_factory=dict, init=False)
     """Kept so that the chosen point need not be solved again when time has run out."""
     stop_reason: str = field(default="finished", init=False)
+    _seen: defaultdict[Plan, dict[tuple[float, ...], Trial]] = field(
+        default_factory=lambda: defaultdict(dict), init=False
+    )
     _checkpoint: Checkpoint = field(init=False)
     _cluster: Cluster | None = field(init=False)
     _early: dict[str, Future[Trial]] = field(default_factory=dict, init=False)
@@ -98,66 +99,65 @@ class Search:
         ):
             yield
 
-    def explore(
-        self, plans: Sequence[Plan], most: int | None = None, floor: float = -math.inf
-    ) -> None:
-        """Probe every plan, and then let the method go on from each one's best probe.
+    def explore(self, plans: Sequence[Plan]) -> None:
+        self.probe(plans)
+        self.refine(plans, None)
 
-        `most` caps each plan's evaluations. It stops at the probes if all score under `floor`.
-        """
-        seen: list[dict[tuple[float, ...], Trial]] = [{} for _ in plans]
+    def probe(self, plans: Sequence[Plan]) -> None:
+        """Evaluate the plans' probes or, for a grid, all of their points."""
+        if not isinstance(self.method, Grid):
+            self._expect_at((plan, x) for plan in plans for x in plan.encoded_probes)
+            self._probed(plans)
+            return
+        for plan in plans:
+            grid = plan.default_grid() if self.method == Grid() else self.method
+            record = self._record(plan, lambda trial: -trial.score, None)
+            grid.run(record, plan.domain(), plan.encoded_probes[0], min_step=1, seed=0)
 
-        def trial_at(k: int, x: Vector) -> Trial:
-            if tuple(x) not in seen[k]:
-                seen[k][tuple(x)] = self._try(plans[k].coordinates.decode(x), plans[k].n_rows)
-            return seen[k][tuple(x)]
-
-        def expect(upcoming: Iterable[tuple[int, Vector]]) -> None:
-            self._expect(
-                (plans[k].coordinates.decode(x), plans[k].n_rows)
-                for k, x in upcoming
-                if tuple(x) not in seen[k]
-            )
-
-        def record_of(k: int, value: Callable[[Trial], float]) -> Record:
-            ahead = (lambda xs: expect((k, x) for x in xs)) if self._cluster else None
-            return Record(lambda x: value(trial_at(k, x)), max_evals=most, look_ahead=ahead)
-
-        probes = [list(map(plan.coordinates.encode, plan.probes)) for plan in plans]
+    def refine(self, plans: Sequence[Plan], most_evals: int | None) -> None:
+        """Let the method go on from each plan's best probe. The probes count as evaluations."""
         if isinstance(self.method, Grid):
-            for k, plan in enumerate(plans):
-                grid = plan.default_grid() if self.method == Grid() else self.method
-                record = record_of(k, lambda trial: -trial.score)
-                grid.run(record, plan.domain(), probes[k][0], min_step=1, seed=0)
             return
-
-        expect((k, x) for k, own in enumerate(probes) for x in own)
-        probed = [trial_at(k, x) for k, own in enumerate(probes) for x in own]
         # The merit may depend on the noise, which the probes are the first to show.
-        value = guidance(self.merit, probed)
-        if all(trial.score < floor for trial in probed):
-            return
-        for k, plan in enumerate(plans):
-            record = record_of(k, value)
-            for x in probes[k]:
+        value = guidance(self.merit, self._probed(plans))
+        for plan in plans:
+            record = self._record(plan, value, most_evals)
+            for x in plan.encoded_probes:
                 record.evaluate(x)
-            start = record.best.x if record.best else probes[k][0]
+            start = record.best.x if record.best else plan.encoded_probes[0]
             self.method.run(record, plan.domain(), start, min_step=plan.last_step, seed=self.seed)
 
     def leader(self) -> Trial:
-        """The trial with the best merit, on the largest subsample so far."""
-        return choose(self.merit, self.finalists())
+        """The trial that would be chosen if the search ended now."""
+        return winner(self.merit, self.trials)
 
-    def finalists(self) -> list[Trial]:
-        return finalists(list(filter(self.is_eligible, self.trials)))
+    def _probed(self, plans: Sequence[Plan]) -> list[Trial]:
+        return [self._trial_at(plan, x) for plan in plans for x in plan.encoded_probes]
 
-    def _try(self, point: Point, n_rows: int) -> Trial:
+    def _record(self, plan: Plan, value: Callable[[Trial], float], most: int | None) -> Record:
+        ahead = (lambda xs: self._expect_at((plan, x) for x in xs)) if self._cluster else None
+        return Record(lambda x: value(self._trial_at(plan, x)), max_evals=most, look_ahead=ahead)
+
+    def _trial_at(self, plan: Plan, x: Vector) -> Trial:
+        if tuple(x) not in (seen := self._seen[plan]):
+            seen[tuple(x)] = self._try(plan.coordinates.decode(x), plan)
+        return seen[tuple(x)]
+
+    def _expect_at(self, upcoming: Iterable[tuple[Plan, Vector]]) -> None:
+        self._expect(
+            (plan.coordinates.decode(x), plan.n_rows)
+            for plan, x in upcoming
+            if tuple(x) not in self._seen[plan]
+        )
+
+    def _try(self, point: Point, plan: Plan) -> Trial:
         if len(self.trials) == self.budget.max_evals:
             self._end("max_evals")
         self._reserve_time()
-        found = self._evaluate(point, n_rows)
+        found = self._evaluate(point, plan.n_rows)
         # A cluster returns copies of the user's own objects.
-        self.trials.append(trial := replace(found, params=point, decisions=None))
+        trial = replace(found, params=point, candidate=plan.candidate, decisions=None)
+        self.trials.append(trial)
         if trial.usable and found.decisions is not None:
             self._remember(trial, found.decisions)
         try:

@@ -19,9 +19,9 @@ class Stages:
     """It takes the place of the later exact stages. One split of so many rows is enough."""
 
     @classmethod
-    def of(cls, data: Data, subsample: Any, seed: int, *, careful: bool) -> "Stages":
+    def of(cls, data: Data, subsample: Any, seed: int) -> "Stages":
         exact = [data.subsample(size, seed) for size in stage_sizes(len(data), subsample)]
-        if careful and subsample == "auto" and data.task.n_groups > _MANY_CLASSES:
+        if subsample == "auto" and data.task.n_groups > _MANY_CLASSES:
             exact.insert(0, data.of_classes(_FIRST_CLASSES, seed).subsample(FIRST_SUBSAMPLE, seed))
         widest = data.subsample(MOST_SAMPLED, seed) if len(data) > 2 * MOST_SAMPLED else data
         if len(widest) <= len(exact[-1]):

@@ -25,6 +25,16 @@ class Score:
 
 
 @dataclass(frozen=True, eq=False)
+class Candidate:
+    """One kind of model in a race. The search then finds its C, gamma and the like."""
+
+    choices: dict[str, Any]
+    """The parameters that all of its points share. Without a kernel, it has each of the user's."""
+    needed_lead: float = 0.0
+    """In standard errors, over the candidates before it. If negative, it wins a tie with them."""
+
+
+@dataclass(frozen=True, eq=False)
 class Trial:
     params: dict[str, Any]
     status: str
@@ -38,6 +48,9 @@ class Trial:
     loss: float = math.nan
     """The held-out rows' mean loss, which is smooth and so breaks ties."""
     failure: str = ""
+    ranking: float = math.nan
+    """The held-out rows' ROC AUC, if it was measured. It breaks ties before the loss does."""
+    candidate: Candidate | None = None
     decisions: Floats | None = None
     """The held-out rows' decision values, on their way to the `Search`. They are never stored."""
 
@@ -56,6 +69,11 @@ class Trial:
     @property
     def usable(self) -> bool:
         return math.isfinite(self.score)
+
+    @property
+    def is_low_rank(self) -> bool:
+        """A tuner's search may turn to that solver, and then does not go back."""
+        return self.candidate is not None and "solver" in self.params
 
     def has_shape(self, metrics: Iterable[str], n_splits: int, n_rows: int) -> bool:
         splits = (score.splits for score in self.scores.values())
@@ -81,6 +99,7 @@ class Trial:
             "sv_rate": _stored(self.sv_rate),
             "loss": _stored(self.loss),
             "failure": self.failure,
+            "ranking": _stored(self.ranking),
         }
 
     @classmethod
@@ -103,6 +122,7 @@ class Trial:
             _number(stored["sv_rate"]),
             _number(stored["loss"]),
             str(stored["failure"]),
+            _number(stored.get("ranking")),
         )
 
 

@@ -1,178 +1,194 @@
-"""Tuning an SVM: which plans to search and in what order, and then the model at the best point."""
+"""Tuning an SVM: one pipeline from rows and settings to a model, for every effort.
 
-import math
+    first sample    probe the plain kernel, then each candidate that the effort proposes
+                    refine the leader, and the runner-up if it is close
+    larger samples  score those two again, and refine the leader, by the low-rank solver if need be
+    all rows        fit the winner
+
+The standard effort proposes nothing, which leaves a direct search of the plain kernel.
+"""
+
 from dataclasses import dataclass, replace
 
 from svmtune.svm.data import Data
 from svmtune.svm.model import Model
 from svmtune.svm.params import Point
-from svmtune.svm.predictions import Predictions
-from svmtune.tuning.explorer import Explorer
-from svmtune.tuning.final import fit_finally
-from svmtune.tuning.merit import Parsimony
+from svmtune.tuning.efforts import FOR_THE_BEST_SCORE, Effort, effort_for
+from svmtune.tuning.final import fit_finally, solver_for
+from svmtune.tuning.merit import Merit, Parsimony, lead
 from svmtune.tuning.metrics import best_threshold
-from svmtune.tuning.oddities import diagnose_wild_values, is_skewed
+from svmtune.tuning.oddities import diagnose_wild_values
 from svmtune.tuning.plan import Plan
+from svmtune.tuning.race import Race
 from svmtune.tuning.result import SearchResult
+from svmtune.tuning.resuming import resumed
 from svmtune.tuning.review import review
-from svmtune.tuning.solvers import solver_for
-from svmtune.tuning.thorough import (
-    EVALS_WHEN_LEARNED,
-    FOR_THE_BEST_SCORE,
-    WIDE,
-    challenge,
-    has_only_indicators,
-    is_text,
-    try_logarithm,
-)
-from svmtune.tuning.trial import Trial
+from svmtune.tuning.search import Search
+from svmtune.tuning.settings import Settings
+from svmtune.tuning.stages import Stages
+from svmtune.tuning.trial import Candidate, Trial
+from svmtune.tuning.validation import CrossValidation
+from svmtune.workers import start_resources
 
+# Comparing points needs less precision than the model that is returned.
+_SLACK_OF_A_DIRECT_SEARCH = 10.0
 # On a later, larger subsample the search only checks the neighbourhood.
 _EVALS_PER_LATER_STAGE, _EVALS_WHEN_LOW_RANK = 7, 6
+_WITHIN_REACH = 1.0  # In standard errors.
+# The probes' epsilon is a quarter of the target's deviation, and alone causes about this loss.
+_LOSS_WITHIN_A_TUBE = 0.15
 
 
-@dataclass
-class Tuning:
-    """Call `run` while the search is running, and `finish` after it."""
+@dataclass(frozen=True)
+class Tuned:
+    model: Model
+    params: Point
+    """What the search settled on, with the final fit's solver and any tuned threshold."""
+    result: SearchResult
 
-    explorer: Explorer
-    is_thorough: bool
-    tunes_threshold: bool
-    _has_put_off_learning: bool = False
 
-    def __post_init__(self) -> None:
-        if self.tunes_threshold and self.explorer.objective.steering.metric is None:
-            raise ValueError("tune_threshold needs scoring to be a name, or made by make_scorer.")
-        if self.is_thorough and self.explorer.is_grid:
-            raise ValueError('effort="thorough" needs a direct search, and not method="grid".')
-
-    def run(self) -> None:
-        """Search widely on the first subsample, and check the best point on each larger one."""
-        explorer, search, kernels = self.explorer, self.explorer.search, self.explorer.space.kernels
-        params, (first, *later) = explorer.objective.params, explorer.objective.stages.exact
-        if kernels == ["linear"] and first.X.shape[1] > len(first):
-            self._seek_best_score()  # The model is its w, however many support vectors make that.
-        standard = {"scale": params.scale, "sharpness": 0.0} if self.is_thorough else {}
-        search.explore([explorer.plan({"kernel": kernel, **standard}) for kernel in kernels])
-        if self.is_thorough and not first.is_precomputed:
-            self._challenge(first)
-        for stage in later:
-            if self._goes_low_rank():
-                break
-            best = explorer.best().params
-            search.explore([explorer.plan(best).around(len(stage), best)], _EVALS_PER_LATER_STAGE)
-        if self._goes_low_rank():
-            self._search_low_rank()
-
-    def finish(self) -> tuple[SearchResult, Point, Model]:
-        """What the search found, the parameters that it settled on, and their model on all rows."""
-        explorer, search, objective = self.explorer, self.explorer.search, self.explorer.objective
-        if not search.trials and search.stop_reason == "interrupted":
-            raise KeyboardInterrupt
-        if not search.trials:
-            raise ValueError(
-                "Not even one model could be fitted and tested within "
-                f"time_budget={search.budget.seconds:g} s. Allow more time."
-            )
-        best = explorer.best()
-        held_out, chosen = self._held_out(best), dict(best.params)
-        if self.tunes_threshold and (metric := objective.steering.metric):
-            chosen["threshold"] = best_threshold(held_out, metric)
-            held_out = held_out.above(chosen["threshold"])
-        result = review(explorer, best, held_out, is_thorough=self.is_thorough)
-
-        params = objective.params.at(chosen)
-        if params.probability and held_out.task.n_groups < objective.data.task.n_groups:
-            held_out = self._held_out(replace(best, n_rows=len(objective.stages.exact[1])))
-        final = fit_finally(explorer, best, params, held_out)
-        diagnostics = [
-            *diagnose_wild_values(objective.data, final.model.transforms),
-            *result.diagnostics,
-            *final.diagnostics(objective.data.n_all, was_chosen=explorer.solver != "auto"),
-        ]
-        return (
-            replace(result, diagnostics=diagnostics),
-            chosen | {"solver": final.solver},
-            final.model,
+def tune(data: Data, settings: Settings) -> Tuned:
+    """The data must have its splits."""
+    effort, stages = effort_for(settings), Stages.of(data, settings.subsample, settings.seed)
+    objective = CrossValidation(
+        data,
+        stages,
+        settings.params,
+        1.0 if settings.is_grid else _SLACK_OF_A_DIRECT_SEARCH,
+        settings.scorers,
+        settings.score_estimator,
+        measures_ranking=bool(effort.proposals),
+    )
+    with (
+        start_resources(settings.n_jobs, settings.memory_limit) as resources,
+        resumed(data, settings) as (checkpoint, space),
+    ):
+        search = Search(
+            objective,
+            settings.method,
+            _merit(effort, settings, stages.exact[0]),
+            settings.seed,
+            resources,
+            settings.budget,
+            settings.on_trial,
+            settings.is_interrupted,
         )
+        race = Race(search, objective, replace(settings, space=space))
+        with search.running(checkpoint, settings.client, settings.memory_limit):
+            _race_on_first_stage(race, effort)
+            _check_on_later_stages(race)
+        return _finish(race, effort)
 
-    def _challenge(self, stage: Data) -> None:
-        """A scaler, a kernel or a merit that the user chose is kept."""
-        explorer, search, params = (
-            self.explorer,
-            self.explorer.search,
-            self.explorer.objective.params,
+
+def _merit(effort: Effort, settings: Settings, data: Data) -> Merit:
+    # A wide linear model is its w, however many support vectors make that.
+    is_wide_and_linear = settings.space.kernels == ["linear"] and data.X.shape[1] > len(data)
+    if is_wide_and_linear and settings.merit == Parsimony():
+        return FOR_THE_BEST_SCORE
+    return effort.merit(settings.merit)
+
+
+def _race_on_first_stage(race: Race, effort: Effort) -> None:
+    plain = Candidate({})
+    race.probe(plain)
+    if not any(trial.usable for trial in race.search.trials):
+        race.refine(plain, None)
+        return
+    if not effort.is_selective:
+        race.refine(plain, None)
+    for propose in effort.proposals:
+        for candidate in propose(race, effort.is_selective):
+            race.probe(candidate)
+            if not effort.is_selective:
+                race.refine(candidate, effort.evals)
+    for trial in _worth_refining(race) if effort.is_selective else ():
+        assert trial.candidate
+        race.refine(trial.candidate, None if trial.candidate is plain else effort.evals)
+
+
+def _worth_refining(race: Race) -> list[Trial]:
+    """The leader, and the runner-up if it scores clearly better or if its tube hides what it can do."""
+    leader, rival = race.leader, race.runner_up()
+    if rival is None:
+        return [leader]
+    fills_its_tube = "epsilon" in rival.params and rival.loss < _LOSS_WITHIN_A_TUBE
+    return [leader, rival] if fills_its_tube or lead(rival, leader) > _WITHIN_REACH else [leader]
+
+
+def _check_on_later_stages(race: Race) -> None:
+    stages = race.objective.stages
+    for stage in stages.exact[1:]:
+        if _goes_low_rank(race):
+            break
+        plans = [race.plan_of(trial).around(len(stage), trial.params) for trial in _carried(race)]
+        _check(race, plans, _EVALS_PER_LATER_STAGE)
+    if _goes_low_rank(race):
+        plans = [_low_rank_plan(race, trial) for trial in _carried(race)]
+        _check(race, plans, _EVALS_WHEN_LOW_RANK)
+
+
+def _carried(race: Race) -> list[Trial]:
+    """The leader, and a close runner-up. That of a linear leader would take far too long."""
+    leader, rival = race.leader, race.runner_up()
+    if rival is None or leader.params["kernel"] == "linear" or lead(leader, rival) > _WITHIN_REACH:
+        return [leader]
+    return [leader, rival]
+
+
+def _check(race: Race, plans: list[Plan], most_evals: int) -> None:
+    race.search.probe(plans)
+    leading = [plan for plan in plans if plan.candidate is race.leader.candidate]
+    race.search.refine(leading, most_evals)
+
+
+def _goes_low_rank(race: Race) -> bool:
+    return not race.settings.is_grid and solver_for(race, race.leader) == "low-rank"
+
+
+def _low_rank_plan(race: Race, trial: Trial) -> Plan:
+    """On many more rows, where a point that was too flexible for a few may be the best."""
+    fixed: Point = {"solver": "low-rank"}
+    if "epsilon" in trial.params and "epsilon" not in race.settings.space.entries:
+        fixed["epsilon"] = trial.params["epsilon"] / 4  # A low-rank model's size is fixed.
+    plan = race.plan_of(trial).fixing(fixed)
+    return plan.around(len(race.objective.stages.low_rank), trial.params, plan.probes[0])
+
+
+def _finish(race: Race, effort: Effort) -> Tuned:
+    search, objective, settings = race.search, race.objective, race.settings
+    if not search.trials and search.stop_reason == "interrupted":
+        raise KeyboardInterrupt
+    if not search.trials:
+        raise ValueError(
+            "Not even one model could be fitted and tested within "
+            f"time_budget={search.budget.seconds:g} s. Allow more time."
         )
-        is_kernel_free = explorer.space.kernels == ["rbf"]
-        self._seek_best_score()
-        if explorer.may_try_ovr:
-            self._try({"multi_class": "ovr"})
-        if not (params.careful and is_kernel_free):
-            varied = not has_only_indicators(explorer.trainer(len(stage)).scaled(params))
-            scales = ["quantile", "range"] if varied and params.scale == "auto" else []
-            challenge(search, explorer.plan, scales, ["laplacian"] * (varied and is_kernel_free))
-        elif is_text(stage.X):
-            self._try({"kernel": "linear"})
-        elif self._learns_later():
-            self._has_put_off_learning = True
-        else:
-            if stage.X.shape[1] > WIDE and "multi_class" not in search.leader().params:
-                challenge(search, explorer.plan, [], [])
-            self._try({"kernel": "learned", "sharpness": 0.0})
-        # The user's ranges for these are in the target's own units.
-        has_own_units = {"C", "epsilon"} & {*explorer.space.entries}
-        if params.careful and is_skewed(explorer.objective.data.task) and not has_own_units:
-            try_logarithm(search, explorer.plan, explorer.best())
+    best = race.leader
+    held_out, chosen = race.held_out(best), dict(best.params)
+    if settings.tune_threshold and (metric := objective.steering.metric):
+        moved = best_threshold(held_out, metric)
+        chosen["threshold"], held_out = chosen.get("threshold", 0.0) + moved, held_out.above(moved)
+    result = review(race, best, held_out)
 
-    def _try(self, change: Point) -> None:
-        search = self.explorer.search
-        search.explore([self.explorer.plan(search.leader().params | change)], EVALS_WHEN_LEARNED)
+    params = objective.params.at(chosen)
+    if params.probability and held_out.task.n_groups < objective.data.task.n_groups:
+        held_out = race.held_out(replace(best, n_rows=len(objective.stages.exact[1])))
+    final = fit_finally(race, best, params, held_out)
+    diagnostics = [
+        *diagnose_wild_values(objective.data, final.model.transforms),
+        *result.diagnostics,
+        *final.diagnostics(objective.data.n_all, was_chosen=settings.solver != "auto"),
+    ]
+    trials = [_as_reported(trial, effort, settings) for trial in result.trials]
+    result = replace(result, trials=trials, diagnostics=diagnostics, effort=effort.name)
+    return Tuned(final.model, chosen | {"solver": final.solver}, result)
 
-    def _seek_best_score(self) -> None:
-        if self.explorer.objective.params.careful and self.explorer.search.merit == Parsimony():
-            self.explorer.search.merit = FOR_THE_BEST_SCORE
 
-    def _goes_low_rank(self) -> bool:
-        explorer = self.explorer
-        if explorer.is_grid:
-            return False
-        return self._has_put_off_learning or solver_for(explorer, explorer.best()) == "low-rank"
-
-    def _learns_later(self) -> bool:
-        """Whether the learned kernel will be low-rank, and so is best judged on many more rows."""
-        explorer, leader = self.explorer, self.explorer.search.leader()
-        # A regression that seeks the best score has a thin tube, which most rows lie outside.
-        sv_rate = 1.0 if "epsilon" in leader.params else leader.sv_rate
-        learned = replace(leader, params=leader.params | {"kernel": "learned"}, sv_rate=sv_rate)
-        has_more_rows = len(explorer.objective.stages.exact) > 1
-        return has_more_rows and solver_for(explorer, learned) == "low-rank"
-
-    def _search_low_rank(self) -> None:
-        """On many more rows, where a point that was too flexible for a few may be the best."""
-        explorer, search = self.explorer, self.explorer.search
-        n_rows, best = len(explorer.objective.stages.low_rank), explorer.best().params
-
-        def plan_for(point: Point) -> Plan:
-            plan = explorer.plan(point | {"solver": "low-rank"})
-            if "epsilon" not in point or "epsilon" in explorer.space.entries:
-                return plan
-            # A wide tube buys no smaller model here.
-            return replace(plan, space=plan.space | {"epsilon": point["epsilon"] / 4})
-
-        plan, floor = plan_for(best), -math.inf
-        points = [best, plan.probes[0]]
-        if self._has_put_off_learning:
-            learned = plan_for(best | {"kernel": "learned", "sharpness": 0.0})
-            search.explore([learned.around(n_rows, learned.probes[0])], _EVALS_WHEN_LOW_RANK)
-            points, floor = [best], explorer.best().score
-        search.explore([plan.around(n_rows, *points)], _EVALS_WHEN_LOW_RANK, floor)
-
-    def _held_out(self, trial: Trial) -> Predictions:
-        explorer = self.explorer
-        trainer, params = (
-            explorer.trainer(trial.n_rows),
-            explorer.objective.fold_params(trial.params),
-        )
-        if (decisions := explorer.search.decisions.get(trial)) is None:
-            return trainer.cross_predict(params)[0]
-        return Predictions.of(trainer.data.tested(), decisions, params)
+def _as_reported(trial: Trial, effort: Effort, settings: Settings) -> Trial:
+    """With the parameters that the effort may have chosen, and no others."""
+    params = dict(trial.params)
+    if effort.name == "thorough":
+        params |= {"scale": settings.params.scale, "sharpness": 0.0} | params
+    elif effort.name == "standard" and len(settings.space.kernels) == 1:
+        del params["kernel"]
+    return replace(trial, params=params)

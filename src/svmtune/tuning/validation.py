@@ -14,6 +14,7 @@ from svmtune.svm.params import Params, Point
 from svmtune.svm.predictions import Predictions
 from svmtune.svm.trainer import BACKENDS, Trainer
 from svmtune.tuning.identity import describe
+from svmtune.tuning.metrics import ranking
 from svmtune.tuning.objective import Objective
 from svmtune.tuning.scoring import Scorer, score_of_splits
 from svmtune.tuning.stages import Stages
@@ -35,6 +36,7 @@ class CrossValidation(Objective):
     scorers: dict[str, Scorer]
     """The first is the one that steers."""
     score_estimator: Refitter | None
+    measures_ranking: bool
     _trainers: dict[int, Trainer] = field(default_factory=dict)
     _final: dict[str, Backend] = field(default_factory=dict)
     """On all rows, and only to ask what the final fit will cost."""
@@ -44,7 +46,9 @@ class CrossValidation(Objective):
         return next(iter(self.scorers.values()))
 
     def key(self, point: Point, n_rows: int) -> str:
-        return describe([n_rows, point])
+        """The point, and whatever else may differ between searches that share a checkpoint."""
+        solver = {"solver": self.params.solver} if self.params.solver != "exact" else {}
+        return describe([n_rows, solver | point])
 
     def column(self, point: Point) -> str:
         return describe(point | {"C": None})
@@ -83,6 +87,7 @@ class CrossValidation(Objective):
             score_seconds=np.full(n_splits, (time.perf_counter() - began) / n_splits),
             sv_rate=sum(fold.sv_rate for fold in folds) / n_splits,
             loss=held_out.task.loss(held_out.decisions),
+            ranking=ranking(held_out) if self.measures_ranking else math.nan,
             decisions=held_out.decisions,
         )
         return trial if trial.usable else replace(trial, status=FAILED, failure=NO_SCORE)

@@ -1,23 +1,17 @@
 """What every estimator that searches has: a checkpoint, a client and its attributes."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable
 from typing import Any
 
 from svmtune.clock import working_clock
 from svmtune.diagnostics import Diagnostic, warn
 from svmtune.estimators.bare.estimator import Bare
-from svmtune.svm.data import Split
-from svmtune.tuning.checkpoint import Checkpoint, open_checkpoint
-from svmtune.tuning.identity import describe, fingerprint
 from svmtune.tuning.result import SearchResult
 from svmtune.tuning.trial import Trial
 
 
 class BareSearch(Bare):
-    _DEFINING: tuple[str, ...]
-    """The parameters that a checkpoint depends on. Budgets and threads may change on resuming."""
     _REPORTED: tuple[str, ...]
     """What `callback` is told of a trial, besides its parameters."""
     _clock: Callable[[], float] = staticmethod(working_clock)
@@ -29,19 +23,6 @@ class BareSearch(Bare):
     client: Any
     best_estimator_: Any
     _result: SearchResult
-
-    def _open_checkpoint(
-        self, splits: Sequence[Split], seed: int, identity: Callable[[], dict[str, Any]]
-    ) -> AbstractContextManager[Checkpoint]:
-        """`identity` gives what else the trials depend on, and may be slow."""
-        if self.checkpoint is None:
-            return nullcontext(Checkpoint())
-        folds = fingerprint(*(side for split in splits for side in (split.train, split.test)))
-        own = identity() | {"the folds": folds, "random_state": seed}
-        return open_checkpoint(self.checkpoint, own | self._settings())
-
-    def _settings(self) -> dict[str, str]:
-        return {name: describe(getattr(self, name)) for name in self._DEFINING}
 
     def _report(self, trial: Trial) -> None:
         if self.callback is not None:

@@ -21,32 +21,20 @@ from svmtune.search import Grid
 from svmtune.svm.data import Data
 from svmtune.svm.folds import is_fold_count, with_splits, without_wild_tests
 from svmtune.svm.whole import FEWEST_SAMPLED
-from svmtune.tuning.checkpoint import stored_identity
-from svmtune.tuning.editions import EDITION, as_in_first_edition
-from svmtune.tuning.explorer import Explorer
-from svmtune.tuning.identity import describe, fingerprint
-from svmtune.tuning.merit import pareto_front, resolve_merit
+from svmtune.tuning.identity import describe
+from svmtune.tuning.merit import finalists, pareto_front, resolve_merit
 from svmtune.tuning.plan import SearchSpace
-from svmtune.tuning.result import finalists
 from svmtune.tuning.scoring import Scorer, declines_weights, named_scorers, resolve_scoring
-from svmtune.tuning.search import Budget, Search
-from svmtune.tuning.stages import Stages
-from svmtune.tuning.trial import Trial
-from svmtune.tuning.tune import Tuning
-from svmtune.tuning.validation import CrossValidation, Refitter
-from svmtune.workers import start_resources
+from svmtune.tuning.search import Budget
+from svmtune.tuning.settings import Settings
+from svmtune.tuning.tune import tune
+from svmtune.tuning.validation import Refitter
 
-# Comparing points needs less precision than the model that is returned.
-_SLACK_OF_A_DIRECT_SEARCH = 10.0
 # With more classes, every prediction would need tens of thousands of pairs.
 _MOST_IN_PAIRS = 256
 
 
 class BareTuner(BareSearch):
-    _DEFINING = (
-        *("kernel", "method", "merit", "scoring", "refit", "scale", "space", "start", "effort"),
-        *("tol", "subsample", "class_weight", "probability"),
-    )
     _REPORTED = ("score", "sv_rate", "status", "n_rows")
     _SEARCHABLE: tuple[str, ...]
     """What can be searched whatever the kernel."""
@@ -102,18 +90,15 @@ class BareTuner(BareSearch):
             return self._search(rows.surveyed(self, client), budget, None)
 
     def _search(self, rows: Given, budget: Budget, client: Any) -> Self:
-        X, y, groups = rows.X, rows.y, rows.groups
         space = checked_space(self.kernel, self.space, self.start, self._SEARCHABLE)
         method, merit = tuning_method(self.method), resolve_merit(self.merit)
         seed, is_grid = seed_of(self.random_state), isinstance(method, Grid)
         subsample = None if is_grid or is_precomputed(self) else self.subsample
-        careful = "the edition" in (stored_identity(self.checkpoint) or {"the edition": EDITION})
         is_staged = subsample == "auto" or (subsample or math.inf) <= FEWEST_SAMPLED  # type: ignore[operator]
-        may_sample = self.solver == "low-rank" or (self.solver == "auto" and careful and is_staged)
+        may_sample = self.solver == "low-rank" or (self.solver == "auto" and is_staged)
         data = rows.data(self._training_data, may_sample=may_sample)
-        data = data if careful else as_in_first_edition(data)
-        groups = checked_groups(groups, data.n_given)
-        data, notes = with_splits(data, self.cv, seed, X, y, groups, careful=careful)
+        groups = checked_groups(rows.groups, data.n_given)
+        data, notes = with_splits(data, self.cv, seed, rows.X, rows.y, groups)
         data = without_wild_tests(data)
 
         svm = self._svm_to_tune(data, space)
@@ -121,50 +106,42 @@ class BareTuner(BareSearch):
         if is_grid and (self.solver == "low-rank" or rows.survey):
             svm.set_params(solver="low-rank")
         multi_class = getattr(self, "multi_class", "ovo")
-        if multi_class == "ovr" or (
-            multi_class == "auto" and careful and data.task.n_groups > _MOST_IN_PAIRS
-        ):
+        if multi_class == "ovr" or (multi_class == "auto" and data.task.n_groups > _MOST_IN_PAIRS):
             svm.set_params(multi_class="ovr")
-        objective = CrossValidation(
-            data,
-            Stages.of(data, subsample, seed, careful=careful),
-            replace(
-                copy.copy(svm).set_params(kernel=space.kernels[0])._checked_params(),
-                careful=careful,
-            ),
-            1.0 if is_grid else _SLACK_OF_A_DIRECT_SEARCH,
-            scorers,
-            self._refitter(svm, rows, data, scorers),
+        settings = Settings(
+            params=copy.copy(svm).set_params(kernel=space.kernels[0])._checked_params(),
+            space=space,
+            effort=self.effort,
+            method=method,
+            merit=merit,
+            scorers=scorers,
+            score_estimator=self._refitter(svm, rows, data, scorers),
+            multi_class=multi_class,
+            # Whoever searches exactly on all rows can afford an exact fit.
+            solver="exact"
+            if self.solver == "auto" and not (subsample or data.whole)
+            else self.solver,
+            subsample=subsample,
+            tune_threshold=getattr(self, "tune_threshold", False),
+            seed=seed,
+            budget=budget,
+            memory_limit=self.memory_limit,
+            n_jobs=self.n_jobs,
+            client=client,
+            checkpoint=self.checkpoint,
+            identity={} if self.checkpoint is None else self._identity(data, svm, space),
+            on_trial=self._report,
+            is_interrupted=lambda: self._is_interrupted,
         )
-        is_thorough, tunes_threshold = (
-            self.effort == "thorough",
-            getattr(self, "tune_threshold", False),
-        )
-        # Whoever searches exactly on all rows can afford an exact fit.
-        solver = "exact" if self.solver == "auto" and not (subsample or data.whole) else self.solver
-        with start_resources(self.n_jobs, self.memory_limit) as resources:
-            search = Search(objective, method, merit, seed, resources, budget, self._report)
-            search.is_interrupted = lambda: self._is_interrupted
-            explorer = Explorer(search, objective, space, solver, careful and multi_class == "auto")
-            tuning = Tuning(explorer, is_thorough, tunes_threshold)
-            with (
-                self._open_checkpoint(
-                    data.splits, seed, lambda: self._identity(data, careful)
-                ) as checkpoint,
-                search.running(checkpoint, client, self.memory_limit),
-            ):
-                tuning.run()
-            result, chosen, model = tuning.finish()
+        tuned = tune(data, settings)
 
         # It was trained on arrays that had been checked already, and must know what they were.
         for name in vars(self).keys() & {"n_features_in_", "feature_names_in_"}:
             setattr(svm, name, getattr(self, name))
-        svm.set_params(**chosen)._adopt(model, data)
+        svm.set_params(**tuned.params)._adopt(tuned.model, data)
         self.best_estimator_ = svm
-        if len(space.kernels) == 1 and not is_thorough:
-            result = replace(result, trials=list(map(_without_kernel, result.trials)))
-        diagnostics = notes + result.diagnostics
-        self._adopt(replace(result, diagnostics=diagnostics, seconds=budget.elapsed()))
+        diagnostics = notes + tuned.result.diagnostics
+        self._adopt(replace(tuned.result, diagnostics=diagnostics, seconds=budget.elapsed()))
         return self
 
     @property
@@ -205,7 +182,7 @@ class BareTuner(BareSearch):
 
     @property
     def feature_importances_(self) -> Floats:
-        """Those of `best_estimator_`, if it is linear or has learned weights."""
+        """Those of `best_estimator_`."""
         return np.asarray(self._best.feature_importances_)
 
     @property
@@ -230,26 +207,17 @@ class BareTuner(BareSearch):
         )
         return svm
 
-    def _identity(self, data: Data, careful: bool) -> dict[str, Any]:
-        X = data.narrowing.widened_rows(data.X) if data.narrowing else data.X
+    def _identity(self, data: Data, svm: BareSVM, space: SearchSpace) -> dict[str, Any]:
+        """The settings that a point's score depends on. One at its default may be None."""
+        names = ("scoring", "refit", "scale", "tol", "subsample", "class_weight", "probability")
+        values = {name: getattr(self, name, None) for name in names}
+        if len(space.kernels) > 1:  # A function among them turns the scaling off for all.
+            values["scale"] = svm.scale
+        for name in "solver", "multi_class":
+            values[name] = None if (value := getattr(self, name, None)) == "auto" else value
         scorers = named_scorers(self.scoring, self.refit) if np.ptp(data.task.weights) else {}
         return {
             "the estimator": self._kind,
-            "the data": fingerprint(X, data.task.y, data.task.weights),
-            "the edition": EDITION if careful else None,
             "the unweighted scores": [k for k in scorers if declines_weights(scorers[k])] or None,
+            **{name: None if value is None else describe(value) for name, value in values.items()},
         }
-
-    def _settings(self) -> dict[str, str]:
-        """One that is None is left out, so a later release can add one."""
-        values = {name: getattr(self, name, None) for name in self._DEFINING}
-        values |= {
-            k: v for k in ("solver", "multi_class") if (v := getattr(self, k, "auto")) != "auto"
-        }
-        return {name: describe(value) for name, value in values.items() if value is not None}
-
-
-def _without_kernel(trial: Trial) -> Trial:
-    return replace(
-        trial, params={name: value for name, value in trial.params.items() if name != "kernel"}
-    )

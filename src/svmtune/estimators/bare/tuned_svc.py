@@ -22,7 +22,7 @@ class BareTunedSVC(BareTuner):
 
     def __init__(
         self,
-        kernel: Any = "rbf",
+        kernel: Any = "auto",
         *,
         method: Any = "mads",
         merit: Any = "parsimony",
@@ -36,7 +36,7 @@ class BareTunedSVC(BareTuner):
         probability: bool = False,
         tune_threshold: bool = False,
         multi_class: str = "auto",
-        effort: str = "standard",
+        effort: str = "auto",
         solver: str = "auto",
         tol: float = 1e-3,
         subsample: int | str | None = "auto",

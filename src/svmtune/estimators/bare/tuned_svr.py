@@ -15,7 +15,7 @@ class BareTunedSVR(BareTuner):
 
     def __init__(
         self,
-        kernel: Any = "rbf",
+        kernel: Any = "auto",
         *,
         method: Any = "mads",
         merit: Any = "parsimony",
@@ -25,7 +25,7 @@ class BareTunedSVR(BareTuner):
         scale: str | None = "auto",
         space: Mapping[str, Any] | None = None,
         start: Mapping[str, Any] | None = None,
-        effort: str = "standard",
+        effort: str = "auto",
         solver: str = "auto",
         tol: float = 1e-3,
         subsample: int | str | None = "auto",

@@ -26,13 +26,15 @@ from svmtune.estimators.parameters import check_parameters, seed_of
 from svmtune.estimators.space import tuning_method
 from svmtune.search import Grid
 from svmtune.search.methods import Method
+from svmtune.svm.data import Split
+from svmtune.tuning.checkpoint import open_checkpoint
 from svmtune.tuning.diagnosis import (
     diagnose_bounds,
     diagnose_flatness,
     diagnose_solves,
     one_class_only,
 )
-from svmtune.tuning.identity import describe
+from svmtune.tuning.identity import describe, fingerprint_of_splits
 from svmtune.tuning.result import SearchResult
 from svmtune.tuning.scoring import (
     model_scorer,
@@ -91,7 +93,6 @@ class DirectSearchCV(DelegatingSearch):
         As for `TunedSVC`.
     """
 
-    _DEFINING = ("estimator", "space", "method", "scoring", "start")
     _REPORTED = ("score", "status")
 
     def __init__(
@@ -150,8 +151,9 @@ class DirectSearchCV(DelegatingSearch):
         search = Search(
             objective, self._method(), _score_alone, seed, resources, budget, self._report
         )
+        identity = {} if self.checkpoint is None else self._identity(experiment, splits, seed)
         with (
-            self._open_checkpoint(splits, seed, lambda: _identity(experiment)) as checkpoint,
+            open_checkpoint(self.checkpoint, identity) as checkpoint,
             search.running(checkpoint, self.client),
         ):
             search.explore(plans)
@@ -224,6 +226,19 @@ class DirectSearchCV(DelegatingSearch):
             return "accuracy" if is_classifier(self.estimator) else "r2"
         return scorer if isinstance(scorer, str) else "score"
 
+    def _identity(
+        self, experiment: Experiment, splits: Sequence[Split], seed: int
+    ) -> dict[str, Any]:
+        """What a checkpoint depends on. Budgets and threads may change on resuming."""
+        settings = ("estimator", "space", "method", "scoring", "start")
+        return {
+            "the data": joblib.hash((experiment.X, experiment.y, experiment.metadata)),
+            "the scores": describe(list(experiment.scorers)),
+            "the folds": fingerprint_of_splits(splits),
+            "random_state": seed,
+            **{name: describe(getattr(self, name)) for name in settings},
+        }
+
     def _method(self) -> Method:
         method = tuning_method(self.method)
         return _GRID if method == Grid() else method
@@ -254,13 +269,6 @@ class DirectSearchCV(DelegatingSearch):
             for name, each in trial.scores.items()
         }
         return replace(trial, scores=scores)
-
-
-def _identity(experiment: Experiment) -> dict[str, Any]:
-    return {
-        "the data": joblib.hash((experiment.X, experiment.y, experiment.metadata)),
-        "the scores": describe(list(experiment.scorers)),
-    }
 
 
 def _diagnose_model(

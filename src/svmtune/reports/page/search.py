@@ -7,8 +7,7 @@ from typing import Any
 from svmtune.reports.page.pictures import picture
 from svmtune.reports.plots.pareto import plot_pareto_front
 from svmtune.reports.plots.search_path import plot_search_path
-from svmtune.tuning.merit import OneStandardError, Parsimony, Psi, resolve_merit
-from svmtune.tuning.result import finalists
+from svmtune.tuning.merit import OneStandardError, Parsimony, Psi, finalists, resolve_merit
 from svmtune.tuning.trial import Trial
 
 _METHODS = {

@@ -1,0 +1,199 @@
+"""The efforts: which kinds of model each one proposes, and how long it searches them.
+
+A proposal looks at the race so far and yields candidates. Each is probed before the proposal goes
+on, and most are the leader with one change:
+
+    def log_target(race, is_selective):
+        if is_skewed(race.objective.data.task):
+            yield race.challenger({"log_target": True}, needed_lead=-1)
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from svmtune.arrays import Features, Floats, is_sparse
+from svmtune.features.scaling import ColumnSummary
+from svmtune.svm.task import Task
+from svmtune.tuning.merit import Merit, Parsimony, Psi
+from svmtune.tuning.race import Race
+from svmtune.tuning.settings import Settings
+from svmtune.tuning.trial import Candidate
+
+Proposal = Callable[[Race, bool], Iterator[Candidate]]
+"""Takes the race, and whether to pass over what is unlikely to pay."""
+
+FOR_THE_BEST_SCORE = Parsimony(0.02)
+
+# Leads, in standard errors.
+_CLEARLY_BETTER, _UNLESS_WORSE, _UNLESS_FAR_WORSE = 1.0, -1.0, -2.0
+_PROMISING_PILOT = 0.5
+
+_FEWEST_WORDS, _MOST_FILL = 2000, 0.05
+_SKEWED = 1.5
+_WIDE = 100
+_SHARPNESSES = (1.0, 1.5, 2.0)
+_FEWEST_ROWS, _FEWEST_MISTAKES = 30, 5
+_RARE_SHARE, _AS_MANY_MISTAKES = 0.15, 0.9
+
+
+def one_versus_rest(race: Race, is_selective: bool) -> Iterator[Candidate]:
+    """A pair of classes with fewer rows than features cannot learn which directions are noise."""
+    data, settings = race.first_stage, race.settings
+    is_free = settings.multi_class == "auto" and settings.params.multi_class == "ovo"
+    typical_size = np.median(np.bincount(data.task.groups))
+    if is_free and data.task.n_groups > 2 and typical_size < data.X.shape[1]:
+        yield race.challenger({"multi_class": "ovr"}, 0.0)
+
+
+def log_target(race: Race, is_selective: bool) -> Iterator[Candidate]:
+    """Preferred unless it is worse, since a score hardly sees the small values that it serves."""
+    # The user's ranges for these would be in the target's own units.
+    has_own_units = {"C", "epsilon"} & race.settings.space.entries.keys()
+    if not has_own_units and _is_skewed(race.objective.data.task):
+        yield race.challenger({"log_target": True}, _UNLESS_WORSE)
+
+
+def linear_kernel(race: Race, is_selective: bool) -> Iterator[Candidate]:
+    """On text it is preferred unless it is worse, since it is far the fastest."""
+    if race.settings.is_kernel_free and _is_text(race.first_stage.X):
+        yield race.challenger({"kernel": "linear"}, _UNLESS_WORSE)
+
+
+def other_scalers(race: Race, is_selective: bool) -> Iterator[Candidate]:
+    """For a kernel that the user named. The learned one has the features' ranks already."""
+    settings = race.settings
+    if not settings.is_kernel_free and settings.params.scale == "auto":
+        for scale in ("quantile", "range") if _count_graded(race.first_stage.X) else ():
+            yield race.challenger({"scale": scale}, _CLEARLY_BETTER)
+
+
+def tree_weights(race: Race, is_selective: bool) -> Iterator[Candidate]:
+    """Among many features, trees find those that matter only together. The likelihood does not."""
+    X, is_kernel_free = race.first_stage.X, race.settings.is_kernel_free
+    if race.first_stage.is_precomputed or (is_kernel_free and (X.shape[1] <= _WIDE or _is_text(X))):
+        return
+    if is_selective and (_count_graded(X) <= _WIDE or not _has_room_to_gain(race)):
+        return
+    needed_lead = _CLEARLY_BETTER
+    for sharpness in _SHARPNESSES:
+        candidate = race.challenger({"sharpness": sharpness}, needed_lead)
+        if is_selective and needed_lead and race.pilot_lead(candidate) < _PROMISING_PILOT:
+            return
+        yield candidate
+        if race.leader.candidate is not candidate:
+            return
+        needed_lead = 0.0
+
+
+def learned_kernel(race: Race, is_selective: bool) -> Iterator[Candidate]:
+    """Preferred unless it is far worse, since at a tie it does better on new rows."""
+    data, settings = race.first_stage, race.settings
+    if not settings.is_kernel_free or _is_text(data.X):
+        return
+    candidate = race.challenger({"kernel": "learned"}, _UNLESS_FAR_WORSE)
+    if candidate.choices.pop("sharpness", None):  # It learns weights of its own instead.
+        candidate = Candidate(candidate.choices, 0.0)
+    if is_selective and settings.space.start.get("kernel") != "learned":
+        if not _has_room_to_gain(race):
+            return
+        # Only on two classes does it often gain nothing, and a subsample cannot show that.
+        is_in_doubt = data.task.n_groups == 2 and len(data) == len(race.objective.stages.low_rank)
+        if is_in_doubt and race.pilot_lead(candidate) < _PROMISING_PILOT:
+            return
+    yield candidate
+
+
+def balanced_classes(race: Race, is_selective: bool) -> Iterator[Candidate]:
+    """For a rare class that no model finds, where the hinge loss leaves the rows' order to chance.
+
+    Balanced weights restore that order, and the threshold takes their bias back out.
+    """
+    task, settings = race.first_stage.task, race.settings
+    is_free = settings.params.class_weight is None and "class_weight" not in settings.space.entries
+    if not is_free or task.n_groups != 2:
+        return
+    totals = np.bincount(task.y, task.weights)
+    if (rare_share := totals.min() / totals.sum()) >= _RARE_SHARE:
+        return
+    held_out = race.held_out(race.leader)
+    mistakes = np.average(held_out.predicted != held_out.task.y, weights=held_out.task.weights)
+    if mistakes >= _AS_MANY_MISTAKES * rare_share:
+        choices = {"class_weight": "balanced", "threshold": math.log(totals[0] / totals[1])}
+        yield Candidate(choices, _UNLESS_WORSE)
+
+
+@dataclass(frozen=True)
+class Effort:
+    name: str
+    proposals: tuple[Proposal, ...] = ()
+    is_selective: bool = False
+    """Whether it proposes only what may pay, and refines only the contenders."""
+    evals: int | None = None
+    """The most that refining a challenger may take, for each parameter that is searched."""
+    default_merit: Merit | None = None
+    """It takes the place of "parsimony"."""
+
+    def merit(self, given: Merit) -> Merit:
+        return self.default_merit if self.default_merit and given == Parsimony() else given
+
+
+_PROPOSALS = (
+    one_versus_rest,
+    log_target,
+    linear_kernel,
+    other_scalers,
+    tree_weights,
+    learned_kernel,
+    balanced_classes,
+)
+EFFORTS = {
+    "standard": Effort("standard"),
+    "auto": Effort(
+        "auto", _PROPOSALS, is_selective=True, evals=3, default_merit=FOR_THE_BEST_SCORE
+    ),
+    "thorough": Effort("thorough", _PROPOSALS, evals=7, default_merit=FOR_THE_BEST_SCORE),
+}
+
+
+def effort_for(settings: Settings) -> Effort:
+    """Under "auto", whoever fixes a part of the plain search gets the plain search."""
+    is_plain = settings.space.starts_plain or isinstance(settings.merit, Psi)
+    if settings.effort == "auto" and (is_plain or not settings.is_kernel_free):
+        return EFFORTS["standard"]
+    return EFFORTS[settings.effort]
+
+
+def _has_room_to_gain(race: Race) -> bool:
+    """With very few rows or mistakes, no folds could show that another model is better."""
+    if len(race.first_stage) < _FEWEST_ROWS:
+        return False
+    held_out = race.held_out(race.leader)
+    return int(np.count_nonzero(held_out.predicted != held_out.task.y)) >= _FEWEST_MISTAKES
+
+
+def _is_text(X: Features) -> bool:
+    """Whether the rows are like bags of words: very wide, and nearly empty."""
+    if X.shape[1] < _FEWEST_WORDS:
+        return False
+    filled = X.nnz if is_sparse(X) else np.count_nonzero(X)
+    return bool(filled < _MOST_FILL * X.shape[0] * X.shape[1])
+
+
+def _count_graded(X: Features) -> int:
+    """The features that have more than two values."""
+    return int(np.count_nonzero(~ColumnSummary.of(X).two_valued()))
+
+
+def _is_skewed(task: Task) -> bool:
+    """Whether it is one positive target, with a long upper tail that its logarithm lacks."""
+    y = task.y[~task.wild]
+    if task.classes is not None or task.n_outputs > 1 or task.y.min() <= 0 or y.min() == y.max():
+        return False
+    return _skewness(y) > max(_SKEWED, 2 * abs(_skewness(np.log(y))))
+
+
+def _skewness(values: Floats) -> float:
+    return float((((values - values.mean()) / values.std()) ** 3).mean())

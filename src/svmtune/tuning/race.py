@@ -1,0 +1,124 @@
+"""A race between kinds of model: probing each one, comparing them, and refining the best."""
+
+import math
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from svmtune.svm.backend import SolveFailed
+from svmtune.svm.data import Data
+from svmtune.svm.params import Point
+from svmtune.svm.predictions import Predictions
+from svmtune.svm.trainer import Trainer
+from svmtune.tuning.merit import choose, finalists, lead, winner
+from svmtune.tuning.plan import Plan, plan_search
+from svmtune.tuning.search import Search
+from svmtune.tuning.settings import Settings
+from svmtune.tuning.trial import Candidate, Trial
+from svmtune.tuning.validation import CrossValidation
+
+_PILOT_SPLITS = 2
+
+
+@dataclass
+class Race:
+    search: Search
+    objective: CrossValidation
+    settings: Settings
+    _centred: dict[tuple[object, ...], Plan] = field(default_factory=dict)
+    """By the kernel, the scale and the target's transform, which alone move a plan's centre."""
+    _plans: dict[Candidate, list[Plan]] = field(default_factory=dict)
+
+    @property
+    def first_stage(self) -> Data:
+        return self.objective.stages.exact[0]
+
+    @property
+    def leader(self) -> Trial:
+        return self.search.leader()
+
+    def challenger(self, change: Point, needed_lead: float) -> Candidate:
+        """The leader's kind of model, with a change."""
+        leader = self.leader
+        choices = leader.candidate.choices if leader.candidate else {}
+        return Candidate(choices | {"kernel": leader.params["kernel"]} | change, needed_lead)
+
+    def probe(self, candidate: Candidate) -> None:
+        """Score a few far-apart points of it, on the first stage."""
+        self.search.probe(self._plans_of(candidate))
+
+    def refine(self, candidate: Candidate, evals_per_parameter: int | None) -> None:
+        """Let the method go on from its best probe."""
+        plan, *_ = plans = self._plans_of(candidate)
+        more = evals_per_parameter and evals_per_parameter * len(plan.coordinates.names)
+        self.search.refine(plans, more and more + len(plan.probes))
+
+    def runner_up(self) -> Trial | None:
+        """The trial that would lead without the leader's candidate."""
+        leading = self.leader.candidate
+        others = [trial for trial in self.search.trials if trial.candidate is not leading]
+        rival = winner(self.search.merit, others) if any(t.usable for t in others) else None
+        return rival if rival in finalists(self.search.trials) else None
+
+    def pilot_lead(self, candidate: Candidate) -> float:
+        """How much better than the leader one point of it predicts the first folds' rows.
+
+        It is in standard errors of a smooth loss, which tells far more than so few rows' score.
+        """
+        params = self.objective.fold_params(self._plans_of(candidate)[0].probes[0])
+        try:
+            own, _ = self.trainer(len(self.first_stage)).cross_predict(params, _PILOT_SPLITS)
+        except SolveFailed:
+            return -math.inf
+        leaders = self.held_out(self.leader).take(slice(len(own.decisions)))
+        gains = leaders.row_losses() - own.row_losses()
+        return float(gains.mean() * math.sqrt(len(gains)) / (np.std(gains) or math.inf))
+
+    def gain_over_plain(self) -> float:
+        """The leader's candidate against the first one, on the most rows that scored both."""
+        usable = [trial for trial in self.search.trials if trial.usable]
+        ours, plain = (
+            [trial for trial in usable if trial.candidate is candidate]
+            for candidate in (self.leader.candidate, self.search.trials[0].candidate)
+        )
+        sizes = {trial.n_rows for trial in ours} & {trial.n_rows for trial in plain}
+        if ours == plain or not sizes:
+            return math.nan
+        best, plain_best = (
+            choose(self.search.merit, [trial for trial in own if trial.n_rows == max(sizes)])
+            for own in (ours, plain)
+        )
+        return best.score - plain_best.score
+
+    def held_out(self, trial: Trial) -> Predictions:
+        """Its folds are solved again only if the search has not kept their decisions."""
+        trainer, params = self.trainer(trial.n_rows), self.objective.fold_params(trial.params)
+        if (decisions := self.search.decisions.get(trial)) is None:
+            return trainer.cross_predict(params)[0]
+        return Predictions.of(trainer.data.tested(), decisions, params)
+
+    def trainer(self, n_rows: int) -> Trainer:
+        return self.objective.trainer(n_rows, self.search.resources)
+
+    def plan_of(self, trial: Trial) -> Plan:
+        """The search within the trial's own kernel."""
+        assert trial.candidate
+        return self._plan(trial.candidate, trial.params["kernel"])
+
+    def _plans_of(self, candidate: Candidate) -> list[Plan]:
+        if candidate not in self._plans:
+            kernel = candidate.choices.get("kernel")
+            kernels = self.settings.space.kernels if kernel is None else [kernel]
+            self._plans[candidate] = [self._plan(candidate, kernel) for kernel in kernels]
+        return self._plans[candidate]
+
+    def _plan(self, candidate: Candidate, kernel: object) -> Plan:
+        params = self.objective.params.at(candidate.choices | {"kernel": kernel})
+        if (key := (kernel, params.scale, params.log_target)) not in self._centred:
+            trainer = self.trainer(len(self.first_stage))
+            trainer = trainer.of_logarithm if params.log_target else trainer
+            X, task, settings = trainer.scaled(params), trainer.data.task, self.settings
+            self._centred[key] = plan_search(
+                params, X, task, settings.space, for_grid=settings.is_grid
+            )
+        return replace(self._centred[key].fixing(candidate.choices), candidate=candidate)
