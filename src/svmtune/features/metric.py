@@ -36,7 +36,7 @@ class Schedule:
     @classmethod
     def for_rows(cls, n_rows: int) -> "Schedule":
         """More rows outweigh the prior by more, so the weights have further to go."""
-        steps = min(max(round(0.75 * math.sqrt(n_rows)), 18), 45)
+        steps = min(max(round(math.sqrt(n_rows)), 20), 45)
         return cls(steps, batch=128 if n_rows <= 3000 else 160, rate=min(13.5 / steps, 0.55))
 
 
