@@ -114,3 +114,17 @@ def test_a_wild_target_does_not_make_every_loss_look_small():
     model = SVR(scale="auto").fit(X, y)
     y[3] = 99999
     assert compress(model, X, y).score(new, model.predict(new)) > 0.97
+
+
+@pytest.mark.parametrize("n_rows", [15, 30])
+def test_its_figures_hold_on_new_rows_though_it_is_given_few(n_rows):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(6000, 6))
+    y = X[:, 0] * X[:, 1] + np.sin(2 * X[:, 2]) + 0.5 * rng.normal(size=6000) > 0
+    model, new, new_y = SVC(C=3).fit(X[:1000], y[:1000]), X[1000:], y[1000:]
+    small = compress(model, X[:n_rows])
+    found, agreement = small.compression_, small.score(new, model.predict(new))
+    assert found.vectors < found.original_vectors / 3
+    assert agreement > 0.965
+    assert agreement - 0.03 < found.agreement < agreement + 0.005
+    assert model.score(new, new_y) - small.score(new, new_y) < found.loss + 0.005

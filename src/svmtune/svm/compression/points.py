@@ -33,5 +33,13 @@ def points_near(
     return (own + shares * (other - own)).clip(low, high)
 
 
+def with_other_rows(X: Features, others: Features) -> Features:
+    """X, and then those of `others` that it lacks."""
+    both, count = stacked(sparse.csr_matrix(X), sparse.csr_matrix(others)), X.shape[0]
+    contents = [(row.indices.tobytes(), row.data.tobytes()) for row in both.sorted_indices()]
+    known = set(contents[:count])
+    return both[np.array([True] * count + [row not in known for row in contents[count:]])]
+
+
 def stacked(first: Features, second: Features) -> Features:
     return sparse.vstack([first, second], "csr") if is_sparse(first) else np.vstack([first, second])

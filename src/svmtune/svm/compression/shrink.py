@@ -10,7 +10,7 @@ from svmtune.features.recipe import transformed
 from svmtune.features.used_columns import UsedColumns
 from svmtune.svm.compression.centres import Imitation
 from svmtune.svm.compression.losses import importance_of, judge
-from svmtune.svm.compression.points import neighbours_of, points_near, stacked
+from svmtune.svm.compression.points import neighbours_of, points_near, stacked, with_other_rows
 from svmtune.svm.function import DecisionFunction
 from svmtune.svm.importance import feature_effects
 from svmtune.svm.model import Compression, Model, Size
@@ -22,7 +22,7 @@ NEGLIGIBLE = 0.006
 The estimate trusts the original where the two differ, so the real loss is usually far less.
 """
 
-_MOST_ROWS, _JUDGING_POINTS = 4000, 3000
+_ENOUGH_ROWS, _MOST_ROWS, _JUDGING_POINTS = 500, 4000, 3000
 _FEWEST_POINTS, _MOST_POINTS = 2000, 8000
 _MOST_BY_DEFAULT = 600
 _STEPS, _STEPS_WHEN_MANY, _MANY = 35, 15, 64
@@ -101,6 +101,10 @@ def _samples(
     model: Model, X: Features, n_points: int, rng: np.random.Generator
 ) -> tuple[Features, Features]:
     """Points to fit and others to judge by, as the kernel sees them. No row serves both."""
+    if X.shape[0] < _ENOUGH_ROWS:  # Points near a few rows would miss most of what the model knows.
+        X = with_other_rows(
+            X, model.support_vectors[rng.permutation(len(model.support))[:_MOST_ROWS]]
+        )
     X, steps = X[rng.permutation(X.shape[0])[:_MOST_ROWS]], model.transforms
     if steps and isinstance(steps[0], UsedColumns):
         X, steps = steps[0].apply(X), steps[1:]
