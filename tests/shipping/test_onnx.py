@@ -9,7 +9,7 @@ from sklearn.decomposition import PCA
 from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
-from svmtune import SVC, SVR, TunedSVC, to_onnx
+from svmtune import SVC, SVR, TunedSVC, load, read_data, save, to_onnx
 from tests.shipping.models import assert_same_answers, cases, numbers
 
 METHODS = {"decision": "decision_function", "probabilities": "predict_proba"}
@@ -36,6 +36,8 @@ def test_onnx_runtime_gives_the_models_answers(case):
     assert next(iter(found)).strip("_") in ("label", "value")
     assert ("probabilities" in found) == hasattr(model, "predict_proba")
     assert_same_answers(model, X, {METHODS.get(name, "predict"): found[name] for name in found})
+    for name, none in run(to_onnx(model), X[:0]).items():
+        np.testing.assert_array_equal(none, found[name][:0], strict=True)
 
 
 def test_dates_go_in_as_days_and_an_unknown_category_counts_for_none():
@@ -87,3 +89,46 @@ def test_a_gap_is_filled_as_the_model_fills_it():
     X[::7, 1] = np.nan
     with pytest.warns(UserWarning, match="NaN"):
         np.testing.assert_allclose(run(to_onnx(model), X)["value"], model.predict(X))
+
+
+@pytest.mark.parametrize("options", [{"kernel": "learned"}, {"scale": "quantile"}])
+def test_no_rows_get_no_answers(options):
+    X, y = numbers(60, 0)
+    assert run(to_onnx(SVR(**options).fit(X, y)), X[:0])["value"].shape == (0,)
+
+
+SPELLINGS = {
+    "New York": ["new york", " nEW  York\t", "New York.", "'New York'", "New\xa0York"],
+    "Åre": ["åRE", "A\N{COMBINING RING ABOVE}re", "Å\N{FULLWIDTH LATIN SMALL LETTER R}e"],
+    "Straße": ["STRASSE", "straße"],
+    "a+b (c)": ["A+B (C)"],
+    "St.": ["st", "ST."],
+    "7": ["007", "7.0", "+7", "7,00"],
+    "-0.5": ["-.5", "-0,50"],
+    "": [" ", "NA", "n/a", "#N/A", "--", "\N{EM DASH}", "??"],
+    "unknown": ["NewYork", "70", "0.5", "aab (c)", "New York.."],
+}
+
+
+@pytest.mark.filterwarnings("ignore:.*not a category")
+def test_a_category_is_known_in_every_spelling_that_predict_takes():
+    known = list(SPELLINGS)[:-1]
+    frame = pd.DataFrame({"town": known * 10})
+    model = SVR(C=100).fit(frame, np.tile(np.arange(len(known)), 10))
+    usual = [name for name, others in SPELLINGS.items() for _ in others] + known
+    spelled = [cell for others in SPELLINGS.values() for cell in others] + known
+    new = pd.DataFrame({"town": spelled})
+    found = run(to_onnx(model), new)["value"]
+    np.testing.assert_allclose(found, model.predict(new), atol=1e-8)
+    np.testing.assert_allclose(found, model.predict(new.assign(town=usual)), atol=1e-8)
+
+
+@pytest.mark.filterwarnings("ignore:.*not a category")
+def test_categories_that_differ_only_in_case_stay_apart(tmp_path):
+    frame = pd.DataFrame({"gene": ["AA", "Aa", "aa"] * 10, "y": [0.5, 1.5, 4] * 10})
+    data = read_data(frame, verbatim="gene")
+    save(SVR().fit(*data), tmp_path / "model.svm", layout=data.layout)
+    model, new = load(tmp_path / "model.svm"), pd.DataFrame({"gene": ["AA", " Aa", "aa", "aA"]})
+    found = run(to_onnx(model), new)["value"]
+    np.testing.assert_allclose(found, model.predict(new))
+    assert len(set(found)) == 4

@@ -14,7 +14,8 @@ from svmtune.svm.output import Classes
 from svmtune.tables.layout import TableLayout
 from svmtune.tables.treatments import Category
 
-_OPSETS, _IR_VERSION = {"": 17, "ai.onnx.ml": 2}, 8
+# Each is an operator set and its file format. Only matching text needs the newer.
+_VERSIONS, _VERSIONS_FOR_TEXT = (17, 8), (20, 9)
 _LABEL_TYPES = {"b": BOOL, "i": INT64, "f": DOUBLE, "O": STRING}
 
 
@@ -44,17 +45,19 @@ def to_onnx(model: Any) -> Any:
         outputs.append((title := name + "_" * (name in taken), *output_type(svm._model, name)))
         graph.nodes.append(("Identity", [tensor.name], title, {}))
     nodes = [
-        helper.make_node(operator, used, [made], domain=domain_of(operator), **attributes)
+        helper.make_node(operator, used, [made], **attributes)
         for operator, used, made, attributes in graph.nodes
     ]
     taken_in, given_out = (
         [helper.make_tensor_value_info(*end) for end in side] for side in (inputs, outputs)
     )
     constants = [numpy_helper.from_array(value, name) for name, value in graph.constants.items()]
+    has_text = any(kind == STRING for _, kind, _ in inputs)
+    opset, ir_version = _VERSIONS_FOR_TEXT if has_text else _VERSIONS
     return helper.make_model(
         helper.make_graph(nodes, "svm", taken_in, given_out, constants),
-        opset_imports=[helper.make_opsetid(*opset) for opset in _OPSETS.items()],
-        ir_version=_IR_VERSION,
+        opset_imports=[helper.make_opsetid("", opset)],
+        ir_version=ir_version,
         producer_name="svmtune",
     )
 
@@ -87,7 +90,3 @@ def output_type(model: Model, name: str) -> tuple[int, list[int | None]]:
     if name == "label":
         return _LABEL_TYPES[labels_of(model.output).dtype.kind], [None]
     return DOUBLE, [None] if name == "decision" and count == 2 else [None, count]
-
-
-def domain_of(operator: str) -> str:
-    return "ai.onnx.ml" if operator == "LabelEncoder" else ""

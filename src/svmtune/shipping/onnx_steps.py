@@ -13,35 +13,21 @@ from svmtune.features.scaling import Scaling
 from svmtune.features.transform import Transform
 from svmtune.features.used_columns import UsedColumns
 from svmtune.shipping.graph import INT64, side_by_side
+from svmtune.shipping.onnx_categories import category_features
 from svmtune.svm.calibration import LEAST_PROBABILITY
 from svmtune.svm.model import Model
 from svmtune.svm.output import BestClass, Classes, Indicators, Inliers, Targets, Values
 from svmtune.tables.treatments import Category, Feature
 
-_SPELLINGS_OF_MISSING = ("", "nan", "NaN", "None", "NA", "N/A", "n/a", "<NA>", "null", "?", "-")
-
 
 def encoded(column: Feature, cells: Any) -> Any:
     """From a table's column, (rows, 1), to its features."""
-    if not isinstance(column, Category):
-        if column.fill is None:
-            return cells
-        filled = (gaps := np.isnan(cells)).then("Where", column.fill, cells)
-        return side_by_side([filled, gaps.cast()]) if column.flags_missing else filled
-    count = len(column.categories)
-    places = dict.fromkeys(_SPELLINGS_OF_MISSING * column.flags_missing, count)
-    for spell in str.lower, str.upper, str.title, _as_float, str:  # Exact spellings come last.
-        places |= {spell(category): place for place, category in enumerate(column.categories)}
-    table = {"keys_strings": list(places), "values_int64s": list(places.values())}
-    found = cells.then("LabelEncoder", **table, default_int64=-1)
-    if column.width < count:
-        return found.graph.node("Gather", np.array([0, 1, 0.5]), found)
-    return (found == np.arange(column.width, dtype=np.int64)).cast()
-
-
-def _as_float(category: str) -> str:
-    """A column of whole numbers with a gap becomes one of floats."""
-    return f"{category}.0" if category.lstrip("-").isdecimal() else category
+    if isinstance(column, Category):
+        return category_features(column, cells)
+    if column.fill is None:
+        return cells
+    filled = (gaps := np.isnan(cells)).then("Where", column.fill, cells)
+    return side_by_side([filled, gaps.cast()]) if column.flags_missing else filled
 
 
 def answers(model: Model, X: Any, *, break_ties: bool) -> dict[str, Any]:
@@ -101,7 +87,7 @@ def _replaced(X: Any, columns: Indices, values: Any, width: int) -> Any:
 def _interpolated(X: Any, values: Floats, ranks: Floats) -> Any:
     """As a sum of ramps, one between each two knots."""
     runs, rises = np.diff(values), np.diff(ranks)
-    shares = (X.reshape(0, -1, 1) - values[:, :-1]) / np.where(runs > 0, runs, 1.0)
+    shares = (X.reshape(-1, len(values), 1) - values[:, :-1]) / np.where(runs > 0, runs, 1.0)
     return (shares.clip(0, 1) * rises).sum(axis=2) + ranks[:, 0]
 
 
