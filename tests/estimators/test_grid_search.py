@@ -13,7 +13,7 @@ from sklearn.datasets import load_iris, make_classification, make_friedman1
 from sklearn.decomposition import PCA
 from sklearn.exceptions import FitFailedWarning
 from sklearn.feature_selection import SelectKBest
-from sklearn.metrics import f1_score, make_scorer
+from sklearn.metrics import check_scoring, f1_score, make_scorer
 from sklearn.model_selection import GroupKFold, KFold, ShuffleSplit, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import Pipeline, make_pipeline
@@ -90,6 +90,12 @@ SEARCHES = {
             "return_train_score": True,
         },
         (X, np.array(["no", "yes"])[Y]),
+    ),
+    "several scores from one callable": (
+        svm.SVC(),
+        GRID,
+        {"scoring": check_scoring(svm.SVC(), ["accuracy", "f1"]), "refit": "f1"},
+        TWO,
     ),
     "a first class that is the positive one": (
         svm.SVC(),
@@ -263,3 +269,28 @@ def test_a_direct_search_takes_the_shortcut_and_its_winner_is_real(model, data, 
     ]
     assert search.best_score_ == max(real)
     np.testing.assert_allclose(search.cv_results_["mean_test_score"], real, atol=2e-3)
+
+
+def test_a_function_may_return_several_scores():
+    def scores(model, X, y):
+        return {"accuracy": model.score(X, y), "f1": f1_score(y, model.predict(X))}
+
+    ours, theirs = (
+        kind(svm.SVC(), GRID, scoring=scores, refit="f1").fit(X, Y)
+        for kind in (GridSearchCV, model_selection.GridSearchCV)
+    )
+    assert (ours.best_params_, ours.best_score_) == (theirs.best_params_, theirs.best_score_)
+    assert ours.score(X, Y) == theirs.score(X, Y)
+
+
+@pytest.mark.parametrize("kind", [GridSearchCV, model_selection.GridSearchCV])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"cv": []}, "No fits were performed"),
+        ({"scoring": check_scoring(svm.SVC(), ["accuracy", "f1"])}, "refit must be set"),
+    ],
+)
+def test_no_splits_and_no_deciding_score_are_refused_as_by_scikit_learn(kind, options, message):
+    with pytest.raises(ValueError, match=message):
+        kind(svm.SVC(), GRID, **options).fit(X, Y)

@@ -37,6 +37,9 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
         scorers, deciding = self._get_scorers()
         is_multimetric = hasattr(scorers, "_scorers")
         named = scorers._scorers if is_multimetric else {"score": scorers}
+        if is_multimetric:  # Several scorers may come as one callable, as from `check_scoring`.
+            self._check_refit_for_multimetric(named)
+            deciding = self.refit
         X, y = indexable(X, y)
         metadata = Metadata(fit={}, score={name: {} for name in named}, split=params)
         experiment = Experiment(self.estimator, X, y, named, metadata)
@@ -50,6 +53,8 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
 
         cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         pairs = list(cv.split(X, y, groups=params.get("groups")))
+        if not pairs:  # scikit-learn words the refusal.
+            return self._fit_plainly(pairs, X, y, params)
         try:
             table = self._outcomes(experiment, points, candidates, [Split(*pair) for pair in pairs])
         except Exception as error:  # scikit-learn has its own rules for fits and scores that fail.
