@@ -63,6 +63,9 @@ class Cluster:
         self._is_compiling: dict[str, bool] = {}
         """By Dask's key, for each task that a worker has begun."""
         client.subscribe_topic(self._topic, self._receive)
+        # An adaptive cluster starts a worker only for a task that waits, and keeps its last one
+        # only while that holds a result. Pinned tasks need a worker first, so this one is not.
+        self._demand = client.submit(int, pure=False)
 
     def expect(self, batches: Iterable[Iterable[Assignment]]) -> None:
         """These take the place of every task that has not begun."""
@@ -104,6 +107,7 @@ class Cluster:
         """End the tasks that are running, and have the workers drop their data and kernels."""
         if self._client.status == "running":
             self._client.unsubscribe_topic(self._topic)
+            self._client.cancel(self._demand)
             self._let_go(self._lanes)
 
     def _claimed(self) -> set[str]:
