@@ -30,6 +30,11 @@ def is_sparse(X: Any) -> bool:
     return hasattr(X, "tocsr")
 
 
+def has_no_rows(X: Any) -> bool:
+    """Whether an array, a frame or a list is empty. Dask probes with an array of shape (0, 0)."""
+    return not X if isinstance(X, list) else getattr(X, "shape", ())[:1] == (0,)
+
+
 def as_dense(X: Features) -> Floats:
     return np.asarray(X.toarray() if is_sparse(X) else X)
 

@@ -98,6 +98,10 @@ class Model:
         with np.errstate(over="ignore", invalid="ignore"):
             return self.function.decide(transformed(X, self.transforms), workers)
 
+    def no_decisions(self) -> Floats:
+        """What `decide` would give for no rows."""
+        return np.empty((0, len(self.function.intercepts)))
+
     def plane(self) -> Plane | None:
         """The decision values as a linear function of the raw features, if they are one."""
         if not (self.function.kernel.is_linear and all(step.is_affine for step in self.transforms)):

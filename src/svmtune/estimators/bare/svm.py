@@ -7,7 +7,7 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from svmtune.arrays import Features, Floats, Indices, Labels
+from svmtune.arrays import Features, Floats, Indices, Labels, has_no_rows
 from svmtune.deferred import deferred
 from svmtune.diagnostics import warn
 from svmtune.estimators.bare.estimator import Bare
@@ -88,6 +88,8 @@ class BareSVM(Bare):
     def _from_decisions(self, X: Any, finish: Callable[[Floats], Labels]) -> Labels:
         """`finish` of the model's decisions, a chunk at a time so that only the result grows."""
         model = self._fitted
+        if has_no_rows(X):
+            return finish(model.no_decisions())
         X = prediction_rows(self, model, X)
         chunks = model.function.chunks(X)
         with start_workers(self.n_jobs) as workers:
