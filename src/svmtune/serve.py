@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.arrays import Features, Floats, Labels, as_dense, is_sparse, sparse
+from svmtune.arrays import Features, Floats, Labels, as_dense, has_no_rows, is_sparse, sparse
 from svmtune.deferred import deferred
 from svmtune.estimators.tables import by_name, column_names, encoded_for, with_gaps_filled
 from svmtune.files.access import FilePath, access_error, printable_name
@@ -87,6 +87,8 @@ class Predictor:
         )
 
     def _each(self, rows: Any, finish: Callable[[Floats], Labels]) -> Labels:
+        if all(map(has_no_rows, rows.values() if isinstance(rows, Mapping) else [rows])):
+            return finish(self._model.no_decisions())
         X, model = self._features(rows), self._model
         if X.shape[1] != self._width:
             model = self._widened(X.shape[1])
@@ -113,10 +115,8 @@ class Predictor:
         if any(isinstance(name, str) for name in column_names(rows)):
             rows = by_name(rows, getattr(self, "feature_names_in_", column_names(rows)))
         X = rows.tocsr().astype(np.float64) if is_sparse(rows) else np.asarray(rows, np.float64)
-        if X.ndim != 2 or not X.shape[0]:
-            raise ValueError(
-                f"The rows must form a matrix, with at least one; got the shape {X.shape}."
-            )
+        if X.ndim != 2:
+            raise ValueError(f"The rows must form a matrix; got the shape {X.shape}.")
         if not is_sparse(X) and X.shape[1] == self._model.n_features and np.isnan(X).any():
             X = with_gaps_filled(X, self._model.typical_rows)
         if not np.isfinite(X.data if is_sparse(X) else X).all():

@@ -7,6 +7,7 @@ import threading
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from typer.testing import CliRunner
 
@@ -159,3 +160,21 @@ def test_reading_a_folder_on_threads_silences_no_warning(tmp_path):
     FRAME.assign(label=Y).to_parquet(tmp_path / "rows.parquet", row_group_size=200)
     done = run("tune", tmp_path, "--subsample", 150, "--max-evals", 2, "--json")
     assert any("low-rank" in warning for warning in json.loads(done.stdout)["warnings"])
+
+
+def test_a_dask_array_takes_targets_and_weights_from_polars():
+    weights = np.arange(6000) % 4
+    spread = SVC(solver="low-rank").fit(da.from_array(X, 2000), pl.Series(Y), pl.Series(weights))
+    assert_same_model(spread, SVC(solver="low-rank").fit(X, Y, weights))
+
+
+def test_an_empty_partition_gets_no_predictions():
+    model = SVC().fit(FRAME[:200], Y[:200])
+    frame = dd.from_pandas(FRAME, npartitions=3).map_partitions(lambda part: part.loc[3900:4100])
+    assert frame.map_partitions(len).compute().tolist() == [0, 100, 101]
+    found = frame.map_partitions(model.predict, meta=Y[:0]).compute()
+    np.testing.assert_array_equal(found, model.predict(FRAME.loc[3900:4100]))
+
+    model, blocks = SVR().fit(X[:200], VALUES[:200]), da.from_array(X[:50], ((20, 0, 30), 4))
+    found = blocks.map_blocks(model.predict, drop_axis=1, dtype=float).compute()
+    np.testing.assert_allclose(found, model.predict(X[:50]))

@@ -20,6 +20,10 @@ def test_it_gives_the_models_answers(tmp_path_factory, case):
     save(model, path)
     rows = X.to_dict("records") if hasattr(X, "columns") else X
     assert_same_answers(model, X, answers_of(serve.load(path), model, rows))
+    for predictor in model, serve.load(path):
+        for method, none in answers_of(predictor, model, X[:0]).items():
+            some = getattr(predictor, method)(X)
+            np.testing.assert_array_equal(none, some[:0], strict=True)
 
 
 @pytest.mark.filterwarnings("ignore:X does not have valid feature names")
@@ -70,3 +74,11 @@ def test_bad_rows_and_files_are_refused(tmp_path):
     path.write_bytes(path.read_bytes()[:-40])
     with pytest.raises(ValueError, match="damaged"):
         serve.load(path)
+
+
+@pytest.mark.parametrize("rows", [[], {"a": [], "b": []}, sparse.csr_matrix((0, 5))])
+def test_no_rows_get_no_answers(rows, tmp_path):
+    X, y = numbers(40, 0)
+    save(SVC(probability=True).fit(X, y > 0), path := tmp_path / "model.svm")
+    assert serve.load(path).predict(rows).tolist() == []
+    assert serve.load(path).predict_proba(rows).shape == (0, 2)

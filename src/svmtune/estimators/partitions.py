@@ -94,7 +94,12 @@ def _parts(name: str, column: Any, X: Any) -> list[Any]:
     n_parts, is_lazy = X.npartitions, hasattr(column, "to_delayed")
     if column is None or np.isscalar(column):
         return [column] * n_parts
-    if hasattr(column, "rechunk") and hasattr(X, "chunks") and X.shape[0] == column.shape[0]:
+    if (
+        is_lazy
+        and hasattr(column, "chunks")
+        and hasattr(X, "chunks")
+        and X.shape[0] == column.shape[0]
+    ):
         column = column.rechunk((X.chunks[0], *[-1] * (column.ndim - 1)))
     if is_lazy and column.npartitions == n_parts:
         parts = column.to_delayed(optimize_graph=False)  # That would merge a narrow one's parts.

@@ -14,7 +14,7 @@ from scipy.sparse import csr_matrix
 from sklearn.utils.validation import check_array
 
 from svmtune import limits
-from svmtune.arrays import Floats, Indices, Labels
+from svmtune.arrays import Floats, Indices, Labels, has_no_rows
 from svmtune.estimators.inputs import canonical
 from svmtune.estimators.nu import OneClassSVM
 from svmtune.estimators.svc import SVC
@@ -42,7 +42,7 @@ class AnyWidth(BaseSVM):
         return of_fixed_width(self)
 
     def _from_decisions(self, X: Any, finish: Callable[[Floats], Labels]) -> Labels:
-        if not self._is_imported:
+        if not self._is_imported or has_no_rows(X):
             return super()._from_decisions(X, finish)
         rows = canonical(csr_matrix(check_array(X, accept_sparse="csr", input_name="X")))
         if rows.shape[1] < self.n_features_in_:
