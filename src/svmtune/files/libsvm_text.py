@@ -12,6 +12,7 @@ from svmtune.files.libsvm_scan import Scan, scan
 from svmtune.files.lookalikes import text_lookalike
 from svmtune.files.text import Text
 from svmtune.labels import MISSING, is_number, label_problem
+from svmtune.tables.table import NoRows
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def parse_libsvm(text: Text) -> LibsvmRows:
     if scanned.fault is not None:
         raise refusal(text, scanned.fault, _token_problem(text, scanned.fault))
     if not scanned.labels:
-        raise ValueError(f"{text.name}: the file is empty, or has only blank lines and comments")
+        raise NoRows(f"{text.name}: the file is empty, or has only blank lines and comments")
     spellings, spelling_of_row = _distinct_labels(text, scanned)
     entries = _sorted_entries(text, scanned)
     rows = LibsvmRows(text, scanned.row_positions, entries, spellings, spelling_of_row)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from svmtune.arrays import Floats
 from svmtune.tables.cells import cell_of
 from svmtune.tables.options import Options
-from svmtune.tables.table import Cells, Column, Kind, Origin, Table
+from svmtune.tables.table import Cells, Column, Kind, NoRows, Origin, Table
 
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _ONLY_IN_POLARS = ("Object", "Int128", "UInt128")  # Arrow would get an object's address.
@@ -34,7 +34,7 @@ def frame_table(frame: Any, origin: Origin, options: Options) -> Table:
         names, arrays = frame.column_names, frame.columns
     origin.check_size(len(arrays), len(arrays) * len(frame))
     if not arrays or not len(frame):
-        raise ValueError(f"{origin.name} is empty")
+        raise NoRows(f"{origin.name} is empty", names or ())
     return Table.of(names, [_column(array, origin) for array in arrays], options)
 
 

@@ -28,6 +28,14 @@ EXCLUSIVE_OPTIONS = (
 Kind = Literal["text", "category", "number", "boolean", "date", "seconds"]
 
 
+class NoRows(ValueError):
+    """A file is sound but has no rows, which only a prediction can do without."""
+
+    def __init__(self, message: str, header: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.header = header
+
+
 @dataclass(frozen=True)
 class Origin:
     """Where cells come from, and what there is to tell of reading them."""

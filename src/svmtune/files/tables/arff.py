@@ -15,7 +15,7 @@ from svmtune.files.text import Text
 from svmtune.tables.cells import cell_of, name_key
 from svmtune.tables.options import Options
 from svmtune.tables.remarks import listed
-from svmtune.tables.table import Cells, Column, Kind, Origin, Table
+from svmtune.tables.table import Cells, Column, Kind, NoRows, Origin, Table
 
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _COMMENT = re.compile(rf"({_QUOTED})|(?:^|\s)%.*")
@@ -82,7 +82,8 @@ def arff_table(text: Text, options: Options, *, is_training: bool) -> Table:
         raise ValueError(f"{origin.place(plain.number)}: {error}") from None
     origin.check_size(len(plain.attributes), len(plain.attributes) * len(rows))
     if not rows:
-        raise ValueError(f"{text.name}: the table has names, but no rows below")
+        header = [name for name, _ in plain.attributes]
+        raise NoRows(f"{text.name}: the table has names, but no rows below", header)
 
     columns, lines = [], list(rows)
     for (_, declared), values in zip(

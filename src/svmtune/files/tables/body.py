@@ -9,7 +9,7 @@ from svmtune.tables.cells import DASHES, is_missing
 from svmtune.tables.numbers import is_quantity, quantity
 from svmtune.tables.options import Options
 from svmtune.tables.remarks import counted, quoted
-from svmtune.tables.table import Cells, Column, Origin, Table
+from svmtune.tables.table import Cells, Column, NoRows, Origin, Table
 
 SUMMARY_WORD = re.compile(r"(grand )?totals?|sum|summe|gesamt|mean|average|avg", re.IGNORECASE)
 MAX_SUMMARY_ROWS = 3
@@ -27,7 +27,7 @@ def table_of(
     blanks = [row for row in rows if not row.n_filled]
     rows, remarks = _without_savetxt_mark([row for row in rows if row.n_filled]), origin.remarks
     if not rows:
-        raise ValueError(f"{origin.name}: the table is empty")
+        raise NoRows(f"{origin.name}: the table is empty")
     shape = Shape.of(rows)
     index = find_header(rows, shape, expected, origin)
     header = None if index is None else rows[index]
@@ -56,7 +56,8 @@ def table_of(
         body.remove(row)
         skip(row, "a total or average of the rows above")
     if not body:
-        raise ValueError(f"{origin.place(rows[-1].line)}: the table has names, but no rows below")
+        problem = f"{origin.place(rows[-1].line)}: the table has names, but no rows below"
+        raise NoRows(problem, (header or rows[-1]).cells)
 
     names = [""] * len(body[0].cells) if header is None else _names(header, body, origin)
     origin.check_size(len(names), len(names) * len(body))

@@ -12,7 +12,7 @@ from svmtune.files.tables.header import SEARCHED_ROWS, Row
 from svmtune.files.tables.workbook_limits import check_package
 from svmtune.tables.cells import cell_of, name_key
 from svmtune.tables.remarks import counted, listed, quoted
-from svmtune.tables.table import Origin
+from svmtune.tables.table import NoRows, Origin
 
 if TYPE_CHECKING:
     from python_calamine import CalamineWorkbook
@@ -82,7 +82,7 @@ def _table_sheet(sheets: dict[str, list[Row]], names: set[str], file_name: str) 
         return max(found, default=0), is_grid, bool(rows)
 
     if not any(sheets.values()):
-        raise ValueError(f"{file_name}: the {'sheet' if len(sheets) == 1 else 'workbook'} is empty")
+        raise NoRows(f"{file_name}: the {'sheet' if len(sheets) == 1 else 'workbook'} is empty")
     promises = {title: promise(title) for title in sheets}
     best = [title for title in sheets if promises[title] == max(promises.values())]
     if len(best) > 1:
