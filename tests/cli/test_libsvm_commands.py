@@ -136,7 +136,7 @@ def test_a_point_that_overflows_is_passed_over(svmtune):
         ("train -t 5 data/moons", "-t 5 is not supported"),
         ("train -t 4 data/moons", "needs a serial number at index 0"),
         ("train -s 2 -b 1 data/moons", "has no probabilities"),
-        ("train -n 1.5 data/moons", "-n takes a number above 0 and at most 1"),
+        ("train -s 1 -n 1.5 data/moons", "-n takes a number above 0 and at most 1"),
         ("train -c nan data/moons", "-c takes a positive number"),
         ("train -w-1 0 data/moons", "-w-1 takes a positive number"),
         ("train -v 1 data/moons", "-v takes a whole number from 2"),

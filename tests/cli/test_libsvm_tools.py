@@ -339,3 +339,45 @@ def test_the_range_file_follows_feature_weights_even_of_zero(svmtune, task):
     ours = load("tuned.svm").predict(X + 3)
     np.testing.assert_array_equal(follow(svmtune("export tuned.svm").stdout), ours)
     assert " 3:" not in Path("test.scaled").read_text()
+
+
+def test_cross_validation_with_probabilities_takes_the_most_probable_class(svmtune):
+    rng = np.random.default_rng(0)
+    write("train", rng.normal(size=(200, 4)), np.where(np.arange(200) < 29, 1, -1))
+    flags = "-q -v 5 -b 1 -w1 10 train"
+    printed, said = svmtune(f"libsvm train {flags}").stdout, run(f"svm-train {flags}")
+    assert printed == said == "Cross Validation Accuracy = 85.5%\n"
+
+
+@pytest.mark.parametrize("sizes", [(40, 1), (40, 40, 1), (40, 1, 1)])
+@pytest.mark.parametrize("kind", ["-s 0", "-s 1 -n 0.02"])
+def test_a_class_of_one_row_gets_probabilities(svmtune, sizes, kind):
+    y = np.arange(len(sizes)).repeat(sizes)
+    write("train", np.random.default_rng(0).normal(size=(len(y), 2)) + 6 * y[:, None], y)
+    run(f"svm-train {kind} -b 1 train their.model")
+    svmtune(f"libsvm train {kind} -b 1 train our.model")
+    run("svm-predict -b 1 train their.model theirs")
+    run("svm-predict -b 1 train our.model ours")
+    is_common = np.array(sizes)[y] > 1
+    ours, theirs = predictions("ours")[is_common], predictions("theirs")[is_common]
+    np.testing.assert_allclose(ours, theirs, atol=0.15)
+
+
+@pytest.mark.parametrize("task", ["two"], indirect=True)
+@pytest.mark.parametrize(
+    "flags", ["-n 0 -p -1 -d -2", "-s 1 -c 0 -n 0.61", "-t 0 -g -1 -n 2", "-s 3 -n 0 -w1 0"]
+)
+def test_a_flag_that_the_model_does_not_use_may_be_any_number(svmtune, task, flags):
+    assert_trains_as_svm_train_does(svmtune, flags)
+
+
+@pytest.mark.parametrize("task", ["two"], indirect=True)
+@pytest.mark.parametrize("kernel", ["-t 0", "-t 2"])
+def test_a_one_class_model_with_an_infinite_rho_flags_every_row(svmtune, task, kernel):
+    run(f"svm-train -s 2 -n 1 {kernel} train")
+    assert "rho inf" in Path("train.model").read_text()
+    said = run("svm-predict test train.model theirs")
+    assert svmtune("libsvm predict test train.model ours").stdout == said
+    save(load("train.model"), "saved.svm")
+    assert svmtune("predict saved.svm test").stdout == "-1\n" * 400
+    assert Path("ours").read_text() == Path("theirs").read_text()

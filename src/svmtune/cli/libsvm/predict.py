@@ -30,20 +30,12 @@ def predict(context: Context) -> None:
     check_outputs([output], [data, model_path])
 
     from svmtune.cli.libsvm.figures import laplace_lines
-    from svmtune.cli.libsvm.rows import read_rows, targets
     from svmtune.files.atomic import write_atomically
     from svmtune.files.libsvm_models.importing import import_model
-    from svmtune.labels import is_number
 
-    model, rows = _read_model(model_path, probability=probability), read_rows(data)
-    y = targets(rows, is_number, "is not a number, as a label must be") if rows.spellings else None
-    svm, X = import_model(model, first_index=0), rows.entries
-    if model.kernel.is_precomputed and X.shape[1] < svm.n_features_in_:
-        raise ValueError(
-            f"{rows.text.name} has no index {svm.n_features_in_ - 1}, which should hold each row's "
-            "kernel value with one of the model's support vectors."
-        )
-    X.resize(X.shape[0], max(X.shape[1], svm.n_features_in_))
+    model = _read_model(model_path, probability=probability)
+    svm = import_model(model, first_index=0)
+    X, y = _read_rows(data, svm.n_features_in_, is_precomputed=model.kernel.is_precomputed)
     predictions = svm.predict(X)
 
     lines = [f"{prediction:.17g}" for prediction in predictions.tolist()]
@@ -72,6 +64,31 @@ def _read_model(path: Path, *, probability: bool) -> "LibsvmModel":
     if probability and model.prob_a is None:
         raise ValueError(f"-b 1 needs a model that was trained with -b 1, and {path} was not.")
     return model if probability else replace(model, prob_a=None, prob_b=None)
+
+
+def _read_rows(
+    path: Path, width: int, *, is_precomputed: bool
+) -> tuple["Features", "Labels | None"]:
+    """With at least this many columns."""
+    import numpy as np
+
+    from svmtune.cli.libsvm.rows import read_rows, targets
+    from svmtune.labels import is_number
+    from svmtune.tables.table import NoRows
+
+    try:
+        rows = read_rows(path)
+    except NoRows:
+        return np.empty((0, width)), None
+    y = targets(rows, is_number, "is not a number, as a label must be") if rows.spellings else None
+    X = rows.entries
+    if is_precomputed and X.shape[1] < width:
+        raise ValueError(
+            f"{rows.text.name} has no index {width - 1}, which should hold each row's "
+            "kernel value with one of the model's support vectors."
+        )
+    X.resize(X.shape[0], max(X.shape[1], width))
+    return X, y
 
 
 def _with_probabilities(

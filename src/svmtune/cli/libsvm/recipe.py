@@ -1,6 +1,7 @@
 """svm-train's flags, which `grid` takes too."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from math import prod
 from typing import Any, Self
@@ -27,6 +28,13 @@ _KERNEL = one_of(
 _NU = number("a number above 0 and at most 1", lambda value: 0 < value <= 1)
 _DEGREE = number("a whole number from 0 to 1000", lambda value: value in range(1001))
 _FOLDS = number("a whole number from 2 up", lambda value: value >= 2 and value.is_integer())
+_USED_BY = {
+    "-d": {"poly"},
+    "-g": {"poly", "rbf", "sigmoid"},
+    "-c": {"c_svc", "epsilon_svr", "nu_svr"},
+    "-n": {"nu_svc", "one_class", "nu_svr"},
+    "-p": {"epsilon_svr"},
+}
 
 
 @dataclass(frozen=True)
@@ -48,30 +56,39 @@ class Recipe:
     def take(cls, flags: Flags) -> Self:
         flags.take("-h", ON_OR_OFF, True)  # Shrinking changes no result.
         megabytes = flags.take("-m", POSITIVE, 0.0)
+        svm_type, kernel = flags.take("-s", _SVM_TYPE, "c_svc"), flags.take("-t", _KERNEL, "rbf")
+
+        def take(flag: str, read: Callable[[str], float], default: float) -> float:
+            """As in svm-train, a flag that this model does not use may be any number."""
+            if _USED_BY[flag] & {svm_type, kernel}:
+                return flags.take(flag, read, default)
+            flags.take(flag, FINITE, default)
+            return default
+
         return cls(
-            svm_type=flags.take("-s", _SVM_TYPE, "c_svc"),
+            svm_type=svm_type,
             params={
-                "kernel": flags.take("-t", _KERNEL, "rbf"),
-                "degree": int(flags.take("-d", _DEGREE, 3.0)),
-                "gamma": flags.take("-g", NOT_NEGATIVE, 0.0),
+                "kernel": kernel,
+                "degree": int(take("-d", _DEGREE, 3.0)),
+                "gamma": take("-g", NOT_NEGATIVE, 0.0),
                 "coef0": flags.take("-r", FINITE, 0.0),
-                "C": flags.take("-c", POSITIVE, 1.0),
-                "nu": flags.take("-n", _NU, 0.5),
-                "epsilon": flags.take("-p", NOT_NEGATIVE, 0.1),
+                "C": take("-c", POSITIVE, 1.0),
+                "nu": take("-n", _NU, 0.5),
+                "epsilon": take("-p", NOT_NEGATIVE, 0.1),
                 "tol": flags.take("-e", POSITIVE, 0.001),
                 "memory_limit": max(megabytes, 1) * 2**20 if megabytes else None,
             },
-            weights=_take_weights(flags),
+            weights=_take_weights(flags, POSITIVE if svm_type == "c_svc" else FINITE),
             probability=flags.take("-b", ON_OR_OFF, False),
             n_folds=int(flags.take("-v", _FOLDS, 0.0)),
             quiet=bool(flags.take_all("-q")),
         )
 
 
-def _take_weights(flags: Flags) -> dict[int, float]:
+def _take_weights(flags: Flags, read: Callable[[str], float]) -> dict[int, float]:
     """As in svm-train, several weights for one label multiply."""
     weights: dict[int, float] = {}
     for flag in [flag for flag, _ in flags.unread if re.fullmatch(r"-w[+-]?[0-9]+", flag)]:
-        factors = [parsed(flag, text, POSITIVE) for text in flags.take_all(flag)]
+        factors = [parsed(flag, text, read) for text in flags.take_all(flag)]
         weights[int(flag[2:])] = prod(factors, start=weights.get(int(flag[2:]), 1.0))
     return weights

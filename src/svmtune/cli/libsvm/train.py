@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from svmtune.cli.libsvm.training_set import TrainingSet
 
 FILES = "DATA [MODEL]"
-_FOLDS_FOR_ERRORS = 5
+_FOLDS_FOR_PROBABILITIES = 5
 
 
 def train(context: Context) -> None:
@@ -70,19 +70,23 @@ def _fit(training: "TrainingSet", recipe: Recipe, output: Path) -> None:
     import numpy as np
 
     from svmtune.cli.libsvm.figures import laplace_lines, laplace_scale, solve_lines
-    from svmtune.cli.libsvm.validation import cross_validation
+    from svmtune.cli.libsvm.validation import cross_validation, in_folds
     from svmtune.files.atomic import write_atomically
     from svmtune.files.libsvm_models.exporting import as_libsvm_model
     from svmtune.files.libsvm_models.precomputed import as_vectors
     from svmtune.files.libsvm_models.writing import write_libsvm_model
 
-    scale = None
+    svm, scale, n_folds = training.svm, None, min(_FOLDS_FOR_PROBABILITIES, len(training.y))
     if recipe.is_regression and recipe.probability:
-        with cross_validation(training, _FOLDS_FOR_ERRORS) as validate:
+        with cross_validation(training, n_folds) as validate:
             held_out = validate({})
         scale = laplace_scale(held_out.predicted, held_out.task.y)
+    if training.labels and recipe.probability:  # The folds of `fit` refuse a class of one row.
+        data = in_folds(training, n_folds)
+        svm._adopt(svm._train(data, svm._checked_params()), data)
+    else:
+        svm.fit(training.X, training.y)
 
-    svm = training.svm.fit(training.X, training.y)
     model = as_libsvm_model(svm, training.labels, first_index=0)
     if training.serial_numbers is not None:
         model = replace(model, vectors=as_vectors(training.serial_numbers[svm.support_]))

@@ -9,7 +9,7 @@ import numpy as np
 from svmtune.cli.libsvm.training_set import TrainingSet
 from svmtune.diagnostics import warn
 from svmtune.solver.status import Status
-from svmtune.svm.data import Split
+from svmtune.svm.data import Data, Split
 from svmtune.svm.predictions import Predictions
 from svmtune.svm.task import Task
 from svmtune.svm.trainer import Trainer
@@ -22,19 +22,26 @@ Validate = Callable[[Mapping[str, float]], Predictions]
 def cross_validation(training: TrainingSet, n_folds: int) -> Iterator[Validate]:
     """Yields a function from parameters, which override the flags, to the held-out predictions."""
     svm, params = training.svm, training.svm._checked_params()
-    data = svm._training_data(training.X, training.y, None)
-    # A one-class SVM learns nothing from the file's labels, but it is scored against them.
-    data = replace(data, task=replace(data.task, y=training.y))
     with start_resources(None, svm.memory_limit) as resources:
-        trainer = Trainer(replace(data, splits=_splits(data.task, n_folds)), resources)
+        trainer = Trainer(in_folds(training, n_folds), resources)
 
         def validate(point: Mapping[str, float]) -> Predictions:
             held_out, folds = trainer.cross_predict(params.at(point))
             if any(fold.status is not Status.SOLVED for fold in folds):
                 _warn("The solver stopped short of its tolerance. Scale the features, or lower C.")
-            return held_out
+            if held_out.log_probabilities is None:
+                return held_out
+            # LIBSVM's calibrated model gives the most probable class, whatever the weights were.
+            return replace(held_out, predicted=held_out.log_probabilities.argmax(axis=1))
 
         yield validate
+
+
+def in_folds(training: TrainingSet, n_folds: int) -> Data:
+    data = training.svm._training_data(training.X, training.y, None)
+    # A one-class SVM learns nothing from the file's labels, but it is scored against them.
+    task = replace(data.task, y=training.y)
+    return replace(data, task=task, splits=_splits(task, n_folds))
 
 
 def _splits(task: Task, n_folds: int) -> list[Split]:

@@ -25,7 +25,8 @@ from svmtune.limits import MAX_CLASSES
 HEAD_BYTES = 1024
 
 _COUNTS, _DEGREES = range(2**31), range(1001)
-# A class of weight zero gets an infinite rho. One this large decides its pairs just as surely.
+# A class of weight zero gets an infinite rho, as does a one-class model with a nu of 1. One this
+# large decides just as surely.
 _LARGEST_RHO = 1e300
 
 
@@ -40,7 +41,7 @@ def read_libsvm_model(source: Source) -> LibsvmModel:
     is_classifier = svm_type.endswith("svc")
     labels = _labels(header) if is_classifier else ()
     n_pairs = max(len(labels) * (len(labels) - 1) // 2, 1)
-    rho = header.numbers("rho", n_pairs, may_be_infinite=is_classifier)
+    rho = header.numbers("rho", n_pairs, may_be_infinite=not svm_type.endswith("svr"))
     has_probabilities = "probA" in header or "probB" in header
     prob_a = header.numbers("probA", n_pairs) if has_probabilities else None
     prob_b = header.numbers("probB", n_pairs) if has_probabilities and is_classifier else None
