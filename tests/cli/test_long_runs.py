@@ -182,6 +182,7 @@ def test_a_model_that_cannot_be_saved_goes_elsewhere(svmtune, wine):
     result = svmtune("tune wine -o /dev/full", status=2)
     (fallback,) = Path.cwd().glob("svmtune-*.svm")
     assert f"accuracy {load(fallback).best_score_:.2%}" in result.stdout
+    assert f"saved to {fallback}, since the save to -o failed" in result.stdout
     assert "no space left" in result.stderr
     assert f"saved to {fallback} instead" in result.stderr
 
@@ -194,5 +195,6 @@ def test_the_summary_survives_when_nothing_can_be_written(svmtune, wine, monkeyp
     result = svmtune("tune wine -o m --report /dev/full", status=2)
     assert "Selection score" in result.stdout
     assert "saved to" not in result.stdout
+    assert "not saved (the save failed)" in result.stdout
     assert "anywhere else" in result.stderr
     assert "There is no report" in result.stderr

@@ -117,15 +117,17 @@ class _Fitting:
             with self._surviving("The model is not compressed"):
                 self.shrink(self.model, training.X, training.y)
         seconds = time.perf_counter() - began
+        save_error = None
         if output is not None:
-            output, setback = save_somewhere(self.model, output, training.layout)
-            self.setbacks += [setback] if setback else []
+            output, save_error = save_somewhere(self.model, output, training.layout)
+            self.setbacks += [save_error] if save_error else []
         self.facts = {
             **model_facts(self.model, training.layout),
             **self.inputs.facts,
             "scoring": next(iter(self.inputs.scoring), None),
             "seconds": seconds,
             "model": output and str(output),
+            "save_error": save_error,
         }
 
     def _estimate_nested(self) -> None:

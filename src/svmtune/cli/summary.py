@@ -173,6 +173,10 @@ def _worst_recalls(confusion: Facts) -> Iterator[Row]:
 
 def _outputs(facts: Facts) -> Iterator[Row]:
     yield "Time", f"{facts['seconds']:.2f} s"
-    yield "Model", f"saved to {facts['model']}" if facts["model"] else "not saved (add -o MODEL)"
+    if facts["model"]:
+        instead = ", since the save to -o failed" if facts["save_error"] else ""
+        yield "Model", f"saved to {facts['model']}{instead}"
+    else:
+        yield "Model", f"not saved ({'the save failed' if facts['save_error'] else 'add -o MODEL'})"
     if facts["report"]:
         yield "Report", f"saved to {facts['report']}"
