@@ -1,7 +1,9 @@
 """What `predict` and `convert` write."""
 
+import os
 import shutil
 import subprocess
+import sys
 from functools import partial
 from pathlib import Path
 
@@ -124,3 +126,95 @@ def test_a_model_of_a_frame_of_numbers_predicts_without_a_warning(svmtune):
     save(SVC().fit(TABLE[["x"]], (TABLE.x > 0) * 1), "frame.svm")
     result = svmtune("predict frame.svm new.csv")
     assert (result.stdout, result.stderr) == ("1\n1\n", "")
+
+
+def test_kept_columns_are_in_the_json(facts_of):
+    assert facts_of("predict model.svm new.csv --keep id")["kept"] == {"id": ["007", "1e3"]}
+    assert facts_of("predict model.svm new.csv")["kept"] is None
+    TABLE[:2].assign(id=[7, 8]).to_parquet("new.parquet")
+    assert facts_of("predict model.svm new.parquet --keep id")["kept"] == {"id": [7, 8]}
+
+
+SAVERS = {
+    "csv": partial(pd.DataFrame.to_csv, index=False),
+    "xlsx": partial(pd.DataFrame.to_excel, index=False),
+    "parquet": pd.DataFrame.to_parquet,
+}
+
+
+@pytest.mark.parametrize("suffix", SAVERS)
+@pytest.mark.parametrize("columns", [["id", "x", "town"], ["id", "x", "town", "y"]])
+def test_a_table_of_no_rows_gets_no_answers(svmtune, facts_of, suffix, columns):
+    SAVERS[suffix](TABLE.assign(id="A1")[columns][:0], name := f"quiet.{suffix}")
+    result = svmtune("predict model.svm", name)
+    assert (result.stdout, result.stderr) == ("", "")
+    printed = svmtune("predict model.svm --keep id --decision-values", name).stdout
+    assert printed == "id,prediction,decision_no\n"
+    facts = facts_of("predict model.svm", name)
+    assert (facts["rows"], facts["predictions"], facts["score"]) == (0, [], None)
+
+
+@pytest.mark.parametrize("content", ["", "\n\n"])
+def test_an_empty_file_replaces_old_answers_with_none(svmtune, wine, content):
+    Path("empty").write_text(content)
+    svmtune("train wine -o wine.svm")
+    svmtune("libsvm train -b 1 wine")
+    for model in "model.svm", "wine.svm", "wine.model":
+        Path("out").write_text("old")
+        svmtune("predict", model, "empty -o out")
+        assert Path("out").read_text() == ""
+    assert svmtune("predict model.svm - --keep id", stdin=content).stdout == "id,prediction\n"
+    svmtune("libsvm predict -b 1 empty wine.model out")
+    assert Path("out").read_text() == "labels -1 1 2\n"
+
+
+def test_a_lone_line_that_is_not_the_header_is_no_empty_table(svmtune):
+    Path("failed.csv").write_text("error,not found\n")
+    assert "lacks the columns" in svmtune("predict model.svm failed.csv", status=2).stderr
+
+
+def test_a_cell_is_too_long_for_a_sheet_by_its_utf16_units(svmtune):
+    Path("new.csv").write_text(f"note,town,x\n{'😀' * 16_383},Rome,2\n", encoding="utf-8")
+    svmtune("predict model.svm new.csv --keep note -o out.xlsx")
+    Path("new.csv").write_text(f"note,town,x\n{'😀' * 16_384},Rome,2\n", encoding="utf-8")
+    refused = svmtune("predict model.svm new.csv --keep note -o out.xlsx", status=2)
+    assert "'note' is too long for a sheet" in refused.stderr
+    assert openpyxl.load_workbook("out.xlsx").active["A2"].value == "😀" * 16_383
+
+
+def test_an_output_may_not_be_a_file_of_the_input_folder(svmtune):
+    Path("folder/part=1").mkdir(parents=True)
+    TABLE.to_parquet(member := Path("folder/part=1/a.parquet"))
+    Path("link").symlink_to(member)
+    for output in member, "link":
+        refused = svmtune("train folder --target y -o", output, status=2)
+        assert f"would overwrite {member}" in refused.stderr
+    pd.testing.assert_frame_equal(pd.read_parquet(member)[list(TABLE)], TABLE)
+    for _ in range(2):  # No reader opens a name like this one.
+        svmtune("train folder --target y --drop part -o folder/_model.svm")
+
+
+def run_alone(*words, **options):
+    command = [sys.executable, "-m", "svmtune", *words]
+    return subprocess.run(command, stderr=subprocess.PIPE, text=True, **options)
+
+
+def test_an_output_may_not_be_the_file_on_standard_input():
+    with Path("new.csv").open() as stdin:
+        done = run_alone("predict", "model.svm", "-", "-o", "new.csv", stdin=stdin)
+    assert done.returncode == 2
+    assert "would overwrite the file on standard input" in done.stderr
+    assert Path("new.csv").read_text() == NEW
+
+
+@pytest.mark.parametrize("unbuffered", ["1", ""])
+def test_a_short_write_to_standard_output_is_an_error(unbuffered):
+    resource = pytest.importorskip("resource")
+    with Path("out").open("w") as stdout:
+        done = run_alone(
+            *("predict", "model.svm", "train.csv", "--decision-values"),
+            stdout=stdout,
+            env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
+            preexec_fn=partial(resource.setrlimit, resource.RLIMIT_FSIZE, (100, 100)),
+        )
+    assert (done.returncode, done.stderr) == (2, "error: [Errno 27] File too large\n")

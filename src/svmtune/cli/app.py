@@ -2,6 +2,8 @@
 
 import atexit
 import gc
+import sys
+from contextlib import suppress
 from typing import Annotated
 
 import typer
@@ -56,4 +58,10 @@ def main() -> None:
     # Imports make a great many objects and no garbage, and at the exit none is worth collecting.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
-    app(prog_name="svmtune")
+    # Under PYTHONUNBUFFERED, Python's own stdout silently drops the rest of a short write.
+    sys.stdout = stdout = open(sys.stdout.fileno(), "w", buffering=1, closefd=False)  # noqa: SIM115
+    try:
+        app(prog_name="svmtune")
+    finally:
+        with suppress(OSError):  # The command has reported it, and Python would do so again.
+            stdout.close()

@@ -1,8 +1,11 @@
 """Checks on a command's files, made before its work so that none of that work can be lost."""
 
 import errno
+import os
+import sys
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +23,9 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
         if str(output) == "-":
             raise ValueError("An output needs a file's name, and - is not one.")
         for other in taken:
-            if _same_file(output, other):
+            if lost := _overwritten(output, other):
                 raise ValueError(
-                    f"Writing {output} would overwrite {other}, which this command also uses."
+                    f"Writing {output} would overwrite {lost}, which this command also uses."
                 )
         check_writable(output)
         _check_room(output)
@@ -40,10 +43,27 @@ def read_labelled(path: Path, like: Any = None, **options: Any) -> Any:
     return data.labelled()
 
 
-def _same_file(first: Path, second: Path) -> bool:
-    if first.exists() and second.exists():
-        return first.is_file() and first.samefile(second)
-    return first.resolve() == second.resolve()
+def _overwritten(output: Path, other: Path) -> str | None:
+    """What writing `output` would destroy of `other`, which is a file, a folder or -."""
+    if not output.exists():
+        return str(other) if output.resolve() == other.resolve() else None
+    if not output.is_file():
+        return None
+    if str(other) == "-":
+        with suppress(OSError):
+            if os.path.samestat(output.stat(), os.fstat(sys.stdin.fileno())):
+                return "the file on standard input"
+        return None
+    return next((str(file) for file in _files_of(other) if output.samefile(file)), None)
+
+
+def _files_of(path: Path) -> Iterator[Path]:
+    """Those that reading it opens. In a folder, Arrow skips names that begin with . or _."""
+    if path.is_dir():
+        for member in path.glob("[!._]*"):
+            yield from _files_of(member)
+    elif path.exists():
+        yield path
 
 
 def _check_room(output: Path) -> None:

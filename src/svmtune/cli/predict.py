@@ -1,6 +1,7 @@
 """`svmtune predict`."""
 
 import warnings
+from collections.abc import Sequence
 from contextlib import nullcontext, suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -65,7 +66,7 @@ def predict(
     prints -1 for an outlier and 1 for an inlier.
     """
     from svmtune.files.atomic import write_atomically
-    from svmtune.files.predictions import SUFFIXES, UNWRITTEN_SUFFIXES, table_bytes
+    from svmtune.files.predictions import SUFFIXES, UNWRITTEN_SUFFIXES, stored_value, table_bytes
     from svmtune.tables.options import Options
 
     check_outputs([output], [model_path, data])
@@ -98,12 +99,14 @@ def predict(
         with write_atomically(output) as file:
             file.write(content)
     if as_json:
+        kept = {title: list(map(stored_value, cells)) for title, cells in _kept(rows).items()}
         print_json(
             {
                 "rows": len(predictions),
                 "scoring": scoring,
                 "score": score,
                 "classes": getattr(model, "classes_", None),
+                "kept": kept or None,
                 "predictions": predictions,
                 "probabilities": probabilities,
                 "decision_values": decisions,
@@ -149,8 +152,33 @@ def _rows(data: Path, reading: Any, model: Any, encoding: str | None) -> Any:
     if is_plain and (rows := quick_dataset(data.read_bytes(), Training.of(model))):
         return rows
     from svmtune.files.dataset import read_with
+    from svmtune.tables.table import NoRows
 
-    return read_with(data, reading, model, encoding)
+    try:
+        return read_with(data, reading, model, encoding)
+    except NoRows as empty:
+        return _no_rows(data, empty.header, reading, model)
+
+
+def _no_rows(data: Path, header: Sequence[str], reading: Any, model: Any) -> Any:
+    """A header must still suit the model, or a lone line of anything would pass for one."""
+    import numpy as np
+
+    from svmtune.files.content import Dataset
+    from svmtune.files.layout import LibsvmLayout
+    from svmtune.files.like import Training
+    from svmtune.files.tables.datasets import dataset_like
+    from svmtune.tables.table import Cells, Column, Origin, Table
+
+    training, no_cells = Training.of(model), Cells.of([])
+    if header:
+        column = Column(
+            Origin("standard input" if str(data) == "-" else str(data)), [], lambda: no_cells
+        )
+        return dataset_like(Table.of(header, [column] * len(header), reading), training)
+    X, layout = np.empty((0, training.n_features)), LibsvmLayout(1, training.n_features)
+    kept = dict.fromkeys(reading.keep, no_cells)
+    return Dataset(X, None, training.layout or layout, _carried=kept)
 
 
 def _table(
@@ -161,14 +189,18 @@ def _table(
 
     if predictions.dtype.kind in "iuf":
         spelled = [StoredNumber(cell) if is_number(cell) else cell for cell in spelled]
-    kept = {
-        title: [cells.distinct[code] for code in cells.codes.tolist()]
-        for title, cells in rows._carried.items()
-    }
+    kept = _kept(rows)
     table = kept | {name: spelled} | scores
     if len(table) <= len(kept) + len(scores):
         raise ValueError("Two columns of the output would have one name. See --name and --keep.")
     return table
+
+
+def _kept(rows: Any) -> dict[str, list[str]]:
+    return {
+        title: [cells.distinct[code] for code in cells.codes.tolist()]
+        for title, cells in rows._carried.items()
+    }
 
 
 def _finds_outliers(model: Any) -> bool:
@@ -201,7 +233,7 @@ def _score(model: Any, rows: Any, predictions: Any) -> tuple[str | None, float |
     if _finds_outliers(model):
         return None, None
     scoring = "accuracy" if hasattr(model, "classes_") else "r2"
-    if rows.y is None:
+    if not rows.has_label.any():
         return scoring, None
     truth, predicted = rows.labelled().y, predictions[rows.has_label]
     if scoring == "accuracy":
@@ -225,7 +257,7 @@ def _score_columns(model: Any, layout: Any, probabilities: Any, decisions: Any) 
     columns: dict[str, Any] = {}
     for kind, values in {"probability": probabilities, "decision": decisions}.items():
         if values is not None:
-            by_class = values.reshape(len(values), -1).T
+            by_class = values.T if values.ndim == 2 else values[None]
             # Two classes have one decision value, which is positive for the second.
             labels = _spelled(model, layout, model.classes_)[-len(by_class) :]
             columns |= dict(

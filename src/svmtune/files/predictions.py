@@ -24,7 +24,7 @@ SHEET_FORMATS = {
     timedelta: "[h]:mm:ss",
 }
 SHEET_FIRST_YEAR = 1901
-SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_CHARACTERS, SHEET_DIGITS = 2**20, 2**14, 2**15 - 1, 15
+SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_UTF16_UNITS, SHEET_DIGITS = 2**20, 2**14, 2**15 - 1, 15
 
 
 def table_bytes(columns: Columns, suffix: str) -> bytes:
@@ -45,7 +45,8 @@ def _inert(cell: Any) -> Any:
     return cell if isinstance(cell, float) or is_number(cell) else as_inert_text(cell)
 
 
-def _value(cell: Any) -> Any:
+def stored_value(cell: Any) -> Any:
+    """The cell as text, unless its file held it as something else."""
     if isinstance(cell, StoredValue):
         return cell.value
     if not isinstance(cell, StoredNumber):
@@ -70,7 +71,7 @@ def _workbook(columns: Columns) -> bytes:
         sheet = book.add_worksheet("predictions")
         formats = {kind: book.add_format({"num_format": f}) for kind, f in SHEET_FORMATS.items()}
         for place, (name, cells) in enumerate(columns.items()):
-            for row, value in enumerate(map(_value, [name, *cells])):
+            for row, value in enumerate(map(stored_value, [name, *cells])):
                 if isinstance(value, bool):
                     sheet.write_boolean(row, place, value)
                 elif kind := _sheet_time_type(value):
@@ -80,7 +81,7 @@ def _workbook(columns: Columns) -> bytes:
                     isinstance(value, int) and abs(value) < 10**SHEET_DIGITS
                 ):
                     sheet.write_number(row, place, value)
-                elif len(text := str(value)) > SHEET_CELL_CHARACTERS:
+                elif len((text := str(value)).encode("utf-16-le")) > 2 * SHEET_CELL_UTF16_UNITS:
                     raise ValueError(
                         f"A cell of {name!r} is too long for a sheet. Write .csv instead."
                     )
@@ -94,7 +95,7 @@ def _parquet(columns: Columns) -> bytes:
     from pyarrow import parquet
 
     def array(cells: Sequence[Any]) -> Any:
-        values = [None if cell == "" else _value(cell) for cell in cells]
+        values = [None if cell == "" else stored_value(cell) for cell in cells]
         if any(isinstance(value, datetime) for value in values):  # Arrow would cut off the times.
             values = [datetime.combine(v, time()) if type(v) is date else v for v in values]
         kinds = {float if type(v) is int else type(v) for v in values if v is not None}
