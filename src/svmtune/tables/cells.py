@@ -32,6 +32,20 @@ class StoredValue(str):
     value: object
 
 
+class Trimmed(str):
+    """Text without the spaces around it, which `predict --keep` puts back."""
+
+    written: str
+
+
+def trimmed(text: str) -> str:
+    if text == text.strip():
+        return text
+    cell = Trimmed(text.strip())
+    cell.written = text
+    return cell
+
+
 def cell_of(value: object) -> str:
     """The text of a value from a workbook or a frame."""
     if isinstance(value, int | float | Decimal) and is_number(text := plain_spelling(value)):
@@ -39,7 +53,7 @@ def cell_of(value: object) -> str:
     if value is None or value != value:
         return ""
     if not isinstance(value, bool | datetime.date | Clock):
-        return str(value).strip()
+        return trimmed(str(value))
     cell = StoredValue(str(value).removesuffix(" 00:00:00" * isinstance(value, datetime.date)))
     cell.value = value
     return cell

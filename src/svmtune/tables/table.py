@@ -70,6 +70,7 @@ class Cells:
     @classmethod
     def of(cls, cells: Iterable[str]) -> Self:
         places: dict[str, int] = {}
+        cells = (getattr(cell, "written", cell) for cell in cells)
         codes = np.array([places.setdefault(cell, len(places)) for cell in cells], dtype=np.intp)
         return cls(list(places), codes)
 
@@ -100,8 +101,10 @@ class Column:
 
     @cached_property
     def cells(self) -> Cells:
-        """Without the single quotes that some programs put around every value."""
+        """Trimmed, and without the single quotes that some programs put around every value."""
         cells = self.read_cells()
+        if bare := {cell: cell.strip() for cell in cells.distinct if cell != cell.strip()}:
+            cells = Cells.coded([bare.get(cell, cell) for cell in cells.distinct], cells.codes)
         if all(unquoted(cell) != cell or is_missing(cell) for cell in cells.distinct):
             return Cells.coded(list(map(unquoted, cells.distinct)), cells.codes)
         return cells

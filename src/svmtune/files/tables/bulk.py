@@ -24,6 +24,8 @@ MISREAD = re.compile(r'^\s+"|[\t\r\n\0\x1a]')
 TEXT = pa.dictionary(pa.int32(), pa.string())
 FEW_SPELLINGS = 100
 TAIL_BYTES = 2**16
+# Arrow does not tell whether the spaces around a cell were inside quotes.
+MISREAD_IF_KEPT = re.compile(rf"{MISREAD.pattern}|^\s|\s$")
 
 
 def bulk_table(source: Source, sample: Table) -> Table | None:
@@ -70,7 +72,8 @@ def bulk_table(source: Source, sample: Table) -> Table | None:
         array = arrays.pop(0)
         if array.type == TEXT:
             spellings = (cell for chunk in array.chunks for cell in chunk.dictionary.to_pylist())
-            if any(map(MISREAD.search, spellings)):
+            misread = MISREAD_IF_KEPT if "keep" in sample.roles[column.name] else MISREAD
+            if any(map(misread.search, spellings)):
                 return None
             column = replace(column, read_cells=partial(read_cells, "", array))
         else:

@@ -3,14 +3,14 @@
 import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple, Self
 
 from svmtune.files.tables.header import Row
 from svmtune.labels import is_number
-from svmtune.tables.cells import is_missing
+from svmtune.tables.cells import is_missing, trimmed
 from svmtune.tables.numbers import is_quantity
 from svmtune.tables.options import Options
 from svmtune.tables.table import Origin
@@ -55,15 +55,18 @@ def _rows(lines: list[str], separator: str, origin: Origin, n_above: int) -> Ite
 
 
 def _records(
-    lines: Iterable[str], separator: str, *, strict: bool = False
+    lines: list[str], separator: str, *, strict: bool = False
 ) -> Iterator[tuple[int, list[str]]]:
     """Each record's cells, after the number of the line on which it ends."""
     if separator == SPACES:
-        lines = (line.replace("\t", SPACES).strip() for line in lines)
-    ended = (f"{line}\n" for line in lines)
+        lines = [line.replace("\t", SPACES).strip() for line in lines]
+    ended, start = (f"{line}\n" for line in lines), 0
     reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=strict)
     for fields in reader:
-        yield reader.line_num, list(map(str.strip, fields))
+        if (cells := list(map(str.strip, fields))) != fields:  # Only quoted spaces are no padding.
+            record = "\n".join(lines[start : reader.line_num]).replace('""', '"')
+            cells = [trimmed(one) if f'"{one}"' in record else one.strip() for one in fields]
+        yield (start := reader.line_num), cells
 
 
 class _Split(NamedTuple):
