@@ -1,5 +1,6 @@
 """What `predict` and `convert` write."""
 
+import csv
 import os
 import shutil
 import subprocess
@@ -168,6 +169,17 @@ def test_an_empty_file_replaces_old_answers_with_none(svmtune, wine, content):
     assert Path("out").read_text() == "labels -1 1 2\n"
 
 
+def test_no_rows_suit_a_model_of_arrays_and_one_of_spaced_columns(svmtune):
+    save(SVC().fit(np.eye(2), [0, 1]), "arrays.svm")
+    np.save("quiet.npy", np.empty((0, 2)))
+    Path("quiet.csv").write_text("id,a,b,y\n")
+    TABLE.to_csv("train.txt", sep=" ", index=False)
+    Path("quiet.txt").write_text("x town\n")
+    svmtune("train train.txt -o spaced.svm")
+    for files in "arrays.svm quiet.npy", "arrays.svm quiet.csv", "spaced.svm quiet.txt":
+        assert svmtune("predict --csv", files).stdout == "prediction\n"
+
+
 def test_a_lone_line_that_is_not_the_header_is_no_empty_table(svmtune):
     Path("failed.csv").write_text("error,not found\n")
     assert "lacks the columns" in svmtune("predict model.svm failed.csv", status=2).stderr
@@ -218,3 +230,22 @@ def test_a_short_write_to_standard_output_is_an_error(unbuffered):
             preexec_fn=partial(resource.setrlimit, resource.RLIMIT_FSIZE, (100, 100)),
         )
     assert (done.returncode, done.stderr) == (2, "error: [Errno 27] File too large\n")
+
+
+@pytest.mark.parametrize(("suffix", "n_copies"), [*((suffix, 1) for suffix in SAVERS), ("csv", 30)])
+def test_kept_ids_keep_their_spaces(svmtune, facts_of, suffix, n_copies, monkeypatch):
+    monkeypatch.setattr("svmtune.files.source.HEAD_BYTES", 1000)  # The copies make a long file.
+    ids = [" A1", "A1 ", "A1", ' "B" '] * n_copies
+    new = pd.DataFrame({"id": ids, "town": " Oslo ", "x": 2})
+    options = {"quoting": csv.QUOTE_ALL} if suffix == "csv" else {}
+    SAVERS[suffix](new, name := f"spaced.{suffix}", **options)
+    facts = facts_of("predict model.svm --keep id,town", name)
+    assert facts["kept"] == {"id": ids, "town": [" Oslo "] * len(ids)}
+    assert facts["predictions"] == ["no"] * len(ids)
+    assert "warning" not in svmtune("predict model.svm --keep id -o out.csv", name).stderr
+    assert pd.read_csv("out.csv")["id"].tolist() == ids
+
+
+def test_spaces_outside_quotes_are_only_padding(facts_of):
+    Path("new.csv").write_text('id  , town, x\nA1  , Rome, 2\n" A1", Oslo, 2\n')
+    assert facts_of("predict model.svm new.csv --keep id")["kept"] == {"id": ["A1", " A1"]}

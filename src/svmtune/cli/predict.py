@@ -157,10 +157,12 @@ def _rows(data: Path, reading: Any, model: Any, encoding: str | None) -> Any:
     try:
         return read_with(data, reading, model, encoding)
     except NoRows as empty:
-        return _no_rows(data, empty.header, reading, model)
+        return _no_rows(
+            "standard input" if str(data) == "-" else str(data), empty.header, reading, model
+        )
 
 
-def _no_rows(data: Path, header: Sequence[str], reading: Any, model: Any) -> Any:
+def _no_rows(name: str, header: Sequence[str], reading: Any, model: Any) -> Any:
     """A header must still suit the model, or a lone line of anything would pass for one."""
     import numpy as np
 
@@ -168,17 +170,19 @@ def _no_rows(data: Path, header: Sequence[str], reading: Any, model: Any) -> Any
     from svmtune.files.layout import LibsvmLayout
     from svmtune.files.like import Training
     from svmtune.files.tables.datasets import dataset_like
+    from svmtune.tables.layout import TableLayout
     from svmtune.tables.table import Cells, Column, Origin, Table
 
     training, no_cells = Training.of(model), Cells.of([])
-    if header:
-        column = Column(
-            Origin("standard input" if str(data) == "-" else str(data)), [], lambda: no_cells
-        )
+    layout = training.layout or LibsvmLayout(1, training.n_features)
+    is_table = isinstance(layout, TableLayout)
+    if len(header) == 1 and getattr(layout, "separator", None) == " ":
+        header = header[0].split()  # Only rows could have shown that spaces divide it.
+    if any(header) and (is_table or training.names or len(header) < training.n_features):
+        column = Column(Origin(name), [], lambda: no_cells)
         return dataset_like(Table.of(header, [column] * len(header), reading), training)
-    X, layout = np.empty((0, training.n_features)), LibsvmLayout(1, training.n_features)
     kept = dict.fromkeys(reading.keep, no_cells)
-    return Dataset(X, None, training.layout or layout, _carried=kept)
+    return Dataset(np.empty((0, training.n_features)), None, layout, _carried=kept)
 
 
 def _table(
