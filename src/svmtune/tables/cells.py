@@ -13,7 +13,9 @@ MISSING = re.compile(
 )
 DASHES = re.compile(r"\.+|[-\N{EN DASH}\N{EM DASH}]+")
 # Among words, these may be a class or a category like any other.
-NO_NUMBER = re.compile(r"na|nd|n\.d\.?|none|nil|missing|unknown|not available|[+-]nan", re.I)
+NO_NUMBER = re.compile(
+    r"na|nd|n\.d\.?|none|nil|missing|unknown|not available|[+-]?nan(\(\w*\))?", re.IGNORECASE
+)
 
 FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
@@ -36,8 +38,10 @@ def cell_of(value: object) -> str:
     """The text of a value from a workbook or a frame."""
     if isinstance(value, int | float | Decimal) and is_number(text := plain_spelling(value)):
         return StoredNumber(text)
-    if value is None or value != value:
+    if value is None or (isinstance(value, float | Decimal | datetime.date) and value != value):
         return ""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace").strip()
     if not isinstance(value, bool | datetime.date | Clock):
         return str(value).strip()
     cell = StoredValue(str(value).removesuffix(" 00:00:00" * isinstance(value, datetime.date)))

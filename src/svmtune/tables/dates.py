@@ -21,7 +21,7 @@ DATE_AND_TIME = re.compile(
     r"(?P<date>\d{1,4}([/-])\d\d?\2\d{1,4}|\d{4}\.\d\d?\.\d\d?"
     r"|(?P<dotted>\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d)"
     r"|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}|[a-z]{3,9}\.? \d\d?,? \d{4})"
-    r"(?:(?:T|,? )(?P<time>\d\d?:[\d:.]+ ?([ap]m)? ?(Z|UTC|[+-][\d:]+)?))?",
+    r"(?:(?:T|,? )(?P<time>\d\d?:[\d:.]+ ?([ap]m)? ?(Z|UTC|[+-][\d:]+)?|(?P<hour>\d\d)))?",
     re.IGNORECASE | re.ASCII,
 )
 CLEAR_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
@@ -73,6 +73,7 @@ def _days(cell: str, order: str) -> float | None:
         for pattern in FORMATS[order]:
             with suppress(ValueError, OverflowError):
                 moment = datetime.strptime(fields, pattern).replace(tzinfo=UTC)
-                moment = _dateutil.parse(parts["time"], default=moment) if parts["time"] else moment
+                if time := f"{parts['hour']}:00" if parts["hour"] else parts["time"]:
+                    moment = _dateutil.parse(time, default=moment)
                 return (moment - EPOCH) / timedelta(days=1)
     return None

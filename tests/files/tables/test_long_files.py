@@ -24,6 +24,7 @@ FRAME = pd.DataFrame(
 )
 CLEAN = FRAME.to_csv(index=False)
 LINES = CLEAN.splitlines(keepends=True)
+WHOLE = "n;y\n" + 3000 * "120;a\n75;b\n"
 
 
 def with_line(line):
@@ -42,6 +43,9 @@ IN_BULK = {
     "named": (CLEAN, {"categorical": "code", "groups": "count", "weights": "price"}),
     "regression with gaps": (CLEAN, {"target": "x"}),
     "whole target": (CLEAN, {"target": "count"}),
+    "whole numbers": (WHOLE, {}),
+    "nan as C prints it": (with_line("9,-nan(ind),1,1,2020-01-01,Oslo,007,-1\n"), {}),
+    "hour alone": (with_line("9,1,1,1,2020-01-01T10,Oslo,007,-1\n"), {}),
     "stray unit": (CLEAN.replace(",010,", ",10 kg,") + "9,1,1,1,2020-01-01,Oslo,1 lb,-1\n", {}),
 }
 ROW_BY_ROW = {
@@ -49,6 +53,8 @@ ROW_BY_ROW = {
     "blank": with_line(",,,,,,,\n"),
     "header again": with_line(LINES[0]),
     "word": with_line("9,many,1,1,2020-01-01,Oslo,007,-1\n"),
+    "hexadecimal": WHOLE + "0x1F;a\n5;b\n",
+    "decimals or thousands": WHOLE + "1.234;a\n5;b\n",
     "infinite": with_line("9,inf,1,1,2020-01-01,Oslo,007,-1\n"),
     "open quote": with_line('9,1,1,1,2020-01-01,"Oslo,007,-1\n'),
     "last row of gaps": CLEAN + "NA,NA,,,,,,\n",

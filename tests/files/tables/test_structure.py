@@ -246,3 +246,30 @@ def test_a_count_that_could_be_data_draws_a_warning(read_text):
 )
 def test_savetxts_header_may_stand_above_gaps_and_words(read_text, content):
     assert read_text(content).feature_names == ("a", "b")
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["{:8.3f}\t{:8.3f} {:8.3f} {}", "{}\t{} {} {}", "{}\t{}\t{}   {}", "{} {}\t{}\t{}"],
+)
+def test_a_tab_and_then_spaces_part_the_fields(read_text, row):
+    X = [[0.512, -1.204, 0.33], [1.5, 0.25, -7.125], [-3.5, 2.75, 0.5]]
+    data = read_text("\n".join(row.format(*x, y) for x, y in zip(X, "yny", strict=True)))
+    assert (data.X.tolist(), data.y.tolist()) == (X, list("yny"))
+
+
+def test_spaces_in_a_date_do_not_part_the_fields_between_tabs(read_text):
+    data = read_text("4\tFeb 13 1970\ta\n5\tFeb 14 1970\tb\n")
+    assert data.X.tolist() == [[4, 43], [5, 44]]
+
+
+@pytest.mark.parametrize("content", ["0,1\n0.5,1.0\n2.5,0.25\n", "0;1\n0,5;1,0\n2,5;0,25\n"])
+def test_a_count_of_two_above_decimals_is_the_header(read_text, content):
+    data = read_text(content)
+    assert (data.feature_names, data.y.tolist()) == (("0",), [1, 0.25])
+    assert read_text(content, like=data).X.tolist() == [[0.5], [2.5]]
+
+
+def test_a_count_of_two_above_mostly_decimals_is_the_header_with_a_warning(read_text):
+    with pytest.warns(SvmtuneWarning, match="line 1: taken for names"):
+        assert len(read_text("0,1\n3,1\n" + 9 * "0.5,2.5\n").y) == 10

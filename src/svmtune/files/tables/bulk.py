@@ -22,6 +22,8 @@ GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?"]
 ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
 MISREAD = re.compile(r'^\s+"|[\t\r\n\0\x1a]')
 TEXT = pa.dictionary(pa.int32(), pa.string())
+# With it, floats are whole numbers only. Arrow's own integers would take 0x1F too.
+NO_MARK = "\x01"
 FEW_SPELLINGS = 100
 TAIL_BYTES = 2**16
 
@@ -50,7 +52,7 @@ def bulk_table(source: Source, sample: Table) -> Table | None:
                     column_types=types,
                     include_columns=list(types),
                     null_values=GAPS,
-                    decimal_point=mark or ".",
+                    decimal_point=mark or NO_MARK,
                 ),
                 pa.system_memory_pool(),  # Arrow's own would hold on to what is freed.
             )
@@ -99,7 +101,7 @@ def _type_of(column: Column, sample: Table, mark: str | None) -> Any:
     if may_be_labels and len(cells) <= min(FEW_SPELLINGS, len(column.lines) // 2):
         return TEXT
     if mark is None:
-        return pa.int64() if all(cell.lstrip("-").isdecimal() for cell in cells) else TEXT
+        return pa.float64() if all(cell.lstrip("-").isdecimal() for cell in cells) else TEXT
     as_points = str.maketrans(",.", ".,") if mark == "," else {}
     return pa.float64() if all(is_number(cell.translate(as_points)) for cell in cells) else TEXT
 

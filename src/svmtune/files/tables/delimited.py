@@ -5,12 +5,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import islice, pairwise
 from typing import NamedTuple, Self
 
 from svmtune.files.tables.header import Row
 from svmtune.labels import is_number
 from svmtune.tables.cells import is_missing
+from svmtune.tables.dates import DATE_AND_TIME
 from svmtune.tables.numbers import is_quantity
 from svmtune.tables.options import Options
 from svmtune.tables.table import Origin
@@ -73,7 +74,7 @@ class _Split(NamedTuple):
     width: int  # The commonest number of fields, of two or more.
     n_rows: int  # How many have that width.
     n_numbers: int
-    n_runs: int  # The rows that have several numbers in one field.
+    n_runs: int  # The rows that have several fields in one.
 
     @classmethod
     def of(cls, lines: list[str], separator: str) -> Self:
@@ -90,9 +91,13 @@ class _Split(NamedTuple):
 
 
 def _is_run(cell: str) -> bool:
+    """Several fields in one: numbers side by side, or a number that is padded off from a word."""
     parts = cell.split()
-    are_numbers = all(is_number(part) or is_missing(part) for part in parts)
-    return len(parts) > 1 and are_numbers and ("  " in cell or not is_quantity(cell))
+    are_numbers = [is_number(part) or is_missing(part) for part in parts]
+    if "  " in cell:
+        return any(are_numbers)
+    is_one_value = is_quantity(cell) or DATE_AND_TIME.fullmatch(cell)
+    return not is_one_value and any(map(all, pairwise(are_numbers)))
 
 
 def _likeliest_separator(lines: list[str]) -> str:

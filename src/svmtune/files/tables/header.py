@@ -102,7 +102,7 @@ def find_header(rows: list[Row], shape: Shape, expected: Expectation, origin: Or
     top = next((index for index in wide if not is_comment(rows[index])), first)
     if expected.is_certain:
         return top if not rows[top].cells[0] or _is_axis(rows[top:]) else first
-    if expected.has_header is None and _is_doubtful_count(rows[top:], origin):
+    if expected.has_header is None and _is_short_count(rows[top:], origin):
         return top
     if _is_axis(rows[top:]) and (expected.has_header is not False or not rows[top].cells[0]):
         return top
@@ -143,23 +143,34 @@ def _is_header_like(rows: list[Row], shape: Shape, origin: Origin) -> bool:
     return False
 
 
-def _is_doubtful_count(rows: list[Row], origin: Origin) -> bool:
-    """A short count, such as 0, 1, 2, that could also be data. It is taken with a warning."""
+def _is_short_count(rows: list[Row], origin: Origin) -> bool:
+    """Whether names such as 0, 1, 2 come first. If they could also be data, there is a warning."""
     (line, top), below = rows[0], rows[1:SEARCHED_ROWS]
     count = [cell for cell in top if is_quantity(cell)]
     is_count = any(count == [str(start + k) for k in range(len(count))] for start in (0, 1))
     if not (top[0] and is_count and 2 <= len(count) < MIN_AXIS and len(below) >= 2):
         return False
+    whole = [_share_without_decimals(below, place) for place in range(len(top))]
+    if count == top and not any(whole):
+        return True
     are_fractions = not any(cell.lstrip("-").isdecimal() for cell in _cells_at(below, 0))
     is_no_label = category_key(top[-1]) not in map(category_key, _cells_at(below, len(top) - 1))
     if _is_axis(rows):
         is_doubtful = not (are_fractions or (is_no_label and not is_quantity(top[-1])))
     else:
-        is_doubtful = are_fractions and is_no_label and len(below) >= MIN_AXIS
+        is_doubtful = len(below) >= MIN_AXIS and (
+            (are_fractions and is_no_label) or (count == top and max(whole) < 0.5)
+        )
     if is_doubtful:
         problem = "taken for names, since it counts the columns"
         origin.warn(f"{problem}; if it is a row of data, say so with `header`", line)
     return is_doubtful
+
+
+def _share_without_decimals(rows: list[Row], place: int) -> float:
+    cells = list(_cells_at(rows, place))
+    n_whole = sum(cell.lstrip("+-").isdecimal() or not is_quantity(cell) for cell in cells)
+    return n_whole / max(len(cells), 1)
 
 
 def _is_axis(rows: list[Row]) -> bool:
