@@ -138,3 +138,36 @@ def test_an_ods_duration_may_pass_a_day(read_text):
     rows = [[{"valuetype": "time", "timevalue": iso}, "ab"[k % 2]] for k, iso in enumerate(hours)]
     data = read_text(saved_as_ods(["took", "y"], *rows))
     assert (data.X.ravel() / 3600).tolist() == list(hours.values())
+
+
+@pytest.mark.parametrize("is_array", [False, True])
+def test_the_zero_that_stands_in_for_a_formulas_value_is_no_number(read_text, workbook, is_array):
+    def fill(sheet):
+        for number, row in enumerate([["x", "y"], [0, "a"], [8, "b"], [None, "a"], [None, "b"]]):
+            sheet.write_row(number + 1, 1, row)
+        if is_array:
+            sheet.write_array_formula("B5:B6", "{=2*B3:B4}")
+        else:
+            sheet.write_column("B5", ["=2*B3", "=2*B4"])
+
+    with pytest.warns(SvmtuneWarning, match="no value is stored.*open the workbook.*save it"):
+        assert read_text(workbook(cover=[], one=fill)).X.tolist() == [[0], [8], [4], [4]]
+
+
+def test_formulas_with_values_or_on_another_sheet_draw_no_warning(read_text, workbook):
+    def fill(sheet):
+        sheet.write_column("B1", ["y", "a", "b"])
+        sheet.write("A1", "x")
+        sheet.write_formula("A2", "=1-1", None, 0)
+        sheet.write_formula("A3", "=1+1", None, 2)
+
+    assert read_text(workbook(sums=[["=1+2"]], one=fill)).X.tolist() == [[0], [2]]
+
+
+def test_a_target_of_uncomputed_formulas_is_refused_with_the_cause(read_text, workbook):
+    content = workbook(one=[["x", "y"], [1, "=A2>2"], [5, "=A3>2"]])
+    with (
+        pytest.warns(SvmtuneWarning, match="no value is stored for 2 formulas"),
+        pytest.raises(ValueError, match="'y' has no labels"),
+    ):
+        read_text(content)

@@ -6,8 +6,10 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 from xml.etree.ElementTree import ParseError
 
+from svmtune.diagnostics import warn
 from svmtune.files.source import Source
 from svmtune.files.tables import open_document
+from svmtune.files.tables.formulas import Formula, uncomputed_formulas
 from svmtune.files.tables.header import SEARCHED_ROWS, Row
 from svmtune.files.tables.workbook_limits import check_package
 from svmtune.tables.cells import cell_of, name_key
@@ -22,7 +24,8 @@ def workbook_rows(source: Source, sheet: str | None, names: set[str]) -> tuple[O
     """The named sheet's rows, or those of the only sheet with a table, or with the `names`."""
     from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    n_uncomputed = check_package(source) if source.content.startswith(b"PK") else 0
+    if is_package := source.content.startswith(b"PK"):
+        check_package(source)
     with _reworded_failures(source.name):
         book = CalamineWorkbook.from_filelike(io.BytesIO(source.content))
         titles = [
@@ -32,7 +35,8 @@ def workbook_rows(source: Source, sheet: str | None, names: set[str]) -> tuple[O
             and (about.visible == SheetVisibleEnum.Visible or sheet is not None)
         ]
         wanted = [title for title in titles if sheet is None or _is_called(title, sheet)]
-        sheets = {title: _rows(source, book, title) for title in wanted}
+        uncomputed = {one: uncomputed_formulas(source, one) if is_package else [] for one in wanted}
+        sheets = {title: _rows(source, book, title, uncomputed[title]) for title in wanted}
     if sheet is not None and not sheets:
         raise ValueError(
             f"{source.name}: `sheet` names {quoted(sheet)}, but the sheets are {listed(titles)}"
@@ -41,10 +45,10 @@ def workbook_rows(source: Source, sheet: str | None, names: set[str]) -> tuple[O
     origin = Origin(f"{source.name}, sheet {quoted(title)}")
     if len(book.sheet_names) > 1:
         origin.remarks.note(f"read the sheet {quoted(title)}")
-    if n_uncomputed:
-        origin.remarks.warn(
-            f"{source.name}: no value is stored for {counted(n_uncomputed, 'formula')}, so those "
-            "cells are read as empty; open the workbook in a spreadsheet program and save it"
+    if n_uncomputed := len(uncomputed[title]):
+        warn(  # At once, since the empty cells may be the cause of an error.
+            f"{source.name}: no value is stored for {counted(n_uncomputed, 'formula')}, so "
+            "those cells are read as empty; open the workbook in a spreadsheet program and save it"
         )
     return origin, sheets[title]
 
@@ -53,7 +57,9 @@ def _is_called(title: str, sheet: str) -> bool:
     return title.strip().casefold() == sheet.strip().casefold()
 
 
-def _rows(source: Source, book: "CalamineWorkbook", title: str) -> list[Row]:
+def _rows(
+    source: Source, book: "CalamineWorkbook", title: str, uncomputed: list[Formula]
+) -> list[Row]:
     if open_document.is_open_document(source):
         sheet = book.get_sheet_by_name(title, load_merged_cells=False)
         merged, parsed = (
@@ -66,6 +72,10 @@ def _rows(source: Source, book: "CalamineWorkbook", title: str) -> list[Row]:
         merged = sheet.merged_cell_ranges
         grid = [list(map(cell_of, values)) for values in sheet.to_python()]
     top, left = sheet.start or (0, 0)
+    for rows, columns, _ in uncomputed:
+        for cells in grid[max(rows.start - top, 0) : max(rows.stop - top, 0)]:
+            span = slice(max(columns.start - left, 0), max(columns.stop - left, 0))
+            cells[span] = [""] * len(cells[span])
     # Cells that are merged downwards show one value beside several rows, but only the top has it.
     for (first, column), (last, _) in merged:
         if 0 <= first - top < len(grid) and 0 <= column - left < len(grid[0]):
@@ -103,6 +113,6 @@ def _reworded_failures(file_name: str) -> Iterator[None]:
     except BaseException as error:
         # A panic in Rust arrives as a class that is no `Exception`, and cannot be imported.
         is_panic = type(error).__name__ == "PanicException"
-        if is_panic or isinstance(error, CalamineError | OSError | ParseError):
+        if is_panic or isinstance(error, CalamineError | OSError | ParseError | KeyError):
             raise ValueError(f"{file_name}: damaged, or not a workbook ({error})") from None
         raise
