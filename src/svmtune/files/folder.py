@@ -2,7 +2,7 @@
 
 from contextlib import suppress
 from dataclasses import replace
-from itertools import accumulate
+from itertools import accumulate, filterfalse
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +13,16 @@ import pyarrow.dataset
 
 from svmtune.connection import connected, require_dask
 from svmtune.deferred import deferred
-from svmtune.diagnostics import quietly
+from svmtune.diagnostics import quietly, warn
 from svmtune.estimators.on_cluster import Piece, computed, length_of
 from svmtune.estimators.partitions import Partitioned
 from svmtune.files.content import Dataset
 from svmtune.files.dataset import read_with
-from svmtune.files.tables.binary import with_index_first
+from svmtune.files.tables.binary import INT96_UNIT, PANDAS_INDEX, with_index_first
 from svmtune.files.tables.datasets import unlabelled
 from svmtune.svm.whole import drawn, sample_size
 from svmtune.tables.options import Options
-from svmtune.tables.remarks import Note
+from svmtune.tables.remarks import Note, listed
 
 _dask = deferred("dask")
 
@@ -34,8 +34,9 @@ def read_folder(path: Path, client: Any, options: Options) -> tuple[Dataset, Par
 
     A cluster's workers must see the folder at the same path.
     """
+    parquet = pyarrow.dataset.ParquetFileFormat(coerce_int96_timestamp_unit=INT96_UNIT)
     try:
-        folder = pyarrow.dataset.dataset(path.resolve(), format="parquet", partitioning="hive")
+        folder = pyarrow.dataset.dataset(path.resolve(), format=parquet, partitioning="hive")
         files = list(folder.get_fragments())
         groups = [group for file in files for group in file.split_by_row_group()]
         # A file with only whole numbers or only gaps in a column gives it a narrower type.
@@ -44,6 +45,11 @@ def read_folder(path: Path, client: Any, options: Options) -> tuple[Dataset, Par
         schema = pa.schema(list(wide)[: len(folder.schema)], folder.schema.metadata)
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{path}: cannot be read as a folder of Parquet files ({error})") from None
+    if extra := list(filterfalse(PANDAS_INDEX.fullmatch, wide.names[len(schema) :])):
+        warn(
+            f"{path}: left out {listed(extra)}, which the first file, {Path(files[0].path).name}, "
+            "lacks; give every file the same columns"
+        )
     *firsts, n_rows = accumulate((group.row_groups[0].num_rows for group in groups), initial=0)
     if not n_rows:
         raise ValueError(f"{path} is a folder, and has no Parquet file with rows in it.")

@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -55,6 +56,8 @@ def typed(array: Any) -> tuple[Kind, Floats | None]:
 
 
 def arrow_cells(array: Any) -> Cells:
+    if pa.types.is_decimal(array.type) and array.type.bit_width < 128:  # Arrow cannot hash those.
+        array = array.cast(pa.decimal128(array.type.precision, array.type.scale))
     coded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
     coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
     cells = [*map(cell_of, coded.dictionary.to_pylist()), ""]
@@ -66,12 +69,21 @@ def _column(values: Any, origin: Origin) -> Column:
     with suppress(pa.ArrowException, OverflowError, TypeError):  # Objects of mixed types, for one.
         array = values if is_arrow else pa.array(values, from_pandas=True)
         held = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
-        if not (pa.types.is_nested(held) or hasattr(held, "storage_type")):
+        is_plain = not (pa.types.is_nested(held) or hasattr(held, "storage_type"))
+        if is_plain and (is_arrow or not pa.types.is_temporal(held) or _are_alike(values, array)):
             return Column(origin, rows, partial(arrow_cells, array), *typed(array))
     kind: Kind = "category" if hasattr(values, "cat") else "text"
     values = values.astype(object).where(values.notna()) if hasattr(values, "notna") else values
     cells = list(map(cell_of, values.to_pylist() if is_arrow else values.tolist()))
     return Column(origin, rows, partial(Cells.of, cells), kind)
+
+
+def _are_alike(values: Any, array: Any) -> bool:
+    """Arrow gives all objects the first one's type and zone, so a date drops later ones' times."""
+    if values.dtype != object:
+        return True
+    present = compress(values, array.is_valid().to_pylist())
+    return len({(type(value), str(getattr(value, "tzinfo", None))) for value in present}) == 1
 
 
 def _floats(array: Any) -> Floats:

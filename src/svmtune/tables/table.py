@@ -166,6 +166,8 @@ class Table:
     columns: list[Column]
     has_header: bool
     options: Options
+    weights: Floats | None = None
+    """Those that the rows carry themselves, as in ARFF. The option `weights` outranks them."""
 
     @classmethod
     def of(

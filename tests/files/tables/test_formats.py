@@ -1,14 +1,17 @@
 """Each format of table gives what the same table gives as CSV."""
 
+import datetime
 import gzip
 import io
 import zipfile
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
 import pytest
+from pyarrow import feather, parquet
 
 from svmtune import SvmtuneWarning, read_data
 
@@ -138,7 +141,15 @@ def test_arff_may_have_comments_and_escapes_anywhere(read_text):
 
 
 @pytest.mark.parametrize(
-    ("pattern", "day"), [('"dd/MM/yyyy"', "01/02/1970"), ("yyyyMMdd", "19700201")]
+    ("pattern", "day"),
+    [
+        ('"dd/MM/yyyy"', "01/02/1970"),
+        ("yyyyMMdd", "19700201"),
+        ('"MM.dd.yyyy H:mm"', "'02.01.1970 0:00'"),
+        ("\"EEE, d MMM yy 'at' h a\"", "'Sun, 1 Feb 70 at 12 AM'"),
+        (r"'yyyy-DDD\'T\'HH:mm:ss.SSSXXX'", "1970-032T02:00:00.000+02:00"),
+        ("MM/dd", "02/01"),
+    ],
 )
 def test_arff_dates_are_read_as_declared(read_text, pattern, day):
     head = f"@relation r\n@attribute on date {pattern}\n@attribute y {{0,1}}\n@data\n"
@@ -152,7 +163,7 @@ def test_options_outrank_what_arff_declares(read_text):
 
 
 @pytest.mark.parametrize(
-    ("row", "problem"), [("many,Oslo,ill", "not valid ARFF"), ("1,Oslo,ill,{2}", ".*`weights`")]
+    ("row", "problem"), [("many,Oslo,ill", "not valid ARFF"), ("1,Oslo,ill,{-2}", ".*not a weight")]
 )
 def test_a_faulty_row_of_arff_has_its_line(read_text, row, problem):
     with pytest.raises(ValueError, match=f"line 8: {problem}"):
@@ -190,3 +201,74 @@ def test_a_zip_archives_table_is_told_from_its_notes(read_text):
     assert read_text(archive_of({"licenses.csv": table, "LICENSE.txt": ""})).X.tolist() == X
     with pytest.raises(ValueError, match=r"'a\.csv\.gz'; unpack it"):
         read_text(archive_of({"a.csv.gz": gzip.compress(table.encode())}))
+
+
+def arff_of(first, last, *rows):
+    return "\n".join(
+        ["@relation r", f"@attribute x {first}", f"@attribute y {last}", "@data", *rows]
+    )
+
+
+@pytest.mark.parametrize(
+    ("declared", "problem"),
+    [
+        ("date yyyy-ww", "line 2: 'ww' in the date format 'yyyy-ww' is not supported"),
+        ("date yyyy-MM-dd", "line 5: '01.02.2024' is not a date in the declared format"),
+        ("{}", "line 2: the attribute's list of values is empty"),
+        ("{" + ",".join(f"v{k}" for k in range(60)), "line 2: .* does not end in '}'"),
+    ],
+)
+def test_a_faulty_declaration_of_arff_is_refused(read_text, declared, problem):
+    with pytest.raises(ValueError, match=problem):
+        read_text(arff_of(declared, "{a,b}", "01.02.2024,a"))
+
+
+def test_a_long_nominal_list_may_have_values_that_lack_their_quotes(read_text):
+    towns = "{" + "".join(f"t{k}, " for k in range(60)) + "'a, b', O'Hare, New York}"
+    rows = "'New York',a", "'a, b',b", '"O\'Hare",a', "{1 b}"
+    data = read_text(arff_of(towns, "{a,b}", *rows))
+    assert data.feature_names == ("x=New York", "x=O'Hare", "x=a, b", "x=t0")
+
+
+def test_declared_classes_that_are_one_number_stay_apart(read_text):
+    content = arff_of("real", "{1,01,1.0}", "5,1", "7,01", "9,1.0")
+    data = read_text(content)
+    assert data.y.tolist() == read_text(content, like=data).y.tolist() == ["1", "01", "1.0"]
+
+
+def test_a_row_of_arff_may_end_in_its_weight(read_text):
+    content = arff_of("real", "{a,b}", "5,a,{2}", "6,?,{9}", "7,b", "{0 8, 1 b}, { 0.5 }")
+    data = read_text(content)
+    assert (data.X.ravel().tolist(), data.weights.tolist()) == ([5, 7, 8], [2, 1, 0.5])
+    assert read_text(content, like=data).weights.tolist() == [2, 9, 1, 0.5]
+
+
+def test_int96_dates_do_not_wrap_round(read_text):
+    days = [datetime.datetime(9999, 12, 31), datetime.datetime(1500, 1, 1)]
+    table = pa.table({"until": days, "y": ["a", "b"]})
+    options = {"use_deprecated_int96_timestamps": True, "store_schema": False}
+    data = read_text(written(lambda file: parquet.write_table(table, file, **options)))
+    assert data.X.ravel().tolist() == [(day - datetime.datetime(1970, 1, 1)).days for day in days]
+
+
+@pytest.mark.skipif(not hasattr(pa, "decimal32"), reason="They came with Arrow 19.")
+@pytest.mark.parametrize("write", [parquet.write_table, feather.write_feather])
+@pytest.mark.parametrize("kind", ["decimal32", "decimal64"])
+def test_narrow_decimals_are_numbers(read_text, write, kind):
+    prices = pa.array([Decimal("1.250"), None, Decimal("-3.750")], getattr(pa, kind)(6, 3))
+    data = read_text(written(lambda file: write(pa.table({"x": prices, "y": [0, 1, 0]}), file)))
+    assert data.X.ravel().tolist() == [1.25, -1.25, -3.75]
+
+
+def test_text_that_is_stored_as_bytes_is_text(read_text):
+    table = pa.table({"town": [b"Bern", "Köln".encode()], "n": [b"7", b"2.5"], "y": [b"p", b"e"]})
+    data = read_text(written(lambda file: parquet.write_table(table, file)))
+    assert data.feature_names == ("town=Köln", "n")
+    assert (data.X.tolist(), data.y.tolist()) == ([[0, 7], [1, 2.5]], ["p", "e"])
+
+
+@pytest.mark.parametrize("kind", [datetime.datetime, pd.Timestamp])
+def test_times_among_dates_are_kept(kind):
+    moments = pd.Series([datetime.date(1970, 1, 2), kind(1970, 1, 3, 12), None], dtype=object)
+    data = read_data(pd.DataFrame({"on": moments, "y": [0, 1, 0]}))
+    assert data.X.ravel().tolist() == [1, 2.5, 1.75]

@@ -1,17 +1,18 @@
 """Weka's ARFF files, dense or sparse, and KEEL's dialect of them."""
 
+import math
 import re
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from datetime import datetime
 from functools import partial
-from typing import Any
 
 import arff
+import numpy as np
 
 from svmtune import limits
+from svmtune.files.tables.java_dates import JavaDateFormat
 from svmtune.files.text import Text
+from svmtune.labels import is_number
 from svmtune.tables.cells import cell_of, name_key
 from svmtune.tables.options import Options
 from svmtune.tables.remarks import listed
@@ -22,21 +23,7 @@ _COMMENT = re.compile(rf"({_QUOTED})|(?:^|\s)%.*")
 _ATTRIBUTE = re.compile(rf"(?i)@attribute\s+({_QUOTED}|[^\s{{]+)\s*(.*)")
 _KEYWORD = re.compile(r"(?i)@(relation|input|output)s?\b(.*)")
 _NUMERIC = re.compile(r"(?i)(real|integer|numeric)\s*(\[.*\])?")
-_ROW_WEIGHT = re.compile(r",\s*\{[\d.]+\}$")
-_JAVA_DATE_FIELDS = {
-    "yyyy": "%Y",
-    "yy": "%y",
-    "MMMM": "%B",
-    "MMM": "%b",
-    "MM": "%m",
-    "M": "%m",
-    "dd": "%d",
-    "d": "%d",
-    "HH": "%H",
-    "mm": "%M",
-    "ss": "%S",
-    "'T'": "T",
-}
+_NOMINAL_VALUE = re.compile(rf"\s*+(?:({_QUOTED})\s*|([^,]*))(?:,|$)")
 
 
 class _PlainLines:
@@ -45,6 +32,8 @@ class _PlainLines:
     def __init__(self, text: Text) -> None:
         self.lines, self.number = text.content.decode().split("\n")[:-1], 0
         self.attributes: list[tuple[str, str]] = []  # Each one's name and type, as written.
+        self.date_formats: dict[int, JavaDateFormat] = {}  # By the attribute's place.
+        self.weights: dict[int, float] = {}  # By line.
         self.listed: dict[str, list[str]] = {}  # KEEL's inputs and outputs.
 
     def __iter__(self) -> Iterator[str]:
@@ -52,25 +41,43 @@ class _PlainLines:
             self.number += 1
             line = (_COMMENT.sub(r"\1", line) if "%" in line else line).strip()
             if found := _ATTRIBUTE.fullmatch(line):
-                name, kind = re.sub(r"\\(.)", r"\1", _bare(found[1])), found[2]
-                self.attributes.append((name, kind))
-                if kind.lower() == "relational":
-                    raise ValueError("a relational attribute holds tables; flatten it in Weka")
-                kind = "numeric" if _NUMERIC.fullmatch(kind) else kind
-                line = f"@attribute a{self.number} {'string' if _is_date(kind) else kind}"
+                line = f"@attribute a{self.number} {self._plain_type(found[2])}"
+                self.attributes.append((_unescaped(found[1]), found[2]))
             elif found := _KEYWORD.fullmatch(line):
                 names = re.findall(rf"{_QUOTED}|[^\s,]+", found[2])
                 self.listed[found[1].lower()] = list(map(_bare, names))
                 line = "@relation table" if found[1].lower() == "relation" else ""
-            elif line.endswith("}") and _ROW_WEIGHT.search(line):
-                raise ValueError("the row has a weight in braces; make it a column, for `weights`")
+            elif line.endswith("}") and line.rfind("{") > 0:
+                line = self._without_weight(line)
             yield line.replace("<null>", "?")
+
+    def _plain_type(self, declared: str) -> str:
+        if declared.lower() == "relational":
+            raise ValueError("a relational attribute holds tables; flatten it in Weka")
+        if declared.lower().startswith("date"):
+            if pattern := _unescaped(declared[4:].strip()):  # The default is read as any date is.
+                self.date_formats[len(self.attributes)] = JavaDateFormat(pattern)
+            return "string"
+        if declared.startswith("{"):
+            return _quoted_list(declared)
+        return "numeric" if _NUMERIC.fullmatch(declared) else declared
+
+    def _without_weight(self, line: str) -> str:
+        row, _, weight = line.removesuffix("}").rpartition("{")
+        if not is_number(weight.strip()):
+            return line
+        if not 0 <= float(weight) < math.inf:
+            raise ValueError(f"{{{weight}}} is not a weight, which is a number from 0 up")
+        self.weights[self.number] = float(weight)
+        return row.rstrip().removesuffix(",")
 
 
 def arff_table(text: Text, options: Options, *, is_training: bool) -> Table:
     plain, origin, rows = _PlainLines(text), Origin(text.name, ","), {}
     try:
         for row in arff.loads(iter(plain), return_type=arff.DENSE_GEN)["data"]:
+            for place, date_format in plain.date_formats.items():
+                row[place] = row[place] and date_format.parse(row[place])
             rows[plain.number] = row
             if len(row) * len(rows) > limits.MAX_CELLS:
                 break
@@ -89,12 +96,13 @@ def arff_table(text: Text, options: Options, *, is_training: bool) -> Table:
         plain.attributes, zip(*rows.values(), strict=True), strict=True
     ):
         kind: Kind = "category" if declared.startswith("{") else "text"
-        cells = map(cell_of, _dates(values, declared) if _is_date(declared) else values)
-        columns.append(Column(origin, lines, partial(Cells.of, list(cells)), kind))
+        columns.append(Column(origin, lines, partial(Cells.of, list(map(cell_of, values))), kind))
     inputs, outputs = plain.listed.get("input"), plain.listed.get("output")
     if is_training and outputs and options.target is None:
         options = replace(options, target=outputs[-1])
     table = Table.of([name for name, _ in plain.attributes], columns, options)
+    if plain.weights:
+        table = replace(table, weights=np.array([plain.weights.get(line, 1.0) for line in lines]))
     if is_training and inputs:
         known, target = set(map(name_key, inputs)), table.named_in("target")
         features = [one for one in table.candidates if one is not target][: None if target else -1]
@@ -107,14 +115,19 @@ def _bare(text: str) -> str:
     return text[1:-1] if re.fullmatch(_QUOTED, text) else text
 
 
-def _is_date(kind: str) -> bool:
-    return kind.lower().startswith("date")
+def _unescaped(text: str) -> str:
+    return re.sub(r"\\(.)", r"\1", _bare(text))
 
 
-def _dates(values: tuple[Any, ...], kind: str) -> list[Any]:
-    """In the format that the file declares. Those in any other are judged as text is."""
-    fields = "|".join(_JAVA_DATE_FIELDS)
-    pattern = re.sub(fields, lambda field: _JAVA_DATE_FIELDS[field[0]], _bare(kind[4:].strip()))
-    with suppress(ValueError, re.error):
-        return [value and datetime.strptime(value, pattern) for value in values]
-    return list(values)
+def _quoted_list(declared: str) -> str:
+    """Every value in quotes, since the library takes exponential time to refuse a faulty list."""
+    if not declared.endswith("}"):
+        raise ValueError("the attribute's list of values does not end in '}'")
+    values = [
+        in_quotes or "'{}'".format(re.sub(r"['\\]", r"\\\g<0>", bare.strip()))
+        for in_quotes, bare in _NOMINAL_VALUE.findall(declared[1:-1])
+        if in_quotes or bare
+    ]
+    if not values:
+        raise ValueError("the attribute's list of values is empty; list them, or declare a string")
+    return f"{{{','.join(values)}}}"

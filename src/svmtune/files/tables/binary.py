@@ -14,7 +14,8 @@ from svmtune.tables.options import Options
 from svmtune.tables.remarks import listed
 from svmtune.tables.table import Origin, Table
 
-_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+INT96_UNIT = "us"  # In Arrow's default, nanoseconds, dates outside 1677 to 2262 wrap round.
 
 
 def binary_table(source: Source, kind: str, options: Options) -> Table:
@@ -40,15 +41,17 @@ def _arrow_content(source: Source, kind: str) -> Any:
     from pyarrow import feather, parquet
 
     stream = pa.BufferReader(source.content)
-    table = parquet.ParquetFile(stream).read() if kind == "Parquet" else feather.read_table(stream)
-    return with_index_first(table)
+    if kind == "Feather":
+        return with_index_first(feather.read_table(stream))
+    file = parquet.ParquetFile(stream, coerce_int96_timestamp_unit=INT96_UNIT)
+    return with_index_first(file.read())
 
 
 def with_index_first(table: Any) -> Any:
     """pandas saves its index last, where it would be taken for the target."""
     index = (table.schema.pandas_metadata or {}).get("index_columns", [])
     names = table.column_names
-    places = [place for place, name in enumerate(names) if not _PANDAS_INDEX.fullmatch(name)]
+    places = [place for place, name in enumerate(names) if not PANDAS_INDEX.fullmatch(name)]
     return table.select(sorted(places, key=lambda place: names[place] not in index))
 
 

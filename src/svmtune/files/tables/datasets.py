@@ -37,6 +37,9 @@ def training_dataset(table: Table, has_target: bool) -> Dataset:
         weights = labels.weights_in(column.only(kept), marks)
         others[column.name] = Unused(column.name)
         remarks.note("the rows' weights", column.name, "weights")
+    elif table.weights is not None:
+        weights = table.weights[kept]
+        remarks.note("the rows have weights of their own")
 
     layout, X = TableLayout.learned(table, kept, others)
     places = {column.name: place for place, column in enumerate(table.columns)}
@@ -79,7 +82,7 @@ def dataset_like(table: Table, training: Training) -> Dataset:
     )
     layout, remarks = _layout_for(table, training), table.origin.remarks
     X, marks = layout.apply(table), layout.marks(table)
-    y = groups = weights = None
+    y, groups, weights = None, None, table.weights
     matches = match_columns(table, layout.columns, layout.has_header)
     if layout.target and (column := matches.get(layout.target.name)):
         y = labels.labels_like(column, layout.target, marks)

@@ -28,6 +28,8 @@ def learn_target(column: Column, marks: DecimalMarks) -> tuple[Target, Labels]:
     """The labels are objects, with None in the gaps, if some row has none."""
     roles = marks.table.roles[column.name]
     is_text_wanted, is_lenient = bool(roles & {"categorical", "verbatim"}), "numeric" in roles
+    if column.kind == "category" and not is_lenient:  # Declared classes, even 1 and 01, differ.
+        is_text_wanted |= len(set(map(category_key, column.present))) < len(column.present)
     unit = usual_unit(column)
     if not is_text_wanted and (y := _many_numbers(column)) is not None:
         kind = "real" if isinstance(next(filter(None, y)), float) else "whole"
