@@ -21,7 +21,7 @@ from svmtune import __version__
 DOCUMENT = "model.json"
 SIGNATURE = b"PK\x03\x04"
 FORMAT = "svmtune model"
-VERSION = 2
+VERSION = 3
 
 Document = dict[str, Any]
 Restored = TypeVar("Restored")

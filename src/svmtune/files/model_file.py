@@ -13,6 +13,7 @@ from svmtune.files.atomic import write_atomically
 from svmtune.files.layout import Layout
 from svmtune.files.model_writing import describe_model
 from svmtune.files.source import Source
+from svmtune.tables.layout import OPTIONAL_FIELDS
 from svmtune.tuning.identity import LATER_PARAMETERS
 
 # What is read becomes a public estimator, and saving need not wait for those to be imported.
@@ -40,7 +41,7 @@ def save(model: Any, path: FilePath, *, layout: Layout | None = None) -> None:
     if isinstance(model, str | Path):
         raise TypeError("save takes the model first and then the path.")
     described = _describe(model, layout)
-    version = 1 if _fits_version_1(described) else VERSION
+    version = _oldest_version(described)
     document = {"format": FORMAT, "version": version, "written_by": __version__, **described}
     with write_atomically(path) as file:
         write_archive(document, file)
@@ -74,8 +75,15 @@ def _describe(model: Any, layout: Layout | None) -> Document:
     return _describe(_any_width.of_fixed_width(model), None) | {"takes_any_width": True}
 
 
+def _oldest_version(document: Document) -> int:
+    """So that the file also opens in the releases that know no later version."""
+    columns = (document["layout"] or {}).get("columns", [])
+    if any(OPTIONAL_FIELDS & column.keys() for column in columns):
+        return VERSION
+    return 1 if _fits_version_1(document) else 2
+
+
 def _fits_version_1(document: Document) -> bool:
-    """Such a file also opens in the releases that know no later version."""
     kernel, search = document["machine"]["kernel"]["name"], document["search"]
     estimators = [document["estimator"], *([search["tuner"]] if search else [])]
     return (

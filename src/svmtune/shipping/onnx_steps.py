@@ -16,13 +16,22 @@ from svmtune.shipping.graph import INT64, side_by_side
 from svmtune.svm.calibration import LEAST_PROBABILITY
 from svmtune.svm.model import Model
 from svmtune.svm.output import BestClass, Classes, Indicators, Inliers, Targets, Values
-from svmtune.tables.treatments import Category, Feature
+from svmtune.tables.categories import truth_places
+from svmtune.tables.treatments import Category, Feature, Number
 
 _SPELLINGS_OF_MISSING = ("", "nan", "NaN", "None", "NA", "N/A", "n/a", "<NA>", "null", "?", "-")
 
 
 def encoded(column: Feature, cells: Any) -> Any:
     """From a table's column, (rows, 1), to its features."""
+    if isinstance(column, Number):
+        if column.words:
+            raise ValueError(
+                f"ONNX has no input for {column.name!r}, which has both numbers and words. Use "
+                "svmtune.serve, or train with the column named in `numeric` or `categorical`."
+            )
+        for code in column.missing_codes:
+            cells = (cells == code).then("Where", np.nan, cells)
     if not isinstance(column, Category):
         if column.fill is None:
             return cells
@@ -30,6 +39,8 @@ def encoded(column: Feature, cells: Any) -> Any:
         return side_by_side([filled, gaps.cast()]) if column.flags_missing else filled
     count = len(column.categories)
     places = dict.fromkeys(_SPELLINGS_OF_MISSING * column.flags_missing, count)
+    for key, place in truth_places(column.categories).items():
+        places |= dict.fromkeys([key, key.upper(), key.title(), _as_float(key)], place)
     for spell in str.lower, str.upper, str.title, _as_float, str:  # Exact spellings come last.
         places |= {spell(category): place for place, category in enumerate(column.categories)}
     table = {"keys_strings": list(places), "values_int64s": list(places.values())}

@@ -26,7 +26,7 @@ from svmtune.svm.function import DecisionFunction
 from svmtune.svm.model import Model
 from svmtune.svm.output import BestClass, Classes, Inliers, Output, Targets, Values
 from svmtune.tables.layout import TableLayout
-from svmtune.tables.treatments import Category, Date, Feature
+from svmtune.tables.treatments import Category, Date, Feature, Number
 
 _KERNELS_OF_LIBSVM = ("linear", "poly", "rbf", "sigmoid")
 
@@ -52,7 +52,8 @@ def to_sklearn(model: Any) -> Pipeline:
 def _encoder(layout: TableLayout, svm: Any) -> ColumnTransformer:
     import pandas as pd  # Whoever has named columns to give scikit-learn has it.
 
-    columns = layout.features
+    # An array that the model was fitted on comes again with the columns that were left out.
+    columns = layout.features if layout.has_header or layout.target else layout.columns
     keys: list[Any] = (
         [one.name for one in columns] if layout.has_header else list(range(len(columns)))
     )
@@ -60,7 +61,8 @@ def _encoder(layout: TableLayout, svm: Any) -> ColumnTransformer:
     for key, column in zip(keys, columns, strict=True):
         is_text = isinstance(column, Category)
         rows[key] = pd.Series([None, None], dtype=object) if is_text else pd.Series([np.nan, 0.0])
-        parts.append((f"column {len(parts)}", _column_encoder(column, pd.NA), [key]))
+        if isinstance(column, Feature):
+            parts.append((f"column {len(parts)}", _column_encoder(column, pd.NA), [key]))
     encoder = ColumnTransformer(parts, sparse_threshold=0)
     return encoder.fit(pd.DataFrame(rows) if layout.has_header else pd.DataFrame(rows).to_numpy())
 
@@ -68,11 +70,14 @@ def _encoder(layout: TableLayout, svm: Any) -> ColumnTransformer:
 def _column_encoder(column: Feature, missing: Any) -> Any:
     if isinstance(column, Date):
         raise ValueError(f"it has no step that turns the dates in {column.name!r} into days")
-    if not isinstance(column, Category):
+    if isinstance(column, Number):
+        if column.words:
+            raise ValueError(f"it has no step for the words among the numbers of {column.name!r}")
         if column.fill is None:
             return "passthrough"
         return make_pipeline(
             FunctionTransformer(np.asarray, kw_args={"dtype": float}),
+            *(step for code in column.missing_codes for step in _code_as_gap(code)),
             SimpleImputer(
                 strategy="constant", fill_value=column.fill, add_indicator=column.flags_missing
             ),
@@ -97,6 +102,14 @@ def _column_encoder(column: Feature, missing: Any) -> Any:
         OrdinalEncoder(categories=known, handle_unknown="use_encoded_value", unknown_value=np.nan),
         SimpleImputer(strategy="constant", fill_value=0.5, keep_empty_features=True),
     )
+
+
+def _code_as_gap(code: float) -> list[FunctionTransformer]:
+    """An imputer of the code would refuse the true gaps."""
+    return [
+        FunctionTransformer(np.ma.masked_equal, kw_args={"value": code}),
+        FunctionTransformer(np.ma.filled, kw_args={"fill_value": np.nan}),
+    ]
 
 
 def _transformer(step: Transform, width: int) -> Any:

@@ -68,8 +68,13 @@ def tidy(cell: str) -> str:
 
 def category_key(cell: str) -> str:
     """Equal for spellings that differ in case, spacing, a full stop, or how a number is written."""
-    text = tidy(unquoted(cell)).translate(FULL_WIDTH).casefold()
-    if is_number(number := text.replace(",", ".")) and len(number.partition("e")[2]) <= 4:
+    return cased_key(cell).casefold()
+
+
+def cased_key(cell: str) -> str:
+    """As `category_key`, for a column in which case tells categories apart."""
+    text = tidy(unquoted(cell)).translate(FULL_WIDTH)
+    if is_number(number := text.replace(",", ".")) and len(number.lower().partition("e")[2]) <= 4:
         return _without_trailing_zeros(Decimal(number))
     return text.removesuffix(".") or text
 

@@ -10,6 +10,7 @@ from svmtune.arrays import Floats
 from svmtune.deferred import deferred
 from svmtune.tables.cells import is_missing_number
 from svmtune.tables.options import CHOICES
+from svmtune.tables.remarks import quoted
 from svmtune.tables.table import Column
 
 _dateutil = deferred("dateutil.parser")
@@ -21,9 +22,12 @@ DATE_AND_TIME = re.compile(
     r"(?P<date>\d{1,4}([/-])\d\d?\2\d{1,4}|\d{4}\.\d\d?\.\d\d?"
     r"|(?P<dotted>\d\d?\.\d\d?\.\d{4}|\d\d\.\d\d\.\d\d)"
     r"|\d\d?[ -][a-z]{3,9}[ -]\d{2,4}|[a-z]{3,9}\.? \d\d?,? \d{4})"
-    r"(?:(?:T|,? )(?P<time>\d\d?:[\d:.]+ ?([ap]m)? ?(Z|UTC|[+-][\d:]+)?|(?P<hour>\d\d)))?",
+    r"(?:(?:T|,? )"
+    r"(?P<time>\d\d?:[\d:.]+ ?([ap]m)? ?(?P<zone>Z|UTC|[+-][\d:]+)?|(?P<hour>\d\d)))?",
     re.IGNORECASE | re.ASCII,
 )
+UTC_NAME = re.compile(r"Z|(Etc/)?(UTC|GMT)|[+-][0:]+", re.IGNORECASE)
+NO_ZONE = ""
 CLEAR_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
 FORMATS = {
     DAY_FIRST: (*CLEAR_FORMATS, "%d %m %Y", "%d %m %y"),
@@ -58,6 +62,37 @@ def days_since_1970(column: Column, order: str | None, remedy: str) -> Floats:
         return math.nan if found is None else found
 
     return cast(Floats, column.values if column.kind == "date" else column.by_row(days))
+
+
+def training_zone(column: Column, days: Floats) -> str | None:
+    """What `check_zone` holds later dates to. None for UTC, plain days, or a mixed column."""
+    zones = _zones_in(column)
+    if zones == {NO_ZONE}:
+        return NO_ZONE if (days % 1 > 0).any() else None
+    return None if NO_ZONE in zones else min(zones - {"UTC"}, default=None)
+
+
+def check_zone(column: Column, trained: str | None) -> None:
+    """Times with no zone count as UTC, so they cannot be compared with those of another zone."""
+    if trained is None:
+        return
+    zones = _zones_in(column)
+    if trained == NO_ZONE and (others := zones - {NO_ZONE, "UTC"}):
+        problem = f"the time zone {min(others)}, but the training data had none; remove it"
+    elif trained != NO_ZONE and NO_ZONE in zones:
+        problem = f"no time zone, but the training data had {trained}; give the times their zone"
+    else:
+        return
+    raise ValueError(f"{column.origin.name}: the column {quoted(column.name)} has {problem}")
+
+
+def _zones_in(column: Column) -> set[str]:
+    if column.kind == "date":
+        zones = set() if column.is_empty else {column.zone}
+    else:
+        dates = filter(None, map(DATE_AND_TIME.fullmatch, column.irregular))
+        zones = {parts["zone"] or NO_ZONE for parts in dates}
+    return {"UTC" if UTC_NAME.fullmatch(zone) else zone for zone in zones}
 
 
 def _orders_that_fit(cell: str) -> list[str]:

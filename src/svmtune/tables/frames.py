@@ -71,7 +71,8 @@ def _column(values: Any, origin: Origin) -> Column:
         held = array.type.value_type if pa.types.is_dictionary(array.type) else array.type
         is_plain = not (pa.types.is_nested(held) or hasattr(held, "storage_type"))
         if is_plain and (is_arrow or not pa.types.is_temporal(held) or _are_alike(values, array)):
-            return Column(origin, rows, partial(arrow_cells, array), *typed(array))
+            zone = getattr(held, "tz", None) or ""
+            return Column(origin, rows, partial(arrow_cells, array), *typed(array), zone=zone)
     kind: Kind = "category" if hasattr(values, "cat") else "text"
     values = values.astype(object).where(values.notna()) if hasattr(values, "notna") else values
     cells = list(map(cell_of, values.to_pylist() if is_arrow else values.tolist()))

@@ -1,6 +1,8 @@
 """What a training column holds, and so how it is encoded. Nothing here looks at the labels."""
 
 import re
+from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,8 +10,9 @@ from svmtune.arrays import Floats
 from svmtune.tables import numbers
 from svmtune.tables.categories import categories_in
 from svmtune.tables.cells import category_key
-from svmtune.tables.dates import date_order, days_since_1970, holds_dates
+from svmtune.tables.dates import date_order, days_since_1970, holds_dates, training_zone
 from svmtune.tables.decimal_marks import DecimalMarks
+from svmtune.tables.missing_codes import missing_codes
 from svmtune.tables.remarks import quoted
 from svmtune.tables.table import Column, Table
 from svmtune.tables.treatments import NUMBER_REMEDY, Category, Date, Encoded, Number
@@ -17,7 +20,7 @@ from svmtune.tables.treatments import NUMBER_REMEDY, Category, Date, Encoded, Nu
 FREE_TEXT = "identifiers or free text"
 
 # A flag for a few rows would only be a way to learn those rows by heart.
-MIN_FLAGGED_ROWS, MIN_FLAGGED_SHARE = 3, 0.05
+FLAGGED_ROWS_AND_SHARES = (3, 0.05), (5, 0.005)
 # Words that recur among a few numbers, as in 0, 1, 2, 3+, are grades and not slips.
 MAX_GRADES, MIN_GRADE_ROWS, MIN_GRADE_SHARE = 12, 3, 0.05
 MIN_ROWS = 10  # Fewer values may well count up, or all differ, by chance.
@@ -25,6 +28,7 @@ MANY_VALUES = 50
 ROWS_FOR_A_SPARE_MEDIAN = 50_000
 
 CODE = re.compile(r"[\d.]+[^\W\d_]+")
+BOUND_OR_CODE = re.compile(r"[<>≤≥].+|.+\+|[A-Z]{1,2}\d?")
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 ID_WORDS = {"id", "uuid", "guid", "identifier"}
 SERIAL_NAME = re.compile(
@@ -50,7 +54,8 @@ def learn(column: Column, with_all_rows: Column, marks: DecimalMarks) -> Encoded
         order = table.options.dates or date_order(column)
         remedy = "correct it, or name the column in `categorical` or `drop`"
         days = days_since_1970(column, order, remedy)
-        return Date(column.name, *filling(days), order).filled(column, days)
+        zone = training_zone(column, days)
+        return Date(column.name, *filling(days), order, zone).filled(column, days)
     if kind := identifier_kind(with_all_rows, table):
         return kind
     if _is_named_as_id(column):
@@ -91,7 +96,16 @@ def filling(values: Floats) -> tuple[float, bool]:
     known = np.partition(known, middle) if len(known) else np.zeros(1)
     # Halved first, as the sum of two huge values would overflow.
     median = float(known[middle] / 2 + known[len(known) // 2 :].min() / 2)
-    return median, n_missing >= max(MIN_FLAGGED_ROWS, MIN_FLAGGED_SHARE * len(values))
+    fewest = min(max(rows, share * len(values)) for rows, share in FLAGGED_ROWS_AND_SHARES)
+    return median, n_missing >= fewest
+
+
+def number_for(name: str, values: Floats, codes: tuple[float, ...] = ()) -> Number:
+    """Codes are always flagged, so that nothing is lost if one is a true value after all."""
+    if codes:
+        values = np.where(np.isin(values, codes), np.nan, values)
+    fill, is_flagged = filling(values)
+    return Number(name, fill, is_flagged or bool(codes), missing_codes=codes)
 
 
 def identifier_kind(column: Column, table: Table) -> str | None:
@@ -188,7 +202,8 @@ def is_free_text(column: Column) -> bool:
 
 def _as_numbers(column: Column, marks: DecimalMarks, remedy: str | None) -> Encoded:
     unit = numbers.usual_unit(column)
-    values = numbers.floats_in(column, marks.of(column), unit, remedy)
+    words = _meant_words(column) if remedy else Counter()
+    values = numbers.floats_in(column.without(words), marks.of(column), unit, remedy)
     if (gaps := np.isnan(values)).all():
         raise ValueError(column.remark_on_first(gaps, "is not a number, nor is any cell below"))
     if remedy and not unit and _is_running_number(values[~gaps] if gaps.any() else values):
@@ -197,7 +212,26 @@ def _as_numbers(column: Column, marks: DecimalMarks, remedy: str | None) -> Enco
             "only counts the rows, it can give away their labels, so name it in `drop`, or else "
             "in `numeric`"
         )
-    return Number(column.name, *filling(values), unit, remedy is None).filled(column, values)
+    unworded = values[~column.by_row(words.__contains__, bool)] if words else values
+    codes = missing_codes(values) if remedy and unit != numbers.SECONDS else ()
+    number = replace(
+        number_for(column.name, unworded, codes),
+        unit=unit,
+        words_are_missing=remedy is None,
+        words=categories_in(column, words, verbatim=False),
+    )
+    return number.with_values(column, values)
+
+
+def _meant_words(column: Column) -> Counter[str]:
+    """The words among numbers, unless they all look like slips, which are better corrected."""
+    if column.values is not None or numbers.is_boolean(column):
+        return Counter()
+    words = Counter({word: column.counts[word] for word in numbers.words_in(column)})
+    is_meant = any(count > 1 or BOUND_OR_CODE.fullmatch(word) for word, count in words.items())
+    is_clock = numbers.usual_unit(column) == numbers.SECONDS
+    are_few = len(words) <= MANY_VALUES and numbers.count_numbers(column) >= MIN_ROWS
+    return words if is_meant and are_few and not is_clock else Counter()
 
 
 def _as_categories(column: Column, *, verbatim: bool) -> Encoded:

@@ -23,6 +23,8 @@ from svmtune.tables.treatments import Encoded, Feature, Target, Treatment, Unuse
 # A matrix is sparse if it is this large, and has this many features for each that a row can fill
 # or a column of so many categories.
 MIN_SPARSE_CELLS, MIN_SPARSE_RATIO, MIN_SPARSE_CATEGORIES = 1_000_000, 10, 1000
+# A column stores these only if it uses them, since they need version 3 of the model file.
+OPTIONAL_FIELDS = frozenset({"missing_codes", "words", "zone"})
 
 
 @dataclass(frozen=True)
@@ -111,7 +113,7 @@ class TableLayout(Transform):
 
     def to_json(self) -> dict[str, object]:
         """A dictionary that `json.dumps` can write."""
-        columns = [{"role": one.role} | _sequences_as(list, asdict(one)) for one in self.columns]
+        columns = [{"role": one.role} | _stored_fields(one) for one in self.columns]
         own = {name: getattr(self, name) for name in ("has_header", "separator", "decimal")}
         return {"format": self.kind, **own, "columns": columns}
 
@@ -158,12 +160,21 @@ _RULES: dict[str, Callable[[Any], bool]] = {
     "decimal": lambda value: value in (None, ".", ","),
     "columns": lambda value: type(value) is tuple and len(value) <= limits.MAX_COLUMNS,
     "fill": lambda value: value is None or (type(value) is float and math.isfinite(value)),
+    "zone": lambda value: type(value) is str,
+    "missing_codes": lambda value: type(value) is tuple and _are_distinct(value, float),
+    "words": lambda value: type(value) is tuple and _are_distinct(value, str),
     "order": lambda value: value in (None, "day-first", "month-first"),
     "categories": lambda value: type(value) is tuple and value != () and _are_distinct(value, str),
     "kind": lambda value: value in tuple(_LABEL_TYPES),
     "labels": lambda value: type(value) is tuple,
     "spellings": lambda value: type(value) is tuple and _are_distinct(value, str),
 }
+
+
+def _stored_fields(column: Treatment) -> dict[str, Any]:
+    own = asdict(column).items()
+    used = {key: one for key, one in own if key not in OPTIONAL_FIELDS or one not in (None, ())}
+    return _sequences_as(list, used)
 
 
 def _treatment(stored: Any) -> Treatment:
@@ -181,7 +192,8 @@ def _treatment(stored: Any) -> Treatment:
 def _checked(kind: Any, stored: dict[str, Any], tag: str) -> dict[str, Any]:
     """An unknown field is refused: it might change what the features mean."""
     own = _sequences_as(tuple, {key: value for key, value in stored.items() if key != tag})
-    _require(own.keys() == {field.name for field in fields(kind)}, "fields")
+    names = {field.name for field in fields(kind)}
+    _require(names - OPTIONAL_FIELDS <= own.keys() <= names, "fields")
     for key, value in own.items():
         _require(_RULES[key](value), key)
     return own

@@ -15,6 +15,7 @@ from svmtune.tables.table import Column
 PERCENT = "%"
 SECONDS = "seconds"
 TRUTH_VALUES = {"false": "0", "true": "1"}
+YES_AND_NO = {"no": "0", "yes": "1", "n": "0", "y": "1"}
 CLOCK = re.compile(r"(?=.)(?:(-?\d+) days?,? ?\+?)?(?:(\d+):(\d\d)(?::(\d\d(?:\.\d+)?))?)?")
 
 PLAIN_SIGNS = FULL_WIDTH | str.maketrans(
@@ -124,6 +125,8 @@ def floats_in(column: Column, mark: str, unit: str, remedy: str | None) -> Float
     values = column.values
     if values is None or column.kind == "date" or unit == PERCENT:
         truths = TRUTH_VALUES if is_boolean(column) else {}
+        if remedy and all(cell.lower() in YES_AND_NO for cell in column.present):
+            truths = YES_AND_NO
         values = column.by_row(
             lambda cell: float(
                 truths.get(cell.lower()) or plain_number(column, cell, mark, unit, remedy)

@@ -87,6 +87,8 @@ class Column:
     """A typed column's, with NaN in its gaps. Dates are days since 1970."""
     mark: str | None = None
     """The decimal mark that a typed column's text shows."""
+    zone: str = ""
+    """The time zone of a typed column's dates, if they have one."""
     name: str = ""
     is_named: bool = False
 
@@ -133,6 +135,13 @@ class Column:
             read_cells=lambda: Cells.coded(self.cells.distinct, self.cells.codes[kept]),
             values=None if self.values is None else self.values[kept],
         )
+
+    def without(self, cells: Iterable[str]) -> Self:
+        """With these cells empty."""
+        if not (emptied := set(cells)):
+            return self
+        kept = ["" if cell in emptied else cell for cell in self.cells.distinct]
+        return replace(self, read_cells=lambda: Cells.coded(kept, self.cells.codes), values=None)
 
     def remark(self, cell: str, problem: str) -> str:
         """A message of the form `file, line 7, column 'age': 'cell' problem`."""

@@ -1,15 +1,16 @@
 """What a model remembers of each column, and the features that it makes of one."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, ClassVar
 
 import numpy as np
 
 from svmtune.arrays import Floats, Indices, Mask
+from svmtune.labels import plain_spelling
 from svmtune.tables.categories import places_among
-from svmtune.tables.dates import date_order, days_since_1970
+from svmtune.tables.dates import check_zone, date_order, days_since_1970
 from svmtune.tables.decimal_marks import DecimalMarks
-from svmtune.tables.numbers import PERCENT, floats_in, usual_unit
+from svmtune.tables.numbers import PERCENT, floats_in, usual_unit, words_in
 from svmtune.tables.remarks import Role, counted, listed
 from svmtune.tables.table import Column
 
@@ -24,11 +25,13 @@ class Encoded:
     treatment: "Feature"
     entries: list[tuple[Indices | int, Floats | Mask]]
     n_missing: int
+    remarks: tuple[str, ...] = ()
 
     @property
     def description(self) -> str:
         kind, handling = self.treatment.description
-        return f"{kind}; {self.n_missing:,} missing, {handling}" if self.n_missing else kind
+        missing = [f"{self.n_missing:,} missing, {handling}"] if self.n_missing else []
+        return "; ".join([kind, *self.remarks, *missing])
 
 
 class _Quantity:
@@ -44,7 +47,7 @@ class _Quantity:
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        return (self.name, f"{self.name} is missing")[: self.width]
+        return (self.name, f"{self.name} is missing")[: 1 + self.flags_missing]
 
     def filled(self: Any, column: Column, values: Floats) -> Encoded:
         if n_missing := int(np.count_nonzero(gaps := np.isnan(values))):
@@ -64,6 +67,16 @@ class Number(_Quantity):
     flags_missing: bool = False
     unit: str = ""
     words_are_missing: bool = False
+    missing_codes: tuple[float, ...] = ()
+    words: tuple[str, ...] = ()  # Each has a 0/1 feature, and `fill` for its number.
+
+    @property
+    def width(self) -> int:
+        return super().width + len(self.words)
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return (*super().feature_names, *(f"{self.name}={word}" for word in self.words))
 
     @property
     def description(self) -> tuple[str, str]:
@@ -75,7 +88,29 @@ class Number(_Quantity):
         unit = self.unit or usual_unit(column).replace(PERCENT, "")
         is_lenient = self.words_are_missing or "numeric" in marks.table.roles[column.name]
         remedy = None if is_lenient else NUMBER_REMEDY
-        return self.filled(column, floats_in(column, marks.of(column), unit, remedy))
+        numbers = column.without(words_in(column)) if self.words else column
+        return self.with_values(column, floats_in(numbers, marks.of(column), unit, remedy))
+
+    def with_values(self, column: Column, values: Floats) -> Encoded:
+        """`values` has NaN for a word, and still has any codes."""
+        remarks, flags = [], []
+        if self.missing_codes:
+            values = np.where(np.isin(values, self.missing_codes), np.nan, values)
+            remarks.append(f"{' or '.join(map(plain_spelling, self.missing_codes))} means missing")
+        if self.words:
+            places = self._word_places(column)
+            values = np.where(places == UNKNOWN, values, self.fill or 0.0)
+            flags.append((super().width + places.clip(0), places != UNKNOWN))
+            remarks.append(f"categories for {listed(self.words)}")
+        encoded = self.filled(column, values)
+        return replace(encoded, entries=[*encoded.entries, *flags], remarks=tuple(remarks))
+
+    def _word_places(self, column: Column) -> Indices:
+        known = places_among(self.words, words := words_in(column))
+        if unseen := [word for word in words if word not in known]:
+            problem = f"is neither a number nor among {listed(self.words)}, so it counts as missing"
+            column.warn(unseen[0], problem)
+        return np.asarray(column.by_row(lambda cell: known.get(cell, UNKNOWN), np.int32))
 
 
 @dataclass(frozen=True)
@@ -87,6 +122,7 @@ class Date(_Quantity):
     fill: float
     flags_missing: bool
     order: str | None  # If the training file showed it.
+    zone: str | None = None  # Empty for times of day that had no zone.
 
     @property
     def description(self) -> tuple[str, str]:
@@ -94,6 +130,7 @@ class Date(_Quantity):
         return "dates, as days since 1970", f"set to the median{flagged}"
 
     def encode(self, column: Column, marks: DecimalMarks) -> Encoded:
+        check_zone(column, self.zone)
         order = marks.table.options.dates or date_order(column) or self.order
         return self.filled(column, days_since_1970(column, order, "correct it, or leave it empty"))
 

@@ -1,3 +1,5 @@
+from string import ascii_letters
+
 import numpy as np
 import pytest
 from scipy.sparse import issparse
@@ -60,8 +62,9 @@ def test_a_stray_cell_is_refused_with_its_line_and_column(read_column, cells, pr
 
 
 def test_measurements_do_not_become_categories_because_most_rows_hold_one_word(read_column):
-    with pytest.raises(ValueError, match="'<1' is not a number"):
-        read_column([*range(20), *(30 * ["<1"])])
+    data = read_column([*(30 * ["<1"]), *range(2, 23), 7])
+    assert data.feature_names == ("x", "x=<1")
+    assert data.X[[0, -1]].tolist() == [[11.5, 1], [7, 0]]
 
 
 def test_the_user_settles_what_a_mixed_column_is(read_column):
@@ -92,11 +95,11 @@ def test_categories_are_one_hot_whatever_their_case_or_spacing(read_column):
     assert data.X.tolist() == np.eye(4)[[0, 2, 1, 3, 0, 0]].tolist()
 
 
-def test_case_that_looks_meant_is_merged_with_a_warning_unless_verbatim(read_column):
-    genotypes = 3 * ["AA", "Aa", "aa", "B"]
-    with pytest.warns(SvmtuneWarning, match="'Aa' is read as 'AA'.*`verbatim`"):
-        assert read_column(genotypes).X.shape == (12, 1)
-    assert read_column(genotypes, verbatim="x").X.tolist() == 3 * np.eye(4)[[0, 1, 3, 2]].tolist()
+def test_a_common_second_case_of_a_word_is_merged_with_a_warning_unless_verbatim(read_column):
+    cells = 3 * ["POLISH", "Polish", "polish", "B"]
+    with pytest.warns(SvmtuneWarning, match="'Polish' is read as 'POLISH'.*`verbatim`"):
+        assert read_column(cells).X.shape == (12, 1)
+    assert read_column(cells, verbatim="x").X.tolist() == 3 * np.eye(4)[[1, 2, 3, 0]].tolist()
 
 
 def test_many_categories_in_many_rows_make_a_sparse_matrix(read_text):
@@ -224,3 +227,73 @@ def test_groups_and_weights_are_neither_features_nor_the_default_target(read_tex
 def test_every_row_needs_its_group_and_its_weight(read_text, option, cell):
     with pytest.raises(ValueError, match="line 3, column 'g'"):
         read_text(f"g,x,y\n1,1,a\n{cell},2,b\n", **{option: "g"})
+
+
+@pytest.mark.parametrize(
+    "codes", [["AA", "Aa", "aa"], ["AABB", "AaBb", "aabb"], ["A/A", "A/a"], sorted(ascii_letters)]
+)
+def test_case_tells_codes_apart(read_text, codes):
+    content = "gene,y\n" + 4 * "".join(f"{code},{code}\n" for code in codes)
+    data = read_text(content)
+    assert data.layout.features[0].categories == tuple(codes)
+    assert data.y.tolist() == 4 * codes
+    assert "in 'y', case tells 'A" in " ".join(map(str, data.notes))
+    assert read_text(f"gene\n{codes[1]}.\n", like=data).X.tolist() == data.X[1:2].tolist()
+
+
+@pytest.mark.filterwarnings("ignore:.*is read as")
+@pytest.mark.parametrize(
+    "cells",
+    [5 * ["M", "m", "F", "f"], 5 * ["No", "no", "Yes", "yes"], [*40 * ["NY", "CA"], "ny", "ca"]],
+)
+def test_case_that_is_careless_is_merged(read_column, cells):
+    assert len(read_column(cells).layout.features[0].categories) == 2
+
+
+@pytest.mark.parametrize("words", [["B", "G"], ["<0.5"], ["not done", "not done"]])
+def test_words_among_many_numbers_are_categories_beside_them(read_column, words):
+    data = read_column([*2 * list(range(1, 40)), *words])
+    kinds = sorted(set(words))
+    assert data.feature_names == ("x", *(f"x={word}" for word in kinds))
+    assert str(data.notes[0]) == f"x: numbers; categories for {repr(kinds)[1:-1]}"
+    with pytest.warns(SvmtuneWarning, match="'roof' is neither a number nor among"):
+        rows = read_column([7, words[0].lower(), "roof"], like=data)
+    assert rows.X[:, :2].tolist() == [[7, 0], [20, 1], [20, 0]]
+
+
+def test_a_lone_slip_among_many_numbers_is_still_refused(read_column):
+    with pytest.raises(ValueError, match="'1O5' is not a number"):
+        read_column([*2 * list(range(1, 40)), "1O5"])
+
+
+AGES = 3 * list(range(18, 91))
+
+
+@pytest.mark.parametrize(
+    ("values", "codes"),
+    [
+        (AGES, 3 * [-999]),
+        (AGES, 70 * [99]),
+        (AGES, 3 * [-999, 999]),
+        (10 * [1, 2, 3], 3 * [99]),
+    ],
+)
+def test_codes_for_missing_values_are_gaps_and_the_note_names_them(read_column, values, codes):
+    data = read_column(values + codes)
+    assert data.X.tolist() == [[x, 0] for x in values] + len(codes) * [[np.median(values), 1]]
+    assert f"{codes[-1]} means missing; {len(codes)} missing" in data.notes[0].text
+    assert read_column(values + codes, numeric="x").X.ravel().tolist() == values + codes
+
+
+@pytest.mark.parametrize(
+    "values",
+    [3 * list(range(100)), 3 * list(range(60, 99)) + 30 * [99], 9 * [19, 29, 99], 9 * [0, 60, 99]],
+    ids=["in the range", "a cap", "prices", "levels"],
+)
+def test_a_true_99_is_a_number(read_column, values):
+    assert read_column(values).X.ravel().tolist() == values
+
+
+@pytest.mark.parametrize(("n_gaps", "is_flagged"), [(4, False), (6, True)])
+def test_rare_gaps_are_flagged_if_several_rows_have_one(read_column, n_gaps, is_flagged):
+    assert ("x is missing" in read_column(AGES + n_gaps * [""]).feature_names) == is_flagged

@@ -184,3 +184,32 @@ def test_a_row_of_empty_cells_gets_its_answer_unless_it_only_pads_the_end(read_t
 def test_a_lone_feature_keeps_its_empty_row(read_text, content):
     train = read_text("a,y\n1,u\n3,v\n7,u\n")
     assert read_text(content, like=train).X.tolist() == [[1], [3], [7]]
+
+
+TRUTHS = [("no", "yes"), ("False", "True"), ("N", "Y"), ("0", "1")]
+
+
+@pytest.mark.parametrize("trained", [*TRUTHS, ("f", "t")])
+@pytest.mark.parametrize("later", [*TRUTHS, ("0.0", "1.0")])
+def test_yes_and_no_may_be_spelled_another_way(read_column, trained, later):
+    assert read_column(later, like=read_column(trained)).X.tolist() == [[0], [1]]
+
+
+def test_letters_among_other_categories_are_no_truth_values(read_column):
+    with pytest.warns(SvmtuneWarning, match="'yes' is not a category"):
+        assert read_column(["yes"], like=read_column("nxy")).X.tolist() == [[0, 0, 0]]
+
+
+@pytest.mark.parametrize(("trained", "later"), [("-07:00", ""), ("", "-07:00")])
+def test_a_time_zone_may_not_come_or_go(read_column, trained, later):
+    train = read_column([f"1970-01-02 05:00{trained}"] * 2)
+    with pytest.raises(ValueError, match=r"time zone.*-07:00"):
+        read_column([f"1970-01-02 05:00{later}"], like=train)
+
+
+@pytest.mark.parametrize(
+    ("trained", "later"), [("05:00-07:00", "13:00+01:00"), ("12:00", "12:00Z"), ("12:00Z", "12:00")]
+)
+def test_one_moment_is_one_number_in_any_zone(read_column, trained, later):
+    train = read_column([f"1970-01-02 {trained}"] * 2)
+    assert read_column([f"1970-01-02 {later}"], like=train).X[0, 0] == train.X[0, 0] == 1.5
