@@ -1,5 +1,6 @@
 import lzma
 import pickle
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,18 @@ import pytest
 from scipy import sparse
 from sklearn.model_selection import cross_val_score
 
-from svmtune import SVC, SVR, SvmtuneWarning, TunedSVC, TunedSVR, load, read_data, save
+from svmtune import (
+    SVC,
+    SVR,
+    GridSearchCV,
+    SvmtuneWarning,
+    TunedSVC,
+    TunedSVR,
+    load,
+    read_data,
+    save,
+    serve,
+)
 
 rng, N = np.random.default_rng(0), 150
 FRAME = pd.DataFrame(
@@ -77,7 +89,7 @@ def test_free_text_is_left_out_with_a_warning():
 
 
 def test_a_frame_of_numbers_keeps_every_column():
-    numbers = pd.DataFrame({"id": np.arange(N), "x": BY_HAND[:, 0], "z": pd.Categorical(Y * 5)})
+    numbers = pd.DataFrame({"id": np.arange(N), "x": BY_HAND[:, 0], "z": (Y * 5).astype(str)})
     expected = SVC().fit(numbers.to_numpy(float), Y).decision_function(numbers.to_numpy(float))
     np.testing.assert_array_equal(SVC().fit(numbers, Y).decision_function(numbers), expected)
 
@@ -215,3 +227,77 @@ def test_a_running_number_draws_a_warning_unless_the_frame_is_all_numbers():
     assert SVC().fit(numbers, Y).support_vectors_.shape[1] == 2
     with pytest.warns(SvmtuneWarning, match="'specimen' looks like a running number"):
         SVC().fit(numbers.join(BASE), Y)
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pa.Table.from_pandas])
+def test_declared_categories_need_no_text_beside_them(convert):
+    model = SVC().fit(convert(pd.DataFrame({"x": BY_HAND[:, 0], "c": pd.Categorical(GRADES)})), Y)
+    assert model.layout_.feature_names == ("x", "c=0", "c=1", "c=2")
+
+
+@pytest.mark.parametrize("last", [BY_HAND[:, 2], FRAME.town], ids=["numbers", "text"])
+@pytest.mark.parametrize("model", [SVC(), TunedSVC(effort="standard", max_evals=3)])
+def test_columns_of_one_name_are_told_apart_by_their_order(tmp_path, model, last):
+    distinct = pd.DataFrame({"a": BY_HAND[:, 0], "b": BY_HAND[:, 8], "c": last})
+    expected = model.fit(distinct, Y).decision_function(distinct)
+    frame = distinct.set_axis(["level", "level", "c"], axis=1)
+    with pytest.warns(SvmtuneWarning, match="more than one column is called 'level'"):
+        save(model.fit(frame, Y), tmp_path / "model")
+    for each in model, serve.load(tmp_path / "model"):
+        with warnings.catch_warnings(action="ignore", category=SvmtuneWarning):
+            assert each.decision_function(frame) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("convert", [np.asarray, np.ndarray.tolist])
+@pytest.mark.parametrize("model", [SVC(scale="auto"), TunedSVC(effort="standard", max_evals=3)])
+def test_an_array_with_text_is_read_as_its_frame_is(tmp_path, model, convert):
+    expected = model.fit(FRAME, Y).decision_function(FRAME)
+    rows = convert(FRAME.convert_dtypes().to_numpy())
+    save(model.fit(rows, Y), tmp_path / "model")
+    for each in model, serve.load(tmp_path / "model"):
+        assert each.decision_function(rows) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("convert", LIBRARIES)
+@pytest.mark.parametrize("zones", [("America/Denver", None), (None, "America/Denver")])
+def test_a_time_zone_may_not_come_or_go(tmp_path, convert, zones):
+    clock = FRAME.on + pd.Timedelta(hours=9)
+    trained, later = (convert(clock.dt.tz_localize(zone).to_frame()) for zone in zones)
+    save(model := SVC().fit(trained, Y), tmp_path / "model")
+    for each in load(tmp_path / "model"), serve.load(tmp_path / "model"):
+        np.testing.assert_array_equal(each.predict(trained), model.predict(trained))
+        with pytest.raises(ValueError, match=r"time zone.*America/Denver"):
+            each.predict(later)
+
+
+def test_codes_in_a_frame_of_numbers_give_the_model_of_its_gaps():
+    gaps = FRAME[["mass"]].assign(id=np.arange(N))
+    coded = gaps.fillna(-999)
+    model = SVC().fit(coded, Y)
+    assert "-999 means missing" in model.columns_["mass"]
+    expected = SVC().fit(gaps, Y).decision_function(gaps)
+    np.testing.assert_array_equal(model.decision_function(coded), expected)
+    assert SVC().fit(coded.to_numpy(), Y).support_vectors_.min() == -999
+
+
+@pytest.mark.parametrize("X", [FRAME, BY_HAND], ids=["frame", "array"])
+def test_labels_that_differ_only_in_spelling_draw_a_warning(X):
+    with pytest.warns(SvmtuneWarning, match="'Yes', 'Yes ', 'yes'"):
+        assert len(SVC().fit(X, np.resize(["Yes", "yes", "Yes ", "No"], N)).classes_) == 4
+    assert len(SVC().fit(X, np.resize(["AA", "Aa", "aa"], N)).classes_) == 3
+
+
+@pytest.mark.parametrize("kind", [SVC, SVR])
+def test_a_shuffled_index_is_paired_by_position_with_a_warning(kind):
+    expected = kind().fit(FRAME, pd.Series(Y, index=FRAME.index + 1)).predict(FRAME)
+    with pytest.warns(SvmtuneWarning, match="index of X in another order"):
+        model = kind().fit(FRAME, pd.Series(Y, index=FRAME.index[::-1]))
+    np.testing.assert_array_equal(model.predict(FRAME), expected)
+
+
+def test_a_grid_search_reads_codes_as_each_fit_would():
+    coded = FRAME[["mass"]].fillna(-999).assign(x=BY_HAND[:, 2])
+    y = (BY_HAND[:, 0] > 0).astype(int)
+    search = GridSearchCV(SVC(), {"C": [1]}, cv=3).fit(coded, y)
+    assert search.best_score_ == pytest.approx(cross_val_score(SVC(), coded, y, cv=3).mean())
+    assert search.best_score_ > 0.9

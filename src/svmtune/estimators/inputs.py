@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmtune.arrays import Features, Floats, Indices, Labels
+from svmtune.arrays import Features, Floats, Indices, Labels, is_frame
 from svmtune.deferred import deferred
 from svmtune.estimators.parameters import check_class_weight
 from svmtune.estimators.tables import (
@@ -15,7 +15,9 @@ from svmtune.estimators.tables import (
     encode_gaps,
     encode_table,
     encoded_for,
+    has_missing_codes,
     table_unless_numbers,
+    with_distinct_names,
     with_gaps_filled,
 )
 from svmtune.features.used_columns import UsedColumns
@@ -50,6 +52,8 @@ def training_data(
     y_rules = {"multi_output": task_of_columns is not None}
     forget_fit(estimator)
     is_square = is_precomputed(estimator)
+    X = X if is_square else with_distinct_names(X)
+    finds_codes = is_frame(X) and not is_square  # An array may be features that are made already.
     if (table := None if is_square else table_unless_numbers(X)) is not None:
         estimator._checked_training(X, y, skip_check_array=True)
         X, y = _checks.check_X_y(np.zeros((len(X), 1)), y, estimator=estimator, **y_rules)
@@ -70,10 +74,9 @@ def training_data(
     layout = columns = None
     if table is not None:
         layout, columns, X = encode_table(table, np.isin(np.arange(n_given), kept))
-    elif _has_gaps(X):
-        layout, columns, X = encode_gaps(
-            canonical(X), getattr(estimator, "feature_names_in_", None)
-        )
+    elif _has_gaps(X) or (finds_codes and has_missing_codes(X)):
+        given_names = getattr(estimator, "feature_names_in_", None)
+        layout, columns, X = encode_gaps(canonical(X), given_names, finds_codes=finds_codes)
     # The low-rank solver reads a dense array in parts, so it is not converted until that is known.
     can_wait = getattr(estimator, "solver", "exact") != "exact" and not sparse.issparse(X)
     X, narrowing = X if can_wait else canonical(X), None
@@ -149,6 +152,7 @@ def forget_fit(estimator: Any) -> None:
 def prediction_rows(estimator: Any, model: Model, X: Any) -> Any:
     """Checked and in the model's features, but not yet copied or converted if they were so."""
     names, rules = getattr(estimator, "feature_names_in_", None), _array_rules(estimator, X)
+    X = X if is_precomputed(estimator) else with_distinct_names(X)
     if isinstance(model.layout, TableLayout):
         if (encoded := encoded_for(model.layout, X)) is not None:
             return encoded

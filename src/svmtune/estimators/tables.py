@@ -3,15 +3,18 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import date
 from typing import Any
 
 import numpy as np
 
 from svmtune.arrays import Features, Mask, as_dense, is_frame, is_sparse
 from svmtune.diagnostics import warn
-from svmtune.tables.kinds import FREE_TEXT, filling
+from svmtune.tables.cells import Clock
+from svmtune.tables.kinds import FREE_TEXT, filling, number_for
 from svmtune.tables.layout import TableLayout
 from svmtune.tables.matching import match_columns
+from svmtune.tables.missing_codes import missing_codes
 from svmtune.tables.numbers import floats_in
 from svmtune.tables.options import Options
 from svmtune.tables.plain import plain_table
@@ -26,19 +29,36 @@ def column_names(X: Any) -> list[Any]:
     return list(getattr(X, "column_names", X.columns)) if is_frame(X) else []
 
 
+def with_distinct_names(X: Any) -> Any:
+    """scikit-learn refuses a frame in which a name recurs."""
+    names = column_names(X)
+    if len(set(names)) == len(names):
+        return X
+    with _telling(table := _table(X)):
+        names = column_names(table)
+    return X.set_axis(names, axis=1) if hasattr(X, "iloc") else X.rename_columns(names)
+
+
 def table_unless_numbers(X: Any) -> Table | None:
-    """None for what goes in as an array: anything but a frame, and a frame of only numbers."""
+    """None for what goes in as an array: numbers, in a frame or not."""
     if hasattr(X, "collect_schema") and not is_frame(X):
         raise TypeError(f"X is a {type(X).__name__}, which holds no rows yet. Pass X.collect().")
+    if isinstance(X, np.ndarray | list):
+        X = np.asarray(X, object if isinstance(X, list) else None)
+        return _table(X) if X.ndim == 2 and _holds_text(X) else None
     types = getattr(X, "dtypes", [None]) if is_frame(X) else ()
     if all(getattr(dtype, "kind", "O") in "biuf" for dtype in types):
         return None
     table = _table(X)
-    kinds = ("number", "boolean")
     are_numbers = (
-        one.kind in kinds or (one.values is None and not one.irregular) for one in table.columns
+        one.kind in ("number", "boolean") or (one.kind == "text" and not one.irregular)
+        for one in table.columns
     )
     return None if all(are_numbers) else table
+
+
+def has_missing_codes(X: Features) -> bool:
+    return not is_sparse(X) and any(map(missing_codes, X.T))
 
 
 def encode_table(table: Table, rows: Mask) -> tuple[TableLayout, dict[str, str], Features]:
@@ -54,15 +74,18 @@ def encode_table(table: Table, rows: Mask) -> tuple[TableLayout, dict[str, str],
     return layout, notes, X
 
 
-def encode_gaps(X: Features, names: Any) -> tuple[TableLayout, dict[str, str], Features]:
-    """As `encode_table`, for numbers with NaN among them. Every column is kept."""
+def encode_gaps(
+    X: Features, names: Any, *, finds_codes: bool
+) -> tuple[TableLayout, dict[str, str], Features]:
+    """As `encode_table`, for numbers with NaN or codes among them. Every column is kept."""
     table = _table(X)
     if names is not None:
         table = Table.of(list(names), table.columns, table.options)
-    else:
+    elif np.isnan(X).any():
         _warn_of_gaps(X, "its column's median")
     columns = (
-        Number(one.name, *filling(values)) for one, values in zip(table.columns, X.T, strict=True)
+        number_for(one.name, values, missing_codes(values) if finds_codes else ())
+        for one, values in zip(table.columns, X.T, strict=True)
     )
     layout = TableLayout(tuple(columns), table.has_header)
     X = layout.apply(table)
@@ -91,7 +114,8 @@ def encoded_for(layout: TableLayout, X: Any) -> Features | None:
 def by_name(X: Any, names: Any) -> Features:
     """These columns of a frame, as numbers with NaN in the gaps."""
     table = _table(X)
-    exact = {name: one.name for name, one in zip(column_names(X), table.columns, strict=True)}
+    pairs = list(zip(column_names(X), table.columns, strict=True))
+    exact = {name: one.name for name, one in reversed(pairs)}  # The first of a name keeps it.
     titles = zip(names, distinct_names(list(names))[0], strict=True)
     wanted = [Number(exact.get(name, title)) for name, title in titles]
     matches = match_columns(table, wanted, True)
@@ -106,6 +130,17 @@ def with_gaps_filled(X: Features, support_vectors: Features) -> Features:
         known = as_dense(support_vectors[:, [column]])
         X[gaps[:, column], column] = filling(known.ravel())[0]
     return X
+
+
+def _holds_text(X: Any) -> bool:
+    """Dates count as text, and numbers that are written as text do not."""
+    if X.dtype.kind not in "OUS":
+        return False
+    try:
+        X.astype(np.float64)
+    except (TypeError, ValueError):
+        return any(isinstance(value, str | bytes | date | Clock) for value in X.flat)
+    return False
 
 
 def _is_complete(X: Any) -> bool:

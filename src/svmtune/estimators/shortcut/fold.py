@@ -10,12 +10,12 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import check_array, check_X_y, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from svmtune.arrays import Features, Labels
+from svmtune.arrays import Features, Labels, is_frame
 from svmtune.estimators.experiment import Experiment
 from svmtune.estimators.inputs import canonical
 from svmtune.estimators.shortcut.candidate import Candidate
 from svmtune.estimators.shortcut.scores import Estimate
-from svmtune.estimators.tables import table_unless_numbers
+from svmtune.estimators.tables import has_missing_codes, table_unless_numbers
 from svmtune.features.recipe import fit_transforms, transformed
 from svmtune.features.transform import Examples
 from svmtune.kernels.kernel import typical_norm
@@ -139,8 +139,10 @@ def _data(candidate: Candidate, parts: list[Rows]) -> Data:
 def _checked(X: Any, y: Any) -> tuple[Features, Labels]:
     if np.ndim(y) != 1 or table_unless_numbers(X) is not None:
         raise NotUnderstood("the SVM gets more than plain numbers and one target")
-    X, y = check_X_y(X, y, accept_sparse="csr", accept_large_sparse=False, dtype=np.float64)
-    return canonical(X), y
+    rows, y = check_X_y(X, y, accept_sparse="csr", accept_large_sparse=False, dtype=np.float64)
+    if is_frame(X) and has_missing_codes(rows):
+        raise NotUnderstood("the SVM reads some of the numbers as missing values")
+    return canonical(rows), y
 
 
 def _task(svm: Any, targets: tuple[Labels, ...]) -> Task:
