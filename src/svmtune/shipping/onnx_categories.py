@@ -13,6 +13,7 @@ import numpy as np
 
 from svmtune.labels import is_number
 from svmtune.shipping.graph import side_by_side
+from svmtune.tables.categories import truth_places
 from svmtune.tables.cells import FULL_WIDTH, MISSING, category_key
 from svmtune.tables.treatments import Category
 
@@ -30,6 +31,8 @@ def category_features(column: Category, cells: Any) -> Any:
         _literal(category, {}) + f"|{_spellings(key)}" * (n_alike[key] == 1)
         for category, key in zip(column.categories, keys, strict=True)
     ]
+    for key, place in truth_places(column.categories).items():
+        patterns[place] += f"|{_spellings(key)}"
     found = side_by_side([_matches(cells, pattern) for pattern in patterns]).cast()
     if column.flags_missing:
         is_gap = _matches(cells, _GAP).cast() * (1 - found.sum(axis=1, keepdims=True))

@@ -17,13 +17,21 @@ from svmtune.shipping.onnx_categories import category_features
 from svmtune.svm.calibration import LEAST_PROBABILITY
 from svmtune.svm.model import Model
 from svmtune.svm.output import BestClass, Classes, Indicators, Inliers, Targets, Values
-from svmtune.tables.treatments import Category, Feature
+from svmtune.tables.treatments import Category, Feature, Number
 
 
 def encoded(column: Feature, cells: Any) -> Any:
     """From a table's column, (rows, 1), to its features."""
     if isinstance(column, Category):
         return category_features(column, cells)
+    if isinstance(column, Number):
+        if column.words:
+            raise ValueError(
+                f"ONNX has no input for {column.name!r}, which has both numbers and words. Use "
+                "svmtune.serve, or train with the column named in `numeric` or `categorical`."
+            )
+        for code in column.missing_codes:
+            cells = (cells == code).then("Where", np.nan, cells)
     if column.fill is None:
         return cells
     filled = (gaps := np.isnan(cells)).then("Where", column.fill, cells)

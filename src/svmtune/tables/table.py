@@ -96,6 +96,8 @@ class Column:
     """A typed column's, with NaN in its gaps. Dates are days since 1970."""
     mark: str | None = None
     """The decimal mark that a typed column's text shows."""
+    zone: str = ""
+    """The time zone of a typed column's dates, if they have one."""
     name: str = ""
     is_named: bool = False
 
@@ -145,6 +147,13 @@ class Column:
             values=None if self.values is None else self.values[kept],
         )
 
+    def without(self, cells: Iterable[str]) -> Self:
+        """With these cells empty."""
+        if not (emptied := set(cells)):
+            return self
+        kept = ["" if cell in emptied else cell for cell in self.cells.distinct]
+        return replace(self, read_cells=lambda: Cells.coded(kept, self.cells.codes), values=None)
+
     def remark(self, cell: str, problem: str) -> str:
         """A message of the form `file, line 7, column 'age': 'cell' problem`."""
         return self.remark_on_first(self.cells.codes == self.cells.distinct.index(cell), problem)
@@ -177,6 +186,8 @@ class Table:
     columns: list[Column]
     has_header: bool
     options: Options
+    weights: Floats | None = None
+    """Those that the rows carry themselves, as in ARFF. The option `weights` outranks them."""
 
     @classmethod
     def of(
