@@ -1,4 +1,4 @@
-"""The gradient boosting that the thorough search is held against. Each has one thread."""
+"""The gradient boosting that the default search is held against. Each has one thread."""
 
 import numpy as np
 

@@ -82,7 +82,8 @@ def many_labels(folder, name, n_labels=20):
     Y, X = X[:, columns] > np.median(X[:, columns], axis=0), np.delete(X, columns, axis=1)
     X, X_test, Y, Y_test = model_selection.train_test_split(X, Y, train_size=1500, random_state=0)
     svmtune.TunedSVC(max_evals=3).fit(X[:300], Y[:300])
-    together, separate = svmtune.TunedSVC(), MultiOutputClassifier(svmtune.TunedSVC())
+    together = svmtune.TunedSVC(effort="standard")
+    separate = MultiOutputClassifier(together)
     (ours, _), (theirs, _) = (
         timed(lambda each=each: each.fit(X, Y)) for each in (together, separate)
     )

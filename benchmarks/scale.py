@@ -1,4 +1,4 @@
-"""Time and peak memory of the default search on large data. Needs Linux or macOS."""
+"""Time and peak memory of the standard search on large data. Needs Linux or macOS."""
 
 import numpy as np
 from protocol import (
@@ -42,7 +42,7 @@ def search(folder, name, every, params):
     X, y = X[::every], y[::every]
     few = slice(None, None, len(y) // 1000)
     TunedSVC(max_evals=1).fit(X[few], y[few])  # Loads the compiled code.
-    seconds, tuner = timed(lambda: TunedSVC(**params).fit(X, y), enough=1e-9)
+    seconds, tuner = timed(lambda: TunedSVC(effort="standard", **params).fit(X, y), enough=1e-9)
     peak = peak_bytes()
     return [
         f"{len(y):,}",
@@ -57,7 +57,7 @@ def main():
     args = command_line(__doc__).parse_args()
     results = Results(args.results)
     print_header(
-        "default search on", "rows", "time", "peak memory", "evaluations", "selection score"
+        "standard search on", "rows", "time", "peak memory", "evaluations", "selection score"
     )
     for label, case in SEARCHES.items():
         print_row(

@@ -90,19 +90,20 @@ def linear_grid():
     return GridSearchCV(theirs.LinearSVC(), {"C": 4.0 ** np.arange(-4, 5)}, n_jobs=-1)
 
 
-THOROUGH = {"effort": "thorough"}
+STANDARD = {"effort": "standard"}
 FLIGHTS, IN_100_CLASSES = (table, "flights"), (blobs, 5000, 100)
 CASES = {
+    "imdb": ((imdb,), TunedSVC, {}),
     "imdb, linear": ((imdb,), TunedSVC, {"kernel": "linear"}),
     "imdb, LinearSVC on a grid": ((imdb,), linear_grid, {}),
-    "flights, thorough": (FLIGHTS, TunedSVC, THOROUGH),
+    "flights": (FLIGHTS, TunedSVC, {}),
     "flights, LightGBM": (FLIGHTS, lightgbm, {"kind": "LGBMClassifier"}),
-    "diamonds, thorough": ((table, "diamonds"), TunedSVR, THOROUGH),
+    "diamonds": ((table, "diamonds"), TunedSVR, {}),
     "diamonds, LightGBM": ((table, "diamonds"), lightgbm, {"kind": "LGBMRegressor"}),
     "500,000 noisy rows": ((noisy, 500_000), TunedSVC, {}),
     "5,000,000 noisy rows": ((noisy, 5_000_000), TunedSVC, {}),
-    "100 classes of 10 rows, thorough": ((embeddings,), TunedSVC, THOROUGH),
-    "100 classes of 10 rows, standard": ((embeddings,), TunedSVC, {}),
+    "100 classes of 10 rows": ((embeddings,), TunedSVC, {}),
+    "100 classes of 10 rows, standard": ((embeddings,), TunedSVC, STANDARD),
     "100 classes of 10 rows, LinearSVC": ((embeddings,), theirs.LinearSVC, {}),
     "100 classes of 50 rows, one fit": (IN_100_CLASSES, SVC, {}),
     "100 classes of 50 rows, LIBSVM": (IN_100_CLASSES, theirs.SVC, {}),
@@ -125,7 +126,8 @@ def load_compiled_code():
             SVC(kernel=kernel, solver=solver, probability=True).fit(X[:200], y[:200])
     SVC(kernel="linear", C=0.01).fit(X[:5000], y[:5000])
     SVC().fit(X[:400], np.arange(400) % 40)
-    TunedSVC(max_evals=9).fit(X[:200], y[:200])
+    TunedSVC().fit(X[:200], y[:200])
+    SVC(sharpness=1).fit(X[:200], y[:200])
 
 
 def fitted(model, X, y):

@@ -28,7 +28,7 @@ TIMED_SETS = ["hmda", "dry-bean", "pendigits", "college"]
 def models(folder, name, task, split):
     """A standard model, its default compression, the seconds that took, and the test rows."""
     X, X_test, y, y_test = cut(folder, name, task, split)
-    model = (TunedSVR if task == "regression" else TunedSVC)().fit(X, y)
+    model = (TunedSVR if task == "regression" else TunedSVC)(effort="standard").fit(X, y)
     began = time.perf_counter()
     small = compress(model, X, y)
     return model, small, time.perf_counter() - began, X_test, y_test
@@ -65,7 +65,7 @@ def speed(folder, tasks, split):
     for name in TIMED_SETS:
         X, X_test, y, _ = cut(folder, name, tasks[name], split)
         X, X_test = np.vsplit(pd.get_dummies(pd.concat([X, X_test])).to_numpy(float), [len(X)])
-        model = TunedSVC().fit(X, y)
+        model = TunedSVC(effort="standard").fit(X, y)
         small, peer = compress(model, X, y), to_sklearn(model)
         theirs = skl2onnx.to_onnx(peer, X[:1].astype(np.float32))
         one = [one_row(to_onnx(small), X_test[:1]), one_row(theirs, X_test[:1].astype(np.float32))]

@@ -107,7 +107,7 @@ def main():
         "LIBSVM, linear kernel, C = 1", f"{ours:.2f} s", f"{theirs:.1f} s, {theirs / ours:.1f}x"
     )
     ours = results.get(
-        "search|a9a", lambda: timed(lambda: TunedSVC().fit(*read(args.data, "binary/a9a")))[0]
+        "search|a9a", lambda: timed(lambda: TunedSVC("rbf").fit(*read(args.data, "binary/a9a")))[0]
     )
     theirs = measure(results, args.data, "LIBSVM", "binary/a9a", C=8, gamma=GAMMAS["binary/a9a"])[
         "fit"

@@ -1,4 +1,4 @@
-"""The thorough search beside tuned LightGBM and default CatBoost, on real tables.
+"""The default search beside tuned LightGBM and default CatBoost, on real tables.
 
 DATA/tabular holds CSV files whose last column is `target`, and a MANIFEST.tsv with each one's
 `name` and `task`. Every side has one thread, and times are processor times.
@@ -17,9 +17,10 @@ from svmtune import TunedSVC, TunedSVR
 
 PEERS = {"lightgbm": tuned_lightgbm, "catboost": default_catboost}
 OURS = {
-    "standard": {},
+    "default": {},
+    "standard": {"effort": "standard"},
     "thorough": {"effort": "thorough"},
-    "calibrated": {"effort": "thorough", "probability": True},
+    "calibrated": {"probability": True},
 }
 
 
@@ -93,12 +94,12 @@ def main():
                 figure(side, name)
         return
 
-    sides = ["lightgbm", *["catboost"] * args.catboost, "standard", "thorough"]
+    sides = ["lightgbm", *["catboost"] * args.catboost, "standard", "thorough", "default"]
     scores = pd.DataFrame(
         {side: {name: figure(side, name) for name in tasks.index} for side in sides}
     )
     times = {
-        name: figure("thorough", name, "seconds") / figure("lightgbm", name, "seconds")
+        name: figure("default", name, "seconds") / figure("lightgbm", name, "seconds")
         for name in tasks.index
     }
     losses = {
@@ -106,7 +107,7 @@ def main():
         for name in with_classes
     }
     print_header("set", *sides, "lead", "time", "log loss")
-    leads = scores.thorough - scores.lightgbm
+    leads = scores.default - scores.lightgbm
     groups = {name: [name] for name in tasks.index}
     groups |= {f"{task}, mean": tasks.index[tasks == task] for task in tasks.unique()}
     for title, names in (groups | {"all, mean": tasks.index}).items():
@@ -118,9 +119,14 @@ def main():
             f"{geometric_mean(times[name] for name in names):.2f}",
             f"{geometric_mean(own_losses):.2f}" if own_losses else "",
         )
-    print(
-        f"\nThe thorough search is ahead of LightGBM on {(leads > 0).sum()} of {len(leads)} sets."
-    )
+    print(f"\nThe default is ahead of LightGBM on {(leads > 0).sum()} of {len(leads)} sets.")
+    for side in "default", "thorough":
+        ratios = (
+            figure(side, n, "seconds") / figure("standard", n, "seconds") for n in tasks.index
+        )
+        print(
+            f"The {side} search takes {geometric_mean(ratios):.1f} times the standard one's time."
+        )
 
 
 if __name__ == "__main__":

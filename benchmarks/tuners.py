@@ -68,9 +68,10 @@ ON_STANDARDISED = {
     "our grid": our_grid,
 }
 ON_RAW = {
-    "svmtune": lambda X, y: TunedSVC().fit(X, y).best_estimator_,
+    "default": lambda X, y: TunedSVC().fit(X, y).best_estimator_,
+    "standard": lambda X, y: TunedSVC(effort="standard").fit(X, y).best_estimator_,
     "thorough": lambda X, y: TunedSVC(effort="thorough").fit(X, y).best_estimator_,
-    "svmtune regression": lambda X, y: TunedSVR().fit(X, y).best_estimator_,
+    "standard regression": lambda X, y: TunedSVR(effort="standard").fit(X, y).best_estimator_,
 }
 
 
@@ -106,5 +107,5 @@ def _warm_up(tuner):
     """Starts worker processes and loads compiled code, so that neither side is timed on that."""
     if tuner not in _warm:
         _warm.add(tuner)
-        X = np.random.default_rng(0).normal(size=(30, 3))
-        (ON_STANDARDISED | ON_RAW)[tuner](X, (X[:, 0] > 0).astype(int))
+        X = np.random.default_rng(0).normal(size=(60, 3))
+        (ON_STANDARDISED | ON_RAW)[tuner](X, np.arange(60) % 2)

@@ -1,4 +1,4 @@
-"""Test scores, support vectors and times of the default and thorough searches, beside a grid's."""
+"""Test scores, support vectors and times of each effort's search, beside a grid's."""
 
 import numpy as np
 from protocol import (
@@ -19,11 +19,12 @@ from svmtune import TunedSVC, read_data
 
 # The sets, our tuner, its peer, and how far under the peer's score a set may always be.
 SUITES = {
-    "standard": (LARGER + SMALLER, "svmtune", "grid", 0.02),
+    "standard": (LARGER + SMALLER, "standard", "grid", 0.02),
+    "default": (LARGER + SMALLER, "default", "grid", 0.01),
     "thorough": (LARGER + SMALLER, "thorough", "grid", 0.01),
-    "madelon": (["binary/madelon"], "thorough", "grid", 0.01),
-    "multiclass": (MULTICLASS, "svmtune", "grid", 0.02),
-    "regression": (REGRESSION, "svmtune regression", "regression grid", 0.02),
+    "madelon": (["binary/madelon"], "default", "grid", 0.01),
+    "multiclass": (MULTICLASS, "standard", "grid", 0.02),
+    "regression": (REGRESSION, "standard regression", "regression grid", 0.02),
 }
 
 
@@ -83,12 +84,12 @@ def compare(results, folder, suite, n_splits):
 
 
 def official_splits(folder):
-    print_header("set", "standard", "thorough")
+    print_header("set", "standard", "auto")
     for name in "binary/madelon", "binary/splice":
         train = read_data(folder / f"{name}.xz")
         test = read_data(folder / f"{name}.t.xz", like=train)
         scores = (
-            TunedSVC(effort=effort).fit(*train).score(*test) for effort in ("standard", "thorough")
+            TunedSVC(effort=effort).fit(*train).score(*test) for effort in ("standard", "auto")
         )
         print_row(short(name), *(f"{100 * score:.2f}" for score in scores))
 

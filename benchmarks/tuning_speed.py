@@ -9,15 +9,16 @@ from tuners import measure
 
 # Each column is a peer's time over ours.
 RATIOS = {
-    "grid": ("grid", "svmtune"),
-    "intelex": ("intelex", "svmtune"),
-    "optuna": ("optuna", "svmtune"),
+    "grid": ("grid", "standard"),
+    "intelex": ("intelex", "standard"),
+    "optuna": ("optuna", "standard"),
     "same-points": ("grid", "our grid"),
+    "default": ("grid", "default"),
 }
 
 DRAWN = {
-    "svmtune": ("svmtune", "tab:blue"),
-    "thorough": ("svmtune, thorough", "tab:blue"),
+    "standard": ("svmtune, standard", "tab:blue"),
+    "default": ("svmtune", "tab:blue"),
     "untuned": ("SVC, untuned", "0.35"),
     "lightgbm": ("LightGBM, untuned", "0.35"),
     "optuna": ("Optuna", "0.35"),
@@ -50,7 +51,7 @@ def main():
     args = parser.parse_args()
     results, ratios = Results(args.results), {column: [] for column in args.against}
 
-    print_header("set", "svmtune", *args.against)
+    print_header("set", "standard", *args.against)
     for name in args.sets:
 
         def seconds(tuner, name=name):
@@ -61,7 +62,7 @@ def main():
             theirs, ours = map(seconds, RATIOS[column])
             ratios[column].append(theirs / ours)
             cells.append(f"{theirs:.1f} s, {theirs / ours:.0f}x")
-        print_row(short(name), f"{seconds('svmtune'):.3f} s", *cells)
+        print_row(short(name), f"{seconds('standard'):.3f} s", *cells)
     print_row("geometric mean", "", *(f"{geometric_mean(each):.0f}x" for each in ratios.values()))
     if args.picture:
         draw(results, args.data, args.sets, args.picture)

@@ -27,7 +27,7 @@ def test_a_tables_model_lists_its_columns(svmtune):
 @pytest.mark.parametrize(
     ("model", "said"),
     [
-        (SVC(sharpness=1), "petal width (cm) (36%)"),
+        (SVC(sharpness=1), "Matters most petal "),
         (SVR(kernel="linear"), "linear kernel, C = 1, epsilon = 0.1"),
         (TunedSVC(scoring=make_scorer(f1_score, average="macro"), max_evals=2), "Selection score"),
     ],

@@ -49,7 +49,12 @@ def test_a_tested_classifier_gets_one_page_with_its_figures(facts_of, write_rows
     facts, page = facts_of(command, "--report report.html"), Page()
 
     assert all(address.startswith("data:") for address in page.addresses)
-    assert list(page.pictures) == ["The search's path", "The Pareto front", "The ROC curve"]
+    assert list(page.pictures) == [
+        "The search's path",
+        "The Pareto front",
+        "The ROC curve",
+        "The columns that matter",
+    ]
     assert f"area {facts['test_scores']['roc_auc']:.3f}" in page.pictures["The ROC curve"]
     confusion = facts["test_confusion"]
     (right, wrong), recall = confusion["counts"][0], confusion["recall"][0]

@@ -202,3 +202,13 @@ def test_the_default_job_needs_no_scikit_learn_and_gives_pythons_model(
     saved, expected = load(tmp_path / "rows.svm"), Tuner().fit(X, y)
     assert (saved.best_params_, saved.best_score_) == (expected.best_params_, expected.best_score_)
     assert np.array_equal(saved.best_estimator_.dual_coef_, expected.best_estimator_.dual_coef_)
+
+
+def test_the_summary_says_what_was_chosen_and_what_it_gained(svmtune, facts_of, write_rows):
+    X = np.random.default_rng(0).normal(size=(200, 20))
+    write_rows("steps", X, (np.abs(X[:, 3]) > 0.7).astype(int))
+    gain = facts_of("tune steps -o m")["gain_over_plain"]
+    assert gain > 0.15
+    said = f"Chosen the learned kernel: {100 * gain:.2f} points of accuracy above the plain kernel"
+    assert said in " ".join(svmtune("inspect m").stdout.split())
+    assert "Chosen" not in svmtune("tune steps --effort standard").stdout

@@ -7,7 +7,7 @@ from scipy import sparse
 from scipy.spatial.distance import cdist
 from sklearn import svm
 
-from svmtune import SVC, SVR, TunedSVC, load, save
+from svmtune import SVC, SVR, load, save
 from svmtune.features.embedding import Embedding
 from svmtune.features.likelihood import _inverse
 from svmtune.features.metric import Metric, standard_targets
@@ -78,7 +78,7 @@ def test_the_gradient_is_that_of_the_log_posterior(is_regression):
     np.testing.assert_allclose(found, expected, atol=5e-3)
 
 
-@pytest.mark.parametrize("kernel", ["learned", "linear"])
+@pytest.mark.parametrize("kernel", ["learned", "linear", "rbf", "laplacian", "poly"])
 def test_importances_are_by_the_tables_own_columns(kernel, tmp_path):
     frame, y = table(300, 0)
     save(SVR(kernel=kernel, scale="quantile").fit(frame, y), tmp_path / "model")
@@ -88,8 +88,13 @@ def test_importances_are_by_the_tables_own_columns(kernel, tmp_path):
     assert importances["country"] == 0
 
 
-def test_a_plain_kernel_has_no_importances():
-    assert not hasattr(TunedSVC(max_evals=2).fit(*numbers(60)), "feature_importances_")
+@pytest.mark.parametrize("n_classes", [2, 3, 7])
+@pytest.mark.parametrize("container", [np.asarray, sparse.csr_matrix])
+def test_a_plain_kernels_importances_find_the_features_that_decide(n_classes, container):
+    X = np.random.default_rng(0).normal(size=(600, 5))
+    y = pd.qcut(X[:, 1] * X[:, 3], n_classes, labels=False)
+    importances = SVC(C=10, gamma=0.1).fit(container(X), y).feature_importances_
+    assert importances[[1, 3]].min() > 1.5 * importances[[0, 2, 4]].max()
 
 
 def test_it_beats_the_gaussian_kernel_on_steps_among_noise():

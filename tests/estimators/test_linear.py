@@ -3,7 +3,7 @@ import pytest
 from scipy import sparse
 from sklearn.preprocessing import normalize
 
-from svmtune import SVC, SVR, SvmtuneWarning, TunedSVC
+from svmtune import SVC, SVR, TunedSVC
 from svmtune.kernels.shared import SharedKernels
 from svmtune.kernels.streamed import StreamedMatrix
 from tests.reference import dense, dual_objectives, kkt_gap, model_kkt_gap
@@ -65,8 +65,6 @@ def test_a_linear_tuner_follows_C_without_a_matrix_and_has_its_plane():
     assert tuner.score(X_test, y_test) > 0.9
 
 
-def test_the_standard_search_points_to_the_linear_kernel_and_the_thorough_one_takes_it():
-    X, y = texts(400)
-    with pytest.warns(SvmtuneWarning, match="look like text"):
-        TunedSVC().fit(X, y)
-    assert TunedSVC(effort="thorough").fit(X, y).best_params_["kernel"] == "linear"
+@pytest.mark.parametrize("effort", ["auto", "thorough"])
+def test_text_gets_the_linear_kernel(effort):
+    assert TunedSVC(effort=effort).fit(*texts(400)).best_params_["kernel"] == "linear"

@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 from svmtune import SVC, SVR, SvmtuneWarning, TunedSVC, TunedSVR
 from svmtune.svm.low_rank import backend
 from svmtune.svm.whole import drawn
-from svmtune.tuning import solvers
+from svmtune.tuning import final
 from tests.long.rows import wavy
 from tests.reference import kernel_matrix
 
@@ -122,7 +122,7 @@ def test_a_memory_mapped_float32_array_is_never_copied(tmp_path):
 
 @pytest.mark.parametrize("effort", ["standard", "thorough"])
 def test_the_tuner_turns_to_it_by_counted_work_and_says_so(monkeypatch, effort):
-    monkeypatch.setattr(solvers, "_MOST_SECONDS", 0.01)
+    monkeypatch.setattr(final, "_MOST_SECONDS", 0.01)
     with pytest.warns(SvmtuneWarning) as caught:
         tuner = TunedSVC(subsample=150, effort=effort).fit(X, Y)
     assert any("exact fit on 3,000 rows would take too long" in str(w.message) for w in caught)

@@ -83,15 +83,14 @@ def test_one_versus_rest_has_probabilities_as_good_as_the_pairs():
     assert log_loss(y_test, found) < 1.15 * log_loss(y_test, pairs.predict_proba(X_test))
 
 
-def test_small_classes_get_a_hint_and_the_thorough_search_follows_it():
+@pytest.mark.parametrize("effort", ["auto", "thorough"])
+def test_small_classes_are_each_set_against_the_rest(effort):
     (X, y), test = embeddings(1), embeddings(2)
-    with pytest.warns(SvmtuneWarning, match='multi_class="ovr" scored') as caught:
-        standard = TunedSVC(cv=3).fit(X, y)
-    thorough = TunedSVC(cv=3, effort="thorough").fit(X, y)
-    assert len(caught) == 1
-    assert thorough.best_params_["multi_class"] == "ovr"
-    assert thorough.score(*test) > standard.score(*test) + 0.1
-    assert thorough.score(*test) >= theirs.LinearSVC().fit(X, y).score(*test) - 0.01
+    standard = TunedSVC(cv=3, effort="standard").fit(X, y)
+    tuner = TunedSVC(cv=3, effort=effort).fit(X, y)
+    assert tuner.best_params_["multi_class"] == "ovr"
+    assert tuner.score(*test) > standard.score(*test) + 0.1
+    assert tuner.score(*test) >= theirs.LinearSVC().fit(X, y).score(*test) - 0.01
 
 
 def test_hundreds_of_classes_are_searched_on_a_few_and_fitted_against_the_rest():

@@ -52,7 +52,7 @@ def test_labels_decisions_and_probabilities_agree(model, rows):
         softmax(decisions, axis=1) if decisions.ndim == 2 else expit(np.c_[-decisions, decisions])
     )
     np.testing.assert_allclose(probabilities, implied)
-    np.testing.assert_allclose(model.predict_log_proba(X), np.log(probabilities))
+    np.testing.assert_allclose(np.exp(model.predict_log_proba(X)), probabilities, rtol=1e-12)
     assert model.score(X[rows], y[rows]) > 0.8
 
 

@@ -62,7 +62,7 @@ def test_targets_are_scored_as_scikit_learn_scores_them(scoring):
 
 @pytest.mark.parametrize(("kind", "y"), [(TunedSVC, LABELS), (TunedSVR, TARGETS)])
 def test_a_search_gives_a_good_model_that_saves_and_ignores_the_threads(kind, y, tmp_path):
-    tuner = kind(n_jobs=1).fit(X, y)
+    tuner = kind("rbf", n_jobs=1).fit(X, y)
     predicted = tuner.predict(X_TEST)
     if kind is TunedSVC:
         assert tuner.score(X_TEST, LABELS_TEST) == f1_score(LABELS_TEST, predicted, average="micro")
@@ -70,7 +70,7 @@ def test_a_search_gives_a_good_model_that_saves_and_ignores_the_threads(kind, y,
     else:
         assert r2_score(TARGETS_TEST, predicted, multioutput="raw_values").min() > 0.85
     save(tuner, tmp_path / "model.svm")
-    threaded = kind(n_jobs=3).fit(pd.DataFrame(X), pd.DataFrame(y))
+    threaded = kind("rbf", n_jobs=3).fit(pd.DataFrame(X), pd.DataFrame(y))
     for other in load(tmp_path / "model.svm"), threaded:
         np.testing.assert_array_equal(other.predict(X_TEST), predicted)
     assert tuner.choose().fit(X, y).score(X, y) == pytest.approx(tuner.score(X, y), abs=0.01)
@@ -114,11 +114,20 @@ def test_a_wild_target_is_named_and_a_row_of_weight_zero_is_left_out():
         (TunedSVC(tune_threshold=True), LABELS, "tune_threshold=True needs"),
         (TunedSVC(scoring="f1"), LABELS, "not defined for these 3 outputs. Try one of f1_micro"),
         (TunedSVC(class_weight={"yes": 2}), LABELS, "class_weight names"),
-        (TunedSVR(effort="thorough"), TARGETS, "needs a y with one column"),
-        (TunedSVR(["rbf", "learned"]), TARGETS, "needs a y with one column"),
         (TunedSVR(), np.where(LABELS, np.nan, 1), "NaN"),
     ],
 )
 def test_what_does_not_suit_several_outputs_is_refused(tuner, y, message):
     with pytest.raises(ValueError, match=message):
         tuner.fit(X, y)
+
+
+@pytest.mark.parametrize("effort", ["auto", "thorough"])
+def test_several_targets_share_a_learned_kernel_where_it_pays(effort, tmp_path):
+    wide = np.random.default_rng(0).normal(size=(900, 25))
+    targets = np.c_[wide[:, 0] > 0, 100 * np.abs(wide[:, 1])]
+    save(TunedSVR(effort=effort).fit(wide[:300], targets[:300]), tmp_path / "model")
+    tuner = load(tmp_path / "model")
+    assert tuner.best_params_["kernel"] == "learned"
+    assert tuner.score(wide[300:], targets[300:]) > 0.85
+    assert set(np.argsort(tuner.feature_importances_)[-2:]) == {0, 1}

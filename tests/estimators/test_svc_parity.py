@@ -31,10 +31,12 @@ def assert_same_machine(X, y, sample_weight=None, **params):
     assert np.mean(ours.predict(X) == theirs.predict(X)) > 0.995
 
     # At tol=1e-3 scikit-learn's own values are up to 0.016 from the optimum's, so they are taken
-    # at 1e-5. Ours must match them at that same tolerance, and at the default too.
+    # at 1e-5. At each tolerance, ours must be within 0.01 of those, or about as near as theirs.
     expected = svm.SVC(tol=1e-5, **params).fit(X, y, sample_weight).decision_function(X)
-    for model in ours, SVC(tol=1e-5, **params).fit(X, y, sample_weight):
-        np.testing.assert_allclose(model.decision_function(X), expected, atol=1e-2)
+    allowed = max(1e-2, 1.25 * np.abs(theirs.decision_function(X) - expected).max())
+    np.testing.assert_allclose(ours.decision_function(X), expected, atol=allowed)
+    precise = SVC(tol=1e-5, **params).fit(X, y, sample_weight)
+    np.testing.assert_allclose(precise.decision_function(X), expected, atol=1e-2)
 
 
 @pytest.mark.parametrize("kernel", CONVEX)

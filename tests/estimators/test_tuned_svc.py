@@ -40,7 +40,7 @@ def test_the_default_grid_is_libsvms():
 @pytest.mark.filterwarnings("ignore:The best C")
 def test_each_points_fold_scores_are_those_of_training_from_scratch(data):
     results = (
-        TunedSVC(scale=None, space={"C": Range(0.1, 1000, log=True)}, max_evals=10, tol=1e-5)
+        TunedSVC("rbf", scale=None, space={"C": Range(0.1, 1000, log=True)}, max_evals=10, tol=1e-5)
         .fit(*data)
         .cv_results_
     )
@@ -53,14 +53,14 @@ def test_each_points_fold_scores_are_those_of_training_from_scratch(data):
 
 def test_the_final_model_is_an_exact_fit_on_all_rows():
     X, y = CANCER
-    tuner = TunedSVC(scale=None).fit(X, y)
+    tuner = TunedSVC("rbf", scale=None).fit(X, y)
     assert model_kkt_gap(tuner.best_estimator_, X, y) <= 1e-3
     assert tuner.n_support_vectors_ == len(tuner.best_estimator_.support_vectors_)
 
 
 def test_best_params_rebuild_the_model_on_scaled_features():
     X, y = WINE
-    tuner = TunedSVC(tol=1e-7).fit(X, y)
+    tuner = TunedSVC(effort="standard", tol=1e-7).fit(X, y)
     rebuilt = SVC(scale="auto", tol=1e-7, **tuner.best_params_).fit(X, y)
     assert tuner.best_params_.keys() == {"C", "gamma"}
     np.testing.assert_allclose(tuner.decision_function(X), rebuilt.decision_function(X), atol=1e-5)

@@ -1,3 +1,4 @@
+import ast
 import errno
 import itertools
 import json
@@ -116,17 +117,49 @@ def test_a_disk_that_fills_up_costs_neither_the_result_nor_earlier_entries(
     assert evaluated[4:] == evaluated[2:4]
 
 
+def copy_of(name, folder):
+    """The path of a released checkpoint's copy, its content, and its entries."""
+    sample = Path(__file__).with_name("formats") / f"{name}.checkpoint"
+    _, *entries = map(json.loads, sample.read_text().splitlines())
+    return Path(shutil.copy(sample, folder)), sample.read_bytes(), entries
+
+
 @pytest.mark.filterwarnings("ignore::svmtune.SvmtuneWarning")
 @pytest.mark.parametrize("name", SEARCHES)
-def test_a_released_checkpoint_answers_every_point_of_its_search(tmp_path, name):
-    sample = Path(__file__).with_name("formats") / f"{name}.checkpoint"
-    path = Path(shutil.copy(sample, tmp_path))
+def test_a_released_checkpoint_keeps_its_lines_and_resumes(tmp_path, name):
+    path, content, entries = copy_of(name, tmp_path)
     search = clone(SEARCHES[name]).set_params(checkpoint=path).fit(X.tolist(), Y.tolist())
-    assert path.read_bytes() == sample.read_bytes()  # A point that was evaluated would be added.
-    _, *entries = map(json.loads, sample.read_text().splitlines())
-    assert set(search.cv_results_["mean_test_score"]) == {
-        entry["result"]["scores"][0]["mean"] for entry in entries
-    }
+    resumed = path.read_bytes()
+    assert resumed.startswith(content)
+    best = max(entry["result"]["scores"][0]["mean"] for entry in entries)
+    assert search.cv_results_["mean_test_score"].max() == pytest.approx(best, abs=0.03)
+    search.fit(X.tolist(), Y.tolist())
+    assert path.read_bytes() == resumed  # A point that was evaluated again would be added.
+
+
+def test_a_released_default_search_answers_the_points_that_today_shares_with_it(
+    tmp_path, evaluated
+):
+    path, content, entries = copy_of("v1-default", tmp_path)
+    standard = TunedSVC(effort="standard", checkpoint=path).fit(X, Y)
+    assert (standard.n_evals_, evaluated, path.read_bytes()) == (len(entries), [], content)
+    tuner = TunedSVC(checkpoint=path).fit(X, Y)
+    assert len(evaluated) <= tuner.n_evals_ - 7
+
+
+@pytest.mark.filterwarnings("ignore::svmtune.SvmtuneWarning")
+def test_effort_merit_and_method_may_change_on_resuming(tuner, evaluated):
+    tuner.fit(X, Y)
+    for change in {"effort": "thorough"}, {"merit": "psi0"}, {"method": "gps"}, {"kernel": "rbf"}:
+        tuner.set_params(**change).fit(X, Y)
+    assert len(evaluated) == 4
+
+
+def test_a_line_in_which_a_digit_has_changed_is_evaluated_again(tuner, evaluated):
+    score = tuner.fit(X, Y).best_score_
+    tuner.checkpoint.write_text(tuner.checkpoint.read_text().replace('"mean": 0.', '"mean": 1.', 1))
+    assert tuner.fit(X, Y).fit(X, Y).best_score_ == score
+    assert evaluated[4:] == [evaluated[0]]
 
 
 DAMAGED_RESULTS = {
@@ -145,17 +178,17 @@ DAMAGED_RESULTS = {
 def test_a_result_of_the_wrong_shape_is_evaluated_again_once(tuner, evaluated, damage):
     tuner.set_params(scoring=["accuracy", "roc_auc"]).fit(X, Y)
     entries = list(map(json.loads, tuner.checkpoint.read_text().splitlines()))
-    entries[2]["result"] = DAMAGED_RESULTS[damage](entries[2]["result"])
+    entries[2] = {"key": entries[2]["key"], "result": DAMAGED_RESULTS[damage](entries[2]["result"])}
     tuner.checkpoint.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
     tuner.fit(X, Y).fit(X, Y)
     assert evaluated[4:] == [evaluated[1]]
 
 
 @pytest.mark.filterwarnings("ignore::svmtune.SvmtuneWarning")
-def test_a_released_checkpoint_keeps_the_folds_and_scaling_that_it_began_with(tmp_path):
-    sample = Path(__file__).with_name("formats") / "v1-troubled.checkpoint"
-    path = Path(shutil.copy(sample, tmp_path))
+def test_scores_made_under_other_rules_only_give_the_start(tmp_path):
+    path, content, entries = copy_of("v1-troubled", tmp_path)
     resumed = troubled.search(path)
-    assert path.read_bytes() == sample.read_bytes()
-    assert resumed.predict([[1, 2, 1]]) == pytest.approx(-258.02, abs=2)  # What the release gave.
-    assert troubled.search(tmp_path / "new").predict([[1, 2, 1]]) == pytest.approx(-1, abs=0.5)
+    best = max(entries, key=lambda entry: entry["result"]["scores"][0]["mean"])
+    assert resumed.cv_results_["params"][0] == pytest.approx(ast.literal_eval(best["key"])[1])
+    assert path.read_bytes().startswith(content)
+    assert resumed.predict([[1, 2, 1]]) == pytest.approx(-1, abs=0.5)  # The release gave -258.

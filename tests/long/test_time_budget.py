@@ -38,7 +38,7 @@ class Clock:
         return self.ended[-1]
 
     def fit(self, seconds, **settings):
-        tuner = TunedSVC(time_budget=seconds, n_jobs=1, **settings)
+        tuner = TunedSVC(effort="standard", time_budget=seconds, n_jobs=1, **settings)
         tuner._clock = self
         return tuner.fit(X, Y)
 

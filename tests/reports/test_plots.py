@@ -101,7 +101,7 @@ def test_the_front_is_the_tuners_over_one_series_a_kernel(tuner, ax):
 
 
 def test_a_regression_tuner_is_drawn_like_a_classifier():
-    tuner = TunedSVR(cv=3, max_evals=9).fit(X, X[:, 0] ** 2)
+    tuner = TunedSVR("rbf", cv=3, max_evals=9).fit(X, X[:, 0] ** 2)
     left, right = Figure().subplots(1, 2)
     assert len(scattered(plot_search_path(tuner, ax=left))[0]) == 9
     assert scattered(plot_pareto_front(tuner, ax=right))[-1][0][1] == tuner.best_score_

@@ -166,10 +166,10 @@ def test_a_running_number_is_named_only_if_it_gives_the_target_away():
     assert not fitted(TunedSVC(), frame.assign(**dict(zip("abcd", X.T, strict=True))), y)[1]
 
 
-def test_a_skewed_target_draws_a_warning():
+def test_only_a_skewed_target_is_learned_as_its_logarithm():
     X, y = numbers(300, 0)
-    assert "logarithm" in fitted(TunedSVR(), X, np.exp(1.5 * y))[1]["skewed_target"]
-    assert not fitted(TunedSVR(), X, y + 10)[1]
+    assert TunedSVR().fit(X, np.exp(1.5 * y)).best_params_["log_target"]
+    assert "log_target" not in TunedSVR().fit(X, y + 10).best_params_
 
 
 @pytest.mark.parametrize("scoring", ["neg_mean_squared_log_error", "neg_mean_gamma_deviance"])

@@ -25,7 +25,7 @@ def test_subsamples_grow_fourfold(n_rows, subsample, sizes):
 
 
 def test_the_choice_is_made_on_the_largest_subsample_and_fitted_exactly_on_all_rows():
-    tuner = TunedSVC(subsample=200, scale=None).fit(X, Y)
+    tuner = TunedSVC("rbf", subsample=200, scale=None).fit(X, Y)
     sizes = tuner.cv_results_["n_rows"]
     assert np.unique(sizes).tolist() == [200, 800]
     assert sizes[tuner.best_index_] == 800

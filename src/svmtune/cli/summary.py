@@ -23,6 +23,7 @@ _STOPPED_BY = {
     "callback": "stopped by a callback",
 }
 _OF_THE_POSITIVE_CLASS = {"f1", "precision", "recall", "average_precision", "jaccard"}
+_IN_POINTS = {"accuracy", "balanced_accuracy", "precision", "recall", "r2"}
 _MOST_IN_A_MATRIX, _WORST_CLASSES = 8, 5
 _MATRIX_WIDTH = 50
 _HEAVIEST = 6
@@ -38,6 +39,8 @@ def print_summary(facts: Facts) -> None:
 
 def result_rows(facts: Facts) -> Iterator[Row]:
     """What was chosen, and how well it does."""
+    if facts.get("effort", "standard") != "standard":
+        yield "Chosen", _choice(facts)
     yield from _parameters(facts)
     share = "" if facts["sv_rate"] is None else f" ({facts['sv_rate']:.1%} of the rows)"
     yield "Support vectors", f"{facts['support_vectors']:,}{share}"
@@ -69,6 +72,28 @@ def compression_rows(facts: Facts) -> Iterator[Row]:
     yield "", f"expected loss of {scoring}: {100 * found['loss']:.2f} points"
 
 
+def _choice(facts: Facts) -> str:
+    """What won the race, and what it gained over the plain kernel."""
+    if (gain := facts["gain_over_plain"]) is None:
+        return f"the plain {facts['kernel']} kernel, as no other kind of model did better"
+    chosen, scoring = facts["best_params"], facts["scoring"]
+    changes = {
+        "scale": chosen.get("scale", "auto") in ("quantile", "range")
+        and f"{facts['scale']} scaling",
+        "sharpness": "features weighted by trees",
+        "multi_class": "each class against the rest",
+        "log_target": "the target's logarithm",
+        "threshold": "balanced classes",
+    }
+    extras = " and ".join(words for name, words in changes.items() if words and chosen.get(name))
+    model = f"the {facts['kernel']} kernel" + (f" with {extras}" if extras else "")
+    size = f"{100 * abs(gain):.2f} points" if scoring in _IN_POINTS else number_text(abs(gain))
+    if gain > 0:
+        return f"{model}: {size} of {scoring} above the plain kernel"
+    tie = f"{size} of {scoring} under" if gain else "level with"
+    return f"{model}: {tie} the plain kernel, and likely to do better on new rows"
+
+
 def _parameters(facts: Facts) -> Iterator[Row]:
     kernel, scale, sharpness = f"{facts['kernel']} kernel", facts["scale"], facts["sharpness"]
     yield "Parameters", f"{kernel}, {params_text(facts['params'])}" if facts["params"] else kernel
@@ -77,6 +102,8 @@ def _parameters(facts: Facts) -> Iterator[Row]:
     yield "", f"on {features}{weighted}"
     if facts["multi_class"] == "ovr":
         yield "", "each class against the rest (--multi-class ovr)"
+    if facts.get("best_params", {}).get("class_weight") == "balanced":
+        yield "", "with the classes weighted alike (--class-weight balanced)"
     if facts["log_target"]:
         yield "", "on the logarithm of the target (--log-target)"
     if ranked := ranked_importances(facts):
@@ -91,8 +118,6 @@ def _parameters(facts: Facts) -> Iterator[Row]:
 def _search(facts: Facts) -> Iterator[Row]:
     stopped = _STOPPED_BY.get(facts["stop_reason"])
     yield "Evaluations", f"{facts['evaluations']:,}" + (f" ({stopped})" if stopped else "")
-    if facts["effort"] == "thorough":
-        yield "", "of other kernels and preparations too (--effort thorough)"
     if facts["subsampled"]:
         sizes = " and then ".join(f"{size:,}" for size in facts["search_rows"])
         has_all = "uses more" if facts["solver"] == "low-rank" else "uses all"
@@ -104,7 +129,7 @@ def _selection(facts: Facts) -> Iterator[Row]:
     folds = counted(facts["splits"], "fold") + _baseline(facts, facts["cv_baseline"])
     yield "Selection score", f"{score} over {folds}"
     yield from _other_scores(facts, facts["cv_scores"])
-    if facts["threshold"]:
+    if facts["tuned_threshold"] and facts["threshold"]:
         yield "", "before the threshold was moved"
     if facts.get("nested_score") is not None:
         score = _estimate(facts, facts["nested_score"], facts["nested_standard_error"])

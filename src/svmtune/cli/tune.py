@@ -29,8 +29,10 @@ def tune(
     ] = False,
     kernel: Annotated[
         str,
-        _model("NAMES", "rbf, linear, poly, sigmoid, laplacian, matern, learned, or a list."),
-    ] = "rbf",
+        _model(
+            "NAMES", "auto, or rbf, linear, poly, sigmoid, laplacian, matern, learned or a list."
+        ),
+    ] = "auto",
     C: Annotated[
         str | None,
         _model("VALUES", "One value, a list A,B,C or a range LOW:HIGH.", "--C", "-C", "-c"),
@@ -61,8 +63,9 @@ def tune(
     max_vectors: options.MaxVectors = None,
     tol: options.Tol = 1e-3,
     effort: Annotated[
-        str, _search("LEVEL", "standard, or thorough for the best model of a table.")
-    ] = "standard",
+        str,
+        _search("LEVEL", "auto for the best model, standard for one plain kernel, or thorough."),
+    ] = "auto",
     method: Annotated[str, _search("NAME", "mads, coordinate, gps or grid.")] = "mads",
     start: Annotated[str | None, _search("POINT", "Try this first, as in C=8,gamma=0.1.")] = None,
     subsample: Annotated[

@@ -66,13 +66,15 @@ class BaseTuner(ConvertsToOnnx, BaseSearch, BareTuner):
         chosen = self._outcome.best
         if merit is not None or chosen not in trials:
             chosen = choose(resolve_merit(self.merit if merit is None else merit), trials)
-        svm = clone(self._best).set_params(**chosen.params)
-        # A tuned threshold belongs to the point that it was tuned at.
-        return (
-            svm.set_params(threshold=0.0)
-            if hasattr(svm, "threshold") and chosen is not self._outcome.best
-            else svm
-        )
+        svm = clone(self._best)
+        if chosen is self._outcome.best:
+            return svm
+        # The winner's own choices and any tuned threshold do not carry over to another point.
+        unraced = {"sharpness": 0.0, "log_target": False, "multi_class": "ovo"}
+        undone = {name: unraced[name] for name in unraced.keys() & self.best_params_}
+        if hasattr(svm, "threshold"):
+            undone |= {"threshold": 0.0, "class_weight": self.class_weight}
+        return svm.set_params(**undone | chosen.params)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -16,13 +16,14 @@ from svmtune.svm.data import Data
 
 
 class TunedSVC(ClassifierMixin, BaseTuner, BareTunedSVC):  # type: ignore[misc]
-    """A support vector classifier that scales its features and finds C and gamma by direct search.
+    """A support vector classifier that scales its features and finds its kernel and parameters.
 
     A `y` with several columns of 0 and 1 is multi-label. All labels then share the parameters.
 
     Parameters
     ----------
-    kernel : a name or a function, as for `SVC`, or a list of them
+    kernel : "auto", or a name or a function as for `SVC`, or a list of them
+        "auto" lets the search choose. A named kernel is kept.
     method : {"mads", "coordinate", "gps", "grid"} or a method from `svmtune.search`
     merit : "parsimony", "one-se", "psi0" to "psi4", `Parsimony`, `Psi` or f(score, sv_rate)
         How the score is weighed against the share of rows that are support vectors.
@@ -45,11 +46,13 @@ class TunedSVC(ClassifierMixin, BaseTuner, BareTunedSVC):  # type: ignore[misc]
     tune_threshold : bool
         For two classes: move the final model's boundary to where the held-out score is best.
     multi_class : {"auto", "ovo", "ovr"}
-        As for `SVC`. "auto" is "ovo" for up to 256 classes, and lets the thorough search try both.
+        As for `SVC`. "auto" is "ovo" for up to 256 classes, and lets the search try both.
     solver : {"auto", "exact", "low-rank"}
         As for `SVC`. "auto" is exact, unless that would pass half a minute or the budget.
-    effort : {"standard", "thorough"}
-        "thorough" also tries the learned kernel, and seeks the best score whatever the size.
+    effort : {"auto", "standard", "thorough"}
+        "auto" seeks the best model, by racing the kinds that are likely to pay. "standard" searches
+        one plain kernel, and so does "auto" if you name a kernel, one of its parameters, the grid
+        or a merit of the paper's. "thorough" tries everything that the other parameters allow.
     tol : float
         The solver's tolerance.
     subsample : "auto", int or None

@@ -55,7 +55,10 @@ def product(left: Floats, right: Floats) -> Floats:
             a, b, c, d = left[i, j], left[i, j + 1], left[i, j + 2], left[i, j + 3]
             for k in range(right.shape[1]):
                 found[i, k] += (
-                    a * right[j, k] + b * right[j + 1, k] + c * right[j + 2, k] + d * right[j + 3, k]
+                    a * right[j, k]
+                    + b * right[j + 1, k]
+                    + c * right[j + 2, k]
+                    + d * right[j + 3, k]
                 )
         for j in range(len(right) // 4 * 4, len(right)):
             a = left[i, j]

@@ -1,5 +1,6 @@
 """The document in a model file as a fitted estimator."""
 
+import math
 from typing import Any
 
 import numpy as np
@@ -74,4 +75,6 @@ def _search(stored: Document) -> SearchResult:
         float(from_json(stored["baseline"])),
         [Diagnostic(str(note["code"]), str(note["message"])) for note in stored["diagnostics"]],
         float(stored["seconds"]),
+        str(stored.get("effort", stored["tuner"]["params"].get("effort", "standard"))),
+        float(from_json(stored.get("gain", math.nan))),
     )

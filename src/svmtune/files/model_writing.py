@@ -152,6 +152,8 @@ def _search(result: SearchResult) -> Document:
             {"code": note.code, "message": note.message} for note in result.diagnostics
         ],
         "seconds": result.seconds,
+        "effort": result.effort,
+        "gain": to_json(result.gain),
         "trials": [
             {"params": to_json(trial.params), **trial.findings()} for trial in result.trials
         ],

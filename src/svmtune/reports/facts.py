@@ -1,5 +1,6 @@
 """What is known of a model, under the keys of `--json`. The summary and the page both read it."""
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
@@ -171,7 +172,9 @@ def _search_facts(tuner: Any) -> Facts:
     )
     return {
         "best_params": tuner.best_params_,
-        "effort": tuner.effort,
+        "tuned_threshold": getattr(tuner, "tune_threshold", False),
+        "effort": result.effort,
+        "gain_over_plain": None if math.isnan(result.gain) else result.gain,
         "scoring": result.metric,
         "cv_score": tuner.best_score_,
         "cv_standard_error": tuner.best_score_error_,

@@ -41,8 +41,10 @@ def to_sklearn(model: Any) -> Pipeline:
         steps += [_transformer(step, width) for step in fitted.transforms]
         steps += _machine(fitted, getattr(svm, "break_ties", False))
     except ValueError as reason:
+        plain = ' Tuning with effort="standard" gives a plain kernel.'
         raise ValueError(
             f"scikit-learn cannot express this model: {reason}. to_onnx can, or svmtune.serve."
+            + plain * fitted.function.kernel.is_learned
         ) from None
     if hasattr(svm, "feature_names_in_") and not isinstance(layout, TableLayout):
         steps[0].feature_names_in_ = svm.feature_names_in_

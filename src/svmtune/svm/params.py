@@ -55,6 +55,11 @@ class Params:
         learning = Embedding, _TAUGHT_ROWS[self.solver]
         return (*steps, learning) if kernel_of(self.kernel).is_learned else steps
 
+    @property
+    def uses_labels(self) -> bool:
+        """Whether a transform does, so that each fold has features of its own."""
+        return any(kind.uses_labels for kind, _ in self.recipe)
+
     @cached_property
     def formula(self) -> Kernel:
         """The kernel with its parameters. It needs a gamma that is `settled`."""

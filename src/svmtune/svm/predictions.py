@@ -71,7 +71,7 @@ class Predictions:
         return replace(self, predicted=best_class(self.scores - threshold))
 
     def row_losses(self) -> Floats:
-        """Each row's error. For two classes it is the Brier score, after calibrating on them all."""
+        """Each row's error. For two classes it is the Brier score, calibrated on all rows."""
         task = self.task
         if task.n_groups == 2:
             logs = self.calibration().log_probabilities(self.decisions, 2)

@@ -30,6 +30,7 @@ BACKENDS: dict[str, Callable[[Data, Resources], Backend]] = {
 }
 _BYTES_PER_DECISION, _BYTES_PER_MATRIX_ENTRY = 24, 8
 _MOST_IDLE_BYTES = 2**28
+_MOST_BYTES_FOR_ALL_SPLITS = 2**31
 
 
 class Trainer:
@@ -110,18 +111,24 @@ class Trainer:
     def _decisions(self, params: Params, n_splits: int | None) -> tuple[Floats, list[Fold]]:
         params, tested = params.settled(self.scaled(params), self.data.n_features), self._tested
         self._check_room(params)
-        backends = self._backends_for(params)
+        backends, places = self._backends_for(params), list[int | None]([None])
+        if self._fitted_in_each_split(params):
+            places = list(range(len(self.data.splits))[:n_splits])
+        # If the splits' own matrices do not all fit, each in turn has the whole memory.
+        room = min(self.resources.memory, _MOST_BYTES_FOR_ALL_SPLITS)
+        take_turns = (
+            params.uses_labels and params.solver == "exact" and self._bytes_of_splits > room
+        )
 
         def solve(place: int | None) -> list[Fold]:
+            if take_turns:
+                return self._new_backend(params, place, 1).cross_predict(params)
             if place not in backends:
-                backends[place] = self._new_backend(params, place)
+                backends[place] = self._new_backend(params, place, len(self.data.splits))
             return backends[place].cross_predict(params)
 
-        places: Sequence[int | None] = [None]
-        if self._fitted_in_each_split(params):
-            places = range(len(self.data.splits))[:n_splits]
         try:
-            by_backend = self.resources.workers.map(solve, places)
+            by_backend = self.resources.workers.map(solve, places, serial=take_turns)
         except KernelOverflowError as error:
             raise SolveFailed(str(error)) from None
         folds = [fold for folds in by_backend for fold in folds][:n_splits]
@@ -151,12 +158,11 @@ class Trainer:
     def _backends_for(self, params: Params) -> dict[int | None, Backend]:
         """Each backend holds two matrices, so the last recipe's stay only if they are small."""
         if (key := self._key(params)) not in self._backends:
-            size = _BYTES_PER_MATRIX_ENTRY * len(self.data) ** 2 * len(self.data.splits)
-            is_small = size < min(self.resources.memory // 4, _MOST_IDLE_BYTES)
+            is_small = self._bytes_of_splits < min(self.resources.memory // 4, _MOST_IDLE_BYTES)
             self._backends = dict(list(self._backends.items())[-1:] * is_small) | {key: {}}
         return self._backends[key]
 
-    def _new_backend(self, params: Params, place: int | None) -> Backend:
+    def _new_backend(self, params: Params, place: int | None, n_sharing: int) -> Backend:
         data = replace(self.data, task=self.data.task.posed(params), whole=None)
         X = data.X if self._is_in_time_order else self.scaled(params)
         if place is None:
@@ -166,12 +172,16 @@ class Trainer:
             recipe, examples = self._fitted_in_each_split(params), self._examples_by_split[place]
             self._transforms[key] = fit_transforms(recipe, X[split.train], examples)[0]
         data = replace(data, X=transformed(X, self._transforms[key]), splits=[split])
-        share = replace(self.resources, memory=self.resources.memory // len(self.data.splits))
+        share = replace(self.resources, memory=self.resources.memory // n_sharing)
         return BACKENDS[params.solver](data.take(np.union1d(split.train, split.test)), share)
 
     def _fitted_in_each_split(self, params: Params) -> Recipe:
         """The transforms that use labels, and any that would see a series' future."""
         return params.recipe[0 if self._is_in_time_order else len(_label_free(params.recipe)) :]
+
+    @property
+    def _bytes_of_splits(self) -> int:
+        return _BYTES_PER_MATRIX_ENTRY * len(self.data) ** 2 * len(self.data.splits)
 
     @cached_property
     def _is_in_time_order(self) -> bool:

@@ -70,17 +70,14 @@ class Checkpoint:
 
 
 def open_shared(path: Path) -> Checkpoint:
-    """A file of [key, result, checksum] with no header, which several runs may add to at once."""
+    """A file of [key, result] pairs with no header, which any number of runs may add to at once."""
     path.parent.mkdir(parents=True, exist_ok=True)
     journal, results = _Journal(path), dict[str, Any]()
     for entry in journal:
         match entry:
-            case [str(key), result, *crc] if result is None or results.get(key) is None:
-                results[key] = result if crc in ([], [_checksum(key, result)]) else None
-    return Checkpoint(
-        results,
-        lambda new: journal.append_or_warn([*entry, _checksum(*entry)] for entry in new.items()),
-    )
+            case [str(key), result] if result is None or results.get(key) is None:
+                results[key] = result
+    return Checkpoint(results, lambda new: journal.append_or_warn(new.items()))
 
 
 @contextmanager

@@ -45,7 +45,8 @@ def diagnose_choice(
     """`held_out` are the chosen point's predictions."""
     task, predicted = held_out.task, held_out.predicted
     is_classifier = task.classes is not None
-    if is_classifier and (predicted == predicted[0]).all():
+    is_constant = (predicted == predicted[0]).all()
+    if is_classifier and is_constant:
         yield one_class_only(
             task.classes.tolist()[predicted[0]], "held-out row", best.score, baseline
         )
@@ -61,7 +62,7 @@ def diagnose_choice(
     # Nor is it with many features, as in text, so long as the model does far better than a guess.
     # Among many classes, nearly every row is a support vector of one pair or another.
     is_suspect = is_classifier and task.n_groups <= _FEW_CLASSES and best.sv_rate >= _NEARLY_ALL
-    if is_suspect and _errs_like_a_guess(held_out):
+    if is_suspect and not is_constant and _errs_like_a_guess(held_out):
         yield Diagnostic(
             "many_support_vectors",
             f"{best.sv_rate:.0%} of the rows are support vectors, a sign that the model memorises "

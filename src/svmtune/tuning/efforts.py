@@ -17,7 +17,7 @@ import numpy as np
 from svmtune.arrays import Features, Floats, is_sparse
 from svmtune.features.scaling import ColumnSummary
 from svmtune.svm.task import Task
-from svmtune.tuning.merit import Merit, Parsimony, Psi
+from svmtune.tuning.merit import FOR_THE_BEST_SCORE, Merit, Parsimony, Psi
 from svmtune.tuning.race import Race
 from svmtune.tuning.settings import Settings
 from svmtune.tuning.trial import Candidate
@@ -25,11 +25,9 @@ from svmtune.tuning.trial import Candidate
 Proposal = Callable[[Race, bool], Iterator[Candidate]]
 """Takes the race, and whether to pass over what is unlikely to pay."""
 
-FOR_THE_BEST_SCORE = Parsimony(0.02)
-
 # Leads, in standard errors.
 _CLEARLY_BETTER, _UNLESS_WORSE, _UNLESS_FAR_WORSE = 1.0, -1.0, -2.0
-_PROMISING_PILOT = 0.5
+_PROMISING_PILOT, _HOPELESS_PILOT = 0.5, -3.0
 
 _FEWEST_WORDS, _MOST_FILL = 2000, 0.05
 _SKEWED = 1.5
@@ -46,14 +44,6 @@ def one_versus_rest(race: Race, is_selective: bool) -> Iterator[Candidate]:
     typical_size = np.median(np.bincount(data.task.groups))
     if is_free and data.task.n_groups > 2 and typical_size < data.X.shape[1]:
         yield race.challenger({"multi_class": "ovr"}, 0.0)
-
-
-def log_target(race: Race, is_selective: bool) -> Iterator[Candidate]:
-    """Preferred unless it is worse, since a score hardly sees the small values that it serves."""
-    # The user's ranges for these would be in the target's own units.
-    has_own_units = {"C", "epsilon"} & race.settings.space.entries.keys()
-    if not has_own_units and _is_skewed(race.objective.data.task):
-        yield race.challenger({"log_target": True}, _UNLESS_WORSE)
 
 
 def linear_kernel(race: Race, is_selective: bool) -> Iterator[Candidate]:
@@ -93,17 +83,21 @@ def learned_kernel(race: Race, is_selective: bool) -> Iterator[Candidate]:
     data, settings = race.first_stage, race.settings
     if not settings.is_kernel_free or _is_text(data.X):
         return
-    candidate = race.challenger({"kernel": "learned"}, _UNLESS_FAR_WORSE)
-    if candidate.choices.pop("sharpness", None):  # It learns weights of its own instead.
-        candidate = Candidate(candidate.choices, 0.0)
-    if is_selective and settings.space.start.get("kernel") != "learned":
-        if not _has_room_to_gain(race):
-            return
-        # Only on two classes does it often gain nothing, and a subsample cannot show that.
-        is_in_doubt = data.task.n_groups == 2 and len(data) == len(race.objective.stages.low_rank)
-        if is_in_doubt and race.pilot_lead(candidate) < _PROMISING_PILOT:
-            return
-    yield candidate
+    # That is not known of several outputs, which share one metric, nor against the trees' weights.
+    must_lead = data.task.n_outputs > 1 or "sharpness" in race.leader.params
+    candidate = race.challenger({"kernel": "learned"}, 0.0 if must_lead else _UNLESS_FAR_WORSE)
+    candidate.choices.pop("sharpness", None)
+    is_asked_for = settings.space.start.get("kernel") == "learned"
+    if not is_selective or is_asked_for or _may_repay_learning(race, candidate):
+        yield candidate
+
+
+def log_target(race: Race, is_selective: bool) -> Iterator[Candidate]:
+    """Preferred unless it is worse, since a score hardly sees the small values that it serves."""
+    # The user's ranges for these would be in the target's own units.
+    has_own_units = {"C", "epsilon"} & race.settings.space.entries.keys()
+    if not has_own_units and _is_skewed(race.objective.data.task):
+        yield race.challenger({"log_target": True}, _UNLESS_WORSE)
 
 
 def balanced_classes(race: Race, is_selective: bool) -> Iterator[Candidate]:
@@ -142,11 +136,11 @@ class Effort:
 
 _PROPOSALS = (
     one_versus_rest,
-    log_target,
     linear_kernel,
     other_scalers,
     tree_weights,
     learned_kernel,
+    log_target,
     balanced_classes,
 )
 EFFORTS = {
@@ -164,6 +158,17 @@ def effort_for(settings: Settings) -> Effort:
     if settings.effort == "auto" and (is_plain or not settings.is_kernel_free):
         return EFFORTS["standard"]
     return EFFORTS[settings.effort]
+
+
+def _may_repay_learning(race: Race, candidate: Candidate) -> bool:
+    data = race.first_stage
+    if not _has_room_to_gain(race):
+        return False
+    if len(data) < len(race.objective.stages.low_rank):
+        return True  # A subsample says little of what it will learn from more rows.
+    if data.task.n_groups == 2:  # Only here does it often gain nothing.
+        return race.pilot_lead(candidate) > _PROMISING_PILOT
+    return data.X.shape[1] <= _WIDE or race.pilot_lead(candidate) > _HOPELESS_PILOT
 
 
 def _has_room_to_gain(race: Race) -> bool:

@@ -105,6 +105,8 @@ class Psi:
         return penalties[int(self.number)] - ac
 
 
+FOR_THE_BEST_SCORE = Parsimony(0.02)
+
 Merit = Parsimony | OneStandardError | MeritFunction
 
 _BY_NAME: dict[str, Merit] = {
@@ -180,7 +182,12 @@ def lead(trial: Trial, other: Trial) -> float:
 
 
 def winner(merit: Merit, trials: Sequence[Trial]) -> Trial:
-    """Each candidate's best trial in turn challenges the leader, and wins by its `needed_lead`."""
+    """Each candidate's best trial in turn challenges the leader, and wins by its `needed_lead`.
+
+    A merit that weighs more than the score decides alone.
+    """
+    if merit != FOR_THE_BEST_SCORE:
+        return choose(merit, finalists(trials))
     by_candidate: dict[Candidate | None, list[Trial]] = {trial.candidate: [] for trial in trials}
     for trial in finalists(trials):
         by_candidate[trial.candidate] += [trial] * trial.usable

@@ -10,7 +10,7 @@ from svmtune.svm.data import Data
 from svmtune.svm.params import Point
 from svmtune.svm.predictions import Predictions
 from svmtune.svm.trainer import Trainer
-from svmtune.tuning.merit import choose, finalists, lead, winner
+from svmtune.tuning.merit import choose, finalists, winner
 from svmtune.tuning.plan import Plan, plan_search
 from svmtune.tuning.search import Search
 from svmtune.tuning.settings import Settings

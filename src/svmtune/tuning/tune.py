@@ -13,9 +13,9 @@ from dataclasses import dataclass, replace
 from svmtune.svm.data import Data
 from svmtune.svm.model import Model
 from svmtune.svm.params import Point
-from svmtune.tuning.efforts import FOR_THE_BEST_SCORE, Effort, effort_for
+from svmtune.tuning.efforts import Effort, effort_for
 from svmtune.tuning.final import fit_finally, solver_for
-from svmtune.tuning.merit import Merit, Parsimony, lead
+from svmtune.tuning.merit import FOR_THE_BEST_SCORE, Merit, Parsimony, lead
 from svmtune.tuning.metrics import best_threshold
 from svmtune.tuning.oddities import diagnose_wild_values
 from svmtune.tuning.plan import Plan
@@ -107,7 +107,7 @@ def _race_on_first_stage(race: Race, effort: Effort) -> None:
 
 
 def _worth_refining(race: Race) -> list[Trial]:
-    """The leader, and the runner-up if it scores clearly better or if its tube hides what it can do."""
+    """The leader, and a runner-up that scores clearly better or is held back by its tube."""
     leader, rival = race.leader, race.runner_up()
     if rival is None:
         return [leader]
@@ -121,7 +121,9 @@ def _check_on_later_stages(race: Race) -> None:
         if _goes_low_rank(race):
             break
         plans = [race.plan_of(trial).around(len(stage), trial.params) for trial in _carried(race)]
-        _check(race, plans, _EVALS_PER_LATER_STAGE)
+        # With a large matrix for each fold, another point would cost as much as the final fit.
+        is_costly = race.objective.params.at(race.leader.params).uses_labels
+        _check(race, plans, 1 if is_costly else _EVALS_PER_LATER_STAGE)
     if _goes_low_rank(race):
         plans = [_low_rank_plan(race, trial) for trial in _carried(race)]
         _check(race, plans, _EVALS_WHEN_LOW_RANK)

@@ -189,9 +189,7 @@ class BareSVM(Bare):
     def feature_importances_(self) -> Floats:
         """For each of `columns_`, its share of the effect on the decisions. They sum to 1."""
         if (effects := feature_effects(self._fitted)) is None:
-            raise AttributeError(
-                'feature_importances_ needs kernel="learned", the linear kernel or a sharpness.'
-            )
+            raise AttributeError("feature_importances_ needs a kernel that svmtune computes.")
         if isinstance(layout := self._model.layout, TableLayout):
             by_column = layout.summed_by_column(effects)
             effects = np.array([by_column.get(name, 0.0) for name in self.columns_])

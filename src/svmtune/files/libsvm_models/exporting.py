@@ -25,6 +25,10 @@ from svmtune.files.libsvm_models.range_file import range_file
 from svmtune.labels import is_number, plain_spelling
 from svmtune.svm.output import BestClass
 
+_REMEDY = (
+    'Tune with effort="standard" for a model that it can hold, or export this one with --onnx.'
+)
+
 
 @dataclass(frozen=True)
 class Export:
@@ -44,7 +48,7 @@ def export_model(fitted: Any) -> Export:
     if svm._model.n_outputs > 1:
         raise ValueError("it has several outputs, and a LIBSVM model has one.")
     if isinstance(svm._model.output, BestClass):
-        raise ValueError("its classes are each set against the rest. Export it with --onnx.")
+        raise ValueError(f"its classes are each set against the rest. {_REMEDY}")
     _check_kernel(svm._model.function.kernel.name)
     _check_votes(svm)
     if (
@@ -53,7 +57,7 @@ def export_model(fitted: Any) -> Export:
     ):
         raise ValueError("its classes share compressed vectors. Export it with --onnx.")
     if getattr(svm, "log_target", False):
-        raise ValueError("it was trained on the target's logarithm, which LIBSVM cannot undo.")
+        raise ValueError(f"LIBSVM cannot undo the logarithm of its target. {_REMEDY}")
     feature_names = dict(enumerate(_feature_names(svm, layout), first_index))
     ranges = _ranges(svm, first_index)
     labels, label_names = libsvm_labels(getattr(svm, "classes_", None), layout)
@@ -91,6 +95,8 @@ def as_libsvm_model(svm: BaseSVM, labels: Sequence[int], first_index: int) -> Li
 
 
 def _check_kernel(name: str) -> None:
+    if name == "learned":
+        raise ValueError(f"LIBSVM has no learned kernel. {_REMEDY}")
     if name not in KERNEL_TYPES:
         raise ValueError(
             f"LIBSVM has no {name} kernel. Train it with one of {', '.join(KERNEL_TYPES)}."

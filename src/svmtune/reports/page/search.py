@@ -7,6 +7,7 @@ from typing import Any
 from svmtune.reports.page.pictures import picture
 from svmtune.reports.plots.pareto import plot_pareto_front
 from svmtune.reports.plots.search_path import plot_search_path
+from svmtune.tuning.efforts import EFFORTS
 from svmtune.tuning.merit import OneStandardError, Parsimony, Psi, finalists, resolve_merit
 from svmtune.tuning.trial import Trial
 
@@ -38,7 +39,7 @@ class SearchSection:
         compared = _showing(tuner, finalists(result.trials))
         return cls(
             _METHODS.get(str(tuner.method).lower(), str(tuner.method)),
-            _in_words(resolve_merit(tuner.merit)),
+            _in_words(EFFORTS[result.effort].merit(resolve_merit(tuner.merit))),
             path,
             picture(lambda ax: plot_pareto_front(compared, ax=ax)),
             [
@@ -49,12 +50,9 @@ class SearchSection:
 
 
 def _features(trial: Trial) -> tuple[Any, ...]:
-    """C and gamma mean the same only on features that were prepared alike."""
-    return (
-        trial.params.get("scale"),
-        bool(trial.params.get("sharpness")),
-        trial.params.get("log_target"),
-    )
+    """C and gamma mean the same only within one kind of model."""
+    names = ("scale", "sharpness", "log_target", "multi_class", "threshold")
+    return tuple(map(trial.params.get, names))
 
 
 def _showing(tuner: Any, trials: list[Trial]) -> Any:
