@@ -10,8 +10,7 @@ from matplotlib.figure import Figure
 from paper_runs import READINGS, Setting, max_steps
 
 from svmtune.plots import plot_performance_profile
-from svmtune.study.lattice import GRID_AXIS
-from svmtune.study.verdict import judge, summarise
+from svmtune.reports.study.verdict import GRID_AXIS, judge, summarise
 
 
 class Published(NamedTuple):

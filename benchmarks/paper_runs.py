@@ -7,9 +7,8 @@ from typing import NamedTuple
 from paper_nomad import Nomad
 
 from svmtune import Psi, SvmtuneWarning, read_data
-from svmtune.study.pairing import pair_files
-from svmtune.study.problem import HeldOutProblem
-from svmtune.study.protocol import Study, run_problem
+from svmtune.reports.study.problem import HeldOutProblem, pair_files
+from svmtune.reports.study.protocol import Study, run_problem
 
 # Second versions of a problem, and a set five times the size of any other.
 LEFT_OUT = {"breast-cancer", "splice_scale", "skin_nonskin"}

@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 from sklearn.datasets import load_svmlight_file
 
-from svmtune.files.dataset import read_data
+from svmtune.data.reading import read_data
 
 MEGABYTE = 10**6
 

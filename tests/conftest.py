@@ -42,8 +42,8 @@ def public_set(data_folder):
 @pytest.fixture
 def small_scale(monkeypatch):
     """A thousand rows are a full sample, and a hundred landmarks are enough."""
-    from svmtune.svm import whole
-    from svmtune.svm.low_rank import backend
+    from svmtune.training import data as whole
+    from svmtune.training import low_rank as backend
 
     monkeypatch.setattr(whole, "FEWEST_SAMPLED", 1000)
     monkeypatch.setattr(whole, "MOST_SAMPLED", 1000)

@@ -15,7 +15,7 @@ import pytest
 from numba.core import caching
 
 import svmtune
-from svmtune import code_cache
+from svmtune.runtime import code_cache
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache by XDG")
 

@@ -5,7 +5,8 @@ import pytest
 from joblib.externals.loky import get_reusable_executor
 from scipy import sparse
 
-from svmtune import SVC, memory
+from svmtune import SVC
+from svmtune.runtime import memory
 
 
 @pytest.mark.parametrize(

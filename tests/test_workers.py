@@ -10,9 +10,10 @@ import pytest
 from numba.core.compiler_lock import global_compiler_lock
 from threadpoolctl import threadpool_info, threadpool_limits
 
-from svmtune import SVC, blas
-from svmtune.svm.function import DecisionFunction
-from svmtune.workers import start_workers
+from svmtune import SVC
+from svmtune.model.function import DecisionFunction
+from svmtune.runtime import threads as blas
+from svmtune.runtime.threads import start_workers
 
 
 def test_results_keep_their_order_and_nested_maps_work():
@@ -130,7 +131,7 @@ def test_a_limit_per_thread_reaches_each_fit_and_its_helpers(monkeypatch):
 @pytest.mark.parametrize("variable", ["VECLIB_MAXIMUM_THREADS", "OMP_NUM_THREADS"])
 def test_with_no_blas_in_sight_the_environment_gives_the_share_of_cores(monkeypatch, variable):
     monkeypatch.setattr(blas, "_libraries", list)
-    monkeypatch.setattr("svmtune.workers._cores", lambda: 12)
+    monkeypatch.setattr("svmtune.runtime.threads._cores", lambda: 12)
     monkeypatch.setenv("VECLIB_MAXIMUM_THREADS", "")
     monkeypatch.setenv(variable, "3")
     with start_workers(None) as workers:

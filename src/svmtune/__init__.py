@@ -4,20 +4,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from svmtune.diagnostics import SvmtuneWarning
+    from svmtune.data.reading import read_data
     from svmtune.estimators.compressing import compress
     from svmtune.estimators.direct.search_cv import DirectSearchCV
     from svmtune.estimators.grid import GridSearchCV
+    from svmtune.estimators.model_file import load, save
     from svmtune.estimators.nu import NuSVC, NuSVR, OneClassSVM
     from svmtune.estimators.svc import SVC
     from svmtune.estimators.svr import SVR
     from svmtune.estimators.tuned_svc import TunedSVC
     from svmtune.estimators.tuned_svr import TunedSVR
-    from svmtune.files.dataset import read_data
-    from svmtune.files.model_file import load, save
+    from svmtune.export.onnx import to_onnx
+    from svmtune.export.sklearn import to_sklearn
+    from svmtune.runtime.messages import SvmtuneWarning
     from svmtune.search import Range, minimize
-    from svmtune.shipping.onnx import to_onnx
-    from svmtune.shipping.sklearn import to_sklearn
     from svmtune.tuning.merit import Parsimony, Psi
 
 __version__ = "0.1.0"
@@ -56,16 +56,16 @@ _HOMES = {
     "Parsimony": "tuning.merit",
     "Psi": "tuning.merit",
     "Range": "search",
-    "SvmtuneWarning": "diagnostics",
+    "SvmtuneWarning": "runtime.messages",
     "TunedSVC": "estimators.tuned_svc",
     "TunedSVR": "estimators.tuned_svr",
     "compress": "estimators.compressing",
-    "to_onnx": "shipping.onnx",
-    "to_sklearn": "shipping.sklearn",
-    "load": "files.model_file",
+    "to_onnx": "export.onnx",
+    "to_sklearn": "export.sklearn",
+    "load": "estimators.model_file",
     "minimize": "search",
-    "read_data": "files.dataset",
-    "save": "files.model_file",
+    "read_data": "data.reading",
+    "save": "estimators.model_file",
 }
 
 

@@ -4,9 +4,8 @@ Each function draws on the Matplotlib axes `ax`, or on a new pyplot figure, and 
 """
 
 from svmtune.reports.plots.boundary import plot_decision_boundary
-from svmtune.reports.plots.pareto import plot_pareto_front
 from svmtune.reports.plots.profile import plot_performance_profile
-from svmtune.reports.plots.search_path import plot_search_path
+from svmtune.reports.plots.search import plot_pareto_front, plot_search_path
 
 __all__ = [
     "plot_decision_boundary",

@@ -10,21 +10,28 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.arrays import Features, Floats, Labels, as_dense, has_no_rows, is_sparse, sparse
-from svmtune.deferred import deferred
-from svmtune.estimators.tables import by_name, column_names, encoded_for, with_gaps_filled
-from svmtune.files.access import FilePath, access_error, printable_name
-from svmtune.files.archive import SIGNATURE, Document, opened
-from svmtune.files.model_reading import read_model
-from svmtune.svm.model import Model
-from svmtune.svm.output import Classes, Targets, Values
-from svmtune.tables.layout import TableLayout
-from svmtune.tables.plain import plain_table
-from svmtune.tables.table import Origin
+from svmtune.data.inputs import by_name, column_names, encoded_for, with_gaps_filled
+from svmtune.data.layout import TableLayout
+from svmtune.data.source import FilePath, access_error, printable_name
+from svmtune.data.table import Origin, plain_table
+from svmtune.model.archive import SIGNATURE, Document, opened
+from svmtune.model.model import Model
+from svmtune.model.output import Classes, Targets, Values
+from svmtune.model.reading import read_model
+from svmtune.runtime.arrays import (
+    Features,
+    Floats,
+    Labels,
+    as_dense,
+    deferred,
+    has_no_rows,
+    is_sparse,
+    sparse,
+)
 
 __all__ = ["load"]
 
-_workers = deferred("svmtune.workers")
+_workers = deferred("svmtune.runtime.threads")
 
 _VALUES_PER_CHUNK = 2**18
 

@@ -1,6 +1,6 @@
 import pytest
 
-from svmtune.cli.flags import PARAMETERS, flag, in_flags
+from svmtune.cli.console import PARAMETERS, flag, in_flags
 
 
 @pytest.mark.parametrize(

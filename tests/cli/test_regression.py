@@ -4,7 +4,7 @@ from sklearn import metrics
 from sklearn.datasets import make_friedman1
 
 from svmtune import load
-from svmtune.cli.task import choose_task
+from svmtune.cli.inputs import choose_task
 
 AGES = np.random.default_rng(0).normal(40, 6, 300).round().astype(int)
 

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from svmtune import load, read_data
 from svmtune.cli.app import app
-from svmtune.files.libsvm_quick import quick_dataset
-from svmtune.files.like import Training
+from svmtune.data.dataset import Training
+from svmtune.data.formats.libsvm_quick import quick_dataset
 from tests.shipping.models import numbers, table
 
 

@@ -27,7 +27,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from svmtune import DirectSearchCV, Range, SvmtuneWarning
 from svmtune.estimators.direct.objective import EstimatorValidation
-from svmtune.svm.data import Split
+from svmtune.training.data import Split
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best .* end of its range")
 

@@ -23,7 +23,7 @@ import svmtune
 from svmtune import DirectSearchCV, GridSearchCV, Range
 from svmtune.estimators.shortcut import validation
 from svmtune.estimators.shortcut.scores import Estimate
-from svmtune.svm.classes import Classification
+from svmtune.training.classes import Classification
 
 X, Y = make_classification(150, 6, weights=[0.6], flip_y=0.1, random_state=0)
 TWO, IRIS, VALUES = (X, Y), load_iris(return_X_y=True), make_friedman1(120, 5, random_state=0)

@@ -8,12 +8,12 @@ from scipy.spatial.distance import cdist
 from sklearn import svm
 
 from svmtune import SVC, SVR, load, save
-from svmtune.features.embedding import Embedding
-from svmtune.features.likelihood import _inverse
-from svmtune.features.metric import Metric, standard_targets
-from svmtune.svm.classes import Classification
-from svmtune.svm.task import Regression
-from svmtune.workers import Workers
+from svmtune.model.transforms.embedding import Embedding
+from svmtune.runtime.threads import Workers
+from svmtune.training.classes import Classification
+from svmtune.training.likelihood import _inverse
+from svmtune.training.metric import Metric, standard_targets
+from svmtune.training.task import Regression
 
 
 def table(n_rows, seed):

@@ -4,8 +4,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from svmtune import SVC, SVR, TunedSVC
-from svmtune.kernels.shared import SharedKernels
-from svmtune.kernels.streamed import StreamedMatrix
+from svmtune.solver.streamed import SharedKernels, StreamedMatrix
 from tests.reference import dense, dual_objectives, kkt_gap, model_kkt_gap
 
 

@@ -7,8 +7,8 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.metrics.pairwise import rbf_kernel
 
 from svmtune import SVC, SVR, SvmtuneWarning, TunedSVC, TunedSVR
-from svmtune.svm.low_rank import backend
-from svmtune.svm.whole import drawn
+from svmtune.training import low_rank as backend
+from svmtune.training.data import drawn
 from svmtune.tuning import final
 from tests.long.rows import wavy
 from tests.reference import kernel_matrix

@@ -7,9 +7,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 
 from svmtune import SVC, SvmtuneWarning, TunedSVC, TunedSVR
-from svmtune.svm.classes import Classification
-from svmtune.svm.folds import make_splits
-from svmtune.svm.task import Regression
+from svmtune.training.classes import Classification
+from svmtune.training.folds import make_splits
+from svmtune.training.task import Regression
 
 # Of a fold's score, against scikit-learn's with both solvers at tol=1e-6.
 TOLERANCE = 1e-5

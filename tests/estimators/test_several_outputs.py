@@ -11,8 +11,8 @@ from sklearn.model_selection import KFold, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 
 from svmtune import SVR, SvmtuneWarning, TunedSVC, TunedSVR, load, save
-from svmtune.files.libsvm_models.exporting import export_model
-from svmtune.kernels.shared import SharedKernels
+from svmtune.export.libsvm import export_model
+from svmtune.solver.streamed import SharedKernels
 
 
 def sample(n_rows, seed):

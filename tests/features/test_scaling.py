@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from svmtune.features.recipe import SCALES, fit_transforms, recipe_for
-from svmtune.features.scaling import Scaling
+from svmtune.model.transforms.recipe import SCALES, fit_transforms, recipe_for
+from svmtune.model.transforms.scaling import Scaling
 
 RNG = np.random.default_rng(0)
 COLUMNS = {

@@ -1,6 +1,6 @@
 import pytest
 
-from svmtune.files.dataset import read_data
+from svmtune.data.reading import read_data
 
 
 @pytest.fixture(scope="session")

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from sklearn.dummy import DummyClassifier
 
-from svmtune.diagnostics import SvmtuneWarning
-from svmtune.files.dataset import LibsvmLayout, read_data
-from svmtune.labels import MAX_NUMERIC_SPELLINGS
+from svmtune.data.labels import MAX_NUMERIC_SPELLINGS
+from svmtune.data.reading import LibsvmLayout, read_data
+from svmtune.runtime.messages import SvmtuneWarning
 
 
 def labelled(labels):

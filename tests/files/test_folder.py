@@ -6,8 +6,8 @@ import pytest
 from pyarrow import parquet
 
 from svmtune import SvmtuneWarning
-from svmtune.files import folder
-from svmtune.tables.options import Options
+from svmtune.cli import folder
+from svmtune.data.cells import Options
 
 
 def test_columns_that_only_later_files_have_are_named(tmp_path):

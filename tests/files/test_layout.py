@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from svmtune.files.layout import LibsvmLayout
+from svmtune.data.layout import LibsvmLayout
 
 STORED = {"format": "libsvm", "first_index": 0, "n_features": 3, "spellings": ["+1", "-1.0"]}
 

@@ -10,8 +10,9 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import array_shapes, arrays
 from sklearn.datasets import load_svmlight_file
 
-from svmtune import SvmtuneWarning, limits
-from svmtune.files.dataset import read_data
+from svmtune import SvmtuneWarning
+from svmtune.data import limits
+from svmtune.data.reading import read_data
 
 CLEAN = "+1 1:0.5 3:-2\n-1\n-1 2:1e-320 3:40\n"
 SAME_AS_CLEAN = {
@@ -173,7 +174,7 @@ def test_a_written_matrix_is_read_back_exactly(read_text, matrix, first_index, l
     assert y.tolist() == list(range(len(matrix)))
 
 
-@pytest.mark.filterwarnings("ignore::svmtune.diagnostics.SvmtuneWarning")
+@pytest.mark.filterwarnings("ignore::svmtune.runtime.messages.SvmtuneWarning")
 @given(st.lists(st.sampled_from([*"012:: \t\n\r.e-+#,\x0b\x1c\u2003", " 1:1", "qid:"])))
 def test_any_text_is_read_or_refused_in_one_line_that_names_the_file(read_text, pieces):
     message = None

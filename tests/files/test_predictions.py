@@ -2,7 +2,7 @@ import csv
 
 import pytest
 
-from svmtune.files.predictions import table_bytes
+from svmtune.data.writing import table_bytes
 
 
 def predictions_csv(labels, scores=None):

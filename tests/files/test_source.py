@@ -8,8 +8,8 @@ import tracemalloc
 
 import pytest
 
-from svmtune import limits
-from svmtune.files.source import Source, read_source
+from svmtune.data import limits
+from svmtune.data.source import Source, read_source
 
 CONTENT = b"+1 1:0.5 3:2\n-1 2:1.5\n"
 PACKERS = {"gzip": gzip.compress, "bzip2": bz2.compress, "xz": lzma.compress}

@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from svmtune.kernels.catalogue import Gaussian, Laplacian, Linear, Matern, Polynomial, Sigmoid
-from svmtune.kernels.points import Frame
-from svmtune.kernels.shared import SharedKernels
-from svmtune.kernels.stored import Entries, StoredMatrix
-from svmtune.kernels.streamed import StreamedMatrix, kernel_product, kernel_values
-from svmtune.workers import Resources, Workers
+from svmtune.model.kernels import Gaussian, Laplacian, Linear, Matern, Polynomial, Sigmoid
+from svmtune.runtime.threads import Resources, Workers
+from svmtune.solver.points import Frame
+from svmtune.solver.stored import Entries, StoredMatrix
+from svmtune.solver.streamed import SharedKernels, StreamedMatrix, kernel_product, kernel_values
 from tests.reference import kernel_matrix
 
 KERNELS = [

@@ -25,13 +25,12 @@ from typer.testing import CliRunner
 
 from svmtune import DirectSearchCV, Psi, Range, TunedSVC, TunedSVR, load, save
 from svmtune.cli.app import app
-from svmtune.clock import working_clock
-from svmtune.kernels.shared import SharedKernels
-from svmtune.study.problem import HeldOutProblem
-from svmtune.study.protocol import Study, run_problem
-from svmtune.study.spreading import run_on_cluster
+from svmtune.reports.study.problem import HeldOutProblem
+from svmtune.reports.study.protocol import Study, run_on_cluster, run_problem
+from svmtune.runtime.clock import working_clock
+from svmtune.solver.streamed import SharedKernels
+from svmtune.tuning import cluster as dispatch
 from svmtune.tuning.checkpoint import Checkpoint
-from svmtune.tuning.cluster import dispatch
 from tests.long.rows import rings
 from tests.long.seam import watching
 

@@ -8,7 +8,7 @@ import psutil
 from threadpoolctl import threadpool_info
 
 from svmtune import TunedSVC, TunedSVR
-from svmtune.kernels.shared import SharedKernels
+from svmtune.solver.streamed import SharedKernels
 from tests.long.rows import rings
 
 

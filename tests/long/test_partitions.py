@@ -13,9 +13,9 @@ from typer.testing import CliRunner
 
 from svmtune import SVC, SVR, TunedSVC, load
 from svmtune.cli.app import app
-from svmtune.progress import listening
-from svmtune.svm.low_rank import descent
-from svmtune.svm.whole import lots
+from svmtune.runtime.messages import listening
+from svmtune.training import low_rank as descent
+from svmtune.training.data import lots
 from tests.long.rows import wavy
 
 da = pytest.importorskip("dask.array", reason="needs svmtune[dask]")

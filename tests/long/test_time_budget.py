@@ -6,9 +6,9 @@ import pytest
 from numba.extending import overload
 
 from svmtune import SvmtuneWarning, TunedSVC
-from svmtune.svm.exact import backend
-from svmtune.svm.exact.backend import ExactBackend
-from svmtune.svm.trainer import BACKENDS, Trainer
+from svmtune.training import exact as backend
+from svmtune.training.exact import ExactBackend
+from svmtune.training.trainer import BACKENDS, Trainer
 from tests.long.rows import rings
 from tests.long.seam import watching
 

@@ -5,8 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from svmtune.search.quadratic import Quadratics, fit_quadratics
-from svmtune.search.subproblem import (
+from svmtune.search.surrogate import (
+    Quadratics,
+    fit_quadratics,
     minimise_in_ball,
     minimise_in_box,
     minimise_under_constraints,

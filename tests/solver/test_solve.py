@@ -3,15 +3,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from svmtune.kernels.catalogue import Gaussian, kernel_of
-from svmtune.kernels.points import Frame
-from svmtune.kernels.streamed import StreamedMatrix
+from svmtune.model.kernels import Gaussian, kernel_of
+from svmtune.model.model import Status
+from svmtune.runtime.threads import Workers
 from svmtune.solver.batch import Batch, BatchSolution, HeldOut, solve_batch
-from svmtune.solver.problem import Problem
+from svmtune.solver.points import Frame
+from svmtune.solver.problem import Problem, start_near, warm_start
 from svmtune.solver.solve import solve
-from svmtune.solver.status import Status
-from svmtune.solver.warm_start import start_near, warm_start
-from svmtune.workers import Workers
+from svmtune.solver.streamed import StreamedMatrix
 from tests.reference import kernel_matrix, kkt_gap
 
 kernels = st.builds(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_blobs
 
-from svmtune.study.problem import HeldOutProblem
+from svmtune.reports.study.problem import HeldOutProblem
 
 
 @pytest.fixture(scope="session")

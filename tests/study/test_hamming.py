@@ -3,10 +3,9 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics.pairwise import rbf_kernel
 
-from svmtune.kernels.catalogue import Gaussian
-from svmtune.study.hamming import HammingDistances
-from svmtune.study.kernels import kernels_of
-from svmtune.workers import Resources, Workers
+from svmtune.model.kernels import Gaussian
+from svmtune.reports.study.kernels import HammingDistances, kernels_of
+from svmtune.runtime.threads import Resources, Workers
 
 AMPLE = 2**30
 

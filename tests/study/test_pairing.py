@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from svmtune import SvmtuneWarning
-from svmtune.study.pairing import pair_files
+from svmtune.reports.study.problem import pair_files
 
 
 @pytest.fixture

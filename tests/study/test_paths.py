@@ -5,11 +5,11 @@ import pytest
 from sklearn.svm import SVC as Libsvm
 
 from svmtune import SVC
-from svmtune.solver.status import Status
-from svmtune.study import paths as path
-from svmtune.study.lattice import GRID_AXIS
-from svmtune.study.problem import HeldOutProblem
-from svmtune.workers import Resources, Workers
+from svmtune.model.model import Status
+from svmtune.reports.study import objective as path
+from svmtune.reports.study.problem import HeldOutProblem
+from svmtune.reports.study.verdict import GRID_AXIS
+from svmtune.runtime.threads import Resources, Workers
 
 AMPLE, TOO_LITTLE_TO_STORE = 2**30, 2**16
 

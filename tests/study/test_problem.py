@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from svmtune import SvmtuneWarning
-from svmtune.study.problem import HeldOutProblem
+from svmtune.reports.study.problem import HeldOutProblem
 
 X = np.arange(1.0, 101.0)[:, None]
 y = np.repeat([2, 4], [70, 30])

@@ -7,10 +7,10 @@ from dataclasses import replace
 import pytest
 
 from svmtune import Psi, TunedSVC
+from svmtune.reports.study.objective import HeldOutAccuracy
+from svmtune.reports.study.protocol import METHODS, Study, run_problem
+from svmtune.reports.study.verdict import Answer
 from svmtune.search import Coordinate
-from svmtune.study.answer import Answer
-from svmtune.study.objective import HeldOutAccuracy
-from svmtune.study.protocol import METHODS, Study, run_problem
 
 
 class Killed(Exception):

@@ -1,8 +1,8 @@
 import pytest
 
 from svmtune import Psi
-from svmtune.study import protocol
-from svmtune.study.problem import HeldOutProblem
+from svmtune.reports.study import protocol
+from svmtune.reports.study.problem import HeldOutProblem
 from svmtune.tuning.checkpoint import open_shared
 from tests.long.rows import rings
 

@@ -3,9 +3,14 @@ import math
 
 import pytest
 
-from svmtune.study.answer import Answer
-from svmtune.study.tables import results_csv, summary_rows
-from svmtune.study.verdict import judge, performance_ratios, summarise
+from svmtune.reports.study.verdict import (
+    Answer,
+    judge,
+    performance_ratios,
+    results_csv,
+    summarise,
+    summary_rows,
+)
 
 
 def answer(problem="p", method="m", evaluations=10, accuracy=0.8, sv_rate=0.15):

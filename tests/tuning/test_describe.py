@@ -6,7 +6,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 
-from svmtune.tuning.identity import describe
+from svmtune.tuning.checkpoint import describe
 
 
 class Power:
@@ -31,7 +31,7 @@ def test_settings_that_print_alike_are_told_apart():
 
 def test_a_description_is_the_same_in_every_process():
     code = (
-        "from svmtune.tuning.identity import describe;"
+        "from svmtune.tuning.checkpoint import describe;"
         "print(describe([set('abcdef'), lambda x: [y in {'a', 'b', 'c'} for y in x], object()]))"
     )
     first, second = (

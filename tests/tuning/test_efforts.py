@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import TimeSeriesSplit
 
 from svmtune import SVC, SVR, SvmtuneWarning, TunedSVC, TunedSVR, load, save, to_sklearn
-from svmtune.files.libsvm_models.exporting import export_model
+from svmtune.export.libsvm import export_model
 
 
 def few_relevant(n_rows, seed):

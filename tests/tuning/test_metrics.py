@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from sklearn import metrics as theirs
 
-from svmtune.svm.classes import Classification
-from svmtune.svm.predictions import Predictions
-from svmtune.svm.task import Regression
+from svmtune.training.classes import Classification
+from svmtune.training.predictions import Predictions
+from svmtune.training.task import Regression
 from svmtune.tuning import metrics
 from svmtune.tuning.metrics import best_threshold
 from svmtune.tuning.replay import replayed

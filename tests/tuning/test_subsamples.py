@@ -3,7 +3,7 @@ import pytest
 from sklearn import datasets
 
 from svmtune import TunedSVC
-from svmtune.tuning.stages import stage_sizes
+from svmtune.tuning.validation import stage_sizes
 from tests.reference import model_kkt_gap
 
 X, Y = datasets.make_moons(1500, noise=0.25, random_state=0)

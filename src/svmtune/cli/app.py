@@ -16,7 +16,7 @@ from svmtune.cli.convert import convert
 from svmtune.cli.export import export
 from svmtune.cli.inspect import inspect
 from svmtune.cli.libsvm import libsvm
-from svmtune.cli.option_groups import SectionedCommand
+from svmtune.cli.options import SectionedCommand
 from svmtune.cli.predict import predict
 from svmtune.cli.train import train
 from svmtune.cli.tune import tune

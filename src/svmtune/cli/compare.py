@@ -73,10 +73,9 @@ def compare(
     The test rows steer every search, so the accuracies are optimistic: use `tune` to get a model.
     Run it again and it picks up where it stopped.
     """
-    from svmtune.study.pairing import pair_files
-    from svmtune.study.problem import HeldOutProblem
-    from svmtune.study.protocol import Study
-    from svmtune.study.verdict import judge, summarise
+    from svmtune.reports.study.problem import HeldOutProblem, pair_files
+    from svmtune.reports.study.protocol import Study
+    from svmtune.reports.study.verdict import judge, summarise
     from svmtune.tuning.checkpoint import open_checkpoint
 
     study = Study(
@@ -127,7 +126,7 @@ def _is_among(path: Path, others: Sequence[Path]) -> bool:
 
 
 def _make_folder(folder: Path) -> None:
-    from svmtune.files.access import access_error, printable_name
+    from svmtune.data.source import access_error, printable_name
 
     try:
         folder.mkdir(parents=True, exist_ok=True)
@@ -157,7 +156,7 @@ def _run_here(
 ) -> Iterator[tuple[int, list[Any]]]:
     from rich.console import Console
 
-    from svmtune.study.protocol import run_problem
+    from svmtune.reports.study.protocol import run_problem
 
     for place, problem in enumerate(problems):
         sizes = f"{len(problem.y):,} training and {len(problem.y_test):,} test rows"
@@ -170,7 +169,7 @@ def _run_here(
 def _run_on(
     scheduler: str, problems: Sequence[Any], study: Any, stores: Sequence[Any]
 ) -> Iterator[tuple[int, list[Any]]]:
-    from svmtune.study.spreading import run_on_cluster
+    from svmtune.reports.study.protocol import run_on_cluster
 
     finished = run_on_cluster(scheduler, problems, study, stores)
     for count, (place, answers) in enumerate(finished, 1):
@@ -181,9 +180,9 @@ def _run_on(
 def _write(results: Sequence[Any], table: Path, profile: Path) -> None:
     from matplotlib.figure import Figure
 
-    from svmtune.files.atomic import write_atomically
+    from svmtune.data.atomic import write_atomically
     from svmtune.reports.plots.profile import plot_performance_profile
-    from svmtune.study.tables import results_csv
+    from svmtune.reports.study.verdict import results_csv
 
     with write_atomically(table) as file:
         file.write(results_csv(results))
@@ -194,7 +193,7 @@ def _write(results: Sequence[Any], table: Path, profile: Path) -> None:
 
 
 def _print_summary(summaries: Sequence[Any]) -> None:
-    from svmtune.study.tables import summary_rows
+    from svmtune.reports.study.verdict import summary_rows
 
     for name, *cells in summary_rows(summaries):
         print(f"{name:<22}" + "".join(f"{cell:>12}" for cell in cells))

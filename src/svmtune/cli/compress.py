@@ -8,9 +8,8 @@ from typer import Option
 
 from svmtune.cli import options
 from svmtune.cli.console import print_json, print_rows, wrapped
-from svmtune.cli.option_groups import with_option_groups
+from svmtune.cli.options import FileFormat, with_option_groups
 from svmtune.cli.paths import check_outputs
-from svmtune.cli.table_options import FileFormat
 
 
 @with_option_groups
@@ -28,11 +27,11 @@ def compress(
 
     DATA has rows like those that the model will get, such as its training rows.
     """
-    from svmtune.cli.progress import progress_bar
+    from svmtune.cli.console import progress_bar
     from svmtune.cli.summary import compression_rows
+    from svmtune.data.reading import read_data
     from svmtune.estimators import compressing
-    from svmtune.files.dataset import read_data
-    from svmtune.files.model_file import load, save
+    from svmtune.estimators.model_file import load, save
     from svmtune.reports.facts import compression_facts
 
     check_outputs([output], [model_path, data])

@@ -4,6 +4,7 @@ import functools
 import io
 import json
 import math
+import re
 import sys
 import textwrap
 import warnings
@@ -13,15 +14,69 @@ from typing import Any
 
 import typer
 
-from svmtune.cli.flags import in_flags
 from svmtune.cli.interrupts import interrupted_status, stopping_at_once, was_interrupted
-from svmtune.reports.wording import printable
+from svmtune.reports.wording import counted, printable, score_text
+from svmtune.runtime.messages import listening
+
+PARAMETERS = (
+    *("kernel", "C", "gamma", "degree", "coef0", "epsilon", "nu", "scale", "sharpness", "tol"),
+    *(
+        "max_vectors",
+        "log_target",
+        "class_weight",
+        "probability",
+        "threshold",
+        "tune_threshold",
+        "scoring",
+        "cv",
+    ),
+    *("method", "merit", "theta1", "omega1", "theta2", "omega2", "start", "effort", "subsample"),
+    *("max_evals", "time_budget", "checkpoint", "memory_limit", "n_jobs", "random_state"),
+    *("solver", "multi_class", "max_steps"),
+    *("target", "drop", "categorical", "numeric", "verbatim", "keep", "groups", "weights"),
+    *("sheet", "encoding", "separator", "skip", "header", "decimal", "dates"),
+)
+
+_NAME = "|".join(PARAMETERS)
+_MENTION = re.compile(
+    rf"""
+      (?<!\w)'(?:[^'\\]|\\.)*'                              # The user's own text, in quotes.
+    | `(?P<quoted>{_NAME})`
+    | (?<![\w.,/\\-])(?P<set>{_NAME})=(?P<value>"[\w-]*"|[\w.+-]*\w)(?![\w.]*(?:[/\\:]|,\w))
+    | (?:^|(?<=[:;]\ ))(?P<subject>{_NAME})(?=\ (?:must|needs|names|cannot|was)\ )
+    | (?<![\w./\\-])(?=[a-z]+_)(?P<bare>{_NAME})(?![\w/\\:]|\.\w)
+    | (?P<python_only>,\ or\ (?:None|a\ function(?:\ of\ \(.*?\))?)(?=;))
+    """,
+    re.VERBOSE,
+)
 
 BAD_INPUT = 2
 REFUSALS = (ValueError, OSError, MemoryError)
 """The errors that the user's input or machine can cause. Any other is a bug."""
 
 _NAME_WIDTH, _LINE_WIDTH = 17, 100
+
+
+def in_flags(message: str) -> str:
+    """`scale="auto"` becomes `--scale auto`, and `memory_limit` becomes `--memory-limit`."""
+    return _MENTION.sub(_reworded, message)
+
+
+def flag(parameter: str) -> str:
+    return f"--{parameter.replace('_', '-')}"
+
+
+def _reworded(mention: re.Match[str]) -> str:
+    if name := mention["quoted"] or mention["subject"] or mention["bare"]:
+        return flag(name)
+    if not (name := mention["set"]):
+        return "" if mention["python_only"] else mention[0]
+    match value := mention["value"].strip('"'):
+        case "True":
+            return flag(name)
+        case "False":
+            return f"no {flag(name)}"
+    return f"{flag(name)} {'none' if value == 'None' else value}"
 
 
 def reporting(command: Callable[..., None]) -> Callable[..., None]:
@@ -119,3 +174,52 @@ def _strict(value: Any) -> Any:
     if isinstance(value, float) and not math.isfinite(value):
         return None if math.isnan(value) else str(value)
     return value
+
+
+@contextmanager
+def search_progress(
+    total: int | None, scoring: str | None = "score", activity: str = "Searching"
+) -> Iterator[Callable[[dict[str, Any]], None]]:
+    """Yields the tuner's callback. A direct search has no known length, so its bar only pulses.
+
+    With no `scoring` it only counts, as it must when the points belong to several searches.
+    """
+    with progress_bar(activity, total) as show:
+        tried, best, n_rows = 0, -math.inf, 0
+
+        def advance(trial: dict[str, Any]) -> None:
+            nonlocal tried, best, n_rows
+            if trial["n_rows"] != n_rows:  # Only equal samples' scores compare.
+                best, n_rows = -math.inf, trial["n_rows"]
+            tried, best = tried + 1, max(best, trial["score"])
+            lead = scoring and f", best {scoring} {score_text(scoring, best)} on {n_rows:,} rows"
+            show(tried, counted(tried, "point") + (lead or ""))
+
+        yield advance
+
+
+@contextmanager
+def progress_bar(activity: str, total: int | None = None) -> Iterator[Callable[[int, str], None]]:
+    """Yields a function that shows how much is done, with a few words."""
+    if not sys.stderr.isatty():
+        yield lambda done, words: None
+        return
+    from rich.console import Console
+    from rich.progress import BarColumn, Progress, TextColumn, TimeElapsedColumn
+
+    console = Console(stderr=True, soft_wrap=True)
+    columns = (
+        TextColumn(activity),
+        BarColumn(12),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}", markup=False),
+        TextColumn("{task.fields[detail]}", markup=False, style="dim"),
+    )
+    with Progress(
+        *columns, console=console, transient=True, disable=not console.is_terminal
+    ) as progress:
+        bar = progress.add_task("", total=total, detail="")
+        with listening(lambda words: progress.update(bar, detail=words)):
+            yield lambda done, words: progress.update(
+                bar, completed=done, description=words, detail=""
+            )

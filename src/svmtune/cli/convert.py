@@ -7,9 +7,8 @@ from typer import Option
 
 from svmtune.cli import options
 from svmtune.cli.export import write_with_legends
-from svmtune.cli.option_groups import with_option_groups
+from svmtune.cli.options import Columns, FileFormat, with_option_groups
 from svmtune.cli.paths import check_outputs
-from svmtune.cli.table_options import Columns, FileFormat
 
 
 @with_option_groups
@@ -33,12 +32,11 @@ def convert(
     import numpy as np
     from scipy.sparse import csr_matrix
 
-    from svmtune.files.dataset import LibsvmLayout, read_data
-    from svmtune.files.libsvm_models.exporting import libsvm_labels
-    from svmtune.files.libsvm_models.model import renumbered
-    from svmtune.files.libsvm_models.writing import sparse_lines
-    from svmtune.files.model_file import load
-    from svmtune.labels import is_text
+    from svmtune.data.labels import is_text
+    from svmtune.data.reading import LibsvmLayout, read_data
+    from svmtune.estimators.model_file import load
+    from svmtune.export.libsvm import libsvm_labels
+    from svmtune.export.libsvm_format import renumbered, sparse_lines
 
     check_outputs([output], [data, model_path])
     model = load(model_path) if model_path else None

@@ -41,9 +41,9 @@ def export(
     Labels that are not whole numbers are numbered, and NAME.labels says how. NAME.features gives
     the index of each of a table's features, and `svmtune convert` writes a table in them.
     """
-    from svmtune.files.libsvm_models.exporting import export_model
-    from svmtune.files.libsvm_models.writing import write_libsvm_model
-    from svmtune.files.model_file import load
+    from svmtune.estimators.model_file import load
+    from svmtune.export.libsvm import export_model
+    from svmtune.export.libsvm_format import write_libsvm_model
 
     if onnx is not None and (output or range_path):
         raise ValueError("--onnx writes one file of its own, so it takes no --output or --range.")
@@ -75,8 +75,8 @@ def export(
 
 
 def _export_onnx(model: Any, path: Path, model_path: Path) -> None:
-    from svmtune.files.atomic import write_atomically
-    from svmtune.shipping.onnx import to_onnx
+    from svmtune.data.atomic import write_atomically
+    from svmtune.export.onnx import to_onnx
 
     check_outputs([path], [model_path])
     try:
@@ -98,7 +98,7 @@ def write_with_legends(
     inputs: list[Path | None],
 ) -> None:
     """`files` has, by title, a path and its text or a function that writes it. Lists them all."""
-    from svmtune.files.atomic import write_atomically
+    from svmtune.data.atomic import write_atomically
 
     files = files | {
         "Labels": (Path(f"{stem}.labels"), _numbered(labels)),

@@ -9,17 +9,22 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from svmtune.cli.console import REFUSALS, in_words, print_json, telling_warnings
+from svmtune.cli.console import (
+    REFUSALS,
+    in_words,
+    print_json,
+    progress_bar,
+    search_progress,
+    telling_warnings,
+)
 from svmtune.cli.inputs import Inputs
 from svmtune.cli.interrupts import first_interrupt, was_interrupted
-from svmtune.cli.options import Request
+from svmtune.cli.options import Columns, FileFormat, Request
 from svmtune.cli.paths import check_outputs
-from svmtune.cli.progress import progress_bar, search_progress
 from svmtune.cli.saving import save_somewhere
 from svmtune.cli.summary import print_summary, result_rows
-from svmtune.cli.table_options import Columns, FileFormat
+from svmtune.data.atomic import write_atomically
 from svmtune.estimators.bare.tuned import BareTuner
-from svmtune.files.atomic import write_atomically
 from svmtune.reports.assessment import Assessment, assess
 from svmtune.reports.facts import Facts, model_facts, nested_facts, tested_facts
 
@@ -141,7 +146,7 @@ class _Fitting:
 
     def _write_report(self, path: Path, test: Assessment | None) -> None:
         from svmtune.reports.held_out import assess_held_out
-        from svmtune.reports.page.render import Report  # Matplotlib takes a second to load.
+        from svmtune.reports.page.render import Report
 
         report = Report(
             name="standard input" if str(self.request.data) == "-" else self.request.data.name,

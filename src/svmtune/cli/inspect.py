@@ -7,11 +7,9 @@ from svmtune.reports.wording import listed
 
 def inspect(model_path: options.ModelInput, as_json: options.Json = False) -> None:
     """Print what a saved model was trained on, what was chosen, and how it scored."""
-    from svmtune.cli.summary import result_rows
-    from svmtune.cli.summary_of_data import data_rows
-    from svmtune.files.model_file import load
-    from svmtune.reports.columns import column_facts
-    from svmtune.reports.facts import model_facts
+    from svmtune.cli.summary import data_rows, result_rows
+    from svmtune.estimators.model_file import load
+    from svmtune.reports.facts import column_facts, model_facts
 
     model = load(model_path)
     layout = getattr(model, "layout_", None)

@@ -1,11 +1,16 @@
 """The options that several commands share, and the reading of their values."""
 
+import csv
+import functools
+import inspect
+from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Annotated, Any
 
 from typer import Argument, Option
+from typer.core import TyperCommand
 
 HEADINGS = COLUMNS, SCORES, MODEL, SEARCH, MERIT, LIMITS, FILE_FORMAT = (
     "A table's columns",
@@ -185,3 +190,103 @@ def _pairs(text: str, usage: str, parse_key: Callable[[str], Any]) -> dict[Any, 
     if not all(is_pair for _, is_pair, _ in entries):
         raise ValueError(f"{usage}; got {text!r}.")
     return {parse_key(key): parse_value(value) for key, _, value in entries}
+
+
+def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """Offer the fields of each parameter that is a dataclass as options of their own."""
+    groups: dict[str, Any] = {}
+    offered: list[inspect.Parameter] = []
+    for name, parameter in inspect.signature(command).parameters.items():
+        if is_dataclass(parameter.annotation):
+            groups[name] = parameter.annotation
+            offered += inspect.signature(groups[name]).parameters.values()
+        else:
+            offered.append(parameter)
+
+    @functools.wraps(command)
+    def run(**values: Any) -> None:
+        for name, group in groups.items():
+            values[name] = group(**{field.name: values.pop(field.name) for field in fields(group)})
+        command(**values)
+
+    run.__annotations__ = {parameter.name: parameter.annotation for parameter in offered}
+    run.__signature__ = inspect.Signature(  # type: ignore[attr-defined]
+        [parameter.replace(kind=parameter.KEYWORD_ONLY) for parameter in offered]
+    )
+    return run
+
+
+class SectionedCommand(TyperCommand):
+    """Typer heeds `rich_help_panel` only when it draws boxes. This does so in plain text."""
+
+    def format_options(self, ctx: Any, formatter: Any) -> None:
+        sections = defaultdict[str, list[tuple[str, str]]](list)
+        for parameter in self.get_params(ctx):
+            if record := parameter.get_help_record(ctx):
+                usual = f"{parameter.param_type_name.capitalize()}s"
+                sections[getattr(parameter, "rich_help_panel", None) or usual].append(record)
+        for heading in sorted(sections, key=["Arguments", "Options", *HEADINGS].index):
+            with formatter.section(heading):
+                formatter.write_dl(sections[heading])
+
+
+_column, _format = under(COLUMNS), under(FILE_FORMAT)
+
+Target = Annotated[
+    str | None, _column("COLUMN", "The labels: a name, or a number from 1.  [default: the last]")
+]
+Drop = Annotated[list[str] | None, _column("COLUMNS", "Leave these out: names, with commas.")]
+Numeric = Annotated[
+    list[str] | None, _column("COLUMNS", "Read these as numbers, and any word there as missing.")
+]
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Of a training table."""
+
+    target: Target = None
+    drop: Drop = None
+    categorical: Annotated[
+        list[str] | None, _column("COLUMNS", "Read these as categories, even if they are numbers.")
+    ] = None
+    numeric: Numeric = None
+    verbatim: Annotated[
+        list[str] | None, _column("COLUMNS", "In these, every spelling is a different category.")
+    ] = None
+    groups: Annotated[
+        str | None, _column("COLUMN", "Rows with the same value here stay in one fold.")
+    ] = None
+    weights: Annotated[str | None, _column("COLUMN", "How much each row counts.")] = None
+
+    def for_reading(self) -> dict[str, Any]:
+        return {
+            option: names_in(value) if isinstance(value, list | tuple) else value
+            for option, value in asdict(self).items()
+            if value is not None
+        }
+
+
+@dataclass(frozen=True)
+class FileFormat:
+    """What a file may leave open."""
+
+    sheet: Annotated[str | None, _format("NAME", "The workbook's sheet.")] = None
+    encoding: Annotated[str | None, _format("NAME", "The text's, such as cp1250.")] = None
+    separator: Annotated[str | None, _format("CHARACTER", "Between fields; or tab.")] = None
+    skip: Annotated[int, _format("LINES", "Pass over these lines above the table.")] = 0
+    header: Annotated[
+        bool | None, _format(None, "Whether the first row holds names.", "--header/--no-header")
+    ] = None
+    decimal: Annotated[str | None, _format("MARK", "The decimal mark: . or ,")] = None
+    dates: Annotated[str | None, _format("ORDER", "day-first or month-first.")] = None
+
+    def for_reading(self) -> dict[str, Any]:
+        is_tab = self.separator in ("tab", r"\t")
+        return asdict(self) | {"separator": "\t" if is_tab else self.separator}
+
+
+def names_in(values: list[str] | tuple[str, ...]) -> tuple[str, ...]:
+    """An option may be repeated, and a name that has a comma goes in double quotes, as in CSV."""
+    rows = (next(csv.reader([value.replace("\n", " ")], skipinitialspace=True)) for value in values)
+    return tuple(name for row in rows for name in row)

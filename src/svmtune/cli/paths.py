@@ -9,14 +9,14 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from svmtune.files.access import access_error, printable_name
+from svmtune.data.source import access_error, printable_name
 
 _TRIAL_BYTES = 2**14
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    from svmtune.files.atomic import check_writable
+    from svmtune.data.atomic import check_writable
 
     taken = [path for path in inputs if path is not None]
     for output in filter(None, outputs):
@@ -34,7 +34,7 @@ def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None])
 
 def read_labelled(path: Path, like: Any = None, **options: Any) -> Any:
     """The rows that have a label. `options` are those of `read_data`."""
-    from svmtune.files.dataset import read_data
+    from svmtune.data.reading import read_data
 
     data = read_data(path, like=like, **options)
     if data.y is None:

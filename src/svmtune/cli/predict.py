@@ -8,11 +8,11 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from svmtune.cli import options, table_options
+from svmtune.cli import options
+from svmtune.cli import options as table_options
 from svmtune.cli.console import print_json, tell
-from svmtune.cli.option_groups import with_option_groups
+from svmtune.cli.options import Columns, FileFormat, with_option_groups
 from svmtune.cli.paths import check_outputs
-from svmtune.cli.table_options import Columns, FileFormat
 from svmtune.reports.wording import counted, printable, score_text
 
 _SMALL_FILE = 2**20
@@ -65,9 +65,9 @@ def predict(
     If the file has the true answers, the accuracy or R2 goes to stderr. A model of outliers
     prints -1 for an outlier and 1 for an inlier.
     """
-    from svmtune.files.atomic import write_atomically
-    from svmtune.files.predictions import SUFFIXES, UNWRITTEN_SUFFIXES, stored_value, table_bytes
-    from svmtune.tables.options import Options
+    from svmtune.data.atomic import write_atomically
+    from svmtune.data.cells import Options
+    from svmtune.data.writing import SUFFIXES, UNWRITTEN_SUFFIXES, stored_value, table_bytes
 
     check_outputs([output], [model_path, data])
     if (suffix := output.suffix.lower() if output else "") in UNWRITTEN_SUFFIXES:
@@ -125,7 +125,7 @@ def predict(
 
 def _model_for(path: Path, data: Path) -> Any:
     """NumPy alone, where the solver's code would take longer to load than it could save."""
-    from svmtune.files.archive import SIGNATURE
+    from svmtune.model.archive import SIGNATURE
 
     with suppress(OSError), path.open("rb") if path.is_file() else nullcontext() as file:
         is_ours = file is not None and file.read(len(SIGNATURE)) == SIGNATURE
@@ -134,7 +134,7 @@ def _model_for(path: Path, data: Path) -> Any:
 
             if not (model := serve.load(path))._takes_any_width:
                 return model
-    from svmtune.files.model_file import load
+    from svmtune.estimators.model_file import load
 
     model = load(path)
     return getattr(model, "best_estimator_", model)
@@ -145,14 +145,14 @@ def _is_small(data: Path) -> bool:
 
 
 def _rows(data: Path, reading: Any, model: Any, encoding: str | None) -> Any:
-    from svmtune.files.libsvm_quick import quick_dataset
-    from svmtune.files.like import Training
+    from svmtune.data.dataset import Training
+    from svmtune.data.formats.libsvm_quick import quick_dataset
 
     is_plain = _is_small(data) and not (reading.given() or encoding)
     if is_plain and (rows := quick_dataset(data.read_bytes(), Training.of(model))):
         return rows
-    from svmtune.files.dataset import read_with
-    from svmtune.tables.table import NoRows
+    from svmtune.data.reading import read_with
+    from svmtune.data.table import NoRows
 
     try:
         return read_with(data, reading, model, encoding)
@@ -166,12 +166,10 @@ def _no_rows(name: str, header: Sequence[str], reading: Any, model: Any) -> Any:
     """A header must still suit the model, or a lone line of anything would pass for one."""
     import numpy as np
 
-    from svmtune.files.content import Dataset
-    from svmtune.files.layout import LibsvmLayout
-    from svmtune.files.like import Training
-    from svmtune.files.tables.datasets import dataset_like
-    from svmtune.tables.layout import TableLayout
-    from svmtune.tables.table import Cells, Column, Origin, Table
+    from svmtune.data.dataset import Dataset, Training
+    from svmtune.data.layout import LibsvmLayout, TableLayout
+    from svmtune.data.table import Cells, Column, Origin, Table
+    from svmtune.data.target import dataset_like
 
     training, no_cells = Training.of(model), Cells.of([])
     layout = training.layout or LibsvmLayout(1, training.n_features)
@@ -188,8 +186,8 @@ def _no_rows(name: str, header: Sequence[str], reading: Any, model: Any) -> Any:
 def _table(
     rows: Any, name: str, predictions: Any, spelled: list[str], scores: dict[str, Any]
 ) -> dict[str, Any]:
-    from svmtune.labels import is_number
-    from svmtune.tables.cells import StoredNumber
+    from svmtune.data.cells import StoredNumber
+    from svmtune.data.labels import is_number
 
     if predictions.dtype.kind in "iuf":
         spelled = [StoredNumber(cell) if is_number(cell) else cell for cell in spelled]
@@ -208,7 +206,7 @@ def _kept(rows: Any) -> dict[str, list[str]]:
 
 
 def _finds_outliers(model: Any) -> bool:
-    from svmtune.svm.output import Inliers
+    from svmtune.model.output import Inliers
 
     return isinstance(model._model.output, Inliers)
 

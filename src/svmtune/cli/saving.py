@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from svmtune.files.layout import Layout
-from svmtune.files.model_file import save
+from svmtune.data.layout import Layout
+from svmtune.estimators.model_file import save
 
 # They are often on different disks.
 _FALLBACK_FOLDERS: tuple[Callable[[], Path | str], ...] = (Path.cwd, Path.home, tempfile.gettempdir)

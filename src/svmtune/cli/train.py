@@ -3,8 +3,7 @@
 from typing import Annotated, Any
 
 from svmtune.cli import options
-from svmtune.cli.option_groups import with_option_groups
-from svmtune.cli.table_options import Columns, FileFormat
+from svmtune.cli.options import Columns, FileFormat, with_option_groups
 
 _model = options.under(options.MODEL)
 
@@ -73,8 +72,7 @@ def train(
     Parameters found by `tune` belong to scaled features, so give its --scale too.
     """
     from svmtune.cli.fitting import fit_and_report
-    from svmtune.cli.inputs import Inputs
-    from svmtune.cli.task import CLASSIFICATION, refuse_unless
+    from svmtune.cli.inputs import CLASSIFICATION, Inputs, refuse_unless
 
     common: dict[str, Any] = {
         "kernel": kernel,
@@ -115,8 +113,8 @@ def train(
 def _estimator(task: str, **given: Any) -> Any:
     """`given` has the options that only some estimators take, with None for those not given."""
     from svmtune import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-    from svmtune.cli.flags import flag
-    from svmtune.cli.task import CLASSIFICATION, OUTLIERS, REGRESSION
+    from svmtune.cli.console import flag
+    from svmtune.cli.inputs import CLASSIFICATION, OUTLIERS, REGRESSION
 
     given = {name: value for name, value in given.items() if value is not None}
     by_nu = {CLASSIFICATION: NuSVC, REGRESSION: NuSVR, OUTLIERS: OneClassSVM}

@@ -4,9 +4,17 @@ from pathlib import Path
 from typing import Annotated, Any
 
 from svmtune.cli import options
-from svmtune.cli.option_groups import with_option_groups
-from svmtune.cli.options import LIMITS, MERIT, MODEL, SCORES, SEARCH, under
-from svmtune.cli.table_options import Columns, FileFormat
+from svmtune.cli.options import (
+    LIMITS,
+    MERIT,
+    MODEL,
+    SCORES,
+    SEARCH,
+    Columns,
+    FileFormat,
+    under,
+    with_option_groups,
+)
 
 _score, _model, _search, _limit = map(under, (SCORES, MODEL, SEARCH, LIMITS))
 
@@ -106,8 +114,7 @@ def tune(
     keeps the best model so far.
     """
     from svmtune.cli.fitting import fit_and_report
-    from svmtune.cli.inputs import Inputs
-    from svmtune.cli.task import OUTLIERS, REGRESSION
+    from svmtune.cli.inputs import OUTLIERS, REGRESSION, Inputs
 
     if request.task == OUTLIERS:
         raise ValueError("Without labels there is no score to tune. Use train --task outliers.")

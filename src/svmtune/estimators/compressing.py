@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 from sklearn.base import is_outlier_detector, is_regressor
 
-from svmtune.arrays import Floats
-from svmtune.diagnostics import warn
+from svmtune.data.cells import counted
+from svmtune.estimators.fitted import fitted_svm
 from svmtune.estimators.inputs import canonical, prediction_rows
-from svmtune.kernels.given import GivenKernel
-from svmtune.shipping.fitted import fitted_svm
-from svmtune.svm.compression.shrink import shrink
-from svmtune.svm.task import Regression
-from svmtune.tables.remarks import counted
-from svmtune.workers import start_workers
+from svmtune.model.kernels import GivenKernel
+from svmtune.runtime.arrays import Floats
+from svmtune.runtime.messages import warn
+from svmtune.runtime.threads import start_workers
+from svmtune.training.compression import shrink
+from svmtune.training.task import Regression
 
 _FEWEST_ROWS = 15
 

@@ -6,8 +6,8 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from svmtune.diagnostics import SvmtuneWarning
 from svmtune.estimators.label_warnings import warn_of_label_spellings, warn_of_shuffled_index
+from svmtune.runtime.messages import SvmtuneWarning
 
 
 class ConvergenceWarning(SvmtuneWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]

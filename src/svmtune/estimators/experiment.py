@@ -8,9 +8,9 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.utils import _safe_indexing, get_tags
 
-from svmtune.arrays import Indices
 from svmtune.estimators.direct.metadata import Metadata, Scorers
-from svmtune.svm.data import Split
+from svmtune.runtime.arrays import Indices
+from svmtune.training.data import Split
 from svmtune.tuning.scoring import one_number
 
 

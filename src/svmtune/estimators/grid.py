@@ -14,8 +14,8 @@ from svmtune.estimators.direct.metadata import Metadata, is_routing
 from svmtune.estimators.experiment import Experiment
 from svmtune.estimators.shortcut.candidate import Candidate
 from svmtune.estimators.shortcut.validation import Outcome, Shortcut
-from svmtune.svm.data import Split
-from svmtune.svm.params import Point
+from svmtune.training.data import Split
+from svmtune.training.params import Point
 
 _log = logging.getLogger("svmtune")
 

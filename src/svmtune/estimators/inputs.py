@@ -6,10 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmtune.arrays import Features, Floats, Indices, Labels, is_frame
-from svmtune.deferred import deferred
-from svmtune.estimators.parameters import check_class_weight
-from svmtune.estimators.tables import (
+from svmtune.data.inputs import (
     by_name,
     column_names,
     encode_gaps,
@@ -20,14 +17,16 @@ from svmtune.estimators.tables import (
     with_distinct_names,
     with_gaps_filled,
 )
-from svmtune.features.used_columns import UsedColumns
-from svmtune.limits import MAX_CLASSES
-from svmtune.memory import free_memory
-from svmtune.svm.classes import Classification
-from svmtune.svm.data import Data
-from svmtune.svm.model import Model
-from svmtune.svm.task import Regression, Task, deviation
-from svmtune.tables.layout import TableLayout
+from svmtune.data.layout import TableLayout
+from svmtune.data.limits import MAX_CLASSES
+from svmtune.estimators.parameters import check_class_weight
+from svmtune.model.model import Model
+from svmtune.model.transforms.used_columns import UsedColumns
+from svmtune.runtime.arrays import Features, Floats, Indices, Labels, deferred, is_frame
+from svmtune.runtime.memory import free_memory
+from svmtune.training.classes import Classification
+from svmtune.training.data import Data
+from svmtune.training.task import Regression, Task, deviation
 
 _checks, _targets = deferred("sklearn.utils"), deferred("sklearn.utils.multiclass")
 

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.diagnostics import warn
-from svmtune.tables.categories import spellings_by_category
-from svmtune.tables.remarks import listed
+from svmtune.data.categories import spellings_by_category
+from svmtune.data.cells import listed
+from svmtune.runtime.messages import warn
 
 
 def warn_of_shuffled_index(X: Any, y: Any) -> None:

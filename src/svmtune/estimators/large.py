@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from svmtune.estimators.partitions import Partitioned, Survey
-from svmtune.svm.data import Data
-from svmtune.svm.whole import sampled
+from svmtune.training.data import Data, sampled
 
 
 @dataclass(frozen=True)

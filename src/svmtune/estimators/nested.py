@@ -8,11 +8,11 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.model_selection import PredefinedSplit
 
-from svmtune.arrays import Floats
-from svmtune.diagnostics import SvmtuneWarning
 from svmtune.estimators.experiment import Experiment
-from svmtune.svm.data import Split
-from svmtune.svm.folds import is_fold_count
+from svmtune.runtime.arrays import Floats
+from svmtune.runtime.messages import SvmtuneWarning
+from svmtune.training.data import Split
+from svmtune.training.folds import is_fold_count
 from svmtune.tuning.scoring import score_of_splits
 
 

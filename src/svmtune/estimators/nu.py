@@ -9,14 +9,14 @@ import numpy as np
 from sklearn.base import OutlierMixin
 from sklearn.utils.validation import _num_samples
 
-from svmtune.arrays import Floats, Labels
 from svmtune.estimators.svc import SVC
 from svmtune.estimators.svm import BaseSVM
 from svmtune.estimators.svr import SVR
-from svmtune.kernels.catalogue import kernel_of
-from svmtune.svm.data import Data
-from svmtune.svm.nu import NuClassification, NuRegression, OneClass
-from svmtune.svm.params import ClassWeight
+from svmtune.model.kernels import kernel_of
+from svmtune.runtime.arrays import Floats, Labels
+from svmtune.training.classes import NuClassification, NuRegression, OneClass
+from svmtune.training.data import Data
+from svmtune.training.params import ClassWeight
 
 _ROUNDING = 1e-12
 

@@ -10,14 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.arrays import Floats, Indices, as_dense, is_sparse, sparse
-from svmtune.blas import serial_blas
-from svmtune.deferred import deferred
-from svmtune.diagnostics import quietly
-from svmtune.estimators.tables import encoded_for
-from svmtune.svm.data import Data
-from svmtune.svm.whole import Whole, added, total_in_parts
-from svmtune.workers import Workers
+from svmtune.data.inputs import encoded_for
+from svmtune.runtime.arrays import Floats, Indices, as_dense, deferred, is_sparse, sparse
+from svmtune.runtime.messages import quietly
+from svmtune.runtime.threads import Workers, serial_blas
+from svmtune.training.data import Data, Whole, added, total_in_parts
 
 _dask = deferred("dask")
 

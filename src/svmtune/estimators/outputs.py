@@ -5,16 +5,16 @@ from typing import Any
 import numpy as np
 from sklearn.metrics import f1_score
 
-from svmtune.arrays import Floats, Indices, Labels, as_dense
 from svmtune.estimators.bare.svm import assignable
 from svmtune.estimators.inputs import checked_weights, regression_task, training_data, typed_labels
 from svmtune.estimators.parameters import check_class_weight
 from svmtune.estimators.svc import SVC
 from svmtune.estimators.svm import BaseSVM
 from svmtune.estimators.svr import SVR
-from svmtune.svm.data import Data
-from svmtune.svm.outputs import NO_AND_YES, MultiLabel, MultiTarget
-from svmtune.svm.task import Task
+from svmtune.runtime.arrays import Floats, Indices, Labels, as_dense
+from svmtune.training.classes import NO_AND_YES, MultiLabel, MultiTarget
+from svmtune.training.data import Data
+from svmtune.training.task import Task
 
 _FOR_ONE_OUTPUT = ("probability", "tune_threshold", "log_target")
 

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.arrays import Labels
-from svmtune.features.recipe import SCALES
-from svmtune.kernels.catalogue import KERNELS
+from svmtune.model.kernels import KERNELS
+from svmtune.model.transforms.recipe import SCALES
+from svmtune.runtime.arrays import Labels
 
 Rule = tuple[Callable[[Any], bool], str]
 

@@ -11,12 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.arrays import Indices, is_frame, is_sparse, stacked
-from svmtune.deferred import deferred
+from svmtune.data.limits import MAX_CLASSES
 from svmtune.estimators.on_cluster import OnCluster, Piece, Reader, computed, length_of, weights_of
-from svmtune.limits import MAX_CLASSES
-from svmtune.svm.data import Data
-from svmtune.svm.whole import drawn, sample_size
+from svmtune.runtime.arrays import Indices, deferred, is_frame, is_sparse, stacked
+from svmtune.training.data import Data, drawn, sample_size
 
 _dask = deferred("dask")
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from typing import Any
 
 from svmtune.estimators.parameters import check_parameters
-from svmtune.kernels.catalogue import kernel_of
+from svmtune.model.kernels import kernel_of
 from svmtune.search import MADS, Grid, Range
-from svmtune.search.methods import Method, resolve_method
+from svmtune.search.minimize import Method, resolve_method
 from svmtune.tuning.plan import IN_OCTAVES, SearchSpace, is_choices
 
 # An earlier `best_params_` may hold these, and can still be a start.

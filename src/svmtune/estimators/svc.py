@@ -7,10 +7,10 @@ from sklearn.base import ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.metaestimators import available_if
 
-from svmtune.arrays import Floats
 from svmtune.estimators.bare.svc import BareSVC
 from svmtune.estimators.inputs import typed_labels
 from svmtune.estimators.svm import BaseSVM
+from svmtune.runtime.arrays import Floats
 
 
 def has_probabilities(estimator: Any) -> bool:

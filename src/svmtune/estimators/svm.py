@@ -4,9 +4,9 @@ from typing import Any
 
 from svmtune.estimators.bare.svm import BareSVM
 from svmtune.estimators.estimator import Estimator
+from svmtune.estimators.fitted import ConvertsToOnnx
 from svmtune.estimators.inputs import is_precomputed
-from svmtune.old_pickles import upgraded_state
-from svmtune.shipping.fitted import ConvertsToOnnx
+from svmtune.estimators.old_pickles import upgraded_state
 
 
 class BaseSVM(ConvertsToOnnx, Estimator, BareSVM):

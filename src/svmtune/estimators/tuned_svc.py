@@ -6,13 +6,13 @@ import numpy as np
 from sklearn.base import ClassifierMixin
 from sklearn.utils.metaestimators import available_if
 
-from svmtune.arrays import Floats
 from svmtune.estimators.bare.tuned_svc import BareTunedSVC
 from svmtune.estimators.inputs import training_data
 from svmtune.estimators.outputs import MultiLabelSVC, has_several_outputs, labels_data
 from svmtune.estimators.svc import SVC, has_probabilities
 from svmtune.estimators.tuned import BaseTuner
-from svmtune.svm.data import Data
+from svmtune.runtime.arrays import Floats
+from svmtune.training.data import Data
 
 
 class TunedSVC(ClassifierMixin, BaseTuner, BareTunedSVC):  # type: ignore[misc]

@@ -9,7 +9,7 @@ from svmtune.estimators.inputs import training_data
 from svmtune.estimators.outputs import MultiTargetSVR, has_several_outputs, targets_data
 from svmtune.estimators.svr import SVR
 from svmtune.estimators.tuned import BaseTuner
-from svmtune.svm.data import Data
+from svmtune.training.data import Data
 
 
 class TunedSVR(RegressorMixin, BaseTuner, BareTunedSVR):  # type: ignore[misc]

@@ -10,8 +10,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.metrics import get_scorer
 from sklearn.utils.metaestimators import available_if
 
-from svmtune.arrays import Floats, Indices, Labels
 from svmtune.reports.assessment import ClassAssessment, ValueAssessment
+from svmtune.runtime.arrays import Floats, Indices, Labels
 from svmtune.tuning.metrics import positive_class
 
 

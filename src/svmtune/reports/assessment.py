@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.arrays import Features, Floats, Indices, Labels
-from svmtune.deferred import deferred
-from svmtune.svm.predictions import Predictions
-from svmtune.svm.task import Regression
+from svmtune.runtime.arrays import Features, Floats, Indices, Labels, deferred
+from svmtune.training.predictions import Predictions
+from svmtune.training.task import Regression
 from svmtune.tuning.metrics import FOR_NUMBERS
 
 _answered = deferred("svmtune.reports.answered")

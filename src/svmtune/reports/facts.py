@@ -7,14 +7,16 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from svmtune.arrays import Labels
-from svmtune.files.content import Dataset
-from svmtune.files.layout import Layout, TableLayout
-from svmtune.labels import plain_spelling
+from svmtune.data.cells import Note
+from svmtune.data.dataset import Dataset
+from svmtune.data.labels import plain_spelling
+from svmtune.data.layout import Layout, TableLayout
+from svmtune.data.treatments import Category, Feature, Target, Treatment
+from svmtune.model.importance import feature_effects, shares_of
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
-from svmtune.svm.importance import feature_effects, shares_of
+from svmtune.runtime.arrays import Labels
 from svmtune.tuning.metrics import positive_class
-from svmtune.tuning.stages import stage_sizes
+from svmtune.tuning.validation import stage_sizes
 
 if TYPE_CHECKING:
     from svmtune.estimators.nested import NestedScore
@@ -187,4 +189,33 @@ def _search_facts(tuner: Any) -> Facts:
         "subsampled": is_subsampled,
         "stop_reason": tuner.stop_reason_,
         "diagnostics": list(map(asdict, tuner.diagnostics_)),
+    }
+
+
+def column_facts(layout: Layout | None, notes: Sequence[Note] = ()) -> Facts:
+    """The reader's `notes` say more than the layout, but a model file does not keep them."""
+    if not isinstance(layout, TableLayout):
+        return {"target": None, "columns": None}
+    noted = {note.column: note for note in notes}
+    return {
+        "target": layout.target and layout.target.name,
+        "columns": [_column(column, noted.get(column.name)) for column in layout.columns],
+    }
+
+
+def _column(column: Treatment, note: Note | None) -> Facts:
+    role, plainly = "left out", "left out"
+    if isinstance(column, Feature):
+        role, plainly = column.role, column.description[0]
+    elif isinstance(column, Target):
+        role, plainly = "target", "the target"
+    treatment = note.text if note else plainly
+    return {
+        "name": column.name,
+        "role": note.role if note else role,
+        "categories": list(column.categories) if isinstance(column, Category) else None,
+        "treatment": treatment,
+        "missing": treatment.removeprefix(plainly).removeprefix("; ") or None
+        if isinstance(column, Feature)
+        else None,
     }

@@ -1,4 +1,4 @@
-"""Sets of poll directions, one direction a row.
+"""The directions that a poll takes, and the mesh that they lie on.
 
 A set *positively spans* the space if every vector is a sum of its directions with weights >= 0.
 Then one of them descends wherever the gradient is not zero, which is why polling works.
@@ -7,6 +7,21 @@ Then one of them descends wherever the gradient is not zero, which is why pollin
 import numpy as np
 
 from svmtune.search.domain import Matrix, Vector
+
+_MOST_CELLS = 2.0**50  # float64 cannot tell finer cells apart
+
+
+def cells_per_poll(poll_size: float, divisions: int) -> float:
+    """D / t, a whole number, for the poll size D and the mesh size t = min(D, D^2) / divisions.
+
+    As D goes to 0 this grows without limit, and so does the choice of poll directions.
+    """
+    return min(divisions * max(1.0, 1.0 / poll_size), _MOST_CELLS)
+
+
+def on_mesh(move: Vector, cells: float) -> Vector:
+    """The nearest move that is a whole number of cells along every coordinate."""
+    return np.rint(move * cells) / cells
 
 
 def maximal_basis(n: int) -> Matrix:

@@ -6,9 +6,8 @@ from itertools import product
 
 import numpy as np
 
-from svmtune.search.checks import require_count
 from svmtune.search.domain import Domain, Kind, Vector
-from svmtune.search.record import Record, Stop, StopReason
+from svmtune.search.record import Record, Stop, StopReason, require_count
 
 
 @dataclass(frozen=True)

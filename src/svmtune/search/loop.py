@@ -1,23 +1,164 @@
-"""The search-poll-update loop that coordinate search, GPS and MADS share."""
+"""The loop of search and poll steps that all direct methods share."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from copy import deepcopy
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import chain
 
 import numpy as np
 
-from svmtune.search.checks import require_between
-from svmtune.search.domain import Domain, Vector
-from svmtune.search.record import Evaluation, Record, Stop, StopReason
-from svmtune.search.scouting import scouting_points
-from svmtune.search.state import State
-from svmtune.search.trials import Trials
+from svmtune.search.domain import Domain, Mask, Matrix, Vector
+from svmtune.search.record import Evaluation, Record, Stop, StopReason, require_between
+from svmtune.search.surrogate import Surrogate, fit_quadratics
+
+# In first poll sizes: farther and nearer by turns, since the feasible set may be either.
+_RADII = sorted(2.0 ** np.arange(10, -11, -1), key=lambda radius: abs(np.log2(radius)))
 
 # Far beyond any sensible problem, yet the square of their ratio does not overflow.
 _LEAST_POLL_SIZE = 1e-50
 _RUNAWAY_POLL_SIZE = 1e30
+
+
+class Trials:
+    """Tries proposed points: rounds the discrete coordinates and skips what is out of bounds.
+
+    In floating point (x + d) - d need not be x, so a search that steps back would pay for the same
+    point again. Points that agree to a millionth of the smallest poll size therefore count as one.
+    """
+
+    def __init__(self, record: Record, domain: Domain, start: Vector, min_step: float) -> None:
+        self._record = record
+        self._domain = domain
+        self._origin = start
+        self._grain = domain.step * np.where(domain.real, min_step, 1e-6) * 1e-6
+        self._seen = {self._cell(earlier.x): earlier for earlier in record.history}
+
+    def evaluate(self, point: Vector) -> Evaluation:
+        cell = self._cell(point)
+        if cell not in self._seen:
+            self._seen[cell] = self._record.evaluate(point)
+        return self._seen[cell]
+
+    def first_improvement(self, points: Iterable[Vector], centre: Evaluation) -> Evaluation | None:
+        """The first of `points` to beat `centre`. Those after it are not even generated."""
+        for point in map(self._domain.rounded, points):
+            if self._domain.contains(point) and (trial := self.evaluate(point)).beats(centre):
+                return trial
+        return None
+
+    def untried(self, points: Iterable[Vector]) -> Iterator[Vector]:
+        """Those of `points` that would be evaluated, as they would be."""
+        for point in map(self._domain.rounded, points):
+            if self._domain.contains(point) and self._cell(point) not in self._seen:
+                yield point + 0.0
+
+    def _cell(self, point: Vector) -> bytes:
+        return (np.rint((point - self._origin) / self._grain) + 0.0).tobytes()
+
+
+def scouting_points(
+    domain: Domain, start: Vector, min_step: float, rng: np.random.Generator
+) -> Iterator[Vector]:
+    """Finitely many points of the domain: at each radius, along the axes and then at random."""
+    n = len(domain)
+    axes = np.eye(n)[domain.ordered]
+    categories = domain.upper[domain.categorical].astype(int) + 1
+    for radius in _RADII:
+        if radius < min_step:
+            continue
+        reach = radius * domain.step
+        scattered = rng.uniform(
+            domain.clipped(start - reach), domain.clipped(start + reach), size=(4 * n, n)
+        )
+        scattered[:, domain.categorical] = rng.integers(categories, size=(4 * n, len(categories)))
+        for point in (
+            *(start + reach * axes),
+            *(start - reach * axes),
+            *domain.neighbours(start, radius),
+            *scattered,
+        ):
+            yield domain.clipped(domain.rounded(domain.clipped(point)))
+
+
+@dataclass(frozen=True, eq=False)
+class State:
+    """The poll centre and poll size.
+
+    Methods think in *moves*: displacements from the centre along the steerable coordinates, in
+    units of the poll size. That keeps scales, integers and categories out of their mathematics.
+    """
+
+    record: Record
+    domain: Domain
+    rng: np.random.Generator
+    centre: Evaluation
+    poll_size: float = 1.0  # as a fraction of the first
+    previous: Evaluation | None = None  # the centre before, if the last iteration succeeded
+    iteration: int = 0
+
+    def advanced(self, better: Evaluation | None, poll_size: float) -> "State":
+        """The state after an iteration that found `better`, or nothing."""
+        centre, previous = (better, self.centre) if better else (self.centre, None)
+        return State(
+            self.record, self.domain, self.rng, centre, poll_size, previous, self.iteration + 1
+        )
+
+    @cached_property
+    def steerable(self) -> Mask:
+        return self.domain.steerable(self.centre.x, self.poll_size)
+
+    @cached_property
+    def unit(self) -> Vector:
+        """The poll size along each steerable coordinate."""
+        return self.poll_size * self.domain.step[self.steerable]
+
+    @property
+    def dimension(self) -> int:
+        return len(self.unit)
+
+    def point_after(self, move: Vector) -> Vector:
+        point = self.centre.x.copy()
+        point[self.steerable] += move * self.unit
+        return point
+
+    def move_to(self, points: Vector | Matrix) -> Vector | Matrix:
+        """The move to one point, or to each row of a matrix."""
+        moves: Vector | Matrix = (points - self.centre.x).compress(self.steerable, axis=-1)
+        return moves / self.unit
+
+    def move_limits(self) -> tuple[Vector, Vector]:
+        """The bounds as limits on a move."""
+        with np.errstate(over="ignore"):  # a bound that far away is as good as infinite
+            return self.move_to(self.domain.lower), self.move_to(self.domain.upper)
+
+    @cached_property
+    def last_move(self) -> Vector | None:
+        """The move that led here, if the last iteration made one."""
+        if self.previous is None:
+            return None
+        move = -self.move_to(self.previous.x)
+        return move if move.any() else None
+
+    @cached_property
+    def surrogate(self) -> Surrogate | None:
+        """Models of the record as it stands when first asked, or None if too little is known."""
+        if not self.centre.usable:
+            return None
+        points, values, margins = self.record.points, self.record.values, self.record.margins
+        if self.dimension < len(self.domain):  # with another category it is another function
+            alike = (points == self.centre.x)[:, ~self.steerable].all(axis=1)
+            points, values, margins = points[alike], values[alike], margins[alike]
+        moves = self.move_to(points)
+        rises = values / 2 - self.centre.value / 2  # halved, so that no difference overflows
+        objective = fit_quadratics(moves, rises[:, None])
+        if objective is None:
+            return None
+        graded = np.isfinite(self.centre.margins)  # a yes-or-no constraint has no slope to model
+        return Surrogate(
+            objective, fit_quadratics(moves, margins[:, graded]) if graded.any() else None
+        )
 
 
 class DirectSearch(ABC):

@@ -7,13 +7,10 @@ from typing import Literal
 
 import numpy as np
 
-from svmtune.search.checks import require_between, require_count
-from svmtune.search.directions import closing_direction, householder_basis
+from svmtune.search.directions import cells_per_poll, closing_direction, householder_basis, on_mesh
 from svmtune.search.domain import Matrix, Vector
-from svmtune.search.loop import DirectSearch
-from svmtune.search.mesh import cells_per_poll, on_mesh
-from svmtune.search.record import Evaluation
-from svmtune.search.state import State
+from svmtune.search.loop import DirectSearch, State
+from svmtune.search.record import Evaluation, require_between, require_count
 
 _MODEL_RADIUS = 2.0  # how far the model is trusted, in poll sizes
 

@@ -1,22 +1,29 @@
-"""`minimize`: the direct searches behind SciPy's interface."""
+"""`minimize`, and the methods by name."""
 
 import inspect
 import warnings
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from svmtune.search.checks import require_count
-from svmtune.search.constraints import as_margin_functions
+from svmtune.search.domain import Domain, Vector
 from svmtune.search.grid import Grid
-from svmtune.search.methods import Method, resolve_method
-from svmtune.search.record import Evaluation, Record, StopReason
+from svmtune.search.mads import MADS
+from svmtune.search.pattern import GPS, Coordinate
+from svmtune.search.record import Evaluation, Record, StopReason, require_count
 from svmtune.search.variables import Variables
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
+
+Margins: TypeAlias = Callable[[Any], ArrayLike]
+
+_NO_EQUALITIES = (
+    "A direct search cannot keep to an equality constraint, since hardly any point meets it. "
+    "Solve it for one of the variables, or allow a band with two inequalities."
+)
 
 _EVALS_PER_VARIABLE = 2000  # with no budget at all, a search down an endless slope must still end
 
@@ -33,6 +40,79 @@ _STATUS_AND_MESSAGE = {
     ),
     StopReason.UNBOUNDED: (5, "The function seems to fall without end. Add bounds."),
 }
+
+
+def as_margin_functions(constraints: Any) -> list[Margins]:
+    """From one constraint or several: functions, SciPy's dictionaries or SciPy's objects."""
+    if constraints is None:
+        return []
+    several = isinstance(constraints, Iterable) and not isinstance(constraints, Mapping | str)
+    return [_margin_function(one) for one in (constraints if several else [constraints])]
+
+
+def _margin_function(constraint: Any) -> Margins:
+    if callable(constraint):
+        function: Margins = constraint
+        return function
+    if isinstance(constraint, Mapping):
+        return _from_dictionary(constraint)
+    if hasattr(constraint, "lb") and hasattr(constraint, "fun"):  # NonlinearConstraint
+        return _between(constraint.fun, constraint.lb, constraint.ub)
+    if hasattr(constraint, "lb") and hasattr(constraint, "A"):  # LinearConstraint
+        return _between(lambda x: constraint.A @ x, constraint.lb, constraint.ub)
+    raise TypeError(
+        "A constraint is a function that is >= 0 (or True) at feasible points, a dictionary of "
+        f'type "ineq", a LinearConstraint or a NonlinearConstraint, not {constraint!r}.'
+    )
+
+
+def _from_dictionary(constraint: Mapping[str, Any]) -> Margins:
+    kind, function = str(constraint.get("type")).lower(), constraint.get("fun")
+    if kind == "eq":
+        raise ValueError(_NO_EQUALITIES)
+    if kind != "ineq" or not callable(function):
+        raise ValueError(f'Expected {{"type": "ineq", "fun": function}}, not {constraint!r}.')
+    return lambda x: function(x, *constraint.get("args", ()))
+
+
+def _between(function: Margins, lb: ArrayLike, ub: ArrayLike) -> Margins:
+    if np.any(np.equal(lb, ub)):
+        raise ValueError(_NO_EQUALITIES)
+    if np.any(np.greater(lb, ub)):
+        raise ValueError(f"A constraint's lower limits {lb!r} exceed its upper limits {ub!r}.")
+
+    def margins(x: Any) -> ArrayLike:
+        values, low, high = np.broadcast_arrays(np.ravel(function(x)).astype(float), lb, ub)
+        floored, capped = np.isfinite(low), np.isfinite(high)
+        return np.concatenate([values[floored] - low[floored], high[capped] - values[capped]])
+
+    return margins
+
+
+@runtime_checkable
+class Method(Protocol):
+    def run(
+        self, record: Record, domain: Domain, start: Vector, *, min_step: float, seed: int
+    ) -> StopReason:
+        """Add evaluations to `record`, which may hold some already, and say why it ended."""
+
+
+_BY_NAME: dict[str, Method] = {
+    "mads": MADS(),
+    "coordinate": Coordinate(),
+    "gps": GPS(),
+    "grid": Grid(),
+}
+
+
+def resolve_method(method: str | Method) -> Method:
+    """The method of that name, with its defaults, or the configured method itself."""
+    if isinstance(method, str) and method.lower() in _BY_NAME:
+        return _BY_NAME[method.lower()]
+    if isinstance(method, Method) and not isinstance(method, type):
+        return method
+    names = ", ".join(map(repr, _BY_NAME))
+    raise ValueError(f"method must be one of {names} or an object such as MADS(), not {method!r}.")
 
 
 def minimize(

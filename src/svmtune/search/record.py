@@ -5,15 +5,33 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from enum import StrEnum
+from numbers import Integral, Real
 from typing import Any, SupportsFloat
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from svmtune.search.checks import require_between, require_count
 from svmtune.search.domain import Matrix, Vector
 
 _NO_MARGINS = np.empty(0)
+
+
+def require_count(name: str, value: object, *, least: int = 1) -> None:
+    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}.")
+
+
+def require_between(
+    name: str, value: object, low: float, high: float = math.inf, *, ends: str = "()"
+) -> None:
+    """Require a number in an interval whose `ends` are written as in mathematics: "[)", "(]"."""
+    if isinstance(value, Real) and not isinstance(value, bool):
+        number = float(value)
+        on_closed_end = (number == low and ends[0] == "[") or (number == high and ends[1] == "]")
+        if low < number < high or on_closed_end:
+            return
+    interval = f"{ends[0]}{low:g}, {high:g}{ends[1]}"
+    raise ValueError(f"{name} must be a number in {interval}, not {value!r}.")
 
 
 class StopReason(StrEnum):

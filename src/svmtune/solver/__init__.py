@@ -1,1 +1,1 @@
-"""One quadratic program, with box bounds and one equality, and its solver."""
+"""The quadratic program, and the kernel matrices that it is solved on."""

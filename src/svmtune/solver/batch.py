@@ -10,11 +10,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from svmtune.arrays import Floats, Indices
-from svmtune.compiled import borrowing, brief, compiled
-from svmtune.kernels.stored import Entries, StoredMatrix, stored_product
+from svmtune.model.model import Status
+from svmtune.runtime.arrays import Floats, Indices
+from svmtune.runtime.compiled import borrowing, brief, compiled
+from svmtune.runtime.threads import Workers
 from svmtune.solver.ascent import ascend
-from svmtune.solver.problem import Expansion, Problem, Solution, Start
+from svmtune.solver.problem import Expansion, Problem, Solution, Start, rescale
 from svmtune.solver.smo import LARGEST_BLOCK
 from svmtune.solver.solve import (
     DEFAULT_MAX_STEPS,
@@ -24,10 +25,8 @@ from svmtune.solver.solve import (
     is_negative,
     solve,
 )
-from svmtune.solver.status import Status
-from svmtune.solver.warm_start import rescale
+from svmtune.solver.stored import Entries, StoredMatrix, stored_product
 from svmtune.solver.working_set import bias_of, extremes
-from svmtune.workers import Workers
 
 # In variables, over all problems.
 _FEWEST_FOR_THREADS, _LONG = 1000, 20_000

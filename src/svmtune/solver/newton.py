@@ -8,9 +8,9 @@ quadratic, not cubic, in the number of free variables.
 
 import numpy as np
 
-from svmtune.arrays import Floats, Indices
-from svmtune.compiled import borrowing, index, inner, vectorised
-from svmtune.solver.block import Block, gather_row
+from svmtune.runtime.arrays import Floats, Indices
+from svmtune.runtime.compiled import borrowing, index, inner, vectorised
+from svmtune.solver.smo import Block, gather_row
 
 
 @inner

@@ -6,18 +6,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from svmtune.arrays import Floats, Indices
-from svmtune.kernels.stored import StoredMatrix
-from svmtune.kernels.streamed import StreamedMatrix
-from svmtune.progress import tell
-from svmtune.solver.ascent import ascend
-from svmtune.solver.copies import Copies
+from svmtune.model.model import Status
+from svmtune.runtime.arrays import Floats, Indices
+from svmtune.runtime.messages import tell
+from svmtune.solver.ascent import ascend, choose_on_each_side, level_sides
 from svmtune.solver.problem import Problem, Solution, Start
-from svmtune.solver.sides import choose_on_each_side, level_sides
+from svmtune.solver.reductions import Copies, as_ordinary, first_point, thinned, thinnest_margin
 from svmtune.solver.smo import LARGEST_BLOCK
-from svmtune.solver.status import Status
+from svmtune.solver.stored import StoredMatrix
+from svmtune.solver.streamed import StreamedMatrix
 from svmtune.solver.sweeps import sweep
-from svmtune.solver.totals import as_ordinary, first_point, thinned, thinnest_margin
 from svmtune.solver.working_set import bias_of, choose_working_set, extremes
 
 Matrix = StoredMatrix | StreamedMatrix

@@ -8,9 +8,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from svmtune.arrays import Floats, Indices
-from svmtune.compiled import inner, vectorised
-from svmtune.kernels.points import Compressed, Points
+from svmtune.runtime.arrays import Floats, Indices
+from svmtune.runtime.compiled import inner, vectorised
+from svmtune.solver.points import Compressed, Points
 from svmtune.solver.problem import Problem, Start
 from svmtune.solver.working_set import extremes
 

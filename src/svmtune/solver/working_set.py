@@ -5,8 +5,8 @@ A point is optimal when no variable that can rise has a larger residual than one
 
 import numpy as np
 
-from svmtune.arrays import Floats, Indices, Mask
-from svmtune.compiled import borrowing, brief, inner, vectorised
+from svmtune.runtime.arrays import Floats, Indices, Mask
+from svmtune.runtime.compiled import borrowing, brief, inner, vectorised
 
 _BISECTIONS = 24
 # Where the bounds sum to zero, as balanced weights make them, rounding leaves one variable just

@@ -7,18 +7,48 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.diagnostics import Diagnostic
+from svmtune.model.model import Status
+from svmtune.model.transforms.base import Transform, dense_columns
+from svmtune.model.transforms.fences import Fences
+from svmtune.runtime.messages import Diagnostic
 from svmtune.search import Range
 from svmtune.search.space import Space
-from svmtune.solver.status import Status
-from svmtune.svm.predictions import Predictions
+from svmtune.training.data import Data
+from svmtune.training.predictions import Predictions
 from svmtune.tuning.plan import is_choices
 from svmtune.tuning.trial import FAILED, Trial
+
+# A natural tail sometimes passes a fence too, but seldom by this many times the fences' distance.
+_FAR_PAST = 10
 
 _NEARLY_ALL, _FEW_CLASSES = 0.95, 10
 _FEWEST_TO_CALL_FLAT = 5
 # Polls skip what lies past a bound, so they may stop short of it by this share of the range.
 _NEAR_A_BOUND = 0.1
+
+
+def diagnose_wild_values(data: Data, transforms: Sequence[Transform]) -> Iterator[Diagnostic]:
+    if (wild := np.flatnonzero(data.task.wild)).size:
+        yield Diagnostic(
+            "wild_targets",
+            f"The target has outliers in {len(wild)} of its rows, such as "
+            f"{data.task.wild_value(wild[0]):g} in row {data.rows[wild[0]]} (counting from 0). "
+            "They were trained on, but left out of the score. Correct or remove them if they are "
+            "errors or codes.",
+        )
+    for fences in (step for step in transforms if isinstance(step, Fences)):
+        values = dense_columns(data.X, fences.columns)
+        past = np.abs(values - values.clip(fences.low, fences.high)) / (fences.high - fences.low)
+        if found := [
+            f"{values[past[:, k].argmax(), k]:g} in {data.name_of(fences.columns[k])}"
+            for k in np.flatnonzero(past.max(axis=0) > _FAR_PAST)
+        ]:
+            more = f", and those in {len(found) - 3} more columns" * (len(found) > 3)
+            yield Diagnostic(
+                "wild_values",
+                f"Outliers that would flatten their columns were clipped: {', '.join(found[:3])}"
+                f"{more}. If they are errors or codes for a missing value, make them gaps.",
+            )
 
 
 def diagnose_solves(trials: Sequence[Trial]) -> Iterator[Diagnostic]:

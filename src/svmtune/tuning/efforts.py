@@ -14,9 +14,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from svmtune.arrays import Features, Floats, is_sparse
-from svmtune.features.scaling import ColumnSummary
-from svmtune.svm.task import Task
+from svmtune.model.transforms.scaling import ColumnSummary
+from svmtune.runtime.arrays import Features, Floats, is_sparse
+from svmtune.training.task import Task
 from svmtune.tuning.merit import FOR_THE_BEST_SCORE, Merit, Parsimony, Psi
 from svmtune.tuning.race import Race
 from svmtune.tuning.settings import Settings

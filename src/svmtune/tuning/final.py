@@ -8,21 +8,20 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 
-from svmtune.diagnostics import Diagnostic
-from svmtune.kernels.catalogue import kernel_of
-from svmtune.progress import tell
-from svmtune.svm.backend import WarmStart
-from svmtune.svm.data import Data
-from svmtune.svm.exact.backend import entries_of_a_fit
-from svmtune.svm.low_rank.backend import landmarks_for
-from svmtune.svm.model import Model
-from svmtune.svm.params import Params
-from svmtune.svm.predictions import Predictions
-from svmtune.svm.trainer import Trainer
+from svmtune.model.kernels import kernel_of
+from svmtune.model.model import Model
+from svmtune.runtime.messages import Diagnostic, tell
+from svmtune.training.backend import WarmStart
+from svmtune.training.data import Data
+from svmtune.training.exact import entries_of_a_fit
+from svmtune.training.low_rank import landmarks_for
+from svmtune.training.params import Params
+from svmtune.training.predictions import Predictions
+from svmtune.training.trainer import Trainer
 from svmtune.tuning.race import Race
 from svmtune.tuning.search import Search
-from svmtune.tuning.stages import FIRST_SUBSAMPLE
 from svmtune.tuning.trial import Trial
+from svmtune.tuning.validation import FIRST_SUBSAMPLE
 
 _MOST_SECONDS = 30
 # On an ordinary laptop: for a kernel value, and for each filled cell of a row on top of that.

@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.arrays import Features
-from svmtune.kernels.catalogue import kernel_of
+from svmtune.model.kernels import kernel_of
+from svmtune.runtime.arrays import Features
 from svmtune.search import Grid, Range
 from svmtune.search.domain import Domain, Kind, Vector
 from svmtune.search.space import Space
-from svmtune.svm.params import Params
-from svmtune.svm.task import Task
+from svmtune.training.params import Params
+from svmtune.training.task import Task
 from svmtune.tuning.trial import Candidate
 
 _OCTAVES = {"C": (-12, 20), "epsilon": (-11, 3)}

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from svmtune.svm.backend import SolveFailed
-from svmtune.svm.data import Data
-from svmtune.svm.params import Point
-from svmtune.svm.predictions import Predictions
-from svmtune.svm.trainer import Trainer
+from svmtune.training.backend import SolveFailed
+from svmtune.training.data import Data
+from svmtune.training.params import Point
+from svmtune.training.predictions import Predictions
+from svmtune.training.trainer import Trainer
 from svmtune.tuning.merit import choose, finalists, winner
 from svmtune.tuning.plan import Plan, plan_search
 from svmtune.tuning.search import Search

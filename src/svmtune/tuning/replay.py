@@ -12,8 +12,8 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.utils.metaestimators import available_if
 
-from svmtune.arrays import Floats, Labels
-from svmtune.svm.predictions import Predictions
+from svmtune.runtime.arrays import Floats, Labels
+from svmtune.training.predictions import Predictions
 from svmtune.tuning.metrics import Metric
 
 

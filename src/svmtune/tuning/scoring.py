@@ -10,14 +10,13 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.arrays import Labels
-from svmtune.deferred import deferred
-from svmtune.diagnostics import warn
-from svmtune.svm.data import Split
-from svmtune.svm.predictions import Predictions
-from svmtune.svm.task import Task
+from svmtune.runtime.arrays import Labels, deferred
+from svmtune.runtime.messages import warn
+from svmtune.training.data import Split
+from svmtune.training.predictions import Predictions
+from svmtune.training.task import Task
 from svmtune.tuning import metrics
-from svmtune.tuning.outputs import metrics_for
+from svmtune.tuning.metrics import metrics_for
 from svmtune.tuning.trial import Score
 
 _sklearn, _replay = deferred("sklearn.metrics"), deferred("svmtune.tuning.replay")

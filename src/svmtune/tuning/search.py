@@ -1,6 +1,7 @@
 """The one driver of every search: its budget, its checkpoint, its cluster and its trials."""
 
 import math
+from abc import ABC, abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
@@ -9,24 +10,61 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
 from typing import Any, NoReturn
 
-from svmtune.arrays import Floats
-from svmtune.clock import working_clock
+from svmtune.runtime.arrays import Floats
+from svmtune.runtime.clock import working_clock
+from svmtune.runtime.threads import Resources
 from svmtune.search import Grid
 from svmtune.search.domain import Vector
-from svmtune.search.methods import Method
+from svmtune.search.minimize import Method
 from svmtune.search.record import Record
-from svmtune.svm.params import Point
+from svmtune.training.params import Point
 from svmtune.tuning.checkpoint import Checkpoint
-from svmtune.tuning.cluster.dispatch import Assignment, Cluster, open_cluster
+from svmtune.tuning.cluster import Assignment, Cluster, Host, open_cluster
 from svmtune.tuning.merit import Merit, guidance, winner
-from svmtune.tuning.objective import Objective
 from svmtune.tuning.plan import Plan
 from svmtune.tuning.trial import Trial
-from svmtune.workers import Resources
 
 _REMEMBERED_DECISIONS = 10_000_000
 # The search notices its deadline a little late, and then has to choose and diagnose.
 _SPARE_SHARE = 0.05
+
+
+class Objective(ABC):
+    """A cluster's workers each get a copy, which is pickled before the first evaluation.
+
+    `n_rows` is the size of the subsample to evaluate on, for an objective that has several.
+    """
+
+    @abstractmethod
+    def key(self, point: Point, n_rows: int) -> str:
+        """The evaluation's name in a checkpoint, which later releases must keep."""
+
+    @abstractmethod
+    def evaluate(self, point: Point, n_rows: int, resources: Resources) -> Trial:
+        """It calls `resources.workers.check` wherever it may be interrupted."""
+
+    def evaluate_on(self, host: Host, point: Point, n_rows: int) -> Trial:
+        """On a cluster's worker."""
+        return self.evaluate(point, n_rows, host.resources)
+
+    def column(self, point: Point) -> object:
+        """A grid's consecutive points go to one worker if they agree in this."""
+        return object()
+
+    def cost(self, trial: Trial, resources: Resources) -> float | None:
+        """The seconds of the final fit at a trial's point, if a time budget must cover them."""
+        return None
+
+    def stored(self, trial: Trial) -> Any:
+        """A trial as a checkpoint holds it."""
+        return trial.findings()
+
+    def restored(self, point: Point, stored: Any) -> Trial:
+        return Trial.from_findings(point, stored)
+
+    def is_whole(self, trial: Trial, n_rows: int) -> bool:
+        """Whether a restored trial has every score and every split that `evaluate` gives."""
+        return True
 
 
 class Budget:

@@ -10,25 +10,22 @@ The standard effort proposes nothing, which leaves a direct search of the plain 
 
 from dataclasses import dataclass, replace
 
-from svmtune.svm.data import Data
-from svmtune.svm.model import Model
-from svmtune.svm.params import Point
+from svmtune.model.model import Model
+from svmtune.runtime.threads import start_resources
+from svmtune.training.data import Data
+from svmtune.training.params import Point
+from svmtune.tuning.diagnosis import diagnose_wild_values
 from svmtune.tuning.efforts import Effort, effort_for
 from svmtune.tuning.final import fit_finally, solver_for
 from svmtune.tuning.merit import FOR_THE_BEST_SCORE, Merit, Parsimony, lead
 from svmtune.tuning.metrics import best_threshold
-from svmtune.tuning.oddities import diagnose_wild_values
 from svmtune.tuning.plan import Plan
 from svmtune.tuning.race import Race
-from svmtune.tuning.result import SearchResult
-from svmtune.tuning.resuming import resumed
 from svmtune.tuning.review import review
 from svmtune.tuning.search import Search
-from svmtune.tuning.settings import Settings
-from svmtune.tuning.stages import Stages
-from svmtune.tuning.trial import Candidate, Trial
-from svmtune.tuning.validation import CrossValidation
-from svmtune.workers import start_resources
+from svmtune.tuning.settings import Settings, resumed
+from svmtune.tuning.trial import Candidate, SearchResult, Trial
+from svmtune.tuning.validation import CrossValidation, Stages
 
 # Comparing points needs less precision than the model that is returned.
 _SLACK_OF_A_DIRECT_SEARCH = 10.0

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from scipy.sparse import issparse
 
-from svmtune import SvmtuneWarning, limits
+from svmtune import SvmtuneWarning
+from svmtune.data import limits
 
 
 def left_out(data):

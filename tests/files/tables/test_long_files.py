@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from svmtune.files import source
-from svmtune.files.tables import bulk, reader
+from svmtune.data import source
+from svmtune.data.formats import bulk, reader
 
 rng, N = np.random.default_rng(0), 1500
 FRAME = pd.DataFrame(

@@ -8,7 +8,7 @@ import pytest
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
 from svmtune import SvmtuneWarning, read_data
-from svmtune.files.layout import layout_from_json
+from svmtune.data.layout import layout_from_json
 
 TRAINING = """id,Body mass,town,smokes,y
 7,50,Oslo,no,ill

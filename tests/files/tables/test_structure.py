@@ -3,7 +3,8 @@ import io
 import numpy as np
 import pytest
 
-from svmtune import SvmtuneWarning, limits
+from svmtune import SvmtuneWarning
+from svmtune.data import limits
 
 CLEAN = "age,weight,class\n31,70.5,ill\n45,82,well\n28,64.25,ill\n"
 X, Y = [[31, 70.5], [45, 82], [28, 64.25]], ["ill", "well", "ill"]

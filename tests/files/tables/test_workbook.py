@@ -6,7 +6,8 @@ import openpyxl
 import pytest
 from odf import opendocument, table, text
 
-from svmtune import SvmtuneWarning, limits
+from svmtune import SvmtuneWarning
+from svmtune.data import limits
 
 ROWS = [["x", "y"], [1.234, "a"], [2, "b"]]
 

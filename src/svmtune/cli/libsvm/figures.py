@@ -6,9 +6,9 @@ from itertools import combinations
 
 import numpy as np
 
-from svmtune.arrays import Floats, Indices, Labels
 from svmtune.estimators.svm import BaseSVM
-from svmtune.files.libsvm_models.model import LibsvmModel
+from svmtune.export.libsvm_format import LibsvmModel
+from svmtune.runtime.arrays import Floats, Indices, Labels
 
 _AT_THE_BOUND = 1 - 1e-9
 _OUTLIER_DEVIATIONS = 5

@@ -11,8 +11,8 @@ from svmtune.cli.libsvm.flags import ON_OR_OFF, Flags
 from svmtune.cli.paths import check_outputs
 
 if TYPE_CHECKING:
-    from svmtune.arrays import Features, Labels
-    from svmtune.files.libsvm_models.model import LibsvmModel
+    from svmtune.export.libsvm_format import LibsvmModel
+    from svmtune.runtime.arrays import Features, Labels
 
 FILES = "DATA MODEL OUTPUT"
 
@@ -30,8 +30,8 @@ def predict(context: Context) -> None:
     check_outputs([output], [data, model_path])
 
     from svmtune.cli.libsvm.figures import laplace_lines
-    from svmtune.files.atomic import write_atomically
-    from svmtune.files.libsvm_models.importing import import_model
+    from svmtune.data.atomic import write_atomically
+    from svmtune.estimators.imported import import_model
 
     model = _read_model(model_path, probability=probability)
     svm = import_model(model, first_index=0)
@@ -51,8 +51,8 @@ def predict(context: Context) -> None:
 
 def _read_model(path: Path, *, probability: bool) -> "LibsvmModel":
     """Without its probabilities unless they are wanted, since it then predicts by votes."""
-    from svmtune.files.libsvm_models.reading import is_libsvm_model, read_libsvm_model
-    from svmtune.files.source import read_source
+    from svmtune.data.source import read_source
+    from svmtune.export.libsvm_format import is_libsvm_model, read_libsvm_model
 
     source = read_source(path)
     if not is_libsvm_model(source.content):
@@ -73,8 +73,8 @@ def _read_rows(
     import numpy as np
 
     from svmtune.cli.libsvm.rows import read_rows, targets
-    from svmtune.labels import is_number
-    from svmtune.tables.table import NoRows
+    from svmtune.data.labels import is_number
+    from svmtune.data.table import NoRows
 
     try:
         rows = read_rows(path)

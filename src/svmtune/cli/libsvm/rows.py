@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from svmtune.arrays import Floats
-from svmtune.files.libsvm_text import LibsvmRows, parse_libsvm, refusal
-from svmtune.files.source import read_source
-from svmtune.files.text import decode
+from svmtune.data.formats.libsvm import LibsvmRows, parse_libsvm, refusal
+from svmtune.data.source import read_source
+from svmtune.data.text import decode
+from svmtune.runtime.arrays import Floats
 
 
 def read_rows(path: Path) -> LibsvmRows:

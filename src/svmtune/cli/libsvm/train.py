@@ -71,10 +71,9 @@ def _fit(training: "TrainingSet", recipe: Recipe, output: Path) -> None:
 
     from svmtune.cli.libsvm.figures import laplace_lines, laplace_scale, solve_lines
     from svmtune.cli.libsvm.validation import cross_validation, in_folds
-    from svmtune.files.atomic import write_atomically
-    from svmtune.files.libsvm_models.exporting import as_libsvm_model
-    from svmtune.files.libsvm_models.precomputed import as_vectors
-    from svmtune.files.libsvm_models.writing import write_libsvm_model
+    from svmtune.data.atomic import write_atomically
+    from svmtune.export.libsvm import as_libsvm_model
+    from svmtune.export.libsvm_format import as_vectors, write_libsvm_model
 
     svm, scale, n_folds = training.svm, None, min(_FOLDS_FOR_PROBABILITIES, len(training.y))
     if recipe.is_regression and recipe.probability:

@@ -7,17 +7,16 @@ from typing import Self
 import numpy as np
 from sklearn.base import is_classifier
 
-from svmtune.arrays import Features, Floats, Indices, Labels
 from svmtune.cli.libsvm.recipe import Recipe
 from svmtune.cli.libsvm.rows import read_rows, targets
-from svmtune.diagnostics import warn
+from svmtune.data.labels import is_number
 from svmtune.estimators.nu import check_nu_is_feasible
 from svmtune.estimators.svm import BaseSVM
-from svmtune.files.libsvm_models.exporting import is_libsvm_label
-from svmtune.files.libsvm_models.model import SVM_TYPES
-from svmtune.files.libsvm_models.precomputed import training_matrix
-from svmtune.labels import is_number
-from svmtune.svm.nu import NuClassification
+from svmtune.export.libsvm import is_libsvm_label
+from svmtune.export.libsvm_format import SVM_TYPES, training_matrix
+from svmtune.runtime.arrays import Features, Floats, Indices, Labels
+from svmtune.runtime.messages import warn
+from svmtune.training.classes import NuClassification
 
 _NOT_A_VALUE = "is not a number, which this type of SVM needs"
 _NOT_A_CLASS = (

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from svmtune.cli.libsvm.training_set import TrainingSet
-from svmtune.diagnostics import warn
-from svmtune.solver.status import Status
-from svmtune.svm.data import Data, Split
-from svmtune.svm.predictions import Predictions
-from svmtune.svm.task import Task
-from svmtune.svm.trainer import Trainer
-from svmtune.workers import start_resources
+from svmtune.model.model import Status
+from svmtune.runtime.messages import warn
+from svmtune.runtime.threads import start_resources
+from svmtune.training.data import Data, Split
+from svmtune.training.predictions import Predictions
+from svmtune.training.task import Task
+from svmtune.training.trainer import Trainer
 
 Validate = Callable[[Mapping[str, float]], Predictions]
 

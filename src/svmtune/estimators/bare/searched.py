@@ -4,11 +4,10 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-from svmtune.clock import working_clock
-from svmtune.diagnostics import Diagnostic, warn
 from svmtune.estimators.bare.estimator import Bare
-from svmtune.tuning.result import SearchResult
-from svmtune.tuning.trial import Trial
+from svmtune.runtime.clock import working_clock
+from svmtune.runtime.messages import Diagnostic, warn
+from svmtune.tuning.trial import SearchResult, Trial
 
 
 class BareSearch(Bare):

@@ -4,12 +4,12 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Self, cast
 
-from svmtune.arrays import Floats, Labels
 from svmtune.estimators.bare.svm import BareSVM, assignable
 from svmtune.estimators.parameters import seed_of
-from svmtune.svm.folds import with_splits
-from svmtune.svm.output import Classes
-from svmtune.svm.params import ClassWeight
+from svmtune.model.output import Classes
+from svmtune.runtime.arrays import Floats, Labels
+from svmtune.training.folds import with_splits
+from svmtune.training.params import ClassWeight
 
 _CALIBRATION_FOLDS = 5
 

@@ -7,24 +7,22 @@ from typing import Any, Generic, TypeVar, cast
 
 import numpy as np
 
-from svmtune.arrays import Features, Floats, Indices, Labels, has_no_rows
-from svmtune.deferred import deferred
-from svmtune.diagnostics import warn
+from svmtune.data.layout import TableLayout
 from svmtune.estimators.bare.estimator import Bare
 from svmtune.estimators.inputs import canonical, is_precomputed, prediction_rows, training_data
 from svmtune.estimators.large import Given
 from svmtune.estimators.parameters import check_parameters
-from svmtune.features.relevance import Weights
-from svmtune.features.used_columns import UsedColumns
-from svmtune.solver.status import Status
-from svmtune.svm.data import Data
-from svmtune.svm.importance import feature_effects, shares_of
-from svmtune.svm.model import Compression, Model, SolveReport
-from svmtune.svm.output import BestClass
-from svmtune.svm.params import Params
-from svmtune.svm.trainer import Trainer
-from svmtune.tables.layout import TableLayout
-from svmtune.workers import start_resources, start_workers
+from svmtune.model.importance import feature_effects, shares_of
+from svmtune.model.model import Compression, Model, SolveReport, Status
+from svmtune.model.output import BestClass
+from svmtune.model.transforms.used_columns import UsedColumns
+from svmtune.model.transforms.weights import Weights
+from svmtune.runtime.arrays import Features, Floats, Indices, Labels, deferred, has_no_rows
+from svmtune.runtime.messages import warn
+from svmtune.runtime.threads import start_resources, start_workers
+from svmtune.training.data import Data
+from svmtune.training.params import Params
+from svmtune.training.trainer import Trainer
 
 _estimator = deferred("svmtune.estimators.estimator")
 

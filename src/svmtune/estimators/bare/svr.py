@@ -2,8 +2,8 @@
 
 from typing import Any, Self
 
-from svmtune.arrays import Floats
 from svmtune.estimators.bare.svm import BareSVM
+from svmtune.runtime.arrays import Floats
 
 
 class BareSVR(BareSVM):

@@ -7,21 +7,19 @@ from typing import Any, Self
 
 import numpy as np
 
-from svmtune.arrays import Floats
-from svmtune.connection import connected
 from svmtune.estimators.bare.searched import BareSearch
 from svmtune.estimators.bare.svm import BareSVM, assignable
 from svmtune.estimators.inputs import checked_groups, is_precomputed, training_data
 from svmtune.estimators.large import Given
 from svmtune.estimators.parameters import TUNERS_RULES, check_parameters, seed_of
 from svmtune.estimators.space import checked_space, tuning_method
-from svmtune.kernels.catalogue import kernel_of
-from svmtune.kernels.given import GivenKernel
+from svmtune.model.kernels import GivenKernel, kernel_of
+from svmtune.runtime.arrays import Floats
+from svmtune.runtime.connection import connected
 from svmtune.search import Grid
-from svmtune.svm.data import Data
-from svmtune.svm.folds import is_fold_count, with_splits, without_wild_tests
-from svmtune.svm.whole import FEWEST_SAMPLED
-from svmtune.tuning.identity import describe
+from svmtune.training.data import FEWEST_SAMPLED, Data
+from svmtune.training.folds import is_fold_count, with_splits, without_wild_tests
+from svmtune.tuning.checkpoint import describe
 from svmtune.tuning.merit import finalists, pareto_front, resolve_merit
 from svmtune.tuning.plan import SearchSpace
 from svmtune.tuning.scoring import Scorer, declines_weights, named_scorers, resolve_scoring

@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.arrays import Floats, Labels
 from svmtune.estimators.bare.svc import BareSVC, check_threshold_applies
 from svmtune.estimators.bare.tuned import BareTuner
 from svmtune.estimators.parameters import check_class_weight
-from svmtune.svm.data import Data
-from svmtune.svm.params import ClassWeight
+from svmtune.runtime.arrays import Floats, Labels
+from svmtune.training.data import Data
+from svmtune.training.params import ClassWeight
 from svmtune.tuning.plan import is_choices
 
 

@@ -4,9 +4,9 @@ import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from svmtune.arrays import Floats
 from svmtune.estimators.bare.svr import BareSVR
 from svmtune.estimators.bare.tuned import BareTuner
+from svmtune.runtime.arrays import Floats
 
 
 class BareTunedSVR(BareTuner):

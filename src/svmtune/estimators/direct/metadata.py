@@ -8,7 +8,7 @@ from sklearn import get_config
 from sklearn.model_selection import GroupKFold
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 
-from svmtune.svm.folds import is_fold_count
+from svmtune.training.folds import is_fold_count
 from svmtune.tuning.scoring import takes_weights
 
 Scorers = Mapping[str, Callable[..., float]]

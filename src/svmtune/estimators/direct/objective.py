@@ -16,14 +16,14 @@ from sklearn.utils.parallel import Parallel, delayed
 from svmtune.estimators.experiment import Experiment
 from svmtune.estimators.shortcut.candidate import Candidate
 from svmtune.estimators.shortcut.validation import Shortcut
-from svmtune.svm.data import Split
-from svmtune.svm.params import Point
-from svmtune.tuning.cluster.resident import Host
-from svmtune.tuning.identity import describe
-from svmtune.tuning.objective import Objective
+from svmtune.runtime.threads import Resources
+from svmtune.training.data import Split
+from svmtune.training.params import Point
+from svmtune.tuning.checkpoint import describe
+from svmtune.tuning.cluster import Host
 from svmtune.tuning.scoring import model_scorer, needs_only_predictions, score_of_splits
+from svmtune.tuning.search import Objective
 from svmtune.tuning.trial import FAILED, NO_SCORE, Trial
-from svmtune.workers import Resources
 
 FITTED = "fitted"
 

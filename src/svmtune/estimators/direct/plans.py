@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from svmtune.arrays import Floats
 from svmtune.estimators.space import check_entry, checked_start
+from svmtune.runtime.arrays import Floats
 from svmtune.search import Range
 from svmtune.search.domain import Vector
 from svmtune.search.space import Space

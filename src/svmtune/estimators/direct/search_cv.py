@@ -13,7 +13,6 @@ from sklearn.base import is_classifier, is_regressor
 from sklearn.metrics import check_scoring
 from sklearn.utils import get_tags, indexable
 
-from svmtune.diagnostics import Diagnostic
 from svmtune.estimators.direct import metadata
 from svmtune.estimators.direct.delegation import DelegatingSearch
 from svmtune.estimators.direct.objective import EstimatorValidation
@@ -24,18 +23,18 @@ from svmtune.estimators.inputs import forget_fit
 from svmtune.estimators.nested import NestedScore, search_inside
 from svmtune.estimators.parameters import check_parameters, seed_of
 from svmtune.estimators.space import tuning_method
+from svmtune.runtime.messages import Diagnostic
+from svmtune.runtime.threads import Resources, Workers
 from svmtune.search import Grid
-from svmtune.search.methods import Method
-from svmtune.svm.data import Split
-from svmtune.tuning.checkpoint import open_checkpoint
+from svmtune.search.minimize import Method
+from svmtune.training.data import Split
+from svmtune.tuning.checkpoint import describe, fingerprint_of_splits, open_checkpoint
 from svmtune.tuning.diagnosis import (
     diagnose_bounds,
     diagnose_flatness,
     diagnose_solves,
     one_class_only,
 )
-from svmtune.tuning.identity import describe, fingerprint_of_splits
-from svmtune.tuning.result import SearchResult
 from svmtune.tuning.scoring import (
     model_scorer,
     named_scorers,
@@ -44,8 +43,7 @@ from svmtune.tuning.scoring import (
     warn_if_unweighted,
 )
 from svmtune.tuning.search import Budget, Search
-from svmtune.tuning.trial import FAILED, Trial
-from svmtune.workers import Resources, Workers
+from svmtune.tuning.trial import FAILED, SearchResult, Trial
 
 _GRID = Grid(points=5)
 

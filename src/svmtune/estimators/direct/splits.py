@@ -7,13 +7,13 @@ from sklearn.base import is_classifier
 from sklearn.utils import assert_all_finite
 from sklearn.utils.multiclass import type_of_target
 
-from svmtune.diagnostics import Diagnostic
 from svmtune.estimators.experiment import Experiment
 from svmtune.estimators.inputs import checked_groups
-from svmtune.svm.classes import Classification
-from svmtune.svm.data import Split
-from svmtune.svm.folds import is_fold_count, make_splits, splits_of
-from svmtune.svm.task import Regression
+from svmtune.runtime.messages import Diagnostic
+from svmtune.training.classes import Classification
+from svmtune.training.data import Split
+from svmtune.training.folds import is_fold_count, make_splits, splits_of
+from svmtune.training.task import Regression
 from svmtune.tuning.metrics import is_mean_over_rows
 from svmtune.tuning.scoring import SMALLEST_SCORED_FOLD
 

@@ -14,7 +14,7 @@ from svmtune.estimators.experiment import Experiment
 from svmtune.estimators.shortcut.scores import Measure, measures_of
 from svmtune.estimators.svc import SVC
 from svmtune.estimators.svr import SVR
-from svmtune.svm.params import Params, Point
+from svmtune.training.params import Params, Point
 
 _DEFINING = {"kernel", "C", "gamma", "degree", "coef0", "epsilon", "class_weight", "tol"}
 _WITHOUT_EFFECT = {"shrinking", "cache_size", "random_state", "decision_function_shape"}

@@ -10,23 +10,23 @@ from sklearn.base import clone, is_classifier
 from sklearn.utils import check_array, check_X_y, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from svmtune.arrays import Features, Labels, is_frame
+from svmtune.data.inputs import has_missing_codes, table_unless_numbers
 from svmtune.estimators.experiment import Experiment
 from svmtune.estimators.inputs import canonical
 from svmtune.estimators.shortcut.candidate import Candidate
 from svmtune.estimators.shortcut.scores import Estimate
-from svmtune.estimators.tables import has_missing_codes, table_unless_numbers
-from svmtune.features.recipe import fit_transforms, transformed
-from svmtune.features.transform import Examples
-from svmtune.kernels.kernel import typical_norm
-from svmtune.solver.status import Status
+from svmtune.model.kernels import typical_norm
+from svmtune.model.model import Status
+from svmtune.model.transforms.base import Examples
+from svmtune.model.transforms.recipe import fit_transforms, transformed
+from svmtune.runtime.arrays import Features, Labels, is_frame
+from svmtune.runtime.threads import Workers
 from svmtune.solver.working_set import INSIDE
-from svmtune.svm.classes import Classification
-from svmtune.svm.data import Data, Split
-from svmtune.svm.exact.backend import ExactBackend
-from svmtune.svm.params import Params
-from svmtune.svm.task import Regression, Task
-from svmtune.workers import Workers
+from svmtune.training.classes import Classification
+from svmtune.training.data import Data, Split
+from svmtune.training.exact import ExactBackend
+from svmtune.training.params import Params
+from svmtune.training.task import Regression, Task
 
 Rows = tuple[Any, Any]
 """X and y, as the user's own SVM would get them."""

@@ -14,9 +14,9 @@ from sklearn import metrics as sklearn_metrics
 from sklearn.base import is_classifier
 from sklearn.metrics._scorer import _PassthroughScorer
 
-from svmtune.arrays import Floats
-from svmtune.svm.predictions import Predictions
-from svmtune.svm.task import Task
+from svmtune.runtime.arrays import Floats
+from svmtune.training.predictions import Predictions
+from svmtune.training.task import Task
 from svmtune.tuning import metrics
 from svmtune.tuning.replay import replayed
 from svmtune.tuning.scoring import needs_only_predictions

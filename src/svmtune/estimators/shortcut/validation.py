@@ -14,11 +14,11 @@ from svmtune.estimators.experiment import Experiment
 from svmtune.estimators.shortcut.candidate import Candidate
 from svmtune.estimators.shortcut.fold import FoldBackend, PreparedFold
 from svmtune.estimators.shortcut.scores import Estimate, Measure
-from svmtune.kernels.tiles import even_slices
-from svmtune.memory import resolve_limit
-from svmtune.svm.data import Split
+from svmtune.runtime.memory import resolve_limit
+from svmtune.runtime.threads import Resources, Workers, start_workers
+from svmtune.solver.tiles import even_slices
+from svmtune.training.data import Split
 from svmtune.tuning.scoring import one_number
-from svmtune.workers import Resources, Workers, start_workers
 
 # A few real fits often rule a candidate out. Their number must not depend on the threads.
 _SPLITS_PER_ROUND = 2

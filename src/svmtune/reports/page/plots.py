@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, PercentFormatter
 from sklearn.metrics import auc, roc_curve
 
-from svmtune.arrays import Floats
 from svmtune.reports.assessment import ClassAssessment, ValueAssessment
 from svmtune.reports.plots import style
 from svmtune.reports.wording import shortened
+from svmtune.runtime.arrays import Floats
 from svmtune.tuning.metrics import positive_class
 
 MOST_CURVES = 7

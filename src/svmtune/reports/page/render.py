@@ -1,26 +1,121 @@
 """From a fitted model and its facts to the page."""
 
+import base64
+import copy
+import io
 import platform
+import warnings
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
+from matplotlib import style
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
 
 from svmtune import __version__
-from svmtune.files.content import Dataset
+from svmtune.data.dataset import Dataset
 from svmtune.reports import wording
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
 from svmtune.reports.facts import Facts, confusion_facts, ranked_importances
 from svmtune.reports.page import plots
-from svmtune.reports.page.pictures import picture
-from svmtune.reports.page.search import SearchSection
+from svmtune.reports.plots.search import plot_pareto_front, plot_search_path
+from svmtune.tuning.efforts import EFFORTS
+from svmtune.tuning.merit import OneStandardError, Parsimony, Psi, finalists, resolve_merit
+from svmtune.tuning.trial import Trial
+
+# Text is left for the browser to draw, since it has fonts for every script.
+_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "svmtune", "font.size": 10.5}
+_WIDTH = 5.2
+
+_METHODS = {
+    "mads": "mesh adaptive direct search (MADS)",
+    "gps": "generalised pattern search",
+    "coordinate": "coordinate search",
+    "grid": "a grid search",
+}
 
 _LIBRARIES = ("NumPy", "SciPy", "Numba", "scikit-learn")
 _MOST_BARS = 20
+
+
+def picture(draw: Callable[[Axes], object], height: float = 4.0) -> str:
+    """A `data:` address of what `draw` puts on new axes, whatever the user's Matplotlib style."""
+    svg = io.BytesIO()
+    with style.context(["default", _STYLE]), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure = Figure(figsize=(_WIDTH, height), layout="constrained")
+        draw(figure.add_subplot())
+        figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
+
+
+@dataclass(frozen=True)
+class SearchSection:
+    method: str
+    merit: str
+    path: str | None
+    """None if the search has neither a C nor a gamma to draw."""
+    front: str
+    front_points: list[dict[str, Any]]
+
+    @classmethod
+    def of(cls, tuner: Any) -> "SearchSection":
+        result = tuner._result
+        alike = [trial for trial in result.trials if _features(trial) == _features(result.best)]
+        try:
+            path = picture(lambda ax: plot_search_path(_showing(tuner, alike), ax=ax))
+        except ValueError:
+            path = None
+        compared = _showing(tuner, finalists(result.trials))
+        return cls(
+            _METHODS.get(str(tuner.method).lower(), str(tuner.method)),
+            _in_words(EFFORTS[result.effort].merit(resolve_merit(tuner.merit))),
+            path,
+            picture(lambda ax: plot_pareto_front(compared, ax=ax)),
+            [
+                point | {"is_chosen": point["index"] == result.best_index}
+                for point in tuner.pareto_front_
+            ],
+        )
+
+
+def _features(trial: Trial) -> tuple[Any, ...]:
+    """C and gamma mean the same only within one kind of model."""
+    names = ("scale", "sharpness", "log_target", "multi_class", "threshold")
+    return tuple(map(trial.params.get, names))
+
+
+def _showing(tuner: Any, trials: list[Trial]) -> Any:
+    """The tuner as if it had tried these points alone."""
+    shown = copy.copy(tuner)
+    shown._result = replace(
+        tuner._result,
+        trials=trials,
+        best_index=trials.index(tuner._result.best),
+    )
+    return shown
+
+
+def _in_words(merit: Any) -> str:
+    match merit:
+        case Parsimony(price):
+            return (
+                "the best balance of score and size, where halving the support vectors is worth "
+                f"{price:g} standard errors of the score"
+            )
+        case OneStandardError():
+            return "the fewest support vectors within one standard error of the best score"
+        case Psi(0):
+            return "the best score"
+        case Psi(number):
+            return f"the best value of Benatti and Pedroso's merit function psi{number}"
+    return "the best value of a given merit function"
 
 
 @dataclass(frozen=True)

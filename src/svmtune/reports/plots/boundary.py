@@ -8,8 +8,8 @@ from matplotlib.lines import Line2D
 from scipy import sparse
 from sklearn.utils.validation import check_is_fitted
 
-from svmtune.arrays import Floats
 from svmtune.reports.plots import style
+from svmtune.runtime.arrays import Floats
 
 _SAMPLES_PER_SIDE = 300
 _PADDING, _ROOM_FOR_LEGEND = 0.08, 0.25

@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
 
 from svmtune.reports.plots import style
-from svmtune.study.verdict import performance_ratios
+from svmtune.reports.study.verdict import performance_ratios
 
 _DASHES = ("-", "--", "-.", ":")  # Profiles often coincide, and one must not hide another.
 

@@ -1,0 +1,211 @@
+"""What a cell's text means, however it was typed: missing, or the same as another's."""
+
+import datetime
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from decimal import Decimal
+from typing import Literal
+
+from svmtune.data.labels import is_number, plain_spelling
+
+MAX_QUOTED_CHARACTERS = 40
+MAX_LISTED = 8
+
+Role = Literal["file", "target", "groups", "weights", "number", "date", "category", "left out"]
+
+CHOICES = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
+
+MISSING = re.compile(
+    r"|NA|na|\\N|(?i:n/a|n\.a\.?|nan|nat|null|<na>|\?+"
+    r"|#(n/a|nv|div/0!|value!|ref!|name\?|num!|null!|spill!|calc!))"
+)
+DASHES = re.compile(r"\.+|[-\N{EN DASH}\N{EM DASH}]+")
+# Among words, these may be a class or a category like any other.
+NO_NUMBER = re.compile(
+    r"na|nd|n\.d\.?|none|nil|missing|unknown|not available|[+-]?nan(\(\w*\))?", re.IGNORECASE
+)
+
+FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
+
+Clock = datetime.time | datetime.timedelta
+
+
+@dataclass(frozen=True)
+class Note:
+    """What was done with a column or, if `column` is None, with the file."""
+
+    column: str | None
+    role: Role
+    text: str
+
+    def __str__(self) -> str:
+        return self.text if self.column is None else f"{self.column}: {self.text}"
+
+
+@dataclass
+class Remarks:
+    notes: list[Note] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def note(self, text: str, column: str | None = None, role: Role = "file") -> None:
+        self.notes.append(Note(column, role, text))
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+
+def quoted(cell: str) -> str:
+    is_long = len(cell) > MAX_QUOTED_CHARACTERS
+    return repr(cell[:MAX_QUOTED_CHARACTERS] + "..." * is_long)
+
+
+def listed(cells: Sequence[str]) -> str:
+    more = f" and {len(cells) - MAX_LISTED:,} more" if len(cells) > MAX_LISTED else ""
+    return ", ".join(map(quoted, cells[:MAX_LISTED])) + more
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+@dataclass(frozen=True)
+class Options:
+    target: str | None = None
+    drop: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    verbatim: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    groups: str | None = None
+    weights: str | None = None
+    sheet: str | None = None
+    separator: str | None = None
+    skip: int = 0
+    header: bool | None = None
+    decimal: str | None = None
+    dates: str | None = None
+
+    def __post_init__(self) -> None:
+        for option, choices in CHOICES.items():
+            if (value := getattr(self, option)) not in (None, *choices):
+                raise ValueError(
+                    f"`{option}` must be {choices[0]!r} or {choices[1]!r}, not {value!r}"
+                )
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise ValueError(f"`separator` must be one character, not {self.separator!r}")
+        if type(self.skip) is not int or self.skip < 0:
+            raise ValueError(f"`skip` must be a number of lines, not {self.skip!r}")
+        if not isinstance(self.header, bool | None):
+            raise ValueError("`header` must be True or False; `skip` passes over lines above it")
+        for option, name in self.named_columns():
+            if not isinstance(name, str):
+                raise TypeError(f"`{option}` takes names of columns as text, not {name!r:.40}")
+
+    def named_columns(self) -> list[tuple[str, str]]:
+        """Each column that is named, after the option that names it."""
+        single = [(option, getattr(self, option)) for option in ("target", "groups", "weights")]
+        return [(option, name) for option, name in single if name is not None] + [
+            (option, name)
+            for option in ("drop", "categorical", "numeric", "verbatim", "keep")
+            for name in getattr(self, option)
+        ]
+
+    def given(self) -> list[str]:
+        """The options that are not at their defaults."""
+        return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
+
+    def refuse(self, options: Iterable[str], reason: str) -> None:
+        """Raise if any of these options is given, since it would have no effect."""
+        for option in options:
+            if option in self.given():
+                raise ValueError(f"{reason}; leave out `{option}` ({getattr(self, option)!r})")
+
+
+def column_names(names: str | Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+class StoredNumber(str):
+    """A number that a workbook or a frame held as one, so that no decimal mark applies to it."""
+
+    __slots__ = ()
+
+
+class StoredValue(str):
+    """A truth value, a date, a time or a duration that a workbook or a frame held as one."""
+
+    value: object
+
+
+class Trimmed(str):
+    """Text without the spaces around it, which `predict --keep` puts back."""
+
+    written: str
+
+
+def trimmed(text: str) -> str:
+    if text == text.strip():
+        return text
+    cell = Trimmed(text.strip())
+    cell.written = text
+    return cell
+
+
+def cell_of(value: object) -> str:
+    """The text of a value from a workbook or a frame."""
+    if isinstance(value, int | float | Decimal) and is_number(text := plain_spelling(value)):
+        return StoredNumber(text)
+    if value is None or (isinstance(value, float | Decimal | datetime.date) and value != value):
+        return ""
+    if isinstance(value, bytes):
+        return value.decode(errors="backslashreplace").strip()
+    if not isinstance(value, bool | datetime.date | Clock):
+        return trimmed(str(value))
+    cell = StoredValue(str(value).removesuffix(" 00:00:00" * isinstance(value, datetime.date)))
+    cell.value = value
+    return cell
+
+
+def unquoted(cell: str) -> str:
+    return cell[1:-1] if len(cell) > 2 and cell[0] == cell[-1] == "'" else cell
+
+
+def is_missing(cell: str) -> bool:
+    return bool(MISSING.fullmatch(cell) or DASHES.fullmatch(cell))
+
+
+def is_missing_number(cell: str) -> bool:
+    return is_missing(cell) or bool(NO_NUMBER.fullmatch(cell))
+
+
+def tidy(cell: str) -> str:
+    """The cell on one line, with single spaces and composed accents."""
+    return " ".join(unicodedata.normalize("NFC", cell).split())
+
+
+def category_key(cell: str) -> str:
+    """Equal for spellings that differ in case, spacing, a full stop, or how a number is written."""
+    return cased_key(cell).casefold()
+
+
+def cased_key(cell: str) -> str:
+    """As `category_key`, for a column in which case tells categories apart."""
+    text = tidy(unquoted(cell)).translate(FULL_WIDTH)
+    if is_number(number := text.replace(",", ".")) and len(number.lower().partition("e")[2]) <= 4:
+        return _without_trailing_zeros(Decimal(number))
+    return text.removesuffix(".") or text
+
+
+def name_key(name: str) -> str:
+    """Equal for `Body mass`, `body_mass`, `body.mass` and `BodyMass`."""
+    text = tidy(unquoted(name)).translate(FULL_WIDTH).casefold().removeprefix("# ")
+    return re.sub(r"[ _]|(?<=\D)[.-]", "", text) or text
+
+
+def _without_trailing_zeros(number: Decimal) -> str:
+    """`Decimal.normalize` would round a long identifier to 28 digits."""
+    text = f"{number:f}"
+    return text.rstrip("0").removesuffix(".") if "." in text else text

@@ -1,0 +1,269 @@
+"""The rows of the sheet that holds a workbook's table."""
+
+import io
+import posixpath
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from typing import IO, TYPE_CHECKING, NamedTuple
+from xml.etree import ElementTree
+from xml.etree.ElementTree import ParseError
+from zipfile import ZipFile
+
+from svmtune.data import limits
+from svmtune.data.cells import cell_of, counted, listed, name_key, quoted
+from svmtune.data.formats.header import SEARCHED_ROWS, Row
+from svmtune.data.source import ZIP, Source, open_zip
+from svmtune.data.table import NoRows, Origin
+from svmtune.runtime.messages import warn
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineWorkbook
+
+CHUNK_BYTES = 2**20
+# The address of a cell with content. One that is only formatted closes its own tag.
+FILLED_CELL = re.compile(rb"""<(?:\w+:)?c\s[^<>]*?\br=["']([A-Za-z]{1,7})(\d{1,12})[^<>]*(?<!/)>""")
+
+WORKBOOK = "xl/workbook.xml"
+FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[ >/]")
+
+CellRange = tuple[tuple[int, int], tuple[int, int]]
+"""The first and the last cell, each as (row, column) from 0."""
+
+_TABLE = "{urn:oasis:names:tc:opendocument:xmlns:table:1.0}"
+_CELLS = (f"{_TABLE}table-cell", f"{_TABLE}covered-table-cell")
+_DURATION = re.compile(
+    r"(-?)P(?:(\d{1,6})D)?T(?=\d)(?:(\d{1,9})H)?(?:(\d\d?)M)?(?:(\d\d?\.?\d*)S)?"
+)
+
+
+def check_package(source: Source) -> None:
+    with open_zip(source) as package:
+        for part in package.infolist():
+            # Reading to the end checks the checksum, and with it the size that the part declares.
+            with package.open(part) as stream:
+                _check_extent(stream, source.name)
+
+
+def _check_extent(part: IO[bytes], file_name: str) -> None:
+    n_filled = height = 0
+    last_column = unfinished = b""
+    while chunk := part.read(CHUNK_BYTES):
+        markup = unfinished + chunk
+        end = markup.rfind(b">") + 1
+        unfinished = markup[end:][-CHUNK_BYTES:]
+        if cells := FILLED_CELL.findall(markup, 0, end):
+            columns, rows = map(set, zip(*cells, strict=True))
+            n_filled += len(cells)
+            height = max(height, *map(int, rows))
+            last_column = max(last_column, *columns, key=column_number)
+    if height * column_number(last_column) > limits.max_sheet_cells(n_filled):
+        raise ValueError(
+            f"{file_name}: a sheet reaches column {last_column.decode()} and row {height:,}, "
+            f"beyond the limit for its {n_filled:,} values; clear the far-off cells, or save as CSV"
+        )
+
+
+def column_number(letters: bytes) -> int:
+    number = 0
+    for letter in letters.upper():
+        number = 26 * number + letter - ord("A") + 1
+    return number
+
+
+class Formula(NamedTuple):
+    rows: range  # From 0. An array formula fills several cells.
+    columns: range
+    stored: str | None
+
+
+def uncomputed_formulas(source: Source, title: str) -> list[Formula]:
+    """Those with no stored value, and those whose stored 0 only holds the place of one."""
+    with open_zip(source) as package:
+        if WORKBOOK not in package.namelist():
+            return []
+        book = ElementTree.fromstring(package.read(WORKBOOK))
+        formulas = list(_formulas(package, _sheet_part(package, book, title)))
+    # XlsxWriter asks for a calculation in every file, even if it is given the formulas' values.
+    computed = {formula.columns for formula in formulas if formula.stored not in (None, "0")}
+    is_pending = any(
+        settings.get("fullCalcOnLoad") in ("1", "true") or settings.get("calcOnSave") == "0"
+        for settings in book.iterfind("{*}calcPr")
+    )
+    return [
+        formula
+        for formula in formulas
+        if formula.stored is None or (is_pending and formula.columns not in computed)
+    ]
+
+
+def _sheet_part(package: ZipFile, book: ElementTree.Element, title: str) -> str:
+    sheet = {one.get("name"): one for one in book.iterfind(".//{*}sheet")}[title]
+    key = {name.rpartition("}")[2]: value for name, value in sheet.items()}["id"]
+    links = ElementTree.fromstring(package.read("xl/_rels/workbook.xml.rels"))
+    target = {link.get("Id"): link.attrib["Target"] for link in links}[key]
+    parts = {"/" + name.lower().replace("\\", "/"): name for name in package.namelist()}
+    return parts[posixpath.normpath(posixpath.join("/xl", target)).lower()]
+
+
+def _formulas(package: ZipFile, part: str) -> Iterator[Formula]:
+    if not FORMULA_TAG.search(package.read(part)):  # Far quicker than parsing the sheet.
+        return
+    with package.open(part) as stream:
+        for _, element in ElementTree.iterparse(stream):
+            if element.tag.endswith("}row"):
+                element.clear()
+            elif element.tag.endswith("}c") and (formula := element.find("{*}f")) is not None:
+                span = formula.get("ref") if formula.get("t") == "array" else element.get("r")
+                stored = element.findtext("{*}v") or ("" if element.get("t") == "str" else None)
+                yield Formula(*_rows_and_columns(span or ""), stored)
+
+
+def _rows_and_columns(span: str) -> tuple[range, range]:
+    """Of `B2` or `B2:C9`."""
+    if not (corners := re.findall(r"([A-Za-z]+)(\d+)", span)):
+        return range(0), range(0)
+    (left, top), (right, bottom) = corners[0], corners[-1]
+    columns = range(column_number(left.encode()) - 1, column_number(right.encode()))
+    return range(int(top) - 1, int(bottom)), columns
+
+
+def is_open_document(source: Source) -> bool:
+    if not source.head.startswith(ZIP):
+        return False
+    with open_zip(source) as package:
+        return "content.xml" in package.namelist()
+
+
+def merged_ranges(source: Source) -> dict[str, list[CellRange]]:
+    """For each sheet's name, the cells that are merged downwards."""
+    with open_zip(source) as package:
+        markup = package.read("content.xml")
+    ranges = defaultdict[str, list[CellRange]](list)
+    if b"number-rows-spanned" not in markup:
+        return ranges
+    for sheet in ElementTree.fromstring(markup).iter(f"{_TABLE}table"):
+        row = 0
+        for cells in sheet.iter(f"{_TABLE}table-row"):
+            column = 0
+            for cell in (cell for cell in cells if cell.tag in _CELLS):
+                if (height := _count(cell, "rows-spanned")) > 1:
+                    merged = (row, column), (row + height - 1, column)
+                    ranges[sheet.get(f"{_TABLE}name", "")].append(merged)
+                column += _count(cell, "columns-repeated")
+            row += _count(cells, "rows-repeated")
+    return ranges
+
+
+def with_duration_parsed(value: object) -> object:
+    """A duration that is no time of day arrives as its ISO 8601 text."""
+    if not (isinstance(value, str) and (match := _DURATION.fullmatch(value))):
+        return value
+    days, hours, minutes, seconds = (float(part or 0) for part in match.groups()[1:])
+    duration = timedelta(days, seconds, minutes=minutes, hours=hours)
+    return -duration if match[1] else duration
+
+
+def _count(element: ElementTree.Element, what: str) -> int:
+    text = element.get(f"{_TABLE}number-{what}", "")
+    return int(text) if text.isdecimal() else 1
+
+
+def workbook_rows(source: Source, sheet: str | None, names: set[str]) -> tuple[Origin, list[Row]]:
+    """The named sheet's rows, or those of the only sheet with a table, or with the `names`."""
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    if is_package := source.content.startswith(b"PK"):
+        check_package(source)
+    with _reworded_failures(source.name):
+        book = CalamineWorkbook.from_filelike(io.BytesIO(source.content))
+        titles = [
+            about.name
+            for about in book.sheets_metadata
+            if about.typ == SheetTypeEnum.WorkSheet
+            and (about.visible == SheetVisibleEnum.Visible or sheet is not None)
+        ]
+        wanted = [title for title in titles if sheet is None or _is_called(title, sheet)]
+        uncomputed = {one: uncomputed_formulas(source, one) if is_package else [] for one in wanted}
+        sheets = {title: _rows(source, book, title, uncomputed[title]) for title in wanted}
+    if sheet is not None and not sheets:
+        raise ValueError(
+            f"{source.name}: `sheet` names {quoted(sheet)}, but the sheets are {listed(titles)}"
+        )
+    title = _table_sheet(sheets, names, source.name)
+    origin = Origin(f"{source.name}, sheet {quoted(title)}")
+    if len(book.sheet_names) > 1:
+        origin.remarks.note(f"read the sheet {quoted(title)}")
+    if n_uncomputed := len(uncomputed[title]):
+        warn(  # At once, since the empty cells may be the cause of an error.
+            f"{source.name}: no value is stored for {counted(n_uncomputed, 'formula')}, so "
+            "those cells are read as empty; open the workbook in a spreadsheet program and save it"
+        )
+    return origin, sheets[title]
+
+
+def _is_called(title: str, sheet: str) -> bool:
+    return title.strip().casefold() == sheet.strip().casefold()
+
+
+def _rows(
+    source: Source, book: "CalamineWorkbook", title: str, uncomputed: list[Formula]
+) -> list[Row]:
+    if is_open_document(source):
+        sheet = book.get_sheet_by_name(title, load_merged_cells=False)
+        merged, parsed = (
+            merged_ranges(source)[title],
+            with_duration_parsed,
+        )
+        grid = [[cell_of(parsed(value)) for value in values] for values in sheet.to_python()]
+    else:
+        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+        grid = [list(map(cell_of, values)) for values in sheet.to_python()]
+    top, left = sheet.start or (0, 0)
+    for rows, columns, _ in uncomputed:
+        for cells in grid[max(rows.start - top, 0) : max(rows.stop - top, 0)]:
+            span = slice(max(columns.start - left, 0), max(columns.stop - left, 0))
+            cells[span] = [""] * len(cells[span])
+    # Cells that are merged downwards show one value beside several rows, but only the top has it.
+    for (first, column), (last, _) in merged:
+        if 0 <= first - top < len(grid) and 0 <= column - left < len(grid[0]):
+            for cells in filter(any, grid[first - top + 1 : last - top + 1]):
+                cells[column - left] = grid[first - top][column - left]
+    return [Row(line, cells) for line, cells in enumerate(grid, top + 1)]
+
+
+def _table_sheet(sheets: dict[str, list[Row]], names: set[str], file_name: str) -> str:
+    def promise(title: str) -> tuple[int, bool, bool]:
+        rows = sheets[title]
+        is_grid = sum(row.n_filled > 1 for row in rows) > 1
+        found = (len(names & set(map(name_key, row.cells))) for row in rows[:SEARCHED_ROWS])
+        return max(found, default=0), is_grid, bool(rows)
+
+    if not any(sheets.values()):
+        raise NoRows(f"{file_name}: the {'sheet' if len(sheets) == 1 else 'workbook'} is empty")
+    promises = {title: promise(title) for title in sheets}
+    best = [title for title in sheets if promises[title] == max(promises.values())]
+    if len(best) > 1:
+        raise ValueError(
+            f"{file_name}: the sheets {listed(best)} each hold a table; choose one with `sheet`"
+        )
+    return best[0]
+
+
+@contextmanager
+def _reworded_failures(file_name: str) -> Iterator[None]:
+    from python_calamine import CalamineError, PasswordError
+
+    try:
+        yield
+    except PasswordError:
+        raise ValueError(f"{file_name}: the workbook needs a password; save it without") from None
+    except BaseException as error:
+        # A panic in Rust arrives as a class that is no `Exception`, and cannot be imported.
+        is_panic = type(error).__name__ == "PanicException"
+        if is_panic or isinstance(error, CalamineError | OSError | ParseError | KeyError):
+            raise ValueError(f"{file_name}: damaged, or not a workbook ({error})") from None
+        raise

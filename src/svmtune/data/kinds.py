@@ -1,0 +1,241 @@
+"""What a training column holds, and so how it is encoded. Nothing here looks at the labels."""
+
+import re
+from collections import Counter
+from dataclasses import replace
+
+import numpy as np
+
+from svmtune.data import numbers
+from svmtune.data.categories import categories_in
+from svmtune.data.cells import category_key, quoted
+from svmtune.data.dates import date_order, days_since_1970, holds_dates, training_zone
+from svmtune.data.numbers import DecimalMarks, missing_codes
+from svmtune.data.table import Column, Table
+from svmtune.data.treatments import NUMBER_REMEDY, Category, Date, Encoded, Number
+from svmtune.runtime.arrays import Floats
+
+FREE_TEXT = "identifiers or free text"
+
+# A flag for a few rows would only be a way to learn those rows by heart.
+FLAGGED_ROWS_AND_SHARES = (3, 0.05), (5, 0.005)
+# Words that recur among a few numbers, as in 0, 1, 2, 3+, are grades and not slips.
+MAX_GRADES, MIN_GRADE_ROWS, MIN_GRADE_SHARE = 12, 3, 0.05
+MIN_ROWS = 10  # Fewer values may well count up, or all differ, by chance.
+MANY_VALUES = 50
+ROWS_FOR_A_SPARE_MEDIAN = 50_000
+
+CODE = re.compile(r"[\d.]+[^\W\d_]+")
+BOUND_OR_CODE = re.compile(r"[<>≤≥].+|.+\+|[A-Z]{1,2}\d?")
+WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+ID_WORDS = {"id", "uuid", "guid", "identifier"}
+SERIAL_NAME = re.compile(
+    r"#|index|idx|key|no|nr|obs|rownames?"
+    r"|(row|case|record|sample|serial|subject|patient|customer|account|order|user)(id|no|nr|number)?"
+)
+
+
+def learn(column: Column, with_all_rows: Column, marks: DecimalMarks) -> Encoded | str:
+    """The column's features, or the reason that it has none."""
+    table = marks.table
+    roles = table.roles[column.name]
+    if "drop" in roles:
+        return "as asked"
+    if column.is_empty:
+        return "it is empty"
+    if "numeric" in roles:
+        return _as_numbers(column, marks, None)
+    is_declared = column.kind == "category" and not is_free_text(column)
+    if roles & {"categorical", "verbatim"} or (is_declared and len(column.counts) > 1):
+        return _as_categories(column, verbatim=is_declared or "verbatim" in roles)
+    if holds_dates(column):
+        order = table.options.dates or date_order(column)
+        remedy = "correct it, or name the column in `categorical` or `drop`"
+        days = days_since_1970(column, order, remedy)
+        zone = training_zone(column, days)
+        return Date(column.name, *filling(days), order, zone).filled(column, days)
+    if kind := identifier_kind(with_all_rows, table):
+        return kind
+    if _is_named_as_id(column):
+        column.origin.warn(
+            f"{quoted(column.name)} is named like an identifier, but its values repeat, so it is "
+            "used as a feature; name it in `groups`, `drop`, `categorical` or `numeric` to say "
+            "what it is"
+        )
+    if column.values is not None or _holds_measures(column):
+        return _as_numbers(column, marks, f"{NUMBER_REMEDY}, or in `categorical` or `drop`")
+    if is_free_text(column):
+        return FREE_TEXT
+    encoded = _as_categories(column, verbatim=False)
+    is_constant = all(np.min(part) == np.max(part) for entry in encoded.entries for part in entry)
+    return "every row has the same value" if is_constant else encoded
+
+
+def holds_numbers(column: Column) -> bool:
+    """Whether the column is meant as numbers, though it may have stray words."""
+    words = numbers.words_in(column)
+    n_numbers, n_words = numbers.count_numbers(column), sum(column.counts[one] for one in words)
+    # Measurements stay measurements even if most rows say "<0.5" or "not done".
+    is_varied = len(column.present) - len(words) > max(MAX_GRADES, len(words))
+    if not n_numbers or (n_numbers < n_words and not is_varied) or _holds_codes(column):
+        return False
+    if _are_many(n_words, column) and len(column.present) <= MAX_GRADES:
+        problem = "is a word among numbers, so the column is read as categories"
+        column.warn(words[0], f"{problem}; see `numeric` and `categorical`")
+        return False
+    return True
+
+
+def filling(values: Floats) -> tuple[float, bool]:
+    """The value that stands in for a missing one, and whether a flag marks where it does."""
+    n_missing = int(np.count_nonzero(gaps := np.isnan(values)))
+    known = values[~gaps] if n_missing else values[:: 1 + len(values) // ROWS_FOR_A_SPARE_MEDIAN]
+    middle = (len(known) - 1) // 2
+    known = np.partition(known, middle) if len(known) else np.zeros(1)
+    # Halved first, as the sum of two huge values would overflow.
+    median = float(known[middle] / 2 + known[len(known) // 2 :].min() / 2)
+    fewest = min(max(rows, share * len(values)) for rows, share in FLAGGED_ROWS_AND_SHARES)
+    return median, n_missing >= fewest
+
+
+def number_for(name: str, values: Floats, codes: tuple[float, ...] = ()) -> Number:
+    """Codes are always flagged, so that nothing is lost if one is a true value after all."""
+    if codes:
+        values = np.where(np.isin(values, codes), np.nan, values)
+    fill, is_flagged = filling(values)
+    return Number(name, fill, is_flagged or bool(codes), missing_codes=codes)
+
+
+def identifier_kind(column: Column, table: Table) -> str | None:
+    """What to call the column if it numbers or identifies the rows."""
+    is_suspect = (
+        _is_named_as_id(column)
+        or SERIAL_NAME.fullmatch(re.sub(r"[ _.-]", "", column.name.lower()))
+        # A header that begins with a blank is how R and pandas write the rows' own names.
+        or (table.has_header and column is table.columns[0] and not column.is_named)
+    )
+    values = column.values
+    if values is None and not any(cell in column.present for cell in column.irregular):
+        values = column.by_row(lambda cell: float(cell if cell in column.present else "nan"))
+    fewest = 2 if is_suspect else MIN_ROWS
+    if values is not None and _counts_rows(values, fewest):
+        return "row numbers"
+    if not is_suspect:
+        return None
+    if column.kind == "number" and values is not None:
+        known = values[~np.isnan(values)]
+        if (known != known.round()).any():
+            return None
+        if np.abs(known).max(initial=0) < 2**53:
+            return "identifiers" if 2 * len(np.unique(known)) > len(known) >= fewest else None
+    is_varied = 2 * len(column.present) > column.present.total() >= fewest
+    return "identifiers" if is_varied and not _has_fractions(column) else None
+
+
+def _counts_rows(values: Floats, fewest: int) -> bool:
+    """Whether they are the numbers from 0 or 1 up, each once, in any order."""
+    if (first := np.fmin.reduce(values)) not in (0, 1):
+        return False
+    known = values[~np.isnan(values)]
+    if len(known) < fewest or known.max() != first + len(known) - 1:
+        return False
+    return np.array_equal(np.sort(known), first + np.arange(len(known)))
+
+
+def _is_running_number(values: Floats) -> bool:
+    """Different whole numbers with two of three signs: many, in order, and evenly spaced."""
+    for part in values[:MANY_VALUES], values:  # The first rows clear most columns, at no cost.
+        steps = np.diff(np.sort(part))
+        if len(part) < MIN_ROWS or (part != part.round()).any() or not steps.all():
+            return False
+    is_in_order = abs(np.sign(np.diff(values)).sum()) == len(steps)
+    is_even = np.median(steps) == steps.min()
+    return sum([len(values) >= MANY_VALUES, bool(is_in_order), bool(is_even)]) >= 2
+
+
+def _holds_measures(column: Column) -> bool:
+    if numbers.is_boolean(column) or numbers.usual_unit(column) == numbers.SECONDS:
+        return True
+    serials = [word for word in numbers.words_in(column) if re.search(r"\d\d", word)]
+    # Ticket numbers, of which some have letters.
+    if _are_many(len(serials), column) and is_free_text(column) and not _has_fractions(column):
+        return False
+    return holds_numbers(column)
+
+
+def _holds_codes(column: Column) -> bool:
+    """As in 2, 3, 5more or 1 Red, 2 Blue: letters that are not one unit of several numbers."""
+    if not 1 < len(column.present) <= MAX_GRADES:
+        return False
+    found = {cell: numbers.with_either_mark(cell) for cell in column.irregular}
+    units = {cell: each.unit for cell, each in found.items() if each and each.unit}
+    n_units = len(set(units.values()))
+    are_all_different = n_units == len(units)
+    if any(map(CODE.fullmatch, units)):
+        usual = numbers.usual_unit(column)
+        n_others = sum(n for cell, n in column.present.items() if units.get(cell) != usual)
+        return are_all_different or not usual or (n_units > 1 and _are_many(n_others, column))
+    return are_all_different and len(units) == len(column.present)
+
+
+def _are_many(n_rows: int, column: Column) -> bool:
+    return n_rows >= max(MIN_GRADE_ROWS, MIN_GRADE_SHARE * len(column.lines))
+
+
+def _has_fractions(column: Column) -> bool:
+    spelled = (cell for cell in column.present if numbers.is_quantity(cell))
+    return any("." in category_key(cell) for cell in spelled)
+
+
+def _is_named_as_id(column: Column) -> bool:
+    words = WORD.findall(column.name)
+    return bool(words) and not ID_WORDS.isdisjoint({words[0].lower(), words[-1].lower()})
+
+
+def is_free_text(column: Column) -> bool:
+    """Whether too few of a column's words recur for them to be categories."""
+    n_rows, n_values = column.present.total(), len(set(map(category_key, column.present)))
+    return n_rows >= MIN_ROWS and n_values > (0.5 if n_values > MANY_VALUES else 0.9) * n_rows
+
+
+def _as_numbers(column: Column, marks: DecimalMarks, remedy: str | None) -> Encoded:
+    unit = numbers.usual_unit(column)
+    words = _meant_words(column) if remedy else Counter()
+    values = numbers.floats_in(column.without(words), marks.of(column), unit, remedy)
+    if (gaps := np.isnan(values)).all():
+        raise ValueError(column.remark_on_first(gaps, "is not a number, nor is any cell below"))
+    if remedy and not unit and _is_running_number(values[~gaps] if gaps.any() else values):
+        column.origin.warn(
+            f"{quoted(column.name)} looks like a running number, but is used as a feature; if it "
+            "only counts the rows, it can give away their labels, so name it in `drop`, or else "
+            "in `numeric`"
+        )
+    unworded = values[~column.by_row(words.__contains__, bool)] if words else values
+    codes = missing_codes(values) if remedy and unit != numbers.SECONDS else ()
+    number = replace(
+        number_for(column.name, unworded, codes),
+        unit=unit,
+        words_are_missing=remedy is None,
+        words=categories_in(column, words, verbatim=False),
+    )
+    return number.with_values(column, values)
+
+
+def _meant_words(column: Column) -> Counter[str]:
+    """The words among numbers, unless they all look like slips, which are better corrected."""
+    if column.values is not None or numbers.is_boolean(column):
+        return Counter()
+    words = Counter({word: column.counts[word] for word in numbers.words_in(column)})
+    is_meant = any(count > 1 or BOUND_OR_CODE.fullmatch(word) for word, count in words.items())
+    is_clock = numbers.usual_unit(column) == numbers.SECONDS
+    are_few = len(words) <= MANY_VALUES and numbers.count_numbers(column) >= MIN_ROWS
+    return words if is_meant and are_few and not is_clock else Counter()
+
+
+def _as_categories(column: Column, *, verbatim: bool) -> Encoded:
+    counts = column.present
+    if verbatim:
+        counts = column.counts.copy()
+        del counts[""]
+    categories = categories_in(column, counts, verbatim=verbatim)
+    return Category(column.name, categories, counts.total() < len(column.lines)).encode(column)

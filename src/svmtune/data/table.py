@@ -1,0 +1,309 @@
+"""NumPy arrays and Python's own lists as tables, without Arrow."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from difflib import get_close_matches
+from functools import cached_property
+from itertools import filterfalse
+from typing import Any, Literal, Self
+
+import numpy as np
+
+from svmtune.data import limits
+from svmtune.data.cells import (
+    Options,
+    Remarks,
+    cell_of,
+    is_missing,
+    listed,
+    name_key,
+    quoted,
+    tidy,
+    unquoted,
+)
+from svmtune.data.labels import NUMBER
+from svmtune.runtime.arrays import Floats, Indices, Mask
+
+NO_NAME = re.compile(r"|Unnamed: \d+")  # The second is what pandas calls a column without one.
+EXCLUSIVE_OPTIONS = (
+    ("target", "groups", "weights", "drop"),
+    ("numeric", "categorical"),
+    ("numeric", "verbatim"),
+)
+
+Kind = Literal["text", "category", "number", "boolean", "date", "seconds"]
+
+
+class NoRows(ValueError):
+    """A file is sound but has no rows, which only a prediction can do without."""
+
+    def __init__(self, message: str, header: Sequence[str] = ()) -> None:
+        super().__init__(message)
+        self.header = header
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where cells come from, and what there is to tell of reading them."""
+
+    name: str
+    separator: str | None = None  # None for a sheet or a frame.
+    remarks: Remarks = field(default_factory=Remarks)
+
+    def line(self, number: int) -> str:
+        return f"{'row' if self.separator is None else 'line'} {number}"
+
+    def place(self, line: int) -> str:
+        return f"{self.name}, {self.line(line)}"
+
+    def warn(self, problem: str, line: int | None = None) -> None:
+        self.remarks.warn(f"{self.name if line is None else self.place(line)}: {problem}")
+
+    def check_size(self, n_columns: int, n_cells: int) -> None:
+        if n_columns > limits.MAX_COLUMNS:
+            raise ValueError(f"{self.name}: more than the limit of {limits.MAX_COLUMNS:,} columns")
+        if n_cells > limits.MAX_CELLS:
+            raise ValueError(f"{self.name}: more than the limit of {limits.MAX_CELLS:,} cells")
+
+
+@dataclass(frozen=True)
+class Cells:
+    """Row i holds `distinct[codes[i]]`. The different cells are in order of first appearance."""
+
+    distinct: list[str]
+    codes: Indices
+
+    @classmethod
+    def of(cls, cells: Iterable[str]) -> Self:
+        places: dict[str, int] = {}
+        cells = (getattr(cell, "written", cell) for cell in cells)
+        codes = np.array([places.setdefault(cell, len(places)) for cell in cells], dtype=np.intp)
+        return cls(list(places), codes)
+
+    @classmethod
+    def coded(cls, cells: Sequence[str], codes: Indices) -> Self:
+        """`cells` may repeat, be in any order, or be of no row."""
+        firsts = np.full(len(cells), len(codes), np.int32)
+        np.minimum.at(firsts, codes, np.arange(len(codes), dtype=firsts.dtype))
+        used = np.argsort(firsts)[: np.count_nonzero(firsts < len(codes))]
+        merged = cls.of(cells[place] for place in used.tolist())
+        firsts[used] = merged.codes
+        return cls(merged.distinct, firsts[codes])
+
+
+@dataclass(frozen=True, eq=False)
+class Column:
+    origin: Origin
+    lines: Sequence[int] | Indices
+    read_cells: Callable[[], Cells]
+    """For a typed column this is slow, and seldom needed."""
+    kind: Kind = "text"
+    values: Floats | None = None
+    """A typed column's, with NaN in its gaps. Dates are days since 1970."""
+    mark: str | None = None
+    """The decimal mark that a typed column's text shows."""
+    zone: str = ""
+    """The time zone of a typed column's dates, if they have one."""
+    name: str = ""
+    is_named: bool = False
+
+    @cached_property
+    def cells(self) -> Cells:
+        """Trimmed, and without the single quotes that some programs put around every value."""
+        cells = self.read_cells()
+        if bare := {cell: cell.strip() for cell in cells.distinct if cell != cell.strip()}:
+            cells = Cells.coded([bare.get(cell, cell) for cell in cells.distinct], cells.codes)
+        if all(unquoted(cell) != cell or is_missing(cell) for cell in cells.distinct):
+            return Cells.coded(list(map(unquoted, cells.distinct)), cells.codes)
+        return cells
+
+    @cached_property
+    def counts(self) -> Counter[str]:
+        counts = np.bincount(self.cells.codes).tolist()
+        return Counter(dict(zip(self.cells.distinct, counts, strict=True)))
+
+    @cached_property
+    def irregular(self) -> list[str]:
+        """The different cells that are not plain numbers, which in most columns are few."""
+        return list(filterfalse(NUMBER.fullmatch, self.counts))
+
+    @cached_property
+    def present(self) -> Counter[str]:
+        """The counts of the cells that are not missing."""
+        present = self.counts.copy()
+        for cell in filter(is_missing, self.irregular):
+            del present[cell]
+        return present
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.present if self.values is None else bool(np.isnan(self.values).all())
+
+    def by_row(self, meaning: Callable[[str], Any], dtype: Any = np.float64) -> Any:
+        """An array of each row's meaning, which is worked out once for each different cell."""
+        return np.array(list(map(meaning, self.cells.distinct)), dtype)[self.cells.codes]
+
+    def only(self, kept: Mask) -> Self:
+        if kept.all():
+            return self
+        return replace(
+            self,
+            lines=np.asarray(self.lines)[kept],
+            read_cells=lambda: Cells.coded(self.cells.distinct, self.cells.codes[kept]),
+            values=None if self.values is None else self.values[kept],
+        )
+
+    def without(self, cells: Iterable[str]) -> Self:
+        """With these cells empty."""
+        if not (emptied := set(cells)):
+            return self
+        kept = ["" if cell in emptied else cell for cell in self.cells.distinct]
+        return replace(self, read_cells=lambda: Cells.coded(kept, self.cells.codes), values=None)
+
+    def remark(self, cell: str, problem: str) -> str:
+        """A message of the form `file, line 7, column 'age': 'cell' problem`."""
+        return self.remark_on_first(self.cells.codes == self.cells.distinct.index(cell), problem)
+
+    def warn(self, cell: str, problem: str) -> None:
+        self.origin.remarks.warn(self.remark(cell, problem))
+
+    def remark_on_first(self, rows: Mask, problem: str) -> str:
+        row = int(rows.argmax())
+        cell, place = self.cells.distinct[self.cells.codes[row]], self.origin.place(self.lines[row])
+        return f"{place}, column {quoted(self.name)}: {quoted(cell)} {problem}"
+
+
+def distinct_names(header: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The names, and those that recur. No name is `column 3`, and a second `age` is `age (2)`."""
+    names: dict[str, None] = {}
+    copies = Counter[str]()
+    for number, written in enumerate(header, 1):
+        name = stem = f"column {number}" if NO_NAME.fullmatch(written) else tidy(unquoted(written))
+        while name in names:
+            copies[stem] += 1
+            name = f"{stem} ({copies[stem] + 1})"
+        names[name] = None
+    return list(names), list(copies)
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    origin: Origin
+    columns: list[Column]
+    has_header: bool
+    options: Options
+    weights: Floats | None = None
+    """Those that the rows carry themselves, as in ARFF. The option `weights` outranks them."""
+
+    @classmethod
+    def of(
+        cls, header: Sequence[str] | None, columns: Sequence[Column], options: Options
+    ) -> "Table":
+        written, origin = header or [""] * len(columns), columns[0].origin
+        names, copies = distinct_names(written)
+        named = [
+            replace(column, name=name, is_named=not NO_NAME.fullmatch(text))
+            for column, name, text in zip(columns, names, written, strict=True)
+        ]
+        if copies:
+            origin.warn(
+                f"more than one column is called {listed(copies)}; "
+                "the later ones are told apart by their order, with (2), (3)... after the name"
+            )
+        return cls(origin, named, header is not None, options)
+
+    @cached_property
+    def roles(self) -> defaultdict[str, set[str]]:
+        """For a column's name, the options that name it."""
+        roles = defaultdict[str, set[str]](set)
+        for option, given in self.options.named_columns():
+            roles[name := self.column_for(option, given).name].add(option)
+            for rivals in EXCLUSIVE_OPTIONS:
+                if len(both := [rival for rival in rivals if rival in roles[name]]) > 1:
+                    raise ValueError(
+                        f"the column {quoted(name)} is named in both `{both[0]}` and `{both[1]}`"
+                    )
+        return roles
+
+    @cached_property
+    def _by_key(self) -> dict[str, list[Column]]:
+        by_key: dict[str, list[Column]] = {}
+        for column in self.columns:
+            by_key.setdefault(name_key(column.name), []).append(column)
+        return by_key
+
+    @property
+    def unpadded(self) -> list[Column]:
+        """The columns, less those that separators at the ends of the lines make."""
+        columns = self.columns.copy()
+        while columns and not (last := columns[-1]).is_named and last.is_empty:
+            if any(last.counts):
+                break
+            columns.pop()
+        return columns
+
+    @property
+    def candidates(self) -> list[Column]:
+        """The columns that may be features or the target."""
+        aside = {"drop", "groups", "weights"}
+        return [column for column in self.unpadded if not self.roles[column.name] & aside]
+
+    def named_in(self, option: str) -> Column | None:
+        return next((one for one in self.columns if option in self.roles[one.name]), None)
+
+    def find(self, name: str) -> Column | None:
+        """The column of exactly this name, or else the one whose name is much the same."""
+        alike = self._by_key.get(name_key(name), [])
+        alike = [column for column in alike if column.name == tidy(name)] or alike
+        if len(alike) > 1:
+            raise ValueError(
+                f"{self.origin.name}: {quoted(name)} could be any of the columns "
+                f"{listed([column.name for column in alike])}; spell it exactly"
+            )
+        return alike[0] if alike else None
+
+    def column_for(self, option: str, name: str) -> Column:
+        """The column that an option gives by name, or by its number from 1."""
+        if column := self.find(name):
+            return column
+        if name.isdecimal() and 1 <= int(name) <= len(self.columns):
+            return self.columns[int(name) - 1]
+        raise ValueError(
+            f"{self.origin.name}: `{option}` names {quoted(name)}, but {self.choices(name)}"
+        )
+
+    def choices(self, wanted: str) -> str:
+        """The end of a message about a column that is not there."""
+        if not self.has_header:
+            return (
+                f"the table seems to have no names, only columns 1 to {len(self.unpadded)}; "
+                "if its first row does hold names, say so with `header`"
+            )
+        for key in get_close_matches(name_key(wanted), self._by_key, n=1, cutoff=0.75):
+            return f"the nearest name in the table is {quoted(self._by_key[key][0].name)}"
+        return f"the table's columns are {listed([column.name for column in self.unpadded])}"
+
+
+def plain_table(names: Sequence[str] | None, columns: Sequence[Any], origin: Origin) -> Table:
+    lengths = set(map(len, columns))
+    if len(lengths) != 1 or lengths == {0}:
+        raise ValueError(
+            f"{origin.name} is empty"
+            if len(lengths) < 2
+            else f"{origin.name} has columns of different lengths"
+        )
+    origin.check_size(len(columns), len(columns) * len(columns[0]))
+    return Table.of(names, [_column(values, origin) for values in columns], Options())
+
+
+def _column(values: Any, origin: Origin) -> Column:
+    def cells() -> Cells:
+        return Cells.of(map(cell_of, values.tolist() if isinstance(values, np.ndarray) else values))
+
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
+        return Column(origin, range(len(values)), cells, "number", values.astype(np.float64))
+    if isinstance(values, np.ndarray) and values.dtype.kind in "Mm":  # Finer ones list as integers.
+        values = values.astype(f"{values.dtype.kind}8[us]")
+    return Column(origin, range(len(values)), cells)

@@ -1,1 +1,0 @@
-"""What happens to raw features before a kernel sees them."""

@@ -1,1 +1,0 @@
-"""What svmtune reads from and writes to disk: data sets and models."""

@@ -1,1 +1,0 @@
-"""Tables as their owners saved them: from cells, through named columns, to features."""

@@ -1,1 +1,0 @@
-"""Kernel formulas, and tiles, blocks and products of kernel matrices."""

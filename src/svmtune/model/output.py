@@ -1,0 +1,266 @@
+"""The last step of a model: from decision values to what its user asked for.
+
+Pairs of classes run (0, 1), (0, 2) ... (1, 2) ..., and a positive decision favours a pair's second
+class. `decisions` always has the shape (rows, pairs), and any other output counts as one pair.
+"""
+
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+
+from svmtune.model.function import pairs_of
+from svmtune.runtime.arrays import Floats, Indices, Labels, Mask, deferred
+
+_optimize = deferred("scipy.optimize")
+
+_NEWTON_STEPS = 50
+_CHANCES_PER_CHUNK = 2**18
+# Coupling needs every pair to leave the other class some chance.
+LEAST_PROBABILITY = 1e-7
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """A pair's log-odds for its second class are `slope * decision + offset`."""
+
+    slopes: Floats
+    offsets: Floats
+
+    @classmethod
+    def fit(cls, decisions: Floats, y: Indices, weights: Floats, n_classes: int) -> "Calibration":
+        """`decisions`, of shape (rows, pairs), must come from models that did not see the rows."""
+        # Platt adds one doubtful row to each side. A class has many pairs, which share its one.
+        sigmoids, doubt = [], 1 / (n_classes - 1)
+        for pair, (first, second) in enumerate(combinations(range(n_classes), 2)):
+            members = (y == first) | (y == second)
+            sigmoids.append(
+                _platt(decisions[members, pair], y[members] == second, weights[members], doubt)
+            )
+        slopes, offsets = np.array(sigmoids).T
+        return cls(slopes, offsets)
+
+    def log_probabilities(self, decisions: Floats, n_classes: int) -> Floats:
+        """Of shape (rows, classes)."""
+        # Rounded, so that log-odds too small to move a probability off one half are zero.
+        log_odds = np.round(decisions * self.slopes + self.offsets, 12)
+        if n_classes == 2:
+            return np.asarray(-np.logaddexp(0, log_odds * [1, -1]))
+        chances = _logistic(log_odds).clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+        chunks = np.array_split(chances, chances.size // _CHANCES_PER_CHUNK + 1)
+        return np.concatenate([np.log(_coupled(chunk, n_classes)) for chunk in chunks])
+
+
+class Softmax(Calibration):
+    """For a decision value of each class. The classes share a slope, and have their own offsets."""
+
+    @classmethod
+    def fit(cls, decisions: Floats, y: Indices, weights: Floats, n_classes: int) -> "Softmax":
+        rows, weights = np.arange(len(y)), weights / weights.mean()
+        spread = float(decisions.std(axis=1).mean()) or 1.0
+        # As in Platt's targets, a little doubt keeps the slope finite.
+        doubt = 1 / (len(y) + 2)
+        targets = np.full(decisions.shape, doubt / n_classes)
+        targets[rows, y] += 1 - doubt
+
+        def loss(point: Floats) -> tuple[float, Floats]:
+            logs = _normalised(point[0] / spread * decisions + point[1:])
+            errors = weights[:, None] * (np.exp(logs) - targets)
+            slopes = np.r_[np.vdot(errors, decisions) / spread, errors.sum(axis=0) + point[1:]]
+            return float(point[1:] @ point[1:] / 2 - weights @ (targets * logs).sum(axis=1)), slopes
+
+        bounds = [(0, None), *[(None, None)] * n_classes]
+        point = _optimize.minimize(loss, np.zeros(n_classes + 1), jac=True, bounds=bounds).x
+        return cls(np.full(n_classes, point[0] / spread), point[1:])
+
+    def log_probabilities(self, decisions: Floats, n_classes: int) -> Floats:
+        return _normalised(decisions * self.slopes + self.offsets)
+
+
+def calibrated_scores(log_probabilities: Floats, preferences: Floats | None) -> Floats:
+    """A `decision_function` of the probabilities: for two classes, the log-odds."""
+    logs = log_probabilities if preferences is None else log_probabilities + preferences
+    return logs[:, 1] - logs[:, 0] if logs.shape[1] == 2 else logs
+
+
+def _platt(
+    decisions: Floats, is_second: Mask, weights: Floats, doubt: float
+) -> tuple[float, float]:
+    """Logistic regression on targets moved just off 0 and 1, which keeps the slope finite."""
+    if not len(decisions):
+        return 0.0, 0.0
+    wrong = doubt / (np.bincount(is_second, minlength=2) + 2 * doubt)
+    target = np.where(is_second, 1 - wrong[1], wrong[0])
+    weights = weights / weights.sum()
+    prior = float(np.log((weights @ target) / (weights @ (1 - target))))
+    mean, spread = float(decisions.mean()), float(decisions.std())
+    standard = (decisions - mean) / (spread or 1.0)
+    # A falling sigmoid would turn the classifier inside out on the strength of noise.
+    if spread < 1e-12 or (weights * standard) @ (target - _logistic(prior)) <= 0:
+        return 0.0, prior
+
+    design = np.column_stack([standard, np.ones(len(decisions))])
+
+    def loss(point: Floats) -> float:
+        log_odds = design @ point
+        return float(weights @ (np.logaddexp(0, log_odds) - target * log_odds))
+
+    point = np.array([0.0, prior])
+    for _ in range(_NEWTON_STEPS):
+        fitted = _logistic(design @ point)
+        gradient = design.T @ (weights * (fitted - target))
+        step = np.linalg.solve(
+            (design.T * (weights * fitted * (1 - fitted))) @ design + 1e-12 * np.eye(2), gradient
+        )
+        if step @ gradient < 1e-12:
+            break
+        before = loss(point)
+        while loss(point - step) > before:
+            step /= 2
+        point -= step
+    slope = float(point[0]) / spread
+    return slope, float(point[1]) - slope * mean
+
+
+def _coupled(for_second: Floats, n_classes: int) -> Floats:
+    """The second method of Wu, Lin and Weng: minimise the sum of (r_ji p_i - r_ij p_j)^2."""
+    first, second = np.triu_indices(n_classes, 1)
+    classes = np.arange(n_classes)
+    beats = np.zeros((len(for_second), n_classes, n_classes))
+    beats[:, first, second], beats[:, second, first] = 1 - for_second, for_second
+    system = -beats * beats.transpose(0, 2, 1)
+    system[:, classes, classes] = (beats**2).sum(axis=1)
+    # Adding a constant makes it definite, and only rescales the solution under sum(p) = 1.
+    solution = np.linalg.solve(system + 1, np.ones((len(for_second), n_classes, 1)))[..., 0].clip(
+        1e-15
+    )
+    return np.asarray(solution / solution.sum(axis=1, keepdims=True))
+
+
+def _normalised(logs: Floats) -> Floats:
+    logs = logs - logs.max(axis=1, keepdims=True)
+    return np.asarray(logs - np.log(np.exp(logs).sum(axis=1, keepdims=True)))
+
+
+def _logistic(log_odds: Any) -> Floats:
+    return np.asarray(np.exp(-np.logaddexp(0, -log_odds)))
+
+
+@dataclass(frozen=True)
+class Values:
+    is_logarithm: bool = False
+    """Whether the decisions are the logarithms of the values."""
+
+    def predict(self, decisions: Floats) -> Floats:
+        return np.exp(decisions[:, 0]) if self.is_logarithm else decisions[:, 0]
+
+
+@dataclass(frozen=True)
+class Inliers:
+    def predict(self, decisions: Floats) -> Indices:
+        """1 for a row on or inside the boundary, and -1 for an outlier."""
+        return np.where(decisions[:, 0] >= 0, 1, -1)
+
+
+@dataclass(frozen=True)
+class Indicators:
+    count: int
+
+    def predict(self, decisions: Floats) -> Indices:
+        """1 where a row has a label, and otherwise 0."""
+        return (decisions > 0).astype(np.intp)
+
+
+@dataclass(frozen=True)
+class Targets:
+    units: Floats
+    """What a decision value of 1 stands for in each of several targets."""
+
+    def predict(self, decisions: Floats) -> Floats:
+        return decisions * self.units
+
+
+@dataclass(frozen=True)
+class Classes:
+    labels: Labels
+    weights: Floats
+    """What C was multiplied by for each class."""
+    calibration: Calibration | None = None
+    preferences: Floats | None = None
+    """Class weights and a threshold, as what they add to log-probabilities to choose a class."""
+
+    def predict(self, decisions: Floats, *, break_ties: bool = False) -> Labels:
+        """The label with the best score if calibrated, and otherwise with the most pairs won."""
+        n_classes = len(self.labels)
+        if not (self.calibration or break_ties):
+            return self.labels[vote(decisions, n_classes)]
+        return self.labels[best_class(self.scores(decisions))]
+
+    def scores(self, decisions: Floats) -> Floats:
+        """Of shape (rows, classes), or (rows,) for two classes."""
+        if self.calibration is None:
+            return class_scores(decisions, len(self.labels))
+        logs = self.calibration.log_probabilities(decisions, len(self.labels))
+        return calibrated_scores(logs, self.preferences)
+
+    def pair_scores(self, decisions: Floats) -> Floats:
+        """Of shape (rows, pairs). As in scikit-learn, a positive one favours the first class."""
+        return _differences(self.scores(decisions)) if self.calibration else -decisions
+
+
+class BestClass(Classes):
+    """Its decisions have a column for each class, which was trained against the rest."""
+
+    def predict(self, decisions: Floats, *, break_ties: bool = False) -> Labels:
+        return super().predict(decisions, break_ties=True)
+
+    def scores(self, decisions: Floats) -> Floats:
+        return super().scores(decisions) if self.calibration else decisions
+
+    def pair_scores(self, decisions: Floats) -> Floats:
+        return _differences(self.scores(decisions))
+
+
+Output = Classes | Values | Inliers | Indicators | Targets
+
+
+def vote(decisions: Floats, n_classes: int) -> Indices:
+    """The class that wins the most pairs. Ties go to the earlier class."""
+    if n_classes == 2:
+        return (decisions[:, 0] > 0).astype(np.intp)
+    return np.asarray(_votes(decisions, n_classes).argmax(axis=1))
+
+
+def best_class(scores: Floats) -> Indices:
+    """From scores of shape (rows, classes), or (rows,) for two classes."""
+    return np.asarray((scores > 0).astype(np.intp) if scores.ndim == 1 else scores.argmax(axis=1))
+
+
+def class_scores(decisions: Floats, n_classes: int) -> Floats:
+    """scikit-learn's `decision_function`: votes, plus a confidence too small to outweigh one."""
+    if n_classes == 2:
+        return decisions[:, 0]
+    confidence = _sum_by_class(-decisions, decisions, n_classes)
+    return np.asarray(_votes(decisions, n_classes) + confidence / (3 * (np.abs(confidence) + 1)))
+
+
+def _differences(scores: Floats) -> Floats:
+    first, second = pairs_of(scores.shape[1])
+    return scores[:, first] - scores[:, second]
+
+
+def _votes(decisions: Floats, n_classes: int) -> Floats:
+    for_second = np.ascontiguousarray((decisions > 0).T).T
+    return _sum_by_class(~for_second, for_second, n_classes)
+
+
+def _sum_by_class(for_first: Labels, for_second: Labels, n_classes: int) -> Floats:
+    """From two values for each pair, (rows, pairs), to each class's total, (rows, classes)."""
+    totals, start = np.zeros((n_classes, len(for_first))), 0
+    for first in range(n_classes - 1):
+        pairs = slice(start, start + n_classes - 1 - first)
+        totals[first] += for_first.T[pairs].sum(axis=0)
+        totals[first + 1 :] += for_second.T[pairs]
+        start = pairs.stop
+    return totals.T

@@ -1,0 +1,261 @@
+"""The document in a model file as a `Model`, with NumPy alone.
+
+Compiled code trusts the shapes and indices that it is given, so all of them are checked here.
+"""
+
+import math
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from svmtune.data.layout import TableLayout, layout_from_json
+from svmtune.data.limits import MAX_CLASSES
+from svmtune.model.archive import Document
+from svmtune.model.function import DecisionFunction
+from svmtune.model.kernels import KERNELS, Kernel, kernel_of
+from svmtune.model.model import Compression, Model, Size, SolveReport, Status
+from svmtune.model.output import (
+    BestClass,
+    Calibration,
+    Classes,
+    Indicators,
+    Inliers,
+    Output,
+    Softmax,
+    Targets,
+    Values,
+)
+from svmtune.model.transforms.base import Transform
+from svmtune.model.transforms.embedding import Embedding
+from svmtune.model.transforms.fences import Fences
+from svmtune.model.transforms.ranks import Ranks
+from svmtune.model.transforms.recipe import transformed
+from svmtune.model.transforms.scaling import Scaling
+from svmtune.model.transforms.used_columns import UsedColumns
+from svmtune.model.transforms.weights import Weights
+from svmtune.runtime.arrays import Features, Indices, sparse
+
+_MOST_DENSE_CELLS = 2**27
+_OUTPUT_KINDS = {
+    "SVC": ["classes", "best class"],
+    "NuSVC": ["classes"],
+    "SVR": ["value", "exponential"],
+    "NuSVR": ["value"],
+    "OneClassSVM": ["inliers"],
+    "MultiLabelSVC": ["indicators"],
+    "MultiTargetSVR": ["targets"],
+}
+
+
+def read_model(document: Document, *, prefers_dense: bool = False) -> Model:
+    """If it `prefers_dense`, only a huge set of vectors is sparse, and unused columns go."""
+    output_kinds = _OUTPUT_KINDS[document["estimator"]["kind"]]
+    features, machine = document["features"], document["machine"]
+    n_features = int(features.get("encoded", features["count"]))
+    output, n_groups, n_outputs = _output(_of_kind(document["output"], *output_kinds))
+    n_pairs = max(n_groups * (n_groups - 1) // 2, n_outputs)
+
+    transforms: tuple[Transform, ...] = ()
+    width = n_features
+    for step in document["transforms"]:
+        transforms += (_TRANSFORMS[_of_kind(step, *_TRANSFORMS)["kind"]](step, width),)
+        width = transforms[-1].width_after(width)
+    kernel = _kernel(machine["kernel"])
+    is_embedded = any(isinstance(step, Embedding) for step in transforms[-1:])
+    require(kernel.is_learned == is_embedded, "kernel")
+    if is_shared := "compression" in document and n_groups > 2 and len(machine["group_sizes"]) == 1:
+        n_groups = 1
+    sizes = _array(machine, "group_sizes", n_groups, dtype=np.int64)
+    require(bool((sizes >= 0).all()), "group_sizes")
+    n_vectors, n_columns = sum(sizes.tolist()), 0 if kernel.is_precomputed else n_features
+    used = transforms[0] if transforms and isinstance(transforms[0], UsedColumns) else None
+    vectors = _vectors(machine, "vectors", n_vectors, n_columns, prefers_dense, used)
+    if "centres" in machine:
+        seen_by_kernel = _vectors(machine, "centres", n_vectors, width, prefers_dense)
+    else:
+        with np.errstate(over="ignore", invalid="ignore"):  # Predicting refuses what overflows.
+            seen_by_kernel = transformed(vectors, transforms[vectors.shape[1] != n_columns :])
+    n_rows = n_pairs if is_shared else max(n_groups - 1, n_outputs)
+    coefficients = _array(machine, "coefficients", n_rows, n_vectors)
+    intercepts = _array(machine, "intercepts", n_pairs)
+    function = DecisionFunction(kernel, seen_by_kernel, sizes, coefficients, intercepts)
+
+    layout = None if document["layout"] is None else layout_from_json(document["layout"])
+    require(layout is None or layout.n_features == n_features, "layout")
+    support = _array(document["training"], "support", n_vectors, dtype=np.int64)
+    report = _report(document["training"], n_pairs)
+    if (columns := features.get("columns")) is not None:
+        require(isinstance(layout, TableLayout), "columns")
+        columns = {name: str(text) for name, text in columns.items()}
+    kept = [
+        _array(machine, key, n_features) if key in machine else None
+        for key in ("effects", "medians")
+    ]
+    compression = _compression(document["compression"]) if "compression" in document else None
+    return Model(
+        transforms, function, output, support, vectors, report, layout, columns, compression, *kept
+    )
+
+
+def _compression(stored: Document) -> Compression:
+    sizes: Document = {"sizes": tuple(Size(**size) for size in stored["sizes"])}
+    return Compression(**stored | sizes)
+
+
+def _output(stored: Document) -> tuple[Output, int, int]:
+    """Also the numbers of groups and of outputs."""
+    match stored["kind"]:
+        case "classes":
+            classes = _classes(stored, Classes)
+            return classes, len(classes.labels), 1
+        case "best class":
+            classes = _classes(stored, BestClass)
+            return classes, 1, len(classes.labels)
+        case "inliers":
+            return Inliers(), 1, 1
+        case "indicators":
+            return Indicators(count := int(stored["count"])), 1, count
+        case "targets":
+            return Targets(_array(stored, "units", count := len(stored["units"]))), 1, count
+    return Values(stored["kind"] == "exponential"), 1, 1
+
+
+def _classes(output: Document, kind: type[Classes]) -> Classes:
+    labels = output["classes"]
+    if not isinstance(labels, np.ndarray):
+        labels = np.array(labels, dtype=object)
+    fewest = 3 if kind is BestClass else 2
+    require(labels.ndim == 1 and fewest <= (count := len(labels)) <= MAX_CLASSES, "classes")
+    calibration = None
+    if (stored := output["calibration"]) is not None:
+        name, make, size = "pairwise sigmoid", Calibration, count * (count - 1) // 2
+        if kind is BestClass:
+            name, make, size = "softmax", Softmax, count
+        stored = _of_kind(stored, name)
+        calibration = make(_array(stored, "slopes", size), _array(stored, "offsets", size))
+    preferences = _array(output, "preferences", count) if "preferences" in output else None
+    return kind(labels, _array(output, "class_weight", count), calibration, preferences)
+
+
+def _scaling(stored: Document, n_features: int) -> Scaling:
+    spread = _array(stored, "spread", n_features, finite=False)
+    require(bool((spread > 0).all()), "spread")
+    return Scaling(_array(stored, "offset", n_features), spread)
+
+
+def _columns(stored: Document, n_features: int) -> Indices:
+    columns: Indices = _array(stored, "columns", len(stored["columns"]), dtype=np.int64)
+    require(bool((np.diff(columns, prepend=-1, append=n_features) > 0).all()), "columns")
+    return columns
+
+
+def _fences(stored: Document, n_features: int) -> Fences:
+    columns = _columns(stored, n_features)
+    return Fences(columns, *(_array(stored, end, len(columns)) for end in ("low", "high")))
+
+
+def _ranks(stored: Document, n_features: int) -> Ranks:
+    columns, n_knots = _columns(stored, n_features), stored["values"].shape[1]
+    require(n_knots > 0, "values")
+    return Ranks(
+        columns, *(_array(stored, key, len(columns), n_knots) for key in ("values", "ranks"))
+    )
+
+
+def _embedding(stored: Document, n_features: int) -> Embedding:
+    ranks = _ranks(stored, n_features)
+    count = len(ranks.columns)
+    scaling, mixing = _scaling(stored, count), _array(stored, "mixing", count, count)
+    return Embedding(
+        ranks.columns, ranks.values, ranks.ranks, scaling.offset, scaling.spread, mixing
+    )
+
+
+def _weights(stored: Document, n_features: int) -> Weights:
+    return Weights(_array(stored, "weights", n_features))
+
+
+def _used_columns(stored: Document, n_features: int) -> UsedColumns:
+    require(stored["width"] == n_features and stored["power"] in (1, 2), "used columns")
+    return UsedColumns(_columns(stored, n_features), n_features, int(stored["power"]))
+
+
+_TRANSFORMS: dict[str, Callable[[Document, int], Transform]] = {
+    Embedding.kind: _embedding,
+    Fences.kind: _fences,
+    Ranks.kind: _ranks,
+    Scaling.kind: _scaling,
+    UsedColumns.kind: _used_columns,
+    Weights.kind: _weights,
+}
+
+
+def _kernel(stored: Document) -> Kernel:
+    gamma, degree, coef0 = (stored[name] for name in ("gamma", "degree", "coef0"))
+    require(stored["name"] in KERNELS, "kernel")
+    require(type(degree) is int and 0 <= degree <= 1000, "degree")
+    require(all(type(value) in (int, float) for value in (gamma, coef0)), "kernel")
+    require(math.isfinite(gamma + coef0) and gamma >= 0, "gamma")
+    return kernel_of(stored["name"], stored)
+
+
+def _vectors(
+    stored: Document,
+    key: str,
+    count: int,
+    width: int,
+    prefers_dense: bool,
+    used: UsedColumns | None = None,
+) -> Features:
+    """A dense matrix of sparse rows is as `used` would make it."""
+    if isinstance(parts := stored[key], np.ndarray):
+        return _array(stored, key, count, width)
+    starts = _array(parts, "indptr", count + 1, dtype=np.int64)
+    indices = _array(parts, "indices", starts[-1], dtype=np.int64)
+    values = _array(parts, "data", starts[-1])
+    require(starts[0] == 0 and bool((np.diff(starts) >= 0).all()), "indptr")
+    require(bool(((indices >= 0) & (indices < width)).all()), "indices")
+    n_dense = used.width_after(width) if used else width
+    if not prefers_dense or count * n_dense > _MOST_DENSE_CELLS:
+        return sparse.csr_matrix((values, indices, starts), (count, width))
+    vectors, columns = (
+        np.zeros((count, n_dense)),
+        used.columns.searchsorted(indices) if used else indices,
+    )
+    np.add.at(vectors, (np.arange(count).repeat(np.diff(starts)), columns), values)
+    return vectors
+
+
+def _report(stored: Document, n_pairs: int) -> SolveReport:
+    figures = ("kkt_gaps", "margins", "primal_objectives", "dual_objectives")
+    return SolveReport(
+        status=Status(stored["status"]),
+        met_negative_curvature=bool(stored["met_negative_curvature"]),
+        steps=_array(stored, "steps", n_pairs, dtype=np.int64),
+        **{name: _array(stored, name, n_pairs, finite=False) for name in figures},
+    )
+
+
+def _array(
+    stored: Document, key: str, *shape: int, dtype: Any = np.float64, finite: bool = True
+) -> Any:
+    array = stored[key]
+    require(isinstance(array, np.ndarray) and array.shape == shape, key)
+    array = array.astype(dtype, casting="safe", order="C", copy=False)
+    require(not finite or bool(np.isfinite(array).all()), key)
+    return array
+
+
+def _of_kind(stored: Document, *kinds: str) -> Document:
+    """A step that is not understood must stop the load, since skipping it would change answers."""
+    if stored["kind"] not in kinds:
+        raise ValueError(
+            f"it has a step of the kind {stored['kind']!r:.40}, which this version does not know"
+        )
+    return stored
+
+
+def require(holds: bool, what: str) -> None:
+    if not holds:
+        raise ValueError(f"its entry for {what} does not fit the rest")

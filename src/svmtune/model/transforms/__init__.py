@@ -1,0 +1,1 @@
+"""The steps between raw rows and the rows that a kernel sees."""

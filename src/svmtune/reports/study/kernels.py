@@ -1,0 +1,331 @@
+"""One problem's Gaussian kernels, among its training rows and from those to its test rows.
+
+Two such rows differ in a whole number of features. One byte holds that count, and 256 values in
+float64 give the kernel at any gamma.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import sparse
+
+from svmtune.model.kernels import Gaussian, Kernel
+from svmtune.runtime.arrays import Features, Floats, Indices
+from svmtune.runtime.compiled import fused
+from svmtune.runtime.memory import largest_block
+from svmtune.runtime.threads import Resources, Workers
+from svmtune.solver.ascent import ascend
+from svmtune.solver.points import Frame
+from svmtune.solver.problem import Problem, Solution, Start
+from svmtune.solver.solve import SPARE, Matrix
+from svmtune.solver.stored import Entries, StoredMatrix
+from svmtune.solver.streamed import SharedKernels, StreamedMatrix, kernel_product
+from svmtune.solver.tiles import even_slices
+
+Counts = NDArray[np.uint8]
+
+_TABLE_SIZE = 256
+# In float64, exp(-x) - 1 is exactly -1 from here on.
+_VANISHING_EXPONENT = 40.0
+_TILE_HEIGHT, _TILE_WIDTH = 128, 1024
+_SUMS_PER_TASK = 8192
+
+SMALL_BLOCK = 512
+
+# A larger C would magnify a float32 kernel's rounding past the tolerance.
+_LARGEST_STORED = 2.0**10
+_STORED_BYTES_PER_PAIR = 8  # A distance and a kernel value, in float32.
+# From this gamma times the nearest rows' squared distance, few rows affect one another.
+_LOOSE = 0.3
+
+
+@dataclass(frozen=True)
+class HammingDistances:
+    counts: Counts
+    """Of shape (training rows, training rows)."""
+    test_counts: Counts
+    """Of shape (training rows, test rows)."""
+    unit: float
+    """The squared distance of two rows that differ in one feature."""
+
+    @classmethod
+    def of(cls, X: Features, X_test: Features, memory: int) -> "HammingDistances | None":
+        """None unless all features are zero or one other value, and the counts fit."""
+        both = [sparse.csr_array(each, copy=True) for each in (X, X_test)]
+        for each in both:
+            each.eliminate_zeros()
+        values = np.unique(np.concatenate([each.data for each in both]))
+        most_per_row = max(np.diff(each.indptr).max() for each in both)
+        if len(values) != 1 or 2 * most_per_row >= _TABLE_SIZE:
+            return None
+        rows, test_rows = ((each != 0).astype(np.uint8) for each in both)
+        if sum(rows.shape) * (rows.shape[0] + test_rows.shape[0]) > memory:
+            return None
+        unit = float(values[0]) * float(values[0])
+        return cls(_counts(rows, rows), _counts(rows, test_rows), unit)
+
+    @property
+    def nbytes(self) -> int:
+        return self.counts.nbytes + self.test_counts.nbytes
+
+    def least_equivalent(self, gamma: float) -> float:
+        """Once the nearest rows' kernel has vanished, a larger gamma gives the same table."""
+        is_past = gamma * self.unit > _VANISHING_EXPONENT
+        return _VANISHING_EXPONENT / self.unit if is_past else gamma
+
+    def table(self, kernel: Kernel) -> Floats:
+        values = self.unit * np.arange(_TABLE_SIZE, dtype=np.float64)
+        kernel.apply(values[None])
+        return values
+
+    def test_product(
+        self, kernel: Kernel, sources: Indices, coefficients: Floats, workers: Workers
+    ) -> Floats:
+        """K[test rows, sources] @ coefficients, which are of shape (sources, models)."""
+        table = self.table(kernel)
+        product = np.zeros((coefficients.shape[1], self.test_counts.shape[1]))
+
+        def accumulate(part: slice) -> None:
+            workers.check()
+            columns = np.arange(part.start, part.stop)
+            for some in even_slices(len(sources), _TILE_HEIGHT):
+                tile = _look_up(self.test_counts, table, sources[some], columns)
+                product[:, part] += coefficients[some].T @ tile
+
+        workers.map(accumulate, even_slices(product.shape[1], _TILE_WIDTH))
+        return product.T
+
+
+@dataclass(frozen=True)
+class TabulatedMatrix(StreamedMatrix):
+    """The solver takes it as streamed: it stores one block at a time. The rows are distinct."""
+
+    distances: HammingDistances
+
+    @cached_property
+    def first_copies(self) -> Indices:
+        return np.arange(len(self))
+
+    def on_rows(self, rows: Indices) -> tuple[StreamedMatrix, Indices]:
+        return self, rows
+
+    def product(self, targets: Indices, sources: Indices, coefficients: Floats) -> Floats:
+        counts, sums = self.distances.counts, np.zeros(len(self))
+
+        def accumulate(part: slice) -> None:
+            self.workers.check()
+            _add_rows(counts, self._table, sources, coefficients, part.start, sums[part])
+
+        self.workers.map(accumulate, even_slices(len(sums), _SUMS_PER_TASK))
+        return sums[targets]
+
+    def block(self, rows: Indices, dtype: type[np.floating]) -> StoredMatrix:
+        values = _look_up(self.distances.counts, self._table.astype(dtype), rows, rows)
+        return StoredMatrix(Entries.filled(values), self.bound)
+
+    def stored_in(self, room: Floats) -> StoredMatrix:
+        """The whole matrix, written over `room`. Fresh memory would cost more than the values."""
+        rows, table = np.arange(len(self)), self._table.astype(room.dtype)
+
+        def fill(part: slice) -> None:
+            _fill(self.distances.counts, table, rows[part], rows.astype(np.uint32), room[part])
+
+        self.workers.map(fill, even_slices(len(rows), _TILE_HEIGHT))
+        return StoredMatrix(Entries.filled(room), self.bound)
+
+    @cached_property
+    def _table(self) -> Floats:
+        return self.distances.table(self.kernel)
+
+
+def _counts(left: sparse.csr_array, right: sparse.csr_array) -> Counts:
+    """|x| + |z| - 2 x.z, in place. Bytes wrap around on the way, and the result fits."""
+    counts: Counts = left @ right.T.toarray(order="C")
+    counts *= np.uint8(_TABLE_SIZE - 2)
+    counts += np.diff(left.indptr).astype(np.uint8)[:, None]
+    counts += np.diff(right.indptr).astype(np.uint8)
+    return counts
+
+
+def _look_up(counts: Counts, table: Floats, rows: Indices, columns: Indices) -> Floats:
+    values = np.empty((len(rows), len(columns)), table.dtype)
+    _fill(counts, table, rows, columns.astype(np.uint32), values)
+    return values
+
+
+@fused
+def _fill(
+    counts: Counts, table: Floats, rows: Indices, columns: NDArray[np.uint32], out: Floats
+) -> None:
+    for i in range(len(rows)):
+        row = counts[rows[i]]
+        for k in range(len(columns)):
+            out[i, k] = table[row[columns[k]]]
+
+
+@fused
+def _add_rows(
+    counts: Counts, table: Floats, rows: Indices, weights: Floats, start: int, sums: Floats
+) -> None:
+    last = len(rows) - 1
+    # Four rows a pass, so that the sums are loaded and stored a quarter as often.
+    for i in range(0, len(rows), 4):
+        a, b = counts[rows[i], start:], counts[rows[min(i + 1, last)], start:]
+        c, d = counts[rows[min(i + 2, last)], start:], counts[rows[min(i + 3, last)], start:]
+        wa = weights[i]
+        wb = weights[i + 1] if i + 1 <= last else 0.0
+        wc = weights[i + 2] if i + 2 <= last else 0.0
+        wd = weights[i + 3] if i + 3 <= last else 0.0
+        for k in range(len(sums)):
+            sums[k] += (wa * table[a[k]] + wb * table[b[k]]) + (wc * table[c[k]] + wd * table[d[k]])
+
+
+def from_smaller_C(problem: Problem, earlier: Solution) -> Start:
+    """The earlier multipliers as they are or grown with C, whichever has the higher objective.
+
+    `warm_start` decides by the share that are on a bound. Where a rare class is on its bounds and
+    the other is free, that would have every multiplier move at every C.
+    """
+    old, beta = earlier.problem, earlier.beta
+    growth = problem.upper.max() / old.upper.max()
+    # A row that is in both classes adds to the objective at any C, and says nothing of the others.
+    gain = np.abs(np.bincount(old.rows, beta)).sum()
+    squared_norm = beta @ (old.target - earlier.residual)
+    if (1 + growth) * squared_norm >= 2 * gain:
+        return Start(beta, earlier.residual)
+    # One of a variable's two bounds is zero.
+    grown = np.where(beta == old.lower + old.upper, problem.lower + problem.upper, growth * beta)
+    residual = old.target - growth * (old.target - earlier.residual)
+    return Start(grown.clip(problem.lower, problem.upper), residual)
+
+
+def after_small_blocks(
+    problem: Problem,
+    matrix: StoredMatrix,
+    start: Start,
+    tol: float,
+    max_steps: int,
+    check: Callable[[], None],
+) -> tuple[Start, int]:
+    """A better start for variables that hardly interact, and the steps that it took.
+
+    Each variable moves about once, so the solver's large blocks cost more to gather than they save.
+    """
+    assert start.residual is not None
+    beta, residual, steps = start.beta.copy(), start.residual.copy(), np.zeros(1, np.int64)
+    while (before := steps[0]) < max_steps:
+        check()
+        ascend(
+            matrix.entries,
+            matrix.typical,
+            np.array([0, len(beta)]),
+            problem.rows,
+            beta,
+            residual,
+            problem.lower,
+            problem.upper,
+            (1 - SPARE) * tol,
+            max_steps,
+            SMALL_BLOCK,
+            0.0,
+            None,
+            steps,
+        )
+        if steps[0] == before:
+            break
+    return Start(beta, residual), int(steps[0])
+
+
+class Kernels:
+    """Computed from the features, whatever they are."""
+
+    def __init__(self, X: Features, X_test: Features, resources: Resources) -> None:
+        frame = Frame.around(X, centred=True)
+        self._points, self._test_points = frame.place(X), frame.place(X_test)
+        self._X, self._resources = X, resources
+
+    @property
+    def memory_to_store(self) -> int:
+        """With this many bytes a kernel is stored. The extra byte is for a huge C's blocks."""
+        return (_STORED_BYTES_PER_PAIR + 1) * len(self._points) ** 2
+
+    def least_equivalent(self, gamma: float) -> float:
+        """A gamma, no larger, at which every value is the same to the last bit."""
+        return gamma
+
+    def is_loose(self, kernel: Gaussian) -> bool:
+        """Whether the variables are known to hardly interact."""
+        return False
+
+    def matrix(self, kernel: Gaussian, Cs: Sequence[float]) -> Matrix:
+        """Stored in float32 if that fits and is precise enough, and else streamed in float64."""
+        n_rows, memory = len(self._points), self._resources.memory
+        if self.memory_to_store <= memory:
+            if max(*Cs, kernel.gamma) <= _LARGEST_STORED:
+                return self._shared.matrix(kernel)
+            memory -= _STORED_BYTES_PER_PAIR * n_rows**2
+        return StreamedMatrix(kernel, self._points, self._resources.workers, largest_block(memory))
+
+    def test_product(self, kernel: Gaussian, sources: Indices, coefficients: Floats) -> Floats:
+        """K[test rows, sources] @ coefficients, which are of shape (sources, models)."""
+        vectors, workers = self._points.take(sources), self._resources.workers
+        return kernel_product(kernel, self._test_points, vectors, coefficients, workers)
+
+    @cached_property
+    def _shared(self) -> SharedKernels:
+        """The largest gamma so far sets the distances' precision, so the largest comes first."""
+        shared = SharedKernels(self._X, self._resources)
+        shared.matrix(Gaussian(_LARGEST_STORED))
+        return shared
+
+
+class OneHotKernels(Kernels):
+    """Read from a table, by the number of features in which two rows differ."""
+
+    def __init__(
+        self, X: Features, X_test: Features, resources: Resources, distances: HammingDistances
+    ) -> None:
+        super().__init__(X, X_test, resources)
+        self._distances = distances
+
+    @property
+    def memory_to_store(self) -> int:
+        return self._distances.nbytes + self._room_bytes
+
+    def least_equivalent(self, gamma: float) -> float:
+        return self._distances.least_equivalent(gamma)
+
+    def is_loose(self, kernel: Gaussian) -> bool:
+        return kernel.gamma * self._distances.unit >= _LOOSE
+
+    def matrix(self, kernel: Gaussian, Cs: Sequence[float]) -> Matrix:
+        """Storing it in float32 pays only for a path, which reads each row many times."""
+        n_rows, memory = len(self._points), self._resources.memory - self._distances.nbytes
+        side = min(largest_block(memory), 2 * SMALL_BLOCK if self.is_loose(kernel) else n_rows)
+        matrix = TabulatedMatrix(
+            kernel, self._points, self._resources.workers, side, self._distances
+        )
+        if self._room_bytes <= memory and len(Cs) > 1 and max(Cs) <= _LARGEST_STORED:
+            return matrix.stored_in(self._room)
+        return matrix
+
+    def test_product(self, kernel: Gaussian, sources: Indices, coefficients: Floats) -> Floats:
+        return self._distances.test_product(kernel, sources, coefficients, self._resources.workers)
+
+    @property
+    def _room_bytes(self) -> int:
+        return np.float32().nbytes * len(self._points) ** 2
+
+    @cached_property
+    def _room(self) -> Floats:
+        return np.empty(self._distances.counts.shape, np.float32)
+
+
+def kernels_of(X: Features, X_test: Features, resources: Resources) -> Kernels:
+    """For training rows that are distinct."""
+    if distances := HammingDistances.of(X, X_test, resources.memory // 2):
+        return OneHotKernels(X, X_test, resources, distances)
+    return Kernels(X, X_test, resources)

@@ -1,0 +1,1 @@
+"""Threads, memory, time and compiling, which every other package uses."""

@@ -1,1 +1,0 @@
-"""A fitted model in forms that run without svmtune."""

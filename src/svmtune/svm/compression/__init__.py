@@ -1,1 +1,0 @@
-"""Fitting a smaller kernel expansion to a model's own decision values."""

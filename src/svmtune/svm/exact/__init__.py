@@ -1,1 +1,0 @@
-"""The backend that solves the dual problem on the kernel's own values."""

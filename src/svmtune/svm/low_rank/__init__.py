@@ -1,1 +1,0 @@
-"""The backend that restricts the function to a few thousand landmark rows."""

@@ -1,0 +1,252 @@
+"""Learning the learned kernel's distances from the labels.
+
+Adam climbs the likelihood of small batches, so the cost does not grow with the rows. Random batches
+show the broad trends, and batches of neighbours the detail that only all the rows would resolve.
+"""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from svmtune.runtime.arrays import Floats, Indices, Mask
+from svmtune.runtime.compiled import brief, inner, vectorised
+from svmtune.runtime.threads import Workers
+from svmtune.training.likelihood import product, slopes_at
+
+BINS = 16
+# The prior's deviations: of a log weight about their mean, of a bin's log width about its
+# feature's, and of the length of all that is mixed into one feature.
+_WEIGHT_PRIOR, _BIN_PRIOR, _MIXING_PRIOR = 0.65, 0.45, 0.5
+_MOMENTUM, _MEMORY = 0.8, 0.95
+_AVERAGED_SHARE = 0.4
+# With fewer features, a batch is over before another thread has woken.
+_WORTH_A_THREAD = 16
+_LOG_LEVELS = np.log([2e-3, 30.0])
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    batch: int
+    rate: float
+
+    @classmethod
+    def for_rows(cls, n_rows: int) -> "Schedule":
+        """More rows outweigh the prior by more, so the weights have further to go."""
+        steps = min(max(round(math.sqrt(n_rows)), 20), 45)
+        return cls(steps, batch=128 if n_rows <= 3000 else 160, rate=min(13.5 / steps, 0.55))
+
+
+@dataclass(frozen=True)
+class Metric:
+    """The parameters as one vector. Those of the bins and the mixing are in their prior's units."""
+
+    point: Floats
+    has_bins: Mask
+    """For each feature. One with two values has no use for bins."""
+
+    @cached_property
+    def parts(self) -> list[Floats]:
+        """Log signal and noise (2,), log weights (2, d), bins (d, BINS) and mixing (d, d)."""
+        d, point = len(self.has_bins), self.point
+        weights, bins, mixing = point[2 : 2 + 2 * d], point[2 + 2 * d : -d * d], point[-d * d :]
+        return [point[:2], weights.reshape(2, d), bins.reshape(d, BINS), mixing.reshape(d, d)]
+
+    @cached_property
+    def widths(self) -> Floats:
+        """The length that the Laplacian sees across each bin of each feature's ranks."""
+        _, weights, bins, _ = self.parts
+        # Ranks from 0 to 1 have the variance 1 / 12.
+        logs = self.has_bins[:, None] * (_BIN_PRIOR * bins + math.log(12) / 2)
+        return np.asarray(np.exp(logs + weights[0, :, None]) / BINS, np.float32)
+
+    @cached_property
+    def mixing(self) -> Floats:
+        """The Matern sees `values @ mixing`."""
+        mixing = np.asarray(self._mixing_units * self.parts[3], np.float32)
+        np.fill_diagonal(mixing, np.exp(self.parts[1][1] / 2))
+        return mixing
+
+    def pull_of_prior(self) -> Floats:
+        _, weights, bins, mixing = self.parts
+        excess = (weights - weights.sum(axis=1, keepdims=True) / len(bins)) / _WEIGHT_PRIOR**2
+        return np.concatenate([np.zeros(2, np.float32), excess, bins, mixing], axis=None)
+
+    def chained(self, of_levels: Floats, of_widths: Floats, of_mixing: Floats) -> Floats:
+        """From derivatives by the levels, `widths` and `mixing` to those by `point`."""
+        of_logs = of_widths * self.widths
+        of_weights = [of_logs.sum(axis=1), (of_mixing * self.mixing).sum(axis=1) / 2]
+        of_bins = _BIN_PRIOR * of_logs * self.has_bins[:, None]
+        of_mixing = of_mixing * self._mixing_units
+        np.fill_diagonal(of_mixing, 0)
+        parts = [of_levels, *of_weights, of_bins, of_mixing]
+        return np.concatenate(parts, axis=None, dtype=np.float32)
+
+    @cached_property
+    def _mixing_units(self) -> Floats:
+        """A feature is mixed into the others by its own weight, so an idle one stays out."""
+        share = _MIXING_PRIOR / math.sqrt(len(self.has_bins))
+        return np.asarray(np.exp(self.parts[1][1, :, None] / 2) * share)
+
+
+class _Rows(NamedTuple):
+    ranks: Floats
+    values: Floats
+    """Both are of shape (rows, features)."""
+    targets: Floats
+    noise_scales: Floats
+
+
+class MetricLearner:
+    """Learns a `Metric` from ranks from 0 to 1 and standard values, of shape (rows, features).
+
+    A step is a few compiled calls, so that the folds' threads seldom wait for the GIL.
+    """
+
+    def __init__(self, ranks: Floats, values: Floats, has_bins: Mask, task: Any) -> None:
+        noise_scales = (task.weights.mean() / task.weights).clip(max=1e6)
+        arrays = ranks, values, standard_targets(task), noise_scales
+        self._rows = _Rows(*(np.ascontiguousarray(array, np.float32) for array in arrays))
+        self._has_bins = has_bins
+
+    def start(self) -> Metric:
+        """All features weigh the same, and typical rows are about half a unit apart."""
+        d, (ranks, values, *_) = len(self._has_bins), self._rows
+        spreads = np.abs(ranks - ranks.mean(axis=0)).mean(axis=0)
+        spreads *= np.where(self._has_bins, np.sqrt(12), 1)
+        sizes = [3 * spreads.sum(), 4 * values.var(axis=0).sum()]
+        weights = -np.log(np.maximum(sizes, 1e-3)).repeat(d)
+        point = np.r_[0.0, -1.5, weights, np.zeros(d * BINS + d * d)]
+        return Metric(point.astype(np.float32), self._has_bins)
+
+    def learn(self, workers: Workers) -> Metric:
+        """The mean of Adam's last points, which is steadier than any one of them."""
+        schedule = Schedule.for_rows(len(self._rows.ranks))
+        metric, rng = self.start(), np.random.default_rng(0)
+        rates = np.full_like(metric.point, schedule.rate)
+        rates[-metric.mixing.size :] /= 2
+        drift, squares, mean = np.zeros((3, len(rates)), np.float32)
+        for step in range(1, schedule.steps + 1):
+            gradient = self.gradient(metric, self._batches(metric, schedule.batch, rng), workers)
+            point = _adam_step(metric.point, gradient, drift, squares, rates, step)
+            point[:2] = point[:2].clip(*_LOG_LEVELS)
+            if (count := step - (1 - _AVERAGED_SHARE) * schedule.steps) > 0:
+                mean += (point - mean) / max(count, 1)
+            metric = Metric(point, self._has_bins)
+        return Metric(mean, self._has_bins)
+
+    def gradient(self, metric: Metric, batches: list[Indices], workers: Workers) -> Floats:
+        """Of the negative log posterior, as if all rows were like those of the batches."""
+        workers.check()
+        parameters = np.exp(metric.parts[0], dtype=np.float32), metric.widths, metric.mixing
+        found = workers.map(
+            lambda batch: _batch_slopes(self._rows, batch, *parameters),
+            batches,
+            serial=len(self._has_bins) < _WORTH_A_THREAD,
+        )
+        gradient = metric.chained(*(reduce(np.add, slopes) for slopes in zip(*found, strict=True)))
+        return gradient * (len(self._rows.ranks) / sum(map(len, batches))) + metric.pull_of_prior()
+
+    def _batches(self, metric: Metric, size: int, rng: np.random.Generator) -> list[Indices]:
+        """Random rows, and the neighbours of a random row. A few rows are all one batch."""
+        if len(ranks := self._rows.ranks) <= 1.5 * size:
+            return [np.arange(len(ranks))]
+        near = _neighbours(ranks, int(rng.integers(len(ranks))), metric.widths.sum(axis=1), size)
+        return [rng.choice(len(ranks), size, replace=False), near]
+
+
+@vectorised
+def _batch_slopes(
+    rows: _Rows, batch: Indices, levels: Floats, widths: Floats, mixing: Floats
+) -> tuple[Floats, Floats, Floats]:
+    """The derivatives of a batch's negative log likelihood by the log levels, widths and mixing."""
+    even, values = _transposed(rows.ranks, batch), _transposed(rows.values, batch)
+    ranks, noises = np.zeros_like(even), np.empty(len(batch), np.float32)
+    for i in range(len(batch)):
+        noises[i] = levels[1] * rows.noise_scales[batch[i]]
+    for feature in range(len(widths)):
+        for place in range(BINS):
+            for i in range(len(batch)):
+                ranks[feature, i] += widths[feature, place] * _passed(even[feature, i], place)
+    features = np.arange(len(mixing))
+    mixed = product(_transposed(mixing, features), values)
+
+    targets = _transposed(rows.targets, batch)
+    of_ranks, of_mixed, of_signal, of_noise = slopes_at(ranks, mixed, targets, levels[0], noises)
+    of_widths = np.empty_like(widths)
+    for feature in range(len(widths)):
+        for place in range(BINS):
+            total = np.float32(0)
+            for i in range(len(batch)):
+                total += of_ranks[feature, i] * _passed(even[feature, i], place)
+            of_widths[feature, place] = total
+    of_levels = np.empty(2, np.float32)
+    of_levels[0], of_levels[1] = of_signal, of_noise
+    return of_levels, of_widths, product(values, _transposed(of_mixed, features))
+
+
+@inner
+@vectorised
+def _passed(rank: np.float32, place: int) -> np.float32:
+    """The share of a bin that lies below a rank."""
+    return min(max(rank * np.float32(BINS) - np.float32(place), np.float32(0)), np.float32(1))
+
+
+@inner
+@vectorised
+def _transposed(matrix: Floats, rows: Indices) -> Floats:
+    found = np.empty((matrix.shape[1], len(rows)), np.float32)
+    for i in range(len(rows)):
+        for k in range(len(found)):
+            found[k, i] = matrix[rows[i], k]
+    return found
+
+
+@vectorised
+def _neighbours(ranks: Floats, centre: int, weights: Floats, count: int) -> Indices:
+    """The rows nearest to one of them. Of equally near ones, the first."""
+    nearest, distances = np.zeros(count, np.int64), np.empty(count, np.float32)
+    distances.fill(np.inf)
+    for i in range(len(ranks)):
+        distance, place = np.float32(0), count - 1
+        for k in range(len(weights)):
+            distance += weights[k] * abs(ranks[i, k] - ranks[centre, k])
+        if distance < distances[place]:
+            while place and distance < distances[place - 1]:
+                nearest[place], distances[place] = nearest[place - 1], distances[place - 1]
+                place -= 1
+            nearest[place], distances[place] = i, distance
+    return nearest
+
+
+@brief
+@vectorised
+def _adam_step(
+    point: Floats, gradient: Floats, drift: Floats, squares: Floats, rates: Floats, step: int
+) -> Floats:
+    """The next point. It updates the running means `drift` and `squares`."""
+    moved = np.empty_like(point)
+    drift_bias, square_bias = 1 - _MOMENTUM**step, 1 - _MEMORY**step
+    for k in range(len(point)):
+        drift[k] += (1 - _MOMENTUM) * (gradient[k] - drift[k])
+        squares[k] += (1 - _MEMORY) * (gradient[k] * gradient[k] - squares[k])
+        size = np.sqrt(squares[k] / square_bias) + 1e-8
+        moved[k] = point[k] - rates[k] * drift[k] / (drift_bias * size)
+    return moved
+
+
+def standard_targets(task: Any) -> Floats:
+    """Of shape (rows, outputs), centred, and with a mean variance of 1. Classes are one-hot."""
+    if task.n_outputs > 1:
+        return np.hstack([standard_targets(output) for output in task.outputs])
+    if task.classes is None:
+        targets = task.y[:, None] / task.unit
+    else:
+        present = np.unique(task.y)
+        targets = (task.y[:, None] == (present[1:] if len(present) == 2 else present)).astype(float)
+    targets = targets - np.average(targets, axis=0, weights=task.weights)
+    spread = np.sqrt(np.average(targets**2, axis=0, weights=task.weights).mean())
+    return np.asarray(targets / (spread or 1.0), np.float32)

@@ -1,0 +1,88 @@
+"""The parameters that define one SVM."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, TypeAlias
+
+import numpy as np
+from scipy import sparse
+
+from svmtune.model.kernels import Kernel, kernel_of
+from svmtune.model.transforms.embedding import Embedding
+from svmtune.model.transforms.recipe import Recipe, recipe_for
+from svmtune.runtime.arrays import Features
+
+ClassWeight: TypeAlias = Mapping[Any, float] | str | None
+
+Point = dict[str, Any]
+"""Values for some of the parameters, such as a search tries."""
+
+# The learned kernel's weights can be only as fine as the rows that they are learned on allow.
+_TAUGHT_ROWS = {"exact": 4000, "low-rank": 64_000}
+
+
+@dataclass(frozen=True)
+class Params:
+    """Each means what it does in `SVC`, `SVR` or `NuSVC`."""
+
+    kernel: Any = "rbf"
+    C: float = 1.0
+    gamma: Any = "scale"
+    degree: int = 3
+    coef0: float = 0.0
+    epsilon: float = 0.0
+    nu: float = 0.5
+    log_target: bool = False
+    class_weight: ClassWeight = None
+    scale: str | None = None
+    sharpness: float = 0.0
+    probability: bool = False
+    threshold: float = 0.0
+    tol: float = 1e-3
+    max_iter: int = -1
+    multi_class: str = "ovo"
+    solver: str = "exact"
+    """A key of `BACKENDS`."""
+
+    def at(self, point: Mapping[str, Any]) -> "Params":
+        return replace(self, **point)
+
+    @property
+    def recipe(self) -> Recipe:
+        steps = recipe_for(self.scale, self.sharpness)
+        learning = Embedding, _TAUGHT_ROWS[self.solver]
+        return (*steps, learning) if kernel_of(self.kernel).is_learned else steps
+
+    @property
+    def uses_labels(self) -> bool:
+        """Whether a transform does, so that each fold has features of its own."""
+        return any(kind.uses_labels for kind, _ in self.recipe)
+
+    @cached_property
+    def formula(self) -> Kernel:
+        """The kernel with its parameters. It needs a gamma that is `settled`."""
+        return kernel_of(self.kernel, vars(self))
+
+    def settled(self, X: Features, width: int) -> "Params":
+        """With plain floats, and with a gamma of "scale" or "auto" worked out on transformed X.
+
+        `width` also counts the columns of zeros that were left out of X.
+        """
+        gamma, kernel = self.gamma, kernel_of(self.kernel)
+        if isinstance(gamma, str) and kernel.is_learned:
+            gamma = 1.0  # Its weights have set the scale.
+        elif isinstance(gamma, str) and "gamma" in kernel.parameters():
+            spread = 1.0 if gamma == "auto" else _variance(X, width)
+            gamma = 1 / (width * spread) if spread > 1e-300 else 1.0
+        return replace(self, gamma=gamma, C=float(self.C), epsilon=float(self.epsilon))
+
+
+def _variance(X: Features, width: int) -> float:
+    """Of all entries together."""
+    with np.errstate(over="ignore"):
+        if not sparse.issparse(X):
+            return float(X.var())
+        entries = X.shape[0] * width
+        mean = X.data.sum() / entries
+        return float((((X.data - mean) ** 2).sum() + (entries - X.nnz) * mean**2) / entries)

@@ -1,0 +1,277 @@
+"""From raw rows and parameters to a model, or to predictions for the rows that were held out."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import takewhile
+
+import numpy as np
+
+from svmtune.model.kernels import KernelOverflowError
+from svmtune.model.model import Model, Status
+from svmtune.model.output import Values
+from svmtune.model.transforms.base import Examples, Transform
+from svmtune.model.transforms.fences import Fences, reach_of
+from svmtune.model.transforms.recipe import Recipe, fit_transforms, transformed
+from svmtune.runtime.arrays import Features, Floats, is_sparse
+from svmtune.runtime.threads import Resources, Workers
+from svmtune.training.backend import Backend, Fold, SolveFailed, WarmStart
+from svmtune.training.data import Data
+from svmtune.training.exact import ExactBackend
+from svmtune.training.low_rank import LowRankBackend
+from svmtune.training.params import Params
+from svmtune.training.predictions import Predictions
+from svmtune.training.task import Regression, Task
+
+# An error of more than this, in the logarithm, is a stray and would swamp the mean.
+_LARGEST_ERROR = 3.0
+_ENOUGH_ROWS = 4000
+
+BACKENDS: dict[str, Callable[[Data, Resources], Backend]] = {
+    "exact": ExactBackend,
+    "low-rank": LowRankBackend,
+}
+_BYTES_PER_DECISION, _BYTES_PER_MATRIX_ENTRY = 24, 8
+_MOST_IDLE_BYTES = 2**28
+_MOST_BYTES_FOR_ALL_SPLITS = 2**31
+
+
+def with_log_target(data: Data) -> Data:
+    return data.mapped(_in_logarithms)
+
+
+def _in_logarithms(data: Data) -> Data:
+    y = data.task.y
+    if y.min() <= 0:
+        raise ValueError(
+            f"log_target=True needs a positive target; row {data.rows[y.argmin()]} has {y.min():g}."
+        )
+    return replace(data, task=Regression(np.log(y), data.task.weights))
+
+
+def smearing(logarithms: Task, decisions: Floats) -> float:
+    """What to add to the decisions so that their exponential is a mean, and not a median (Duan)."""
+    errors = (logarithms.y - decisions[:, 0]).clip(max=_LARGEST_ERROR)
+    return float(np.log(np.average(np.exp(errors), weights=logarithms.weights)))
+
+
+def exponentiated(model: Model, data: Data, workers: Workers) -> Model:
+    """From a model of these rows' logarithms to one of their targets."""
+    rows, function = slice(None, None, len(data) // _ENOUGH_ROWS + 1), model.function
+    X = data.narrowing.widened_rows(data.X[rows]) if data.narrowing else data.X[rows]
+    # A precomputed X has lost the columns of the rows of weight zero.
+    decisions = replace(model, support=np.searchsorted(data.rows, model.support)).decide(X, workers)
+    intercepts = function.intercepts + smearing(data.task.take(rows), decisions)
+    function = replace(function, intercepts=intercepts)
+    return replace(model, function=function, output=Values(is_logarithm=True))
+
+
+class Trainer:
+    """Fits the transforms so that nothing leaks, and hands their output to a `Backend`."""
+
+    def __init__(self, data: Data, resources: Resources) -> None:
+        self.data, self.resources = data, resources
+        self._scaled: dict[Recipe, Features] = {}
+        self._transforms: dict[tuple[Recipe, int], tuple[Transform, ...]] = {}
+        """By the recipe, and the place of the split that they were fitted on."""
+        self._backends: dict[tuple[str, type[Task], Recipe], dict[int | None, Backend]] = {}
+        """By the place of their split, or under None if one serves all splits."""
+
+    def fit(
+        self,
+        params: Params,
+        start: WarmStart | None = None,
+        held_out: Predictions | None = None,
+    ) -> Model:
+        """On all rows. Probabilities are calibrated on `held_out`, or else on the data's splits."""
+        data = replace(self.data, task=self.data.task.posed(params))
+        if params.log_target:
+            model = self.of_logarithm.fit(self._in_logarithms(params), start)
+            return exponentiated(model, self.of_logarithm.data, self.resources.workers)
+        if data.whole:
+            params = data.task.with_fixed_weights(params, data.whole.totals)
+        if params.probability and held_out is None:
+            held_out = Predictions.of(self._tested.posed(params), self._decisions(params, None)[0])
+            start = self.warm_start(params)
+        self._backends.clear()  # Frees their matrices.
+
+        transforms, X = fit_transforms(params.recipe, data.X, self._examples(data.X, data.task))
+        whole = data.whole and data.whole.then(partial(_transformed, transforms))
+        if whole and (Fences, None) in params.recipe:  # They have seen only the sample.
+            whole = whole.then(partial(_clipped, reach_of(X)))
+        backend = BACKENDS[params.solver](replace(data, X=X, whole=whole), self.resources)
+        function, support, report = backend.fit(params.settled(X, data.n_features), start)
+        calibration = held_out.calibration() if params.probability and held_out else None
+        vectors = data.X[support] if transforms else function.vectors
+        if narrowing := data.narrowing:
+            power = function.kernel.distance_power or 2
+            transforms = (replace(narrowing, power=power), *transforms)
+            vectors = narrowing.widened_rows(vectors)
+        if (
+            not calibration
+        ):  # Otherwise the threshold is the output's, and spares the probabilities.
+            function = replace(function, intercepts=function.intercepts - params.threshold)
+        return Model(
+            transforms,
+            function,
+            data.task.output(params, calibration),
+            data.whole.positions(data.rows[support]) if data.whole else data.rows[support],
+            vectors,
+            report,
+            data.layout,
+            data.columns,
+        )
+
+    def cross_predict(
+        self, params: Params, n_splits: int | None = None
+    ) -> tuple[Predictions, list[Fold]]:
+        """Predictions for each split's test rows in turn, and how each split's solve went.
+
+        `n_splits` limits it to the first splits.
+        """
+        if params.log_target:
+            self._backends.clear()  # Frees their matrices.
+            logs, folds = self.of_logarithm.cross_predict(self._in_logarithms(params), n_splits)
+            with np.errstate(over="ignore"):
+                decisions = np.exp(logs.decisions + smearing(logs.task, logs.decisions))
+        else:
+            decisions, folds = self._decisions(params, n_splits)
+        if params.threshold and not params.probability:
+            decisions -= params.threshold
+        tested = self._tested if n_splits is None else self._tested.take(slice(len(decisions)))
+        return Predictions.of(tested, decisions, params), folds
+
+    def _decisions(self, params: Params, n_splits: int | None) -> tuple[Floats, list[Fold]]:
+        params, tested = params.settled(self.scaled(params), self.data.n_features), self._tested
+        self._check_room(params)
+        backends, places = self._backends_for(params), list[int | None]([None])
+        if self._fitted_in_each_split(params):
+            places = list(range(len(self.data.splits))[:n_splits])
+        # If the splits' own matrices do not all fit, each in turn has the whole memory.
+        room = min(self.resources.memory, _MOST_BYTES_FOR_ALL_SPLITS)
+        take_turns = (
+            params.uses_labels and params.solver == "exact" and self._bytes_of_splits > room
+        )
+
+        def solve(place: int | None) -> list[Fold]:
+            if take_turns:
+                return self._new_backend(params, place, 1).cross_predict(params)
+            if place not in backends:
+                backends[place] = self._new_backend(params, place, len(self.data.splits))
+            return backends[place].cross_predict(params)
+
+        try:
+            by_backend = self.resources.workers.map(solve, places, serial=take_turns)
+        except KernelOverflowError as error:
+            raise SolveFailed(str(error)) from None
+        folds = [fold for folds in by_backend for fold in folds][:n_splits]
+        if any(fold.status is Status.UNBOUNDED for fold in folds):
+            raise SolveFailed(tested.why_unbounded.format(kernel=params.formula.name))
+        decisions = np.concatenate([fold.decisions for fold in folds])
+        if not np.isfinite(decisions).all():
+            raise SolveFailed("The solve overflowed. Scale the features, or lower C.")
+        return decisions, folds
+
+    def warm_start(self, params: Params) -> WarmStart | None:
+        """For a `fit` on these rows or on more, if the solutions at hand are of these features."""
+        if params.log_target:
+            return self.of_logarithm.warm_start(self._in_logarithms(params))
+        backends = self._backends.get(self._key(params), {})
+        if backend := backends.get(None) or backends.get(len(self.data.splits) - 1):
+            return backend.warm_start(params.settled(self.scaled(params), self.data.n_features))
+        return None
+
+    def scaled(self, params: Params) -> Features:
+        """All rows, after the transforms that use no labels."""
+        if (recipe := _label_free(params.recipe)) not in self._scaled:
+            examples = replace(self._examples(self.data.X, self.data.task), task=None)
+            self._scaled[recipe] = fit_transforms(recipe, self.data.X, examples)[1]
+        return self._scaled[recipe]
+
+    def _backends_for(self, params: Params) -> dict[int | None, Backend]:
+        """Each backend holds two matrices, so the last recipe's stay only if they are small."""
+        if (key := self._key(params)) not in self._backends:
+            is_small = self._bytes_of_splits < min(self.resources.memory // 4, _MOST_IDLE_BYTES)
+            self._backends = dict(list(self._backends.items())[-1:] * is_small) | {key: {}}
+        return self._backends[key]
+
+    def _new_backend(self, params: Params, place: int | None, n_sharing: int) -> Backend:
+        data = replace(self.data, task=self.data.task.posed(params), whole=None)
+        X = data.X if self._is_in_time_order else self.scaled(params)
+        if place is None:
+            return BACKENDS[params.solver](replace(data, X=X), self.resources)
+        split, key = data.splits[place], (params.recipe, place)
+        if key not in self._transforms:
+            recipe, examples = self._fitted_in_each_split(params), self._examples_by_split[place]
+            self._transforms[key] = fit_transforms(recipe, X[split.train], examples)[0]
+        data = replace(data, X=transformed(X, self._transforms[key]), splits=[split])
+        share = replace(self.resources, memory=self.resources.memory // n_sharing)
+        return BACKENDS[params.solver](data.take(np.union1d(split.train, split.test)), share)
+
+    def _fitted_in_each_split(self, params: Params) -> Recipe:
+        """The transforms that use labels, and any that would see a series' future."""
+        return params.recipe[0 if self._is_in_time_order else len(_label_free(params.recipe)) :]
+
+    @property
+    def _bytes_of_splits(self) -> int:
+        return _BYTES_PER_MATRIX_ENTRY * len(self.data) ** 2 * len(self.data.splits)
+
+    @cached_property
+    def _is_in_time_order(self) -> bool:
+        return all(split.train.max() < split.test.min() for split in self.data.splits)
+
+    def _check_room(self, params: Params) -> None:
+        """Only probabilities need every pair's decision on every held-out row."""
+        task = self._tested.posed(params)
+        needed = _BYTES_PER_DECISION * len(task.y) * task.n_problems
+        if (
+            params.probability
+            and task.is_paired
+            and not task.folds_share_matrix
+            and task.n_groups > 2
+            and needed > self.resources.memory
+        ):
+            raise ValueError(
+                f"Probabilities for the {task.n_problems:,} pairs of classes need "
+                f'{needed / 2**20:,.0f} MB, which is over the memory limit. Use multi_class="ovr", '
+                "or raise memory_limit."
+            )
+
+    def _key(self, params: Params) -> tuple[str, type[Task], Recipe]:
+        return params.solver, type(self.data.task.posed(params)), params.recipe
+
+    @cached_property
+    def of_logarithm(self) -> "Trainer":
+        return Trainer(with_log_target(self.data), self.resources)
+
+    def _in_logarithms(self, params: Params) -> Params:
+        ratio = self.of_logarithm.data.task.unit / self.data.task.unit
+        return replace(params, log_target=False, tol=params.tol * ratio)
+
+    def _examples(self, X: Features, task: Task) -> Examples:
+        return Examples(X, task, self.resources.workers, task.uneven_weights)
+
+    @cached_property
+    def _examples_by_split(self) -> list[Examples]:
+        X, task = self.data.X, self.data.task
+        return [
+            self._examples(X[split.train], task.take(split.train)) for split in self.data.splits
+        ]
+
+    @cached_property
+    def _tested(self) -> Task:
+        return self.data.tested()
+
+
+def _transformed(transforms: Sequence[Transform], data: Data) -> Data:
+    return replace(data, X=transformed(data.X, transforms))
+
+
+def _clipped(reach: float, data: Data) -> Data:
+    if not is_sparse(X := data.X):
+        return replace(data, X=X.clip(-reach, reach))
+    return replace(data, X=X.minimum(reach).maximum(-reach))
+
+
+def _label_free(recipe: Recipe) -> Recipe:
+    return tuple(takewhile(lambda step: not step[0].uses_labels, recipe))

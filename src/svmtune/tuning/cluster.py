@@ -1,0 +1,306 @@
+"""Handing tasks to workers, one at a time each, and again when a worker dies or is paused.
+
+Dask's own placement knows nothing of the kernels that a worker holds, and it cannot bring back
+scattered data. So every task is pinned, and the client keeps the data for workers that join.
+"""
+
+import pickle
+import time
+import uuid
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import CancelledError, Future
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+from typing import Any
+
+from svmtune.runtime.arrays import deferred
+from svmtune.runtime.clock import watching_the_compiler, working_clock
+from svmtune.runtime.connection import connected
+from svmtune.runtime.memory import resolve_limit
+from svmtune.runtime.threads import Resources, Workers, serial_blas
+
+_sklearn = deferred("sklearn")
+
+_SECONDS_BETWEEN_LOOKS = 0.002
+_SECONDS_BETWEEN_ROLL_CALLS = 0.25
+_SECONDS_WITHOUT_WORKERS = 60
+_MOST_SETBACKS_OF_A_TASK = {"lost": 3, "paused": 10}
+
+
+@dataclass(frozen=True)
+class Host:
+    """What a worker offers to the work that runs on it."""
+
+    resources: Resources
+    """Their `workers.check` raises once nobody waits for the task."""
+    tell: Callable[[str], object]
+    """Sends a note to the client, from any thread, without waiting for the task to end."""
+
+
+Work = Callable[..., Any]
+"""Called with a `Host` and a task's arguments. It may keep anything for the next call."""
+
+
+class Resident:
+    """One worker's copy of the work. Dask holds it as data, so it goes when its client lets go."""
+
+    def __init__(self, pickled_work: bytes, memory_limit: float | str | None, topic: str) -> None:
+        self._pickled_work, self._memory_limit, self._topic = pickled_work, memory_limit, topic
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """A worker that spills it to disk keeps the data, and computes the kernels again."""
+        return Resident, (self._pickled_work, self._memory_limit, self._topic)
+
+    def perform(self, pickled_arguments: bytes) -> Any:
+        from distributed import get_worker
+
+        worker = get_worker()
+        task = worker.state.tasks[worker.get_current_task()]
+
+        def guard() -> None:
+            # Dask cannot stop a thread, and only marks its task.
+            if task.state == "cancelled":
+                raise TaskCancelled
+
+        def report(is_compiling: bool) -> None:
+            worker.log_event(self._topic, {"task": task.key, "is_compiling": is_compiling})
+
+        report(False)  # It tells the client that the task has begun.
+        with (
+            self._host.resources.workers.guarded_by(guard),
+            serial_blas(),
+            watching_the_compiler(report),
+        ):
+            try:
+                return self._work(self._host, *pickle.loads(pickled_arguments))
+            except TaskCancelled:
+                return None
+
+    @cached_property
+    def _work(self) -> Work:
+        work: Work = pickle.loads(self._pickled_work)
+        return work
+
+    @cached_property
+    def _host(self) -> Host:
+        from distributed import get_worker
+
+        worker, memory = get_worker(), resolve_limit(self._memory_limit)
+        if self._memory_limit is None and (allowed := worker.memory_manager.memory_limit):
+            memory = min(memory, allowed // 2)
+        resources = Resources(Workers(worker.state.nthreads), memory)
+        return Host(resources, partial(worker.log_event, self._topic))
+
+
+class TaskCancelled(Exception):
+    """Unwinds a task that its client has cancelled, or left behind by dying."""
+
+
+@dataclass(frozen=True)
+class Assignment:
+    """One call of the work, which becomes a Dask task."""
+
+    key: str
+    arguments: tuple[Any, ...]
+    """They are pickled each time that the task is sent, as they are then."""
+
+
+@dataclass
+class _Lane:
+    """The client's view of one worker."""
+
+    address: str
+    data: Any = None
+    resident: Any = None
+    batch: deque[Assignment] = field(default_factory=deque)
+    running: Any = None
+    """Dask's future for the first task of the batch, once that is sent."""
+
+
+class Cluster:
+    """Runs batches of tasks, each batch in order and on one worker."""
+
+    def __init__(self, client: Any, work: Work, memory_limit: float | str | None) -> None:
+        self._client, self._memory_limit = client, memory_limit
+        self._pickled_work = _pickled(partial(_with_config, _sklearn.get_config(), work))
+        self._lanes: list[_Lane] = []
+        self._waiting: deque[deque[Assignment]] = deque()
+        self._setbacks: Counter[tuple[str, str]] = Counter()
+        self._last_manned = self._next_roll_call = time.monotonic()
+        self._topic = f"svmtune-{uuid.uuid4().hex}"
+        self._notes: deque[str] = deque()
+        self._is_compiling: dict[str, bool] = {}
+        """By Dask's key, for each task that a worker has begun."""
+        client.subscribe_topic(self._topic, self._receive)
+        # An adaptive cluster starts a worker only for a task that waits, and keeps its last one
+        # only while that holds a result. Pinned tasks need a worker first, so this one is not.
+        self._demand = client.submit(int, pure=False)
+
+    def expect(self, batches: Iterable[Iterable[Assignment]]) -> None:
+        """These take the place of every task that has not begun."""
+        for lane in self._lanes:
+            lane.batch = deque([lane.batch[0]] if lane.running else [])
+        begun = self._claimed()
+        fresh = (deque(task for task in batch if task.key not in begun) for batch in batches)
+        self._waiting = deque(filter(None, fresh))
+
+    def hurry(self, task: Assignment) -> None:
+        """Make this the next task to begin, unless a worker has it already."""
+        if task.key in self._claimed():
+            return
+        for place, batch in enumerate(self._waiting):
+            if batch[0].key == task.key:
+                del self._waiting[place]
+                break
+        else:
+            batch = deque([task])
+        self._waiting.appendleft(batch)
+
+    def next_finished(self, check: Callable[[], object]) -> tuple[str, Future[Any]]:
+        """A task's key, and its result or error. `check` is called while waiting, and may raise."""
+        while True:
+            check()
+            busy = (lane.running.key for lane in self._lanes if lane.running)
+            is_compiling = any(map(self._is_compiling.get, busy))
+            with working_clock.stopped() if is_compiling else nullcontext():
+                if finished := self._attend_to_lanes():
+                    return finished
+                time.sleep(_SECONDS_BETWEEN_LOOKS)
+
+    def take_notes(self) -> Iterator[str]:
+        """What the workers have told since the last call."""
+        while self._notes:
+            yield self._notes.popleft()
+
+    def close(self) -> None:
+        """End the tasks that are running, and have the workers drop their data and kernels."""
+        if self._client.status == "running":
+            self._client.unsubscribe_topic(self._topic)
+            self._client.cancel(self._demand)
+            self._let_go(self._lanes)
+
+    def _claimed(self) -> set[str]:
+        return {task.key for lane in self._lanes for task in lane.batch}
+
+    def _receive(self, event: tuple[float, Any]) -> None:
+        match event[1]:
+            case {"task": key, "is_compiling": is_compiling}:
+                self._is_compiling[key] = is_compiling
+            case note:
+                self._notes.append(note)
+
+    def _attend_to_lanes(self) -> tuple[str, Future[Any]] | None:
+        if time.monotonic() >= self._next_roll_call:
+            self._call_the_roll()
+        for lane in list(self._lanes):
+            if not lane.running:
+                self._send_next(lane)
+        for lane in list(self._lanes):
+            if lane.running and lane.running.done() and (finished := self._collect(lane)):
+                return finished
+        return None
+
+    def _call_the_roll(self) -> None:
+        present, now = self._client.nthreads().keys(), time.monotonic()
+        ready = present & self._client.sync(self._client.scheduler.ncores_running).keys()
+        for lane in list(self._lanes):
+            # A paused worker finishes the task that it has begun, but begins no other.
+            has_begun = lane.running and lane.running.key in self._is_compiling
+            if lane.address not in present:
+                self._lose(lane)
+            elif lane.address not in ready and not has_begun:
+                self._lose(lane, "paused")  # Dropping its data may also let it resume.
+        self._lanes += map(_Lane, sorted(ready - {lane.address for lane in self._lanes}))
+        self._next_roll_call = now + _SECONDS_BETWEEN_ROLL_CALLS
+        if self._lanes:
+            self._last_manned = now
+        elif now - self._last_manned >= _SECONDS_WITHOUT_WORKERS:
+            raise ConnectionError(
+                f"Dask has kept every worker paused for {_SECONDS_WITHOUT_WORKERS} s. Give them "
+                "more memory, or set a lower memory limit."
+                if present
+                else f"The cluster has had no worker for {_SECONDS_WITHOUT_WORKERS} s. Start one "
+                f"with: dask worker {self._client.scheduler.address}"
+            )
+
+    def _send_next(self, lane: _Lane) -> None:
+        if not lane.batch and self._waiting:
+            lane.batch = self._waiting.popleft()
+        if not lane.batch:
+            return
+        arguments, here = _pickled(lane.batch[0].arguments), [lane.address]
+        try:
+            if lane.resident is None:
+                # Scattering waits for the worker. With bytes, it need not wait for any import.
+                lane.data = self._client.scatter(self._pickled_work, here, hash=False, timeout=1)
+                lane.resident = self._client.submit(
+                    Resident, lane.data, self._memory_limit, self._topic, workers=here, pure=False
+                )
+            lane.running = self._client.submit(
+                Resident.perform, lane.resident, arguments, workers=here, pure=False
+            )
+        except TimeoutError:  # The scheduler scatters to no worker that is paused.
+            self._lose(lane, "paused")
+        except (CancelledError, OSError):
+            self._lose(lane)
+
+    def _collect(self, lane: _Lane) -> tuple[str, Future[Any]] | None:
+        from distributed import KilledWorker
+
+        outcome: Future[Any] = Future()
+        try:
+            outcome.set_result(lane.running.result())
+        except (CancelledError, KilledWorker):
+            self._lose(lane)
+            return None
+        except Exception as error:
+            outcome.set_exception(error)
+        lane.running = None
+        # It has the latest kernel and solutions, so it is the first to be offered more.
+        self._lanes.sort(key=lambda other: other is not lane)
+        return lane.batch.popleft().key, outcome
+
+    def _lose(self, lane: _Lane, how: str = "lost") -> None:
+        self._lanes.remove(lane)
+        self._let_go([lane])
+        if not lane.batch:
+            return
+        self._waiting.appendleft(lane.batch)
+        key, most = lane.batch[0].key, _MOST_SETBACKS_OF_A_TASK[how]
+        self._setbacks[key, how] += 1
+        if self._setbacks[key, how] == most:
+            raise ConnectionError(
+                f"{most} workers were {how} on the same task, {key}. If they ran out of memory, "
+                "set a lower memory limit."
+            )
+
+    def _let_go(self, lanes: Iterable[_Lane]) -> None:
+        held = (future for lane in lanes for future in (lane.running, lane.resident, lane.data))
+        self._client.cancel([future for future in held if future is not None])
+
+
+@contextmanager
+def open_cluster(
+    client: Any, work: Work, memory_limit: float | str | None = None
+) -> Iterator[Cluster | None]:
+    """Without a client there is no cluster."""
+    if client is None:
+        yield None
+        return
+    with connected(client) as running, closing(Cluster(running, work, memory_limit)) as cluster:
+        yield cluster
+
+
+def _with_config(config: dict[str, Any], work: Work, *arguments: Any) -> Any:
+    """scikit-learn's configuration belongs to a thread, so a worker has none of the client's."""
+    with _sklearn.config_context(**config):
+        return work(*arguments)
+
+
+def _pickled(value: Any) -> bytes:
+    """As bytes, Dask neither searches a value for its own keys nor unpickles it on the way."""
+    import cloudpickle
+
+    return bytes(cloudpickle.dumps(value))
