@@ -180,5 +180,5 @@ def test_a_child_inherits_no_lock_that_another_thread_holds(lock):
 def test_a_child_predicts_though_another_thread_was_in_a_cached_property():
     model = SVC().fit([[0.0], [1.0]], [0, 1])
     vars(model._model.function).pop("_terms", None)
-    with held_by_another_thread(DecisionFunction._terms.lock):
+    with held_by_another_thread(DecisionFunction.runs.lock):
         assert succeeds_in_a_fork(lambda: model.predict([[0.9]]) == [1])

@@ -23,7 +23,6 @@ from svmtune.runtime.arrays import (
     Floats,
     Labels,
     as_dense,
-    deferred,
     has_no_rows,
     is_sparse,
     sparse,
@@ -31,7 +30,6 @@ from svmtune.runtime.arrays import (
 
 __all__ = ["load"]
 
-_workers = deferred("svmtune.runtime.threads")
 
 _VALUES_PER_CHUNK = 2**18
 
@@ -103,12 +101,9 @@ class Predictor:
         chunks = (X[first : first + size] for first in range(0, X.shape[0], size))
         if is_sparse(model.function.vectors):  # Too large to be dense.
             return np.concatenate(
-                [
-                    finish(model.decide(sparse.csr_matrix(chunk), _workers.Workers()))
-                    for chunk in chunks
-                ]
+                [finish(model.decide(sparse.csr_matrix(chunk))) for chunk in chunks]
             )
-        return np.concatenate([finish(model.decide(as_dense(chunk), None)) for chunk in chunks])
+        return np.concatenate([finish(model.decide(as_dense(chunk))) for chunk in chunks])
 
     def _features(self, rows: Any) -> Features:
         if isinstance(rows, list) and rows and isinstance(rows[0], Mapping):

@@ -4,7 +4,7 @@ from scipy import sparse
 
 from svmtune.model.kernels import Gaussian, Laplacian, Linear, Matern, Polynomial, Sigmoid
 from svmtune.runtime.threads import Resources, Workers
-from svmtune.solver.points import Frame
+from svmtune.solver.points import PointLayout
 from svmtune.solver.stored import Entries, StoredMatrix
 from svmtune.solver.streamed import SharedKernels, StreamedMatrix, kernel_product, kernel_values
 from tests.reference import kernel_matrix
@@ -41,7 +41,7 @@ def values_of(matrix):
 def test_products_over_many_tiles_match_the_formula(kernel, container):
     A, B = mixed_rows(300), mixed_rows(1100, seed=1)
     coefficients = np.random.default_rng(2).normal(size=(1100, 3))
-    frame = Frame.around(container(B), centred=kernel.distance_power > 0)
+    frame = PointLayout.around(container(B), centred=kernel.distance_power > 0)
     points = frame.place(container(A)), frame.place(container(B))
     product = kernel_product(kernel, *points, coefficients, Workers())
     np.testing.assert_allclose(
@@ -68,7 +68,7 @@ def test_close_rows_stay_apart_in_far_flung_clusters():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(40, 2)) + np.repeat([[0], [1e9]], 20, axis=0)
     kernel = Gaussian(1.0)
-    matrix = StreamedMatrix(kernel, Frame.around(X, centred=True).place(X), Workers(), 64)
+    matrix = StreamedMatrix(kernel, PointLayout.around(X, centred=True).place(X), Workers(), 64)
     block = matrix.block(np.arange(40), np.float64)
     np.testing.assert_allclose(values_of(block), expected(X, X, kernel), atol=1e-6)
 

@@ -15,7 +15,7 @@ from svmtune import SVC, SVR, TunedSVC, load
 from svmtune.cli.app import app
 from svmtune.runtime.messages import listening
 from svmtune.training import low_rank as descent
-from svmtune.training.data import lots
+from svmtune.training.data import row_hash
 from tests.long.rows import wavy
 
 da = pytest.importorskip("dask.array", reason="needs svmtune[dask]")
@@ -127,7 +127,7 @@ def test_columns_of_one_parquet_frame_line_up(tmp_path):
 
 def test_a_large_folder_is_described_by_all_its_rows(tmp_path):
     labels = np.array(["usual"] * 6000, object)
-    labels[::10], labels[np.flatnonzero(lots(np.arange(6000)) > 0.9)[:3]] = None, "fraud"
+    labels[::10], labels[np.flatnonzero(row_hash(np.arange(6000)) > 0.9)[:3]] = None, "fraud"
     table, folder, page = FRAME.assign(label=labels), tmp_path / "rows", tmp_path / "page.html"
     folder.mkdir()
     table.to_parquet(folder / "first.parquet", row_group_size=2000)
@@ -137,7 +137,7 @@ def test_a_large_folder_is_described_by_all_its_rows(tmp_path):
     assert facts["file_notes"] == [f"skipped {missing} rows with no label"]
     assert "describes a sample of" in page.read_text()
 
-    row = np.flatnonzero(lots(np.arange(6000)) > 0.9)[-1]
+    row = np.flatnonzero(row_hash(np.arange(6000)) > 0.9)[-1]
     table.loc[row, "a"] = np.inf
     table.to_parquet(folder / "first.parquet", row_group_size=2000)
     said = " ".join(run("train", folder, "--solver=low-rank", status=2).output.split())

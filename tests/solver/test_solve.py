@@ -7,7 +7,7 @@ from svmtune.model.kernels import Gaussian, kernel_of
 from svmtune.model.model import Status
 from svmtune.runtime.threads import Workers
 from svmtune.solver.batch import Batch, BatchSolution, HeldOut, solve_batch
-from svmtune.solver.points import Frame
+from svmtune.solver.points import PointLayout
 from svmtune.solver.problem import Problem, start_near, warm_start
 from svmtune.solver.solve import solve
 from svmtune.solver.streamed import StreamedMatrix
@@ -49,7 +49,7 @@ def classifier(target, box):
 
 
 def streamed(X, kernel, largest_block=4096):
-    points = Frame.around(X, centred=kernel.allows_centring).place(X)
+    points = PointLayout.around(X, centred=kernel.allows_centring).place(X)
     return StreamedMatrix(kernel, points, Workers(), largest_block)
 
 

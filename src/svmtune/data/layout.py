@@ -16,7 +16,6 @@ from svmtune.data.labels import Labels, label_problem, plain_spelling, typed_lab
 from svmtune.data.numbers import DecimalMarks
 from svmtune.data.table import Column, Table
 from svmtune.data.treatments import Encoded, Feature, Target, Treatment, Unused
-from svmtune.model.transforms.base import Transform
 from svmtune.runtime.arrays import Features, Floats, Mask, sparse
 
 # A matrix is sparse if it is this large, and has this many features for each that a row can fill
@@ -82,7 +81,7 @@ def _by_position(table: Table, trained: Sequence[Treatment]) -> dict[str, Column
 
 
 @dataclass(frozen=True)
-class TableLayout(Transform):
+class TableLayout:
     """A model's first step, if it was trained on a table. A frame's has no target."""
 
     columns: tuple[Treatment, ...]
@@ -90,13 +89,6 @@ class TableLayout(Transform):
     # These two settle 1,234 in a later file that is too short to tell by itself.
     separator: str | None = None
     decimal: str | None = None
-
-    kind = "table"
-
-    @classmethod
-    def fit(cls, X: Table, setting: Mask, examples: None = None) -> Self:
-        """`setting` marks the rows to learn from."""
-        return cls.learned(X, setting, {})[0]
 
     @classmethod
     def learned(
@@ -169,7 +161,7 @@ class TableLayout(Transform):
         """A dictionary that `json.dumps` can write."""
         columns = [{"role": one.role} | _stored_fields(one) for one in self.columns]
         own = {name: getattr(self, name) for name in ("has_header", "separator", "decimal")}
-        return {"format": self.kind, **own, "columns": columns}
+        return {"format": "table", **own, "columns": columns}
 
     @classmethod
     def from_json(cls, stored: Any) -> Self:

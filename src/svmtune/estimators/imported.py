@@ -28,7 +28,7 @@ from svmtune.model.model import Model, SolveReport, Status
 from svmtune.model.output import Calibration, Classes, Inliers, Output, Values
 from svmtune.model.transforms.used_columns import UsedColumns
 from svmtune.runtime.arrays import Floats, Indices, Labels, has_no_rows
-from svmtune.runtime.threads import Workers
+from svmtune.solver.evaluator import CompiledEvaluator
 
 Estimator = TypeVar("Estimator", bound=BaseSVM)
 
@@ -61,7 +61,7 @@ class AnyWidth(BaseSVM):
         twin, model = _plain(self), self._model
         if model.function.kernel.is_precomputed:
             rows = rows[:, model.support].toarray()
-            return finish(model.function.decide(rows, Workers()))
+            return finish(model.function.decide(rows, CompiledEvaluator()))
         twin._model = replace(model, function=self._folded_function)
         twin.n_features_in_ = len(self._used_columns) + 1
         return twin._from_decisions(_folded(rows, self._used_columns), finish)

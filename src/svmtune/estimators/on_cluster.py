@@ -14,7 +14,7 @@ from svmtune.data.inputs import encoded_for
 from svmtune.runtime.arrays import Floats, Indices, as_dense, deferred, is_sparse, sparse
 from svmtune.runtime.messages import quietly
 from svmtune.runtime.threads import Workers, serial_blas
-from svmtune.training.data import Data, Whole, added, total_in_parts
+from svmtune.training.data import AllRows, Data, added, total_in_parts
 
 _dask = deferred("dask")
 
@@ -66,7 +66,7 @@ class Reader:
 
 
 @dataclass(frozen=True, kw_only=True)
-class OnCluster(Whole):
+class OnCluster(AllRows):
     survey: Any
     reader: Reader
 

@@ -84,7 +84,7 @@ class Survey:
         medians = None if is_sparse(sample.X) else np.median(sample.X[:2000], axis=0)
         reader = Reader(sample.part(np.arange(0)), medians)
         whole = OnCluster(n_rows=self.n_rows, totals=totals, survey=self, reader=reader)
-        return replace(sample, whole=whole)
+        return replace(sample, all_rows=whole)
 
 
 def _parts(name: str, column: Any, X: Any) -> list[Any]:

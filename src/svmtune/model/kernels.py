@@ -12,12 +12,12 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from svmtune.runtime.arrays import Features, Floats, deferred, is_sparse
+from svmtune.runtime.arrays import Features, Floats, as_dense, deferred, is_sparse, sparse
 
 if TYPE_CHECKING:
     from svmtune.runtime.threads import Workers
     from svmtune.search import Range
-    from svmtune.solver.points import Frame, Points
+    from svmtune.solver.points import PointLayout, Points
     from svmtune.solver.tiles import TileUser
 
 _decay, _points, _tiles = (
@@ -47,6 +47,9 @@ def expm1(x: Any) -> Any:
 
 def pairwise(rows: Any, vectors: Floats, power: int, *, by_differences: bool = False) -> Any:
     """Of shape (rows, vectors): inner products if `power` is 0, and otherwise distances."""
+    if is_sparse(vectors):
+        return _sparse_pairwise(sparse.csr_matrix(rows), vectors, power, by_differences)
+    rows = as_dense(rows) if is_sparse(rows) else rows
     if not power:
         return rows @ vectors.T
     if power == 1 or by_differences:
@@ -55,6 +58,25 @@ def pairwise(rows: Any, vectors: Floats, power: int, *, by_differences: bool = F
     rows, vectors = rows - centre_of(vectors), vectors - centre_of(vectors)
     norms = (rows * rows).sum(axis=1, keepdims=True)
     return np.maximum(rows @ (-2 * vectors.T) + (vectors * vectors).sum(axis=1) + norms, 0.0)
+
+
+def _sparse_pairwise(rows: Features, vectors: Features, power: int, by_differences: bool) -> Floats:
+    """Well-filled columns may lie far from zero, so their distances are taken as dense ones."""
+    if not power:
+        return as_dense(rows @ vectors.T)
+    is_filled = 2 * np.bincount(vectors.indices, minlength=vectors.shape[1]) > vectors.shape[0]
+    filled = (as_dense(side[:, is_filled]) for side in (rows, vectors))
+    total = pairwise(next(filled), next(filled), power, by_differences=by_differences)
+    rows, by_column = rows[:, ~is_filled], vectors[:, ~is_filled].tocsc()
+    ours, theirs = (np.ravel(abs(side).power(power).sum(axis=1)) for side in (rows, by_column))
+    total = total + ours[:, None] + theirs
+    if power == 2:
+        return np.asarray(np.maximum(total - 2 * as_dense(rows @ by_column.T), 0.0))
+    for i, row in enumerate(rows):  # Only the entries that two rows share need correcting.
+        shared = by_column[:, row.indices].tocoo()
+        x, z = row.data[shared.col], shared.data
+        total[i] += np.bincount(shared.row, abs(x - z) - abs(x) - abs(z), len(theirs))
+    return np.asarray(np.maximum(total, 0.0))
 
 
 def centre_of(vectors: Floats) -> Floats:
@@ -105,9 +127,10 @@ class Kernel:
         """Its values less `offset`, from inner products or distances, by NumPy's operations."""
         raise NotImplementedError
 
-    def plainly(self, rows: Any, vectors: Floats) -> Any:
+    def plainly(self, rows: Any, vectors: Features) -> Any:
         """Its values less `offset`, of shape (rows, vectors), without compiled code."""
-        exact = self.needs_differences(((vectors - centre_of(vectors)) ** 2).sum(axis=1).max())
+        spread = vectors.power(2) if is_sparse(vectors) else (vectors - centre_of(vectors)) ** 2
+        exact = self.needs_differences(spread.sum(axis=1).max())
         if len(parts := self.parts(vectors.shape[1])) == 1:
             return self.of(pairwise(rows, vectors, self.distance_power, by_differences=exact))
         return self.of(
@@ -117,10 +140,12 @@ class Kernel:
             )
         )
 
-    def frame(self, X: Features, *, sums_to_zero: bool = True) -> Frame:
+    def frame(self, X: Features, *, sums_to_zero: bool = True) -> PointLayout:
         """Moving a linear kernel's origin tilts the plane, unless the coefficients sum to zero."""
         centred = self.allows_centring and (sums_to_zero or not self.is_linear)
-        frame: Frame = _points.Frame.around(X, centred=centred, all_dense=self.is_learned)
+        frame: PointLayout = _points.PointLayout.around(
+            X, centred=centred, all_dense=self.is_learned
+        )
         return frame
 
     def for_each_tile(
@@ -235,7 +260,7 @@ class GivenKernel(Kernel):
         """Of shape (rows, columns)."""
         raise NotImplementedError
 
-    def plainly(self, rows: Any, vectors: Floats) -> Any:
+    def plainly(self, rows: Any, vectors: Features) -> Any:
         return self.between(rows, vectors)
 
     def matrix(self, X: Features, memory: int) -> Any:

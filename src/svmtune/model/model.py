@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import StrEnum
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
-from svmtune.model.function import DecisionFunction
+from svmtune.model.function import DecisionFunction, Evaluator
 from svmtune.model.output import Classes, Output
 from svmtune.model.transforms.base import Plane, Transform
 from svmtune.model.transforms.recipe import transformed
 from svmtune.runtime.arrays import Features, Floats, Indices
-
-if TYPE_CHECKING:
-    from svmtune.runtime.threads import Workers
 
 
 class Status(StrEnum):
@@ -105,12 +102,12 @@ class Model:
         """Of the labels or the targets that it predicts for each row."""
         return 1 if isinstance(self.output, Classes) else len(self.function.intercepts)
 
-    def decide(self, X: Features, workers: Workers | None) -> Floats:
+    def decide(self, X: Features, evaluator: Evaluator | None = None) -> Floats:
         """From raw rows, (rows, features), to decision values, (rows, pairs)."""
         if self.function.kernel.is_precomputed:
             X = X.take(self.support, axis=1)
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.function.decide(transformed(X, self.transforms), workers)
+            return self.function.decide(transformed(X, self.transforms), evaluator)
 
     def no_decisions(self) -> Floats:
         """What `decide` would give for no rows."""

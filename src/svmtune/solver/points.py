@@ -93,14 +93,14 @@ class Points:
 
 
 @dataclass(frozen=True)
-class Frame:
+class PointLayout:
     """Which columns are dense, and their origin. Points can meet only if they share a frame."""
 
     dense_columns: Indices
     centre: Floats
 
     @classmethod
-    def around(cls, X: Features, *, centred: bool, all_dense: bool = False) -> "Frame":
+    def around(cls, X: Features, *, centred: bool, all_dense: bool = False) -> "PointLayout":
         """Centring keeps the differences between far-from-origin rows out of the rounding."""
         n_rows, n_columns = X.shape
         if sparse.issparse(X):

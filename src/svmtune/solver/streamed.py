@@ -12,7 +12,7 @@ from svmtune.runtime.arrays import Features, Floats, Indices, aligned_empty
 from svmtune.runtime.memory import largest_block
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.solver.narrow import MOST_SUMS, apply_kernel, is_narrow, store_distances
-from svmtune.solver.points import Frame, Points
+from svmtune.solver.points import PointLayout, Points
 from svmtune.solver.stored import Entries, StoredMatrix
 from svmtune.solver.tiles import TileUser, even_slices
 
@@ -69,7 +69,7 @@ def kernel_product(
     return product
 
 
-def linear_offsets(kernel: Kernel, frame: Frame, points: Points) -> Floats:
+def linear_offsets(kernel: Kernel, frame: PointLayout, points: Points) -> Floats:
     """What a unit of each point's coefficient adds to an intercept, since the origin was moved."""
     return -(points.dense @ frame.centre) if kernel.is_linear else np.zeros(len(points))
 

@@ -12,6 +12,7 @@ from svmtune.model.model import SolveReport, Status
 from svmtune.runtime.arrays import Floats, Indices
 from svmtune.runtime.clock import working_clock
 from svmtune.runtime.threads import Resources
+from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.solver.problem import Expansion
 from svmtune.training.data import Data, Split
 from svmtune.training.params import Params
@@ -76,7 +77,7 @@ class Backend(ABC):
 
         def decide(rows: slice) -> Floats:
             workers.check()
-            return tested.take(rows).condensed(function.decide(X[rows], workers))
+            return tested.take(rows).condensed(function.decide(X[rows], CompiledEvaluator(workers)))
 
         decisions = np.concatenate(
             workers.map(decide, list(function.chunks(X, self.resources.memory)))

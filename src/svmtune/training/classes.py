@@ -66,7 +66,7 @@ class Classification(Task):
     def row_weights(self, class_weight: ClassWeight, rows: Indices) -> Floats:
         return self.weights[rows] * self.class_weights(class_weight, rows)[self.y[rows]]
 
-    def posed(self, params: Params) -> Task:
+    def with_class_scheme(self, params: Params) -> Task:
         kind = Classification
         if params.multi_class == "ovr" and self.n_groups > 2:
             kind = OneVersusRest
@@ -191,7 +191,7 @@ class _WithTotal(Task):
     def folds_share_matrix(self) -> bool:
         return False
 
-    def posed(self, params: Params) -> Task:
+    def with_class_scheme(self, params: Params) -> Task:
         return self
 
 

@@ -12,6 +12,7 @@ from svmtune.model.transforms.recipe import transformed
 from svmtune.model.transforms.used_columns import UsedColumns
 from svmtune.runtime.arrays import Features, Floats, Indices, as_dense, is_sparse, sparse
 from svmtune.runtime.threads import Workers
+from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.training.centres import Imitation, importance_of, judge
 
 # Points nearer to the rows than this would be easier than new rows are.
@@ -91,12 +92,12 @@ def shrink(
         rng,
     )
     verdicts, largest = (
-        function.decide(judges, workers),
+        function.decide(judges, CompiledEvaluator(workers)),
         np.linalg.norm(function.by_pair(), axis=0).max(),
     )
 
     def imitation_at(points: Features) -> Imitation:
-        targets = function.decide(points, workers)
+        targets = function.decide(points, CompiledEvaluator(workers))
         return Imitation(
             function.kernel, points, targets, importance_of(model.output, targets), largest
         )
@@ -124,11 +125,16 @@ def shrink(
         if function.kernel.distance_power and not is_sparse(centres):
             # A centre in an empty corner of the data may be a spike, which a new row could meet.
             peaks = centres.clip(points.min(axis=0), points.max(axis=0))
-            errors = np.abs(small.decide(peaks, workers) - function.decide(peaks, workers))
+            errors = np.abs(
+                small.decide(peaks, CompiledEvaluator(workers))
+                - function.decide(peaks, CompiledEvaluator(workers))
+            )
             if (spikes := (errors > _SPIKE * np.ptp(imitation.targets, axis=0)).any(axis=1)).any():
                 imitation = imitation_at(stacked(imitation.points, peaks[spikes]))
                 small = imitation.function_of(centres)
-        found, loss = judge(model.output, verdicts, small.decide(judges, workers), size, variance)
+        found, loss = judge(
+            model.output, verdicts, small.decide(judges, CompiledEvaluator(workers)), size, variance
+        )
         sizes.append(found)
         if size == most or (most is None and loss <= NEGLIGIBLE):
             return _with_function(model, small, origins, tuple(sizes))

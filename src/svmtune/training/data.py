@@ -48,7 +48,7 @@ class Data:
     """What made `X` of a much wider matrix, if anything did."""
     names: Sequence[str] | None = None
     """Of the features before any narrowing."""
-    whole: "Whole | None" = None
+    all_rows: "AllRows | None" = None
     """All rows, if these are only a sample of them."""
 
     def name_of(self, feature: int) -> str:
@@ -68,7 +68,7 @@ class Data:
 
     def __getstate__(self) -> dict[str, Any]:
         """A search's workers need only the sample."""
-        return vars(self) | {"whole": None}
+        return vars(self) | {"all_rows": None}
 
     def take(self, rows: Indices) -> "Data":
         """These rows in this order, with each split cut down to them."""
@@ -90,7 +90,7 @@ class Data:
         """These rows with all their columns, and without splits."""
         X, task = self.X[rows], self.task.take(rows)
         return replace(
-            self, X=X, task=task, rows=self.rows[rows], splits=(), whole=None
+            self, X=X, task=task, rows=self.rows[rows], splits=(), all_rows=None
         ).in_float64()
 
     def in_float64(self) -> "Data":
@@ -99,16 +99,16 @@ class Data:
     @property
     def n_all(self) -> int:
         """The number of rows that the user gave."""
-        return self.whole.n_rows if self.whole else self.n_given
+        return self.all_rows.n_rows if self.all_rows else self.n_given
 
     @property
     def is_in_memory(self) -> bool:
         """Whether all rows are, and not only a sample."""
-        return self.whole is None or self.whole.is_in_memory
+        return self.all_rows is None or self.all_rows.is_in_memory
 
     def mapped(self, step: "Callable[[Data], Data]") -> "Data":
-        """After a step that treats each row alike, which the `whole` then takes too."""
-        return replace(step(self), whole=self.whole and self.whole.then(step))
+        """After a step that treats each row alike, which the `all_rows` then takes too."""
+        return replace(step(self), all_rows=self.all_rows and self.all_rows.then(step))
 
     def of_classes(self, count: int, seed: int) -> "Data":
         """The rows of so many classes, drawn at random."""
@@ -155,14 +155,14 @@ FEWEST_SAMPLED, MOST_SAMPLED = 20_000, 64_000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Whole(ABC):
+class AllRows(ABC):
     n_rows: int
     """Of the user's arrays."""
     totals: Floats
     """The weight of each of the task's groups."""
     steps: tuple[Step, ...] = ()
     share: float = 1.0
-    """Only the rows whose `lots` are below this are visited."""
+    """Only the rows whose `row_hash` are below this are visited."""
     groups: tuple[int, ...] | None = None
     """If given, only these groups' rows are visited."""
 
@@ -185,14 +185,16 @@ class Whole(ABC):
         raise NotImplementedError
 
     def visited(self, data: Data) -> Indices:
-        is_visited = np.ones(len(data), bool) if self.share >= 1 else lots(data.rows) < self.share
+        is_visited = (
+            np.ones(len(data), bool) if self.share >= 1 else row_hash(data.rows) < self.share
+        )
         if self.groups is not None:
             is_visited &= np.isin(data.task.groups, self.groups)
         return np.flatnonzero(is_visited)
 
 
 @dataclass(frozen=True, kw_only=True)
-class InMemory(Whole):
+class InMemory(AllRows):
     data: Data = field(repr=False)
 
     is_in_memory = True
@@ -200,7 +202,7 @@ class InMemory(Whole):
     @classmethod
     def of(cls, data: Data) -> "InMemory":
         totals = np.bincount(data.task.groups, data.task.weights, data.task.n_groups)
-        bare = replace(data, splits=(), whole=None)
+        bare = replace(data, splits=(), all_rows=None)
         return cls(data=bare, n_rows=data.n_given, totals=np.asarray(totals, np.float64))
 
     def total(self, function: Callable[[Data], Any], workers: Workers) -> Any:
@@ -238,7 +240,7 @@ def added(sums: Sequence[Any]) -> Any:
     return functools.reduce(operator.add, present) if present else None
 
 
-def lots(rows: Indices, draw: int = 0) -> Floats:
+def row_hash(rows: Indices, draw: int = 0) -> Floats:
     """For each row, a uniform number that depends on its place alone (SplitMix64)."""
     mixed = (rows.astype(np.uint64) * np.uint64(4) + np.uint64(draw + 1)) * np.uint64(
         0x9E3779B97F4A7C15
@@ -261,7 +263,7 @@ def drawn(
 
     Drawing from each partition, and then again from what they gave, is the same as drawing once.
     """
-    own = lots(rows)
+    own = row_hash(rows)
     is_drawn = own < share
     counts = np.bincount(groups[is_drawn], minlength=groups.max(initial=0) + 1)
     rare = np.flatnonzero((counts < fewest)[groups])
@@ -272,9 +274,9 @@ def drawn(
 
 
 def sampled(data: Data) -> Data:
-    """Large data as a sample that knows its `whole`. Other data comes back as it is."""
+    """Large data as a sample that knows its `all_rows`. Other data comes back as it is."""
     size = sample_size(data.X.size / len(data))
-    if data.whole or data.is_precomputed or len(data) <= size:
+    if data.all_rows or data.is_precomputed or len(data) <= size:
         return data.in_float64()
     rows = drawn(data.rows, data.task.groups, size / data.n_given)
-    return replace(data.take(rows), whole=InMemory.of(data))
+    return replace(data.take(rows), all_rows=InMemory.of(data))

@@ -17,7 +17,7 @@ from svmtune.runtime.arrays import Indices
 from svmtune.runtime.clock import working_clock
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.solver.batch import Batch, BatchSolution, HeldOut, solve_batch
-from svmtune.solver.points import Frame
+from svmtune.solver.points import PointLayout
 from svmtune.solver.problem import Expansion, start_near
 from svmtune.solver.solve import Matrix, solve
 from svmtune.solver.streamed import SharedKernels, kernel_product
@@ -130,7 +130,7 @@ class ExactBackend(Backend):
     @cached_property
     def _seconds_per_entry(self) -> float:
         rows = self.data.X[:: max(len(self.data) // _TIMED_ROWS, 1)]
-        points, seconds = Frame.around(rows, centred=False).place(rows), []
+        points, seconds = PointLayout.around(rows, centred=False).place(rows), []
         for _ in range(2):  # The first call may have to load compiled code.
             began = time.perf_counter()
             with np.errstate(all="ignore"):

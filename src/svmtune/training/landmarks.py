@@ -17,10 +17,10 @@ from svmtune.model.kernels import GivenKernel, Kernel
 from svmtune.runtime.arrays import Features, Floats, Indices
 from svmtune.runtime.compiled import vectorised
 from svmtune.runtime.threads import Workers
-from svmtune.solver.points import Frame, Points
+from svmtune.solver.points import PointLayout, Points
 from svmtune.solver.streamed import checked_bound, for_each_kernel_tile, linear_offsets
 from svmtune.solver.tiles import TileUser
-from svmtune.training.data import Data, lots
+from svmtune.training.data import Data, row_hash
 from svmtune.training.params import Params
 
 # A landmark is dropped if the others make up all but this share of the largest squared length.
@@ -63,7 +63,7 @@ class Landmarks:
         return linear_offsets(self.kernel, self._frame, self._points)
 
     @cached_property
-    def _frame(self) -> Frame:
+    def _frame(self) -> PointLayout:
         return self.kernel.frame(self.X)
 
     @cached_property
@@ -159,7 +159,7 @@ class Hinge:
         slacks, boxes, pulls = self.measure(point, part)
         reached = np.minimum(slacks, self.width)
         curvatures = boxes * ((slacks > 0) & (slacks < self.width)) / self.width
-        sample = np.flatnonzero((curvatures > 0) & (lots(part.rows, 1) < share))
+        sample = np.flatnonzero((curvatures > 0) & (row_hash(part.rows, 1) < share))
         return Sums(
             float(boxes @ (reached * (slacks - reached / 2))) / self.width,
             float(boxes @ np.maximum(slacks - _FAR * self.width, 0)),
@@ -170,7 +170,7 @@ class Hinge:
 
     def measure(self, point: Floats, part: Data) -> tuple[Floats, Floats, Floats]:
         """Each row's slack and its bound, and `Sums.pulls`."""
-        task, coefficients = part.task.posed(self.params), coefficients_of(point)
+        task, coefficients = part.task.with_class_scheme(self.params), coefficients_of(point)
         problem = task.problem(self.number, np.arange(len(part)), self.params)
         # A row has a target to rise above, one to fall below, or both.
         targets, boxes = np.full((len(part), 2), [-np.inf, np.inf]), np.zeros(len(part))

@@ -19,7 +19,7 @@ from svmtune.runtime.messages import tell
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.solver.tiles import WIDEST_PANEL, even_slices
 from svmtune.training.backend import Assembly, Backend, SolveFailed, WarmStart
-from svmtune.training.data import Data, InMemory, Whole, lots
+from svmtune.training.data import AllRows, Data, InMemory, row_hash
 from svmtune.training.landmarks import Basis, Hinge, Landmarks, Sums, coefficients_of
 from svmtune.training.params import Params
 
@@ -78,7 +78,7 @@ class Descent:
 def descend(
     basis: Basis,
     hinge: Hinge,
-    rows: Whole,
+    rows: AllRows,
     start: Floats,
     *,
     n_curved: float,
@@ -194,12 +194,12 @@ class LowRankBackend(Backend):
         if math.isinf(params.C):
             raise SolveFailed('solver="low-rank" has no hard margin. Use a finite C.')
         data, assembly = self.data, Assembly(self.data, params.formula)
-        whole, task = data.whole or _renumbered(data), data.task
+        all_rows, task = data.all_rows or _renumbered(data), data.task
 
         def solve(number: int) -> None:
             output = task.outputs[number % task.n_outputs]
             own = output.with_fixed_weights(params)  # Each part of the rows would balance itself.
-            landmarks, found = _Fit(data, whole, number, own, self.resources).solve()
+            landmarks, found = _Fit(data, all_rows, number, own, self.resources).solve()
             coefficients, place = coefficients_of(found.place.point), found.place
             assembly.add_terms(np.full(len(coefficients), number), landmarks.rows, coefficients)
             assembly.add_outcome(
@@ -226,7 +226,7 @@ class _Fit:
     """Of one problem: a small pilot finds the boundary, and the landmarks are drawn near that."""
 
     data: Data
-    whole: Whole
+    all_rows: AllRows
     number: int
     params: Params
     resources: Resources
@@ -237,7 +237,7 @@ class _Fit:
         candidates = self._rows[: 2 * _PILOT_ROWS_PER_LANDMARK * self._n_landmarks]
         slacks, _, _ = pilot.measure(found.place.point, self.data.part(candidates))
         chances = np.minimum(2 * slacks / pilot.width, 1) + _CHANCE_FAR_FROM_BOUNDARY
-        order = np.argsort(lots(candidates, 2) / chances, kind="stable")
+        order = np.argsort(row_hash(candidates, 2) / chances, kind="stable")
         basis = self._basis(candidates[order[: self._n_landmarks]])
 
         hinge = replace(pilot, landmarks=basis.landmarks, width=self._width(slacks))
@@ -269,7 +269,7 @@ class _Fit:
         self,
         basis: Basis,
         hinge: Hinge,
-        rows: Whole,
+        rows: AllRows,
         n_rows: float,
         start: Floats,
         aim: float,
@@ -287,7 +287,7 @@ class _Fit:
             tell=lambda passes: tell(f"pass {passes} over {n_rows:,.0f} rows"),
         )
 
-    def _levels(self) -> Iterator[tuple[float, Whole]]:
+    def _levels(self) -> Iterator[tuple[float, AllRows]]:
         """Ever more rows. Each solution starts the next, so few passes are over all of them."""
         sizes = [self._n_rows]
         while sizes[0] / _GROWTH > 3 * self._n_landmarks:
@@ -296,8 +296,8 @@ class _Fit:
             if size < len(self._rows) and size < self._n_rows:
                 yield size, self._first(int(size))
             else:
-                share = self.whole.share * size / self._n_rows
-                yield size, replace(self.whole, share=share, groups=self._groups)
+                share = self.all_rows.share * size / self._n_rows
+                yield size, replace(self.all_rows, share=share, groups=self._groups)
 
     def _rounded(self, hinge: Hinge, point: Floats) -> Hinge:
         """In float32 if its decisions near this point are all but those of float64."""
@@ -336,16 +336,18 @@ class _Fit:
         """
         groups = self.data.task.groups
         rows = np.flatnonzero(np.isin(groups, self._groups or groups))
-        rows = rows[np.argsort(lots(rows, 3))]
+        rows = rows[np.argsort(row_hash(rows, 3))]
         firsts = np.unique(groups[rows], return_index=True)[1]
         return np.concatenate([rows[firsts], np.delete(rows, firsts)])
 
     @cached_property
     def _n_rows(self) -> float:
         """Of the problem, in the whole."""
-        if self.data.whole is None:
+        if self.data.all_rows is None:
             return len(self._rows)
-        return max(self.whole.n_rows * self.whole.share * len(self._rows) / len(self.data), 1.0)
+        return max(
+            self.all_rows.n_rows * self.all_rows.share * len(self._rows) / len(self.data), 1.0
+        )
 
     @cached_property
     def _n_landmarks(self) -> int:

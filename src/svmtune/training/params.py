@@ -64,7 +64,7 @@ class Params:
         """The kernel with its parameters. It needs a gamma that is `settled`."""
         return kernel_of(self.kernel, vars(self))
 
-    def settled(self, X: Features, width: int) -> "Params":
+    def with_numeric_gamma(self, X: Features, width: int) -> "Params":
         """With plain floats, and with a gamma of "scale" or "auto" worked out on transformed X.
 
         `width` also counts the columns of zeros that were left out of X.

@@ -29,7 +29,7 @@ class Predictions:
     @classmethod
     def of(cls, task: Task, decisions: Floats, params: Params | None = None) -> "Predictions":
         """No row's label helps to calibrate its own prediction."""
-        task = task.posed(params) if params else task
+        task = task.with_class_scheme(params) if params else task
         plain = cls(task, task.predict(decisions), decisions)
         if not (params and params.probability):
             return plain

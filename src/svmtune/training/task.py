@@ -99,7 +99,7 @@ class Task(ABC):
         """Where a search for the task's own parameters begins, given a neutral C."""
         return {"C": C}
 
-    def posed(self, params: Params) -> "Task":
+    def with_class_scheme(self, params: Params) -> "Task":
         """The same targets, as the problems that these parameters call for."""
         return self
 

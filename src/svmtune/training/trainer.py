@@ -15,6 +15,7 @@ from svmtune.model.transforms.fences import Fences, reach_of
 from svmtune.model.transforms.recipe import Recipe, fit_transforms, transformed
 from svmtune.runtime.arrays import Features, Floats, is_sparse
 from svmtune.runtime.threads import Resources, Workers
+from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.training.backend import Backend, Fold, SolveFailed, WarmStart
 from svmtune.training.data import Data
 from svmtune.training.exact import ExactBackend
@@ -60,7 +61,9 @@ def exponentiated(model: Model, data: Data, workers: Workers) -> Model:
     rows, function = slice(None, None, len(data) // _ENOUGH_ROWS + 1), model.function
     X = data.narrowing.widened_rows(data.X[rows]) if data.narrowing else data.X[rows]
     # A precomputed X has lost the columns of the rows of weight zero.
-    decisions = replace(model, support=np.searchsorted(data.rows, model.support)).decide(X, workers)
+    decisions = replace(model, support=np.searchsorted(data.rows, model.support)).decide(
+        X, CompiledEvaluator(workers)
+    )
     intercepts = function.intercepts + smearing(data.task.take(rows), decisions)
     function = replace(function, intercepts=intercepts)
     return replace(model, function=function, output=Values(is_logarithm=True))
@@ -84,23 +87,27 @@ class Trainer:
         held_out: Predictions | None = None,
     ) -> Model:
         """On all rows. Probabilities are calibrated on `held_out`, or else on the data's splits."""
-        data = replace(self.data, task=self.data.task.posed(params))
+        data = replace(self.data, task=self.data.task.with_class_scheme(params))
         if params.log_target:
             model = self.of_logarithm.fit(self._in_logarithms(params), start)
             return exponentiated(model, self.of_logarithm.data, self.resources.workers)
-        if data.whole:
-            params = data.task.with_fixed_weights(params, data.whole.totals)
+        if data.all_rows:
+            params = data.task.with_fixed_weights(params, data.all_rows.totals)
         if params.probability and held_out is None:
-            held_out = Predictions.of(self._tested.posed(params), self._decisions(params, None)[0])
+            held_out = Predictions.of(
+                self._tested.with_class_scheme(params), self._decisions(params, None)[0]
+            )
             start = self.warm_start(params)
         self._backends.clear()  # Frees their matrices.
 
         transforms, X = fit_transforms(params.recipe, data.X, self._examples(data.X, data.task))
-        whole = data.whole and data.whole.then(partial(_transformed, transforms))
-        if whole and (Fences, None) in params.recipe:  # They have seen only the sample.
-            whole = whole.then(partial(_clipped, reach_of(X)))
-        backend = BACKENDS[params.solver](replace(data, X=X, whole=whole), self.resources)
-        function, support, report = backend.fit(params.settled(X, data.n_features), start)
+        all_rows = data.all_rows and data.all_rows.then(partial(_transformed, transforms))
+        if all_rows and (Fences, None) in params.recipe:  # They have seen only the sample.
+            all_rows = all_rows.then(partial(_clipped, reach_of(X)))
+        backend = BACKENDS[params.solver](replace(data, X=X, all_rows=all_rows), self.resources)
+        function, support, report = backend.fit(
+            params.with_numeric_gamma(X, data.n_features), start
+        )
         calibration = held_out.calibration() if params.probability and held_out else None
         vectors = data.X[support] if transforms else function.vectors
         if narrowing := data.narrowing:
@@ -115,7 +122,7 @@ class Trainer:
             transforms,
             function,
             data.task.output(params, calibration),
-            data.whole.positions(data.rows[support]) if data.whole else data.rows[support],
+            data.all_rows.positions(data.rows[support]) if data.all_rows else data.rows[support],
             vectors,
             report,
             data.layout,
@@ -142,7 +149,10 @@ class Trainer:
         return Predictions.of(tested, decisions, params), folds
 
     def _decisions(self, params: Params, n_splits: int | None) -> tuple[Floats, list[Fold]]:
-        params, tested = params.settled(self.scaled(params), self.data.n_features), self._tested
+        params, tested = (
+            params.with_numeric_gamma(self.scaled(params), self.data.n_features),
+            self._tested,
+        )
         self._check_room(params)
         backends, places = self._backends_for(params), list[int | None]([None])
         if self._fitted_in_each_split(params):
@@ -178,7 +188,9 @@ class Trainer:
             return self.of_logarithm.warm_start(self._in_logarithms(params))
         backends = self._backends.get(self._key(params), {})
         if backend := backends.get(None) or backends.get(len(self.data.splits) - 1):
-            return backend.warm_start(params.settled(self.scaled(params), self.data.n_features))
+            return backend.warm_start(
+                params.with_numeric_gamma(self.scaled(params), self.data.n_features)
+            )
         return None
 
     def scaled(self, params: Params) -> Features:
@@ -196,7 +208,7 @@ class Trainer:
         return self._backends[key]
 
     def _new_backend(self, params: Params, place: int | None, n_sharing: int) -> Backend:
-        data = replace(self.data, task=self.data.task.posed(params), whole=None)
+        data = replace(self.data, task=self.data.task.with_class_scheme(params), all_rows=None)
         X = data.X if self._is_in_time_order else self.scaled(params)
         if place is None:
             return BACKENDS[params.solver](replace(data, X=X), self.resources)
@@ -222,7 +234,7 @@ class Trainer:
 
     def _check_room(self, params: Params) -> None:
         """Only probabilities need every pair's decision on every held-out row."""
-        task = self._tested.posed(params)
+        task = self._tested.with_class_scheme(params)
         needed = _BYTES_PER_DECISION * len(task.y) * task.n_problems
         if (
             params.probability
@@ -238,7 +250,7 @@ class Trainer:
             )
 
     def _key(self, params: Params) -> tuple[str, type[Task], Recipe]:
-        return params.solver, type(self.data.task.posed(params)), params.recipe
+        return params.solver, type(self.data.task.with_class_scheme(params)), params.recipe
 
     @cached_property
     def of_logarithm(self) -> "Trainer":

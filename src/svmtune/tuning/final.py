@@ -83,7 +83,7 @@ def solver_for(race: Race, trial: Trial) -> str:
 
 def _suits_low_rank(data: Data, params: Params) -> bool:
     """A linear function of more features than there are landmarks would be cut short."""
-    task, landmarks = data.task.posed(params), landmarks_for(data.n_all)
+    task, landmarks = data.task.with_class_scheme(params), landmarks_for(data.n_all)
     rows_per_problem = data.n_all * (2 / task.n_groups if task.is_paired else 1)
     if kernel_of(params.kernel).is_linear and data.X.shape[1] > landmarks:
         return False
@@ -170,8 +170,11 @@ class _Fits:
         return Final(model, solver, n_rows)
 
     def _rows(self, count: int, solver: str) -> Data:
-        data, whole = replace(self.data, splits=()), self.data.whole
+        data, whole = replace(self.data, splits=()), self.data.all_rows
         if whole and solver == "exact":
-            data, whole = whole.gathered() if count > len(data) else replace(data, whole=None), None
+            data, whole = (
+                whole.gathered() if count > len(data) else replace(data, all_rows=None),
+                None,
+            )
         some = data.subsample(count, self.search.seed, _FEWEST_OF_A_CLASS)
-        return replace(some, whole=whole and replace(whole, share=count / whole.n_rows))
+        return replace(some, all_rows=whole and replace(whole, share=count / whole.n_rows))

@@ -85,8 +85,8 @@ def resumed(data: Data, settings: Settings) -> Iterator[tuple[Checkpoint, Search
     identity = settings.identity | {"the data": _fingerprint(data), "random_state": settings.seed}
     if stored is None or "the edition" in stored:
         identity |= {"the folds": folds, "the edition": _EDITION}
-    elif data.whole and data.whole.is_in_memory:  # The first edition took no sample.
-        identity["the data"] = _fingerprint(data.whole.gathered())
+    elif data.all_rows and data.all_rows.is_in_memory:  # The first edition took no sample.
+        identity["the data"] = _fingerprint(data.all_rows.gathered())
     with open_checkpoint(settings.checkpoint, identity) as checkpoint:
         if stored is None or _has_todays_scores(stored):
             yield checkpoint, settings.space

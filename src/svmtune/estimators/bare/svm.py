@@ -20,6 +20,7 @@ from svmtune.model.transforms.weights import Weights
 from svmtune.runtime.arrays import Features, Floats, Indices, Labels, deferred, has_no_rows
 from svmtune.runtime.messages import warn
 from svmtune.runtime.threads import start_resources, start_workers
+from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.training.data import Data
 from svmtune.training.params import Params
 from svmtune.training.trainer import Trainer
@@ -92,7 +93,10 @@ class BareSVM(Bare):
         chunks = model.function.chunks(X)
         with start_workers(self.n_jobs) as workers:
             return np.concatenate(
-                [finish(model.decide(canonical(X[rows]), workers)) for rows in chunks]
+                [
+                    finish(model.decide(canonical(X[rows]), CompiledEvaluator(workers)))
+                    for rows in chunks
+                ]
             )
 
     def _plain_copy(self) -> "BareSVM":

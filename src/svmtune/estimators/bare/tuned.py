@@ -117,7 +117,7 @@ class BareTuner(BareSearch):
             multi_class=multi_class,
             # Whoever searches exactly on all rows can afford an exact fit.
             solver="exact"
-            if self.solver == "auto" and not (subsample or data.whole)
+            if self.solver == "auto" and not (subsample or data.all_rows)
             else self.solver,
             subsample=subsample,
             tune_threshold=getattr(self, "tune_threshold", False),

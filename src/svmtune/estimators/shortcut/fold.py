@@ -112,7 +112,7 @@ class PreparedFold:
             params = replace(
                 params, class_weight=dict(zip(task.classes.tolist(), weights, strict=True))
             )
-        return params.settled(self.data.X[training], self.data.n_features)
+        return params.with_numeric_gamma(self.data.X[training], self.data.n_features)
 
     def _kernel_size(self, params: Params) -> float:
         kernel = params.formula

@@ -18,7 +18,7 @@ from svmtune.runtime.compiled import fused
 from svmtune.runtime.memory import largest_block
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.solver.ascent import ascend
-from svmtune.solver.points import Frame
+from svmtune.solver.points import PointLayout
 from svmtune.solver.problem import Problem, Solution, Start
 from svmtune.solver.solve import SPARE, Matrix
 from svmtune.solver.stored import Entries, StoredMatrix
@@ -243,7 +243,7 @@ class Kernels:
     """Computed from the features, whatever they are."""
 
     def __init__(self, X: Features, X_test: Features, resources: Resources) -> None:
-        frame = Frame.around(X, centred=True)
+        frame = PointLayout.around(X, centred=True)
         self._points, self._test_points = frame.place(X), frame.place(X_test)
         self._X, self._resources = X, resources
 

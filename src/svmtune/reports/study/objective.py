@@ -22,7 +22,7 @@ from svmtune.reports.study.kernels import after_small_blocks, from_smaller_C, ke
 from svmtune.reports.study.problem import HeldOutProblem
 from svmtune.runtime.arrays import Features, Floats, Indices
 from svmtune.runtime.threads import Resources
-from svmtune.solver.points import Frame
+from svmtune.solver.points import PointLayout
 from svmtune.solver.problem import Problem, Solution, Start
 from svmtune.solver.reductions import Copies
 from svmtune.solver.solve import DEFAULT_MAX_STEPS, solve
@@ -144,7 +144,7 @@ class Paths:
 
 def _distinct(X: Features) -> tuple[Features, Indices]:
     """The distinct rows in their order, and each row's place among them."""
-    first_copies = Frame.around(X, centred=False).place(X).first_copies()
+    first_copies = PointLayout.around(X, centred=False).place(X).first_copies()
     firsts, places = np.unique(first_copies, return_inverse=True)
     return X[firsts], places
 
