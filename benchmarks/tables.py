@@ -24,7 +24,7 @@ print(seconds, re.search(r"VmHWM:\\s*(\\d+)", status)[1])
 """
 IMPORTS = {
     "pandas": "from pandas import read_csv as read",
-    "svmtune": "from svmtune import read_data as read; import svmtune.data.formats.bulk",
+    "svmtune": "from svmtune import read_data as read; import svmtune.data.delimited",
 }
 
 

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 from svmtune import load, read_data
 from svmtune.cli.app import app
 from svmtune.data.dataset import Training
-from svmtune.data.formats.libsvm_quick import quick_dataset
+from svmtune.data.libsvm import quick_dataset
 from tests.shipping.models import numbers, table
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from svmtune.data.atomic import check_writable, write_atomically
+from svmtune.data.writing import check_writable, write_atomically
 
 posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX modes, links and devices")
 

@@ -180,7 +180,7 @@ def _run_on(
 def _write(results: Sequence[Any], table: Path, profile: Path) -> None:
     from matplotlib.figure import Figure
 
-    from svmtune.data.atomic import write_atomically
+    from svmtune.data.writing import write_atomically
     from svmtune.reports.plots.profile import plot_performance_profile
     from svmtune.reports.study.verdict import results_csv
 

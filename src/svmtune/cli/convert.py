@@ -32,7 +32,7 @@ def convert(
     import numpy as np
     from scipy.sparse import csr_matrix
 
-    from svmtune.data.labels import is_text
+    from svmtune.data.cells import is_text
     from svmtune.data.reading import LibsvmLayout, read_data
     from svmtune.estimators.model_file import load
     from svmtune.export.libsvm import libsvm_labels

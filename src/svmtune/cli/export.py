@@ -75,7 +75,7 @@ def export(
 
 
 def _export_onnx(model: Any, path: Path, model_path: Path) -> None:
-    from svmtune.data.atomic import write_atomically
+    from svmtune.data.writing import write_atomically
     from svmtune.export.onnx import to_onnx
 
     check_outputs([path], [model_path])
@@ -98,7 +98,7 @@ def write_with_legends(
     inputs: list[Path | None],
 ) -> None:
     """`files` has, by title, a path and its text or a function that writes it. Lists them all."""
-    from svmtune.data.atomic import write_atomically
+    from svmtune.data.writing import write_atomically
 
     files = files | {
         "Labels": (Path(f"{stem}.labels"), _numbered(labels)),

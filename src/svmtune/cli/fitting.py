@@ -23,7 +23,7 @@ from svmtune.cli.options import Columns, FileFormat, Request
 from svmtune.cli.paths import check_outputs
 from svmtune.cli.saving import save_somewhere
 from svmtune.cli.summary import print_summary, result_rows
-from svmtune.data.atomic import write_atomically
+from svmtune.data.writing import write_atomically
 from svmtune.estimators.bare.tuned import BareTuner
 from svmtune.reports.assessment import Assessment, assess
 from svmtune.reports.facts import Facts, model_facts, nested_facts, tested_facts

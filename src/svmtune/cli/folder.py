@@ -12,10 +12,9 @@ import pyarrow.compute as pc
 import pyarrow.dataset
 
 from svmtune.data.cells import Note, Options, listed
-from svmtune.data.dataset import Dataset
-from svmtune.data.formats.binary import INT96_UNIT, PANDAS_INDEX, with_index_first
+from svmtune.data.dataset import Dataset, unlabelled
+from svmtune.data.frames import INT96_UNIT, PANDAS_INDEX, with_index_first
 from svmtune.data.reading import read_with
-from svmtune.data.target import unlabelled
 from svmtune.estimators.on_cluster import Piece, computed, length_of
 from svmtune.estimators.partitions import Partitioned
 from svmtune.runtime.arrays import deferred

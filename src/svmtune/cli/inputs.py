@@ -8,9 +8,8 @@ import numpy as np
 from svmtune.cli.console import flag
 from svmtune.cli.options import Columns, FileFormat, Request, parse_class_weight, parse_scoring
 from svmtune.cli.paths import read_labelled
-from svmtune.data.cells import Options
+from svmtune.data.cells import Options, is_text
 from svmtune.data.dataset import Dataset
-from svmtune.data.labels import is_text
 from svmtune.data.reading import read_with
 from svmtune.reports.facts import Facts, column_facts
 from svmtune.runtime.arrays import Labels

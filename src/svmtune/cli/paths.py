@@ -16,7 +16,7 @@ _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def check_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None]) -> None:
-    from svmtune.data.atomic import check_writable
+    from svmtune.data.writing import check_writable
 
     taken = [path for path in inputs if path is not None]
     for output in filter(None, outputs):

@@ -65,9 +65,14 @@ def predict(
     If the file has the true answers, the accuracy or R2 goes to stderr. A model of outliers
     prints -1 for an outlier and 1 for an inlier.
     """
-    from svmtune.data.atomic import write_atomically
     from svmtune.data.cells import Options
-    from svmtune.data.writing import SUFFIXES, UNWRITTEN_SUFFIXES, stored_value, table_bytes
+    from svmtune.data.writing import (
+        SUFFIXES,
+        UNWRITTEN_SUFFIXES,
+        stored_value,
+        table_bytes,
+        write_atomically,
+    )
 
     check_outputs([output], [model_path, data])
     if (suffix := output.suffix.lower() if output else "") in UNWRITTEN_SUFFIXES:
@@ -146,7 +151,7 @@ def _is_small(data: Path) -> bool:
 
 def _rows(data: Path, reading: Any, model: Any, encoding: str | None) -> Any:
     from svmtune.data.dataset import Training
-    from svmtune.data.formats.libsvm_quick import quick_dataset
+    from svmtune.data.libsvm import quick_dataset
 
     is_plain = _is_small(data) and not (reading.given() or encoding)
     if is_plain and (rows := quick_dataset(data.read_bytes(), Training.of(model))):
@@ -166,10 +171,9 @@ def _no_rows(name: str, header: Sequence[str], reading: Any, model: Any) -> Any:
     """A header must still suit the model, or a lone line of anything would pass for one."""
     import numpy as np
 
-    from svmtune.data.dataset import Dataset, Training
+    from svmtune.data.dataset import Dataset, Training, dataset_like
     from svmtune.data.layout import LibsvmLayout, TableLayout
     from svmtune.data.table import Cells, Column, Origin, Table
-    from svmtune.data.target import dataset_like
 
     training, no_cells = Training.of(model), Cells.of([])
     layout = training.layout or LibsvmLayout(1, training.n_features)
@@ -186,8 +190,7 @@ def _no_rows(name: str, header: Sequence[str], reading: Any, model: Any) -> Any:
 def _table(
     rows: Any, name: str, predictions: Any, spelled: list[str], scores: dict[str, Any]
 ) -> dict[str, Any]:
-    from svmtune.data.cells import StoredNumber
-    from svmtune.data.labels import is_number
+    from svmtune.data.cells import StoredNumber, is_number
 
     if predictions.dtype.kind in "iuf":
         spelled = [StoredNumber(cell) if is_number(cell) else cell for cell in spelled]

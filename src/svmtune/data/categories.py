@@ -5,8 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 
 from svmtune.data import limits
-from svmtune.data.cells import cased_key, category_key, listed, quoted, tidy
-from svmtune.data.labels import is_number
+from svmtune.data.cells import cased_key, category_key, is_number, listed, quoted, tidy
 from svmtune.data.table import Column
 
 # A second spelling of a word in this share of the rows may be meant.

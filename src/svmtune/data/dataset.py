@@ -1,14 +1,40 @@
 """The rows that a file holds, as `read_data` returns them."""
 
+import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, Self
 
 import numpy as np
 
-from svmtune.data.cells import Note
-from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
-from svmtune.data.table import Cells
+from svmtune.data import limits
+from svmtune.data.categories import categories_in, places_among
+from svmtune.data.cells import (
+    MAX_NUMERIC_SPELLINGS,
+    Note,
+    category_key,
+    counted,
+    is_missing,
+    is_text,
+    listed,
+    plain_spelling,
+    quoted,
+    tidy,
+    typed_labels,
+)
+from svmtune.data.kinds import holds_numbers, identifier_kind
+from svmtune.data.layout import Layout, LibsvmLayout, TableLayout, match_columns
+from svmtune.data.numbers import (
+    SECONDS,
+    DecimalMarks,
+    floats_in,
+    plain_number,
+    usual_unit,
+    words_in,
+)
+from svmtune.data.table import Cells, Column, Table, distinct_names
+from svmtune.data.treatments import Number, Target, Treatment, Unused
 from svmtune.runtime.arrays import Features, Floats, Labels, Mask
 
 
@@ -91,3 +117,279 @@ class Training:
         raise TypeError(
             f"like must be a Dataset, a layout or a fitted model, not {type(like).__name__}"
         )
+
+
+STRAY_REMEDY = (
+    "correct it, or name the column in `numeric` to skip such rows, "
+    "or in `categorical` to read all the labels as text"
+)
+
+
+def learn_target(column: Column, marks: DecimalMarks) -> tuple[Target, Labels]:
+    """The labels are objects, with None in the gaps, if some row has none."""
+    roles = marks.table.roles[column.name]
+    is_text_wanted, is_lenient = bool(roles & {"categorical", "verbatim"}), "numeric" in roles
+    if column.kind == "category" and not is_lenient:  # Declared classes, even 1 and 01, differ.
+        is_text_wanted |= len(set(map(category_key, column.present))) < len(column.present)
+    unit = usual_unit(column)
+    if not is_text_wanted and (y := _many_numbers(column)) is not None:
+        kind = "real" if isinstance(next(filter(None, y)), float) else "whole"
+        return Target(column.name, kind, (), (), unit, is_lenient), y
+    if is_lenient or (not is_text_wanted and (unit == SECONDS or holds_numbers(column))):
+        label_of = _numbers(column, marks, unit, None if is_lenient else STRAY_REMEDY)
+        spellings = {label: cell for cell, label in reversed(label_of.items())}  # The first wins.
+        kind = "real" if any(isinstance(label, float) for label in spellings) else "whole"
+        kept = tuple(sorted(spellings)) if len(spellings) <= MAX_NUMERIC_SPELLINGS else ()
+        spelled = tuple(tidy(spellings[label]) for label in kept)
+        return Target(column.name, kind, kept, spelled, unit, is_lenient), _by_row(column, label_of)
+    verbatim = "verbatim" in roles or column.kind == "category"
+    counts = _text_labels(column, verbatim=verbatim)
+    _check_text_labels(column, counts)
+    classes = categories_in(column, counts, verbatim=verbatim)
+    label_of = {cell: classes[place] for cell, place in places_among(classes, counts).items()}
+    return Target(column.name, "text", classes, classes), _by_row(column, label_of)
+
+
+def labels_like(column: Column, target: Target, marks: DecimalMarks) -> Labels | None:
+    """Labels that compare equal with the training labels."""
+    if column.is_empty and not target.spellings:
+        return None
+    if target.kind != "text" and not target.unit and (y := _many_numbers(column)) is not None:
+        return y.astype(float) if target.kind == "real" and y.dtype != object else y
+    places = places_among(target.spellings, column.counts)
+    known = {cell: target.labels[place] for cell, place in places.items()}
+    if target.kind == "text":
+        if unseen := [cell for cell in column.present if cell not in known]:
+            _check_text_labels(column, Counter(unseen))
+            problem = f"is not among the training labels, {listed(target.spellings)}"
+            column.warn(unseen[0], problem)
+        known |= {cell: tidy(cell) for cell in unseen}
+    elif not all(cell in known and cell.isalpha() for cell in column.present):  # True and False.
+        remedy = None if target.words_are_missing else "correct it, or `drop` the column"
+        known = _numbers(column, marks, target.unit or usual_unit(column), remedy)
+        if target.kind == "real":
+            known = {cell: float(label) for cell, label in known.items()}
+    return _by_row(column, known) if known else None
+
+
+def target_of_model(name: str, labels: Labels | None, spellings: list[str]) -> Target:
+    """The target of a model that has no table's layout."""
+    if labels is None:
+        return Target(name, "real")
+    kind = "text" if is_text(labels) else "real" if labels.dtype.kind == "f" else "whole"
+    values = labels.astype(np.int64) if kind == "whole" else labels
+    return Target(name, kind, tuple(values.tolist()), tuple(spellings))
+
+
+def groups_in(column: Column, *, verbatim: bool) -> Labels:
+    """Each row's group, as its first row spells it."""
+    first_spellings: dict[str, str] = {}
+
+    def group(cell: str) -> str:
+        if not cell or not (verbatim or cell in column.present):
+            raise ValueError(column.remark(cell, "is missing, but every row needs a group"))
+        return first_spellings.setdefault((tidy if verbatim else category_key)(cell), tidy(cell))
+
+    return np.asarray(column.by_row(group, object))
+
+
+def weights_in(column: Column, marks: DecimalMarks) -> Floats:
+    weights = floats_in(column, marks.of(column), usual_unit(column), "every row needs a weight")
+    if (wrong := ~(weights >= 0)).any():
+        problem = "is not a weight, which is a number from 0 up"
+        raise ValueError(column.remark_on_first(wrong, problem))
+    return weights
+
+
+def _by_row(column: Column, label_of: dict[str, Any]) -> Labels:
+    has_gaps = len(label_of) < len(column.counts)
+    return np.asarray(column.by_row(label_of.get, object if has_gaps else None))
+
+
+def _many_numbers(column: Column) -> Labels | None:
+    """A typed column's labels, if they are too many for their spellings to be kept."""
+    if column.kind != "number" or column.values is None:
+        return None
+    known = column.values[has_label := ~np.isnan(column.values)]
+    head = known[: 20 * MAX_NUMERIC_SPELLINGS]
+    if len(np.unique(head)) <= MAX_NUMERIC_SPELLINGS or np.abs(known).max() >= 2**53:
+        return None
+    labels = known.astype(np.int64) if (known == known.round()).all() else known
+    if has_label.all():
+        return labels
+    y = np.full(len(has_label), None)
+    y[has_label] = labels
+    return y
+
+
+def _numbers(column: Column, marks: DecimalMarks, unit: str, remedy: str | None) -> dict[str, Any]:
+    """The label of each cell that has one."""
+    mark = marks.of(column)
+    plain = {cell: plain_number(column, cell, mark, unit, remedy) for cell in column.counts}
+    plain = {cell: number for cell, number in plain.items() if number != "nan"}
+    longest = max(plain, key=lambda cell: len(plain[cell]), default="")
+    is_short = len(plain.get(longest, "")) <= limits.MAX_LABEL_CHARACTERS
+    labels = typed_labels(list(plain.values())) if is_short else None
+    if labels is None or is_text(labels) or np.isinf(labels).any():
+        problem = (
+            "is among labels that 64-bit numbers cannot hold; name the column in `categorical`"
+        )
+        raise ValueError(column.remark(longest, problem))
+    return dict(zip(plain, labels.tolist(), strict=True))
+
+
+def _text_labels(column: Column, *, verbatim: bool) -> Counter[str]:
+    def is_label(cell: str) -> bool:
+        is_sign = cell == "-" and "+" in column.counts
+        return bool(cell) if verbatim else is_sign or not is_missing(cell)
+
+    return Counter({cell: count for cell, count in column.counts.items() if is_label(cell)})
+
+
+def _check_text_labels(column: Column, counts: Counter[str]) -> None:
+    if len(counts) > limits.MAX_CATEGORIES:
+        raise ValueError(
+            f"{column.origin.name}: the target {quoted(column.name)} has more than the limit of "
+            f"{limits.MAX_CATEGORIES:,} text labels; is it the right `target`?"
+        )
+    for cell in counts:
+        if len(cell) > limits.MAX_LABEL_CHARACTERS:
+            problem = f"is longer than a label's limit of {limits.MAX_LABEL_CHARACTERS} characters"
+            raise ValueError(column.remark(cell, f"{problem}; is this the right `target`?"))
+        if any(unicodedata.category(character) == "Cc" for character in tidy(cell)):
+            raise ValueError(column.remark(cell, "is not a label: it has a control character"))
+
+
+def training_dataset(table: Table, has_target: bool) -> Dataset:
+    remarks, marks = table.origin.remarks, DecimalMarks(table)
+    y, kept, others = None, np.ones(len(table.columns[0].lines), bool), dict[str, Treatment]()
+    if has_target:
+        target, y, kept = _labelled_rows(table, marks)
+        others[target.name] = target
+    groups = weights = None
+    if column := table.named_in("groups"):
+        verbatim = "verbatim" in table.roles[column.name]
+        groups = groups_in(column.only(kept), verbatim=verbatim)
+        others[column.name] = Unused(column.name)
+        remarks.note(counted(len(set(groups)), "group"), column.name, "groups")
+    if column := table.named_in("weights"):
+        weights = weights_in(column.only(kept), marks)
+        others[column.name] = Unused(column.name)
+        remarks.note("the rows' weights", column.name, "weights")
+    elif table.weights is not None:
+        weights = table.weights[kept]
+        remarks.note("the rows have weights of their own")
+
+    layout, X = TableLayout.learned(table, kept, others)
+    places = {column.name: place for place, column in enumerate(table.columns)}
+    notes = sorted(remarks.notes, key=lambda note: places.get(note.column or "", -1))
+    return Dataset(X, y, layout, groups, weights, int(np.count_nonzero(~kept)), tuple(notes))
+
+
+def _labelled_rows(table: Table, marks: DecimalMarks) -> tuple[Target, Labels, Mask]:
+    """The target, its labels, and which rows have one."""
+    name, remarks = table.origin.name, table.origin.remarks
+    if not (column := table.named_in("target") or next(reversed(table.candidates), None)):
+        raise ValueError(f"{name}: no column is left to be the target")
+    target, y = learn_target(column, marks)
+    kept = np.not_equal(y, np.array(None)) if y.dtype == object else np.ones(len(y), bool)
+    if not kept.any():
+        raise ValueError(
+            f"{name}: the target {quoted(target.name)} has no labels; name another with `target`"
+        )
+    if len(table.unpadded) == 1:
+        remedy = "; if it should have more, give the `separator`" * bool(table.origin.separator)
+        raise ValueError(f"{name}: the table has only one column{remedy}")
+    if n_skipped := int(np.count_nonzero(~kept)):
+        remarks.note(unlabelled(n_skipped))
+        y = np.array(y[kept].tolist())
+
+    why = "" if table.options.target is not None else ", being the last column"
+    held = {"text": f"labels {listed(target.spellings)}", "whole": "whole numbers"}
+    remarks.note(f"the target{why}; {held.get(target.kind, 'numbers')}", column.name, "target")
+    return target, y, kept
+
+
+def unlabelled(n_skipped: int) -> str:
+    return f"skipped {counted(n_skipped, 'row')} with no label"
+
+
+def dataset_like(table: Table, training: Training) -> Dataset:
+    """Every row, with a label or without."""
+    table.options.refuse(
+        ("categorical", "verbatim"), "the training data has settled the categories"
+    )
+    layout, remarks = _layout_for(table, training), table.origin.remarks
+    X, marks = layout.apply(table), layout.marks(table)
+    y, groups, weights = None, None, table.weights
+    matches = match_columns(table, layout.columns, layout.has_header)
+    if layout.target and (column := matches.get(layout.target.name)):
+        y = labels_like(column, layout.target, marks)
+        remarks.note("the target", column.name, "target")
+    if column := table.named_in("groups"):
+        groups = groups_in(column, verbatim=False)
+    if column := table.named_in("weights"):
+        weights = weights_in(column, marks)
+    carried = (table.column_for("keep", name) for name in table.options.keep)
+    kept = {column.name: column.read_cells() for column in carried}
+    return Dataset(X, y, layout, groups, weights, notes=tuple(remarks.notes), _carried=kept)
+
+
+def _layout_for(table: Table, training: Training) -> TableLayout:
+    """A model that was fitted on a frame or an array knows no target, or no columns at all."""
+    layout, column = training.layout, table.named_in("target")
+    if isinstance(layout, TableLayout) and layout.target:
+        return layout
+    if training.names:
+        layout = TableLayout(tuple(map(Number, distinct_names(training.names)[0])))
+    elif not isinstance(layout, TableLayout):
+        features, column = _plain_columns(table, training, column)
+        table.origin.remarks.note("matched the columns by position, as the model knows no names")
+        unused = {one.name: Unused(one.name) for one in table.columns if one is not column}
+        treatments = unused | {one.name: Number(one.name) for one in features}
+        ordered = [treatments.get(one.name) or _target(column, training) for one in table.columns]
+        spare = [] if column else [_target(None, training)]
+        return TableLayout((*ordered, *spare), table.has_header)
+    if column and column.name in (feature.name for feature in layout.features):
+        raise ValueError(
+            f"`target` names {quoted(column.name)}, which is one of the model's features"
+        )
+    return replace(layout, columns=(*layout.columns, _target(column, training)))
+
+
+def _plain_columns(
+    table: Table, training: Training, target: Column | None
+) -> tuple[list[Column], Column | None]:
+    """The features and the target for a model that knows only how many features it has."""
+    columns = [column for column in table.candidates if column is not target]
+    kept = {column for column in columns if "keep" in table.roles[column.name]}
+    if len(columns) > training.n_features:
+        columns = [column for column in columns if not (column in kept and words_in(column))]
+    if len(columns) > training.n_features:
+        columns = [column for column in columns if not identifier_kind(column, table)]
+    # A kept column of numbers may be a feature or not, so it leaves the spare column in doubt.
+    if target is None and len(columns) == training.n_features + 1 and kept.isdisjoint(columns):
+        known = _spellings(training)
+        if not known or len(places_among(known, columns[-1].present)) == len(columns[-1].present):
+            target = columns.pop()
+    if len(columns) != training.n_features:
+        raise ValueError(
+            f"{table.origin.name}: has {counted(len(columns), 'column')} for a model of "
+            f"{counted(training.n_features, 'feature')}, whose names it does not know; "
+            f"name any others in `target` and `drop`{', even those in `keep`' * bool(kept)}"
+        )
+    return columns, target
+
+
+def _target(column: Column | None, training: Training) -> Treatment:
+    """A target that the table lacks has the empty name, which no column has."""
+    name = column.name if column else ""
+    return target_of_model(name, training.labels, _spellings(training))
+
+
+def _spellings(training: Training) -> list[str]:
+    if training.labels is None:
+        return []
+    if isinstance(training.layout, LibsvmLayout):
+        return training.layout.spell(training.labels)
+    return list(map(plain_spelling, training.labels.tolist()))

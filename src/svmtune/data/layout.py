@@ -10,9 +10,16 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from svmtune.data import limits
-from svmtune.data.cells import counted, listed, quoted
+from svmtune.data.cells import (
+    Labels,
+    counted,
+    label_problem,
+    listed,
+    plain_spelling,
+    quoted,
+    typed_labels,
+)
 from svmtune.data.kinds import learn
-from svmtune.data.labels import Labels, label_problem, plain_spelling, typed_labels
 from svmtune.data.numbers import DecimalMarks
 from svmtune.data.table import Column, Table
 from svmtune.data.treatments import Encoded, Feature, Target, Treatment, Unused

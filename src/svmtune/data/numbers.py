@@ -11,8 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtune.data.cells import FULL_WIDTH, Clock, StoredNumber, is_missing_number
-from svmtune.data.labels import is_number
+from svmtune.data.cells import FULL_WIDTH, Clock, StoredNumber, is_missing_number, is_number
 from svmtune.data.table import Column, Table
 from svmtune.runtime.arrays import Floats
 

@@ -2,16 +2,30 @@
 
 import os
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any, Literal
 
-from svmtune.data.cells import Options, column_names
-from svmtune.data.dataset import Dataset, FittedModel, Training
-from svmtune.data.formats.reader import TEXT_OPTIONS, read_table
-from svmtune.data.layout import Layout, LibsvmLayout
-from svmtune.data.source import FilePath, read_source
+from svmtune.data import source as sources
+from svmtune.data.cells import Options, column_names, name_key
+from svmtune.data.dataset import Dataset, FittedModel, Training, dataset_like, training_dataset
+from svmtune.data.delimited import delimited_rows
+from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
+from svmtune.data.rows import Expectation, table_of
+from svmtune.data.source import (
+    ARFF,
+    ZIP,
+    FilePath,
+    Source,
+    Text,
+    decode,
+    encoding_of,
+    is_table,
+    read_source,
+    typed_format,
+    zip_format,
+)
 from svmtune.data.table import Origin, Table
-from svmtune.data.target import dataset_like, training_dataset
-from svmtune.data.text import Text
+from svmtune.data.workbook import workbook_rows
 from svmtune.runtime.arrays import is_frame
 from svmtune.runtime.messages import warn
 
@@ -117,7 +131,7 @@ def read_with(
         )
 
     if isinstance(content, Text):
-        from svmtune.data.formats.libsvm import libsvm_dataset, parse_libsvm
+        from svmtune.data.libsvm import libsvm_dataset, parse_libsvm
 
         rows = parse_libsvm(content)
         reason = f"{content.name}: a LIBSVM file has no named columns, and needs no options"
@@ -127,3 +141,72 @@ def read_with(
     for message in content.origin.remarks.warnings:
         warn(message)
     return dataset
+
+
+SAMPLE_LINES = 300
+TEXT_OPTIONS = ["sheet", "separator", "skip", "header"]
+
+
+def read_table(
+    source: Source, encoding: str | None, options: Options, training: Training | None
+) -> Table | Text:
+    expected = _expectation(options, training)
+    kind = zip_format(source) if source.head.startswith(ZIP) else typed_format(source.head)
+    if kind == "workbook":
+        options.refuse(["separator"], f"{source.name}: a workbook")
+        origin, rows = workbook_rows(source, options.sheet, expected.names)
+        return table_of([row for row in rows if row.line > options.skip], origin, options, expected)
+    if kind:
+        from svmtune.data.frames import binary_table
+
+        options.refuse(TEXT_OPTIONS, f"{source.name}: its format is {kind}")
+        return binary_table(source, kind, options)
+
+    def is_delimited(content: bytes) -> bool:
+        expects_one = bool(options.given()) or isinstance(training and training.layout, TableLayout)
+        return not ARFF.match(content) and bool(
+            options.separator or is_table(content, expected=expects_one)
+        )
+
+    def in_bulk(plain: Source) -> Table | None:
+        """Only the rows' own reader words a fault, so any fault is left to it."""
+        head = b"".join(plain.head.splitlines(keepends=True)[:-1][:SAMPLE_LINES])
+        is_long = len(plain.head) == sources.HEAD_BYTES
+        if is_long and is_delimited(head) and encoding_of(head).upper() == "UTF-8":
+            from svmtune.data.delimited import bulk_table
+
+            with suppress(ValueError):
+                return bulk_table(plain, parsed(decode(Source(plain.name, head), "utf-8"), False))
+        return None
+
+    def parsed(text: Text, is_whole: bool) -> Table:
+        options.refuse(["sheet"], f"{text.name}: not a workbook")
+        origin, rows = delimited_rows(text.name, text.content.decode(), options)
+        return table_of(rows, origin, options, expected, is_whole=is_whole)
+
+    if encoding is None and (table := in_bulk(source)):
+        return table
+    text = decode(source, encoding)
+    if ARFF.match(text.content):
+        from svmtune.data.arff import arff_table
+
+        options.refuse(TEXT_OPTIONS, f"{source.name}: its format is ARFF")
+        return arff_table(text, options, is_training=training is None)
+    if not is_delimited(text.content):
+        return text
+    is_recoded = (
+        encoding is not None or text.content[:-1] != source.content[: len(text.content) - 1]
+    )
+    return (is_recoded and in_bulk(Source(text.name, text.content))) or parsed(text, True)
+
+
+def _expectation(options: Options, training: Training | None) -> Expectation:
+    # A number in an option may be a position, and would match a row of data.
+    names = [name for _, name in options.named_columns() if not name.isdecimal()]
+    names += training.names if training else ()
+    has_header, layout = options.header, training and training.layout
+    if isinstance(layout, TableLayout):
+        names += [feature.name for feature in layout.features]
+        has_header = layout.has_header if has_header is None else has_header
+    is_certain = options.header is not None
+    return Expectation(set(map(name_key, names)), is_certain, has_header, training is not None)

@@ -13,6 +13,7 @@ import numpy as np
 
 from svmtune.data import limits
 from svmtune.data.cells import (
+    NUMBER,
     Options,
     Remarks,
     cell_of,
@@ -23,7 +24,6 @@ from svmtune.data.cells import (
     tidy,
     unquoted,
 )
-from svmtune.data.labels import NUMBER
 from svmtune.runtime.arrays import Floats, Indices, Mask
 
 NO_NAME = re.compile(r"|Unnamed: \d+")  # The second is what pandas calls a column without one.

@@ -6,9 +6,8 @@ from typing import Any, ClassVar
 import numpy as np
 
 from svmtune.data.categories import places_among
-from svmtune.data.cells import Role, counted, listed
+from svmtune.data.cells import Role, counted, listed, plain_spelling
 from svmtune.data.dates import check_zone, date_order, days_since_1970
-from svmtune.data.labels import plain_spelling
 from svmtune.data.numbers import PERCENT, DecimalMarks, floats_in, usual_unit, words_in
 from svmtune.data.table import Column
 from svmtune.runtime.arrays import Floats, Indices, Mask

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from svmtune import __version__
-from svmtune.data.atomic import write_atomically
 from svmtune.data.layout import OPTIONAL_FIELDS, Layout
 from svmtune.data.source import FilePath, Source, access_error, printable_name
+from svmtune.data.writing import write_atomically
 from svmtune.estimators.model_writing import describe_model
 from svmtune.model.archive import FORMAT, SIGNATURE, VERSION, Document, opened, write_archive
 from svmtune.runtime.arrays import deferred

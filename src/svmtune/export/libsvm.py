@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from svmtune.data.labels import is_number, plain_spelling
+from svmtune.data.cells import is_number, plain_spelling
 from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
 from svmtune.estimators.svm import BaseSVM
 from svmtune.export.libsvm_format import (

@@ -18,11 +18,10 @@ import numpy as np
 from scipy.sparse import csr_matrix
 
 from svmtune.data import limits
-from svmtune.data.formats.libsvm import parse_libsvm
-from svmtune.data.labels import is_number, plain_spelling
+from svmtune.data.cells import is_number, plain_spelling
+from svmtune.data.libsvm import parse_libsvm
 from svmtune.data.limits import MAX_CLASSES
-from svmtune.data.source import Source
-from svmtune.data.text import Text, decode
+from svmtune.data.source import Source, Text, decode
 from svmtune.estimators.nu import NuSVC, NuSVR, OneClassSVM
 from svmtune.estimators.svc import SVC
 from svmtune.estimators.svr import SVR

@@ -14,8 +14,7 @@ import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from svmtune.data.categories import truth_places
-from svmtune.data.cells import FULL_WIDTH, MISSING, category_key
-from svmtune.data.labels import is_number
+from svmtune.data.cells import FULL_WIDTH, MISSING, category_key, is_number
 from svmtune.data.treatments import Category, Feature, Number
 from svmtune.model.model import Model
 from svmtune.model.output import (

@@ -7,9 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from svmtune.data.cells import Note
+from svmtune.data.cells import Note, plain_spelling
 from svmtune.data.dataset import Dataset
-from svmtune.data.labels import plain_spelling
 from svmtune.data.layout import Layout, TableLayout
 from svmtune.data.treatments import Category, Feature, Target, Treatment
 from svmtune.model.importance import feature_effects, shares_of

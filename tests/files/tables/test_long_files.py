@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from svmtune.data import delimited as bulk
+from svmtune.data import reading as reader
 from svmtune.data import source
-from svmtune.data.formats import bulk, reader
 
 rng, N = np.random.default_rng(0), 1500
 FRAME = pd.DataFrame(

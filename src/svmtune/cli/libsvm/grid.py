@@ -46,7 +46,7 @@ def grid(context: Context) -> None:
     from svmtune.cli.libsvm.scoreboard import Scoreboard
     from svmtune.cli.libsvm.training_set import TrainingSet
     from svmtune.cli.libsvm.validation import cross_validation
-    from svmtune.data.atomic import write_atomically
+    from svmtune.data.writing import write_atomically
 
     with cross_validation(TrainingSet.read(data, recipe), recipe.n_folds or _FOLDS) as validate:
         board = Scoreboard(axes, validate, recipe.is_regression)

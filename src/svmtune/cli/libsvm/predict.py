@@ -30,7 +30,7 @@ def predict(context: Context) -> None:
     check_outputs([output], [data, model_path])
 
     from svmtune.cli.libsvm.figures import laplace_lines
-    from svmtune.data.atomic import write_atomically
+    from svmtune.data.writing import write_atomically
     from svmtune.estimators.imported import import_model
 
     model = _read_model(model_path, probability=probability)
@@ -73,7 +73,7 @@ def _read_rows(
     import numpy as np
 
     from svmtune.cli.libsvm.rows import read_rows, targets
-    from svmtune.data.labels import is_number
+    from svmtune.data.cells import is_number
     from svmtune.data.table import NoRows
 
     try:

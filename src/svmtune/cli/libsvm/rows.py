@@ -5,9 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from svmtune.data.formats.libsvm import LibsvmRows, parse_libsvm, refusal
-from svmtune.data.source import read_source
-from svmtune.data.text import decode
+from svmtune.data.libsvm import LibsvmRows, parse_libsvm, refusal
+from svmtune.data.source import decode, read_source
 from svmtune.runtime.arrays import Floats
 
 

@@ -10,9 +10,8 @@ from svmtune.cli.libsvm.axes import Axis
 from svmtune.cli.libsvm.figures import accuracy, squared_error
 from svmtune.cli.libsvm.lattice import Point
 from svmtune.cli.libsvm.validation import Validate
-from svmtune.data.labels import is_number
-from svmtune.data.source import read_source
-from svmtune.data.text import decode
+from svmtune.data.cells import is_number
+from svmtune.data.source import decode, read_source
 from svmtune.training.backend import SolveFailed
 
 # Small enough never to outweigh one row's worth of accuracy.

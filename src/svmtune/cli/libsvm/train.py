@@ -71,7 +71,7 @@ def _fit(training: "TrainingSet", recipe: Recipe, output: Path) -> None:
 
     from svmtune.cli.libsvm.figures import laplace_lines, laplace_scale, solve_lines
     from svmtune.cli.libsvm.validation import cross_validation, in_folds
-    from svmtune.data.atomic import write_atomically
+    from svmtune.data.writing import write_atomically
     from svmtune.export.libsvm import as_libsvm_model
     from svmtune.export.libsvm_format import as_vectors, write_libsvm_model
 

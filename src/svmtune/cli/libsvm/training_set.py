@@ -9,7 +9,7 @@ from sklearn.base import is_classifier
 
 from svmtune.cli.libsvm.recipe import Recipe
 from svmtune.cli.libsvm.rows import read_rows, targets
-from svmtune.data.labels import is_number
+from svmtune.data.cells import is_number
 from svmtune.estimators.nu import check_nu_is_feasible
 from svmtune.estimators.svm import BaseSVM
 from svmtune.export.libsvm import is_libsvm_label

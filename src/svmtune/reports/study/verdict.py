@@ -10,7 +10,7 @@ from functools import cached_property
 from statistics import fmean
 from typing import Any, get_type_hints
 
-from svmtune.data.labels import as_inert_text
+from svmtune.data.cells import as_inert_text
 from svmtune.search import Range
 from svmtune.search.domain import Vector
 from svmtune.search.space import Space

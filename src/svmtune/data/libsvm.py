@@ -2,27 +2,30 @@
 
 import re
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.sparse import csr_matrix
 
 from svmtune.data import limits
-from svmtune.data.dataset import Dataset, Training
-from svmtune.data.formats.libsvm_scan import Scan, scan
-from svmtune.data.labels import (
+from svmtune.data.cells import (
     MAX_NUMERIC_SPELLINGS,
-    MISSING,
+    NOT_FINITE,
     Labels,
     is_number,
     is_text,
     label_problem,
     typed_labels,
 )
+from svmtune.data.dataset import Dataset, Training
 from svmtune.data.layout import LibsvmLayout, TableLayout
+from svmtune.data.source import Text, text_lookalike
 from svmtune.data.table import NoRows
-from svmtune.data.text import Text, text_lookalike
+from svmtune.runtime.arrays import Features, sparse
 from svmtune.runtime.messages import warn
+
+if TYPE_CHECKING:
+    from svmtune.data.libsvm_scan import Scan
 
 MAX_LISTED_INDICES = 5
 
@@ -33,7 +36,7 @@ class LibsvmRows:
 
     text: Text
     positions: NDArray[np.int64]  # Where in the text each row begins.
-    entries: csr_matrix  # Column j holds index j. Sorted, and with the zeros that were written.
+    entries: Features  # Column j holds index j. Sorted, and with the zeros that were written.
     spellings: list[str]  # Each once, in order of appearance; none if the file has no labels.
     spelling_of_row: NDArray[np.intp]
 
@@ -45,6 +48,8 @@ class LibsvmRows:
 
 def parse_libsvm(text: Text) -> LibsvmRows:
     """Parse and check the text. Anything that is not LIBSVM data raises a `ValueError`."""
+    from svmtune.data.libsvm_scan import scan
+
     scanned = scan(text.content)
     if scanned.fault is not None:
         raise refusal(text, scanned.fault, _token_problem(text, scanned.fault))
@@ -81,14 +86,14 @@ def _token_problem(text: Text, position: int) -> str:
         return f"has an index above the limit of {limits.MAX_FEATURE_INDEX:,}"
     if not value:
         return "has no value straight after its colon"
-    if MISSING.fullmatch(value):
+    if NOT_FINITE.fullmatch(value):
         return "has a missing or infinite value; fill it in, or remove the row"
     if is_number(value.replace(",", ".")):
         return "has a comma in its value; write decimals with a point, and no other separators"
     return "has a value that is not a number"
 
 
-def _distinct_labels(text: Text, scanned: Scan) -> tuple[list[str], NDArray[np.intp]]:
+def _distinct_labels(text: Text, scanned: "Scan") -> tuple[list[str], NDArray[np.intp]]:
     """The different spellings, and each row's place among them."""
     places = {label: place for place, label in enumerate(dict.fromkeys(scanned.labels))}
     place_of_row = np.fromiter(map(places.__getitem__, scanned.labels), np.intp)
@@ -100,13 +105,13 @@ def _distinct_labels(text: Text, scanned: Scan) -> tuple[list[str], NDArray[np.i
     return [], place_of_row
 
 
-def _sorted_entries(text: Text, scanned: Scan) -> csr_matrix:
+def _sorted_entries(text: Text, scanned: "Scan") -> Features:
     if (overflows := np.flatnonzero(np.isinf(scanned.values))).size:
         position = _entry_position(text, scanned, overflows[0])
         raise refusal(text, position, "has a value too large for a 64-bit float")
 
     shape = len(scanned.labels), int(scanned.indices.max(initial=-1)) + 1
-    as_written = csr_matrix((scanned.values, scanned.indices, scanned.row_starts), shape)
+    as_written = sparse.csr_matrix((scanned.values, scanned.indices, scanned.row_starts), shape)
     entries = as_written if as_written.has_sorted_indices else as_written.sorted_indices()
     if not entries.has_canonical_format:
         repeat = _first_repeat(as_written)
@@ -115,7 +120,7 @@ def _sorted_entries(text: Text, scanned: Scan) -> csr_matrix:
     return entries
 
 
-def _first_repeat(entries: csr_matrix) -> int:
+def _first_repeat(entries: Features) -> int:
     """The number of the first entry whose row and index an earlier entry has."""
     cells = entries.tocoo()
     is_repeat = np.ones(entries.nnz, bool)
@@ -124,7 +129,7 @@ def _first_repeat(entries: csr_matrix) -> int:
     return int(is_repeat.argmax())
 
 
-def _entry_position(text: Text, scanned: Scan, entry: int) -> int:
+def _entry_position(text: Text, scanned: "Scan", entry: int) -> int:
     """Where in the text the entry of this number begins."""
     row = np.searchsorted(scanned.row_starts, entry, side="right") - 1
     row_position = int(scanned.row_positions[row])
@@ -190,14 +195,16 @@ def _refuse_stray_words(rows: LibsvmRows, new_words: set[str]) -> None:
             raise refusal(rows.text, rows.position_of(spelling), problem)
 
 
-def _features(rows: LibsvmRows, layout: LibsvmLayout) -> csr_matrix:
+def _features(rows: LibsvmRows, layout: LibsvmLayout) -> Features:
     entries = rows.entries
     columns = entries.indices - layout.first_index
     is_outside = (columns < 0) | (columns >= layout.n_features)
     if is_outside.any():
         _warn(_dropped_features(rows.text.name, np.unique(entries.indices[is_outside]), layout))
         columns[is_outside] = entries.data[is_outside] = 0  # To go with the other zeros.
-    X = csr_matrix((entries.data, columns, entries.indptr), (entries.shape[0], layout.n_features))
+    X = sparse.csr_matrix(
+        (entries.data, columns, entries.indptr), (entries.shape[0], layout.n_features)
+    )
     X.eliminate_zeros()
     return X
 
@@ -218,3 +225,34 @@ def _dropped_features(name: str, indices: Labels, layout: LibsvmLayout) -> str:
 
 def _warn(message: str) -> None:
     warn(message)
+
+
+_NUMBER = rb"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
+_FILE = re.compile(rb"(?:%s(?: +\d{1,9}:%s)++ *\r?\n)++" % (_NUMBER, _NUMBER))
+_MOST_CELLS = 2**24
+
+
+def quick_dataset(content: bytes, training: Training) -> Dataset | None:
+    """Dense rows for a model. None if there is anything to say of the file, or any doubt."""
+    if not _FILE.fullmatch(content):
+        return None
+    lines = content.decode().splitlines()
+    spellings, entries = zip(*(line.split(maxsplit=1) for line in lines), strict=True)
+    indices, values = np.array(" ".join(entries).replace(":", " ").split(), float).reshape(-1, 2).T
+    layout = training.layout or LibsvmLayout(int(indices.min() > 0), training.n_features)
+    if not isinstance(layout, LibsvmLayout) or len(lines) * layout.n_features > _MOST_CELLS:
+        return None
+    columns = indices.astype(np.intp) - layout.first_index
+    rows = np.arange(len(lines)).repeat([line.count(":") for line in entries])
+    labels = typed_labels(spellings, training.labels)
+    if (
+        not 0 <= columns.min() <= columns.max() < layout.n_features
+        or ((np.diff(columns) <= 0) & (np.diff(rows) == 0)).any()
+        or not np.isfinite(values).all()
+        or is_text(labels)
+        or any(map(label_problem, set(spellings)))
+    ):
+        return None
+    X = np.zeros((len(lines), layout.n_features))
+    X[rows, columns] = values
+    return Dataset(X, labels, layout)

@@ -14,7 +14,7 @@ from zipfile import ZipFile
 
 from svmtune.data import limits
 from svmtune.data.cells import cell_of, counted, listed, name_key, quoted
-from svmtune.data.formats.header import SEARCHED_ROWS, Row
+from svmtune.data.rows import SEARCHED_ROWS, Row
 from svmtune.data.source import ZIP, Source, open_zip
 from svmtune.data.table import NoRows, Origin
 from svmtune.runtime.messages import warn

@@ -1,1 +1,0 @@
-"""The readers of each file format."""
