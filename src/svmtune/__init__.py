@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from svmtune.data.reading import read_data
     from svmtune.estimators.compressing import compress
-    from svmtune.estimators.direct.search_cv import DirectSearchCV
-    from svmtune.estimators.grid import GridSearchCV
+    from svmtune.estimators.direct_search import DirectSearchCV
+    from svmtune.estimators.grid_search import GridSearchCV
     from svmtune.estimators.model_file import load, save
     from svmtune.estimators.nu import NuSVC, NuSVR, OneClassSVM
     from svmtune.estimators.svc import SVC
@@ -48,8 +48,8 @@ __all__ = [
 _HOMES = {
     "SVC": "estimators.svc",
     "SVR": "estimators.svr",
-    "DirectSearchCV": "estimators.direct.search_cv",
-    "GridSearchCV": "estimators.grid",
+    "DirectSearchCV": "estimators.direct_search",
+    "GridSearchCV": "estimators.grid_search",
     "NuSVC": "estimators.nu",
     "NuSVR": "estimators.nu",
     "OneClassSVM": "estimators.nu",

@@ -26,7 +26,7 @@ from sklearn.preprocessing import MinMaxScaler, StandardScaler
 from sklearn.utils.estimator_checks import check_estimator
 
 from svmtune import DirectSearchCV, Range, SvmtuneWarning
-from svmtune.estimators.direct.objective import EstimatorValidation
+from svmtune.estimators.direct_search import EstimatorValidation
 from svmtune.training.data import Split
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best .* end of its range")

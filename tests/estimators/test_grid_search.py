@@ -21,8 +21,7 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 
 import svmtune
 from svmtune import DirectSearchCV, GridSearchCV, Range
-from svmtune.estimators.shortcut import validation
-from svmtune.estimators.shortcut.scores import Estimate
+from svmtune.estimators.shortcut import Estimate, Shortcut
 from svmtune.training.classes import Classification
 
 X, Y = make_classification(150, 6, weights=[0.6], flip_y=0.1, random_state=0)
@@ -127,7 +126,7 @@ SEARCHES = {
 @pytest.fixture
 def estimates(monkeypatch):
     """Gathers the points that the shortcut solves. Leaving it after that is an error."""
-    solved, estimate = [], validation.Shortcut.estimate
+    solved, estimate = [], Shortcut.estimate
 
     def counted(shortcut, candidates):
         table = estimate(shortcut, candidates)
@@ -135,7 +134,7 @@ def estimates(monkeypatch):
         monkeypatch.setattr(GridSearchCV, "_fit_plainly", None)
         return table
 
-    monkeypatch.setattr(validation.Shortcut, "estimate", counted)
+    monkeypatch.setattr(Shortcut, "estimate", counted)
     return solved
 
 

@@ -130,7 +130,7 @@ def _check_scoring(svm: Any, inputs: Any) -> None:
     from sklearn.metrics import get_scorer
 
     from svmtune.estimators.inputs import training_data
-    from svmtune.tuning.scoring import resolve_scoring
+    from svmtune.estimators.scorers import resolve_scoring
 
     if inputs.testing is None:
         raise ValueError("train has only the rows of --test to score, so --scoring needs it.")

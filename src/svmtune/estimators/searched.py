@@ -11,7 +11,7 @@ from svmtune.estimators.bare.searched import BareSearch
 from svmtune.estimators.estimator import Estimator
 from svmtune.estimators.inputs import typed_labels
 from svmtune.estimators.parameters import check_parameters
-from svmtune.tuning.scoring import declines_weights, model_scorer, named_scorers, one_number
+from svmtune.estimators.scorers import declines_weights, model_scorer, named_scorers, one_number
 
 
 class BaseSearch(Estimator, BareSearch):

@@ -19,7 +19,7 @@ from svmtune.tuning.metrics import positive_class
 from svmtune.tuning.validation import stage_sizes
 
 if TYPE_CHECKING:
-    from svmtune.estimators.nested import NestedScore
+    from svmtune.estimators.experiment import NestedScore
 
 Facts = dict[str, Any]
 

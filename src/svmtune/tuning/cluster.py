@@ -15,13 +15,10 @@ from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import Any
 
-from svmtune.runtime.arrays import deferred
 from svmtune.runtime.clock import watching_the_compiler, working_clock
 from svmtune.runtime.connection import connected
 from svmtune.runtime.memory import resolve_limit
 from svmtune.runtime.threads import Resources, Workers, serial_blas
-
-_sklearn = deferred("sklearn")
 
 _SECONDS_BETWEEN_LOOKS = 0.002
 _SECONDS_BETWEEN_ROLL_CALLS = 0.25
@@ -124,7 +121,7 @@ class Cluster:
 
     def __init__(self, client: Any, work: Work, memory_limit: float | str | None) -> None:
         self._client, self._memory_limit = client, memory_limit
-        self._pickled_work = _pickled(partial(_with_config, _sklearn.get_config(), work))
+        self._pickled_work = _pickled(work)
         self._lanes: list[_Lane] = []
         self._waiting: deque[deque[Assignment]] = deque()
         self._setbacks: Counter[tuple[str, str]] = Counter()
@@ -291,12 +288,6 @@ def open_cluster(
         return
     with connected(client) as running, closing(Cluster(running, work, memory_limit)) as cluster:
         yield cluster
-
-
-def _with_config(config: dict[str, Any], work: Work, *arguments: Any) -> Any:
-    """scikit-learn's configuration belongs to a thread, so a worker has none of the client's."""
-    with _sklearn.config_context(**config):
-        return work(*arguments)
 
 
 def _pickled(value: Any) -> bytes:

@@ -157,3 +157,22 @@ def on_some_classes(count: int, n_classes: int) -> Diagnostic:
         f"The search ended while it was on {count} of the {n_classes:,} classes, so its score is "
         "far above what the model will get on all of them. Allow it more time or evaluations.",
     )
+
+
+def diagnose_rare_labels(data: Data) -> Iterator[Diagnostic]:
+    """The other labels can still steer the search, so these do not end it."""
+    n_folds = max(len(data.splits), 2)
+    rare = [
+        f"label {place} is {side} in {count} row{'s' * (count != 1)}"
+        for place, output in enumerate(data.task.outputs)
+        if output.classes is not None
+        for side, count in zip((0, 1), np.bincount(output.y, minlength=2).tolist(), strict=True)
+        if count < n_folds
+    ]
+    if rare:
+        more = f", and {len(rare) - 3} more are as rare" * (len(rare) > 3)
+        yield Diagnostic(
+            "rare_labels",
+            f"Some labels have too few rows to be learned and tested. Counting from 0, "
+            f"{', '.join(rare[:3])}{more}. Collect more rows, or leave those labels out.",
+        )

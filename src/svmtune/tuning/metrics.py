@@ -1,21 +1,73 @@
-"""Scoring and diagnosing a task with several outputs."""
+"""Scores of held-out predictions, with their standard errors.
+
+The metrics have the names and the values of scikit-learn's, and are far quicker.
+"""
 
 import math
-from collections.abc import Callable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 import numpy as np
 
 from svmtune.runtime.arrays import Floats, Labels, Mask
-from svmtune.runtime.messages import Diagnostic
-from svmtune.training.data import Data
+from svmtune.training.data import Split
 from svmtune.training.predictions import Predictions
 from svmtune.training.task import Task
+from svmtune.tuning.trial import Score
 
 Metric = Callable[[Predictions], float]
 
+SMALLEST_SCORED_FOLD = 10
 _THRESHOLDS_PER_CLASS = 100
 _MOST_RANKED_CLASSES = 10
+
+
+@dataclass(frozen=True)
+class Scorer:
+    name: str
+    """What it measures, for people."""
+    of_model: Callable[..., float]
+    """scikit-learn's form: `(estimator, X, y)`."""
+    metric: Metric | None
+    """None for the user's own function, which may look at anything in a model."""
+
+    def score(self, held_out: Predictions, splits: Sequence[Split]) -> Score:
+        """Split by split, or pooled where a split is too small for this score to mean the same."""
+        assert self.metric is not None
+        ends = np.cumsum([0, *(len(split.test) for split in splits)])
+        each = [held_out.take(slice(*run)) for run in pairwise(ends)]
+        if len(each) > 1 and all(self.is_sound_on(part.task) for part in each):
+            return score_of_splits([self.metric(part) for part in each])
+        pooled = self.metric(held_out)
+        return Score(
+            pooled,
+            self._jackknife(held_out),
+            np.full(len(each), pooled if len(each) == 1 else math.nan),
+        )
+
+    def is_sound_on(self, task: Task) -> bool:
+        """Whether these rows are enough, in number and in classes, to be scored on their own."""
+        if is_mean_over_rows(self.name) or self.metric is None:
+            return True
+        return len(task.y) >= SMALLEST_SCORED_FOLD and bool(
+            np.bincount(task.groups, minlength=task.n_groups).all()
+        )
+
+    def _jackknife(self, held_out: Predictions) -> float:
+        assert self.metric is not None
+        without = [held_out.take(~part) for part in held_out.parts()]
+        if len(without) < 2 or not all(self.is_sound_on(rest.task) for rest in without):
+            return math.nan
+        return float(np.std([self.metric(rest) for rest in without]) * math.sqrt(len(without) - 1))
+
+
+def score_of_splits(scores: Sequence[float]) -> Score:
+    splits, count = np.array(scores, dtype=np.float64), len(scores)
+    with np.errstate(invalid="ignore"):
+        mean = splits.sum() / count
+        variance = ((splits - mean) ** 2).sum() / (count - 1) if count > 1 else math.nan
+    return Score(float(mean), math.sqrt(variance) / math.sqrt(count), splits)
 
 
 def positive_class(classes: Labels) -> int:
@@ -136,32 +188,6 @@ def is_mean_over_rows(name: str) -> bool:
     return name == "accuracy" or name.startswith("neg_mean_")
 
 
-def best_threshold(held_out: Predictions, metric: Metric) -> float:
-    """Halfway between neighbouring decision values. Of equals, the one nearest to zero."""
-    decisions = held_out.scores
-    levels = np.unique(decisions)
-    # Quantiles class by class, since a rare class would fall between those of all rows.
-    shares = np.linspace(0, 1, _THRESHOLDS_PER_CLASS)
-    marks = np.concatenate(
-        [
-            np.quantile(decisions[held_out.task.y == side], shares)
-            for side in np.unique(held_out.task.y)
-        ]
-    )
-    above = np.searchsorted(levels, marks)
-    above = np.unique(np.r_[above, above + 1].clip(1, max(len(levels) - 1, 1)))
-    candidates = [0.0, *((levels[above - 1] + levels[above]) / 2 if len(levels) > 1 else [])]
-    return float(
-        max(
-            candidates,
-            key=lambda level: (
-                np.nan_to_num(metric(held_out.above(level)), nan=-np.inf),
-                -abs(level),
-            ),
-        )
-    )
-
-
 def _averaged(metric: Metric) -> Metric:
     """Over the outputs that it is defined for. A fold may have no row with some rare label."""
 
@@ -201,23 +227,35 @@ _FOR_TARGETS = {name: _averaged(metric) for name, metric in FOR_NUMBERS.items()}
 
 
 def metrics_for(task: Task) -> dict[str, Metric]:
-    return _FOR_TARGETS if task.outputs[0].classes is None else _FOR_LABELS
+    """By name, those of our metrics that are defined for the task."""
+    if task.n_outputs > 1:
+        return _FOR_TARGETS if task.outputs[0].classes is None else _FOR_LABELS
+    if task.classes is None:
+        return FOR_NUMBERS
+    return FOR_CLASSES | (FOR_TWO_CLASSES if task.n_groups == 2 else {})
 
 
-def diagnose_rare_labels(data: Data) -> Iterator[Diagnostic]:
-    """The other labels can still steer the search, so these do not end it."""
-    n_folds = max(len(data.splits), 2)
-    rare = [
-        f"label {place} is {side} in {count} row{'s' * (count != 1)}"
-        for place, output in enumerate(data.task.outputs)
-        if output.classes is not None
-        for side, count in zip((0, 1), np.bincount(output.y, minlength=2).tolist(), strict=True)
-        if count < n_folds
-    ]
-    if rare:
-        more = f", and {len(rare) - 3} more are as rare" * (len(rare) > 3)
-        yield Diagnostic(
-            "rare_labels",
-            f"Some labels have too few rows to be learned and tested. Counting from 0, "
-            f"{', '.join(rare[:3])}{more}. Collect more rows, or leave those labels out.",
+def best_threshold(held_out: Predictions, metric: Metric) -> float:
+    """Halfway between neighbouring decision values. Of equals, the one nearest to zero."""
+    decisions = held_out.scores
+    levels = np.unique(decisions)
+    # Quantiles class by class, since a rare class would fall between those of all rows.
+    shares = np.linspace(0, 1, _THRESHOLDS_PER_CLASS)
+    marks = np.concatenate(
+        [
+            np.quantile(decisions[held_out.task.y == side], shares)
+            for side in np.unique(held_out.task.y)
+        ]
+    )
+    above = np.searchsorted(levels, marks)
+    above = np.unique(np.r_[above, above + 1].clip(1, max(len(levels) - 1, 1)))
+    candidates = [0.0, *((levels[above - 1] + levels[above]) / 2 if len(levels) > 1 else [])]
+    return float(
+        max(
+            candidates,
+            key=lambda level: (
+                np.nan_to_num(metric(held_out.above(level)), nan=-np.inf),
+                -abs(level),
+            ),
         )
+    )

@@ -19,11 +19,11 @@ from svmtune.tuning.diagnosis import (
     diagnose_bounds,
     diagnose_choice,
     diagnose_flatness,
+    diagnose_rare_labels,
     diagnose_solves,
     on_some_classes,
 )
 from svmtune.tuning.merit import finalists
-from svmtune.tuning.metrics import diagnose_rare_labels
 from svmtune.tuning.race import Race
 from svmtune.tuning.trial import SearchResult, Trial
 

@@ -19,8 +19,8 @@ from svmtune.tuning.checkpoint import (
     stored_identity,
 )
 from svmtune.tuning.merit import Merit
+from svmtune.tuning.metrics import Scorer
 from svmtune.tuning.plan import SearchSpace
-from svmtune.tuning.scoring import Scorer
 from svmtune.tuning.search import Budget
 from svmtune.tuning.trial import Trial
 from svmtune.tuning.validation import Refitter

@@ -16,8 +16,7 @@ from svmtune.training.params import Params, Point
 from svmtune.training.predictions import Predictions
 from svmtune.training.trainer import BACKENDS, Trainer
 from svmtune.tuning.checkpoint import describe
-from svmtune.tuning.metrics import ranking
-from svmtune.tuning.scoring import Scorer, score_of_splits
+from svmtune.tuning.metrics import Scorer, ranking, score_of_splits
 from svmtune.tuning.search import Objective
 from svmtune.tuning.trial import FAILED, NO_SCORE, Score, Trial
 

@@ -12,6 +12,7 @@ from svmtune.estimators.bare.svm import BareSVM, assignable
 from svmtune.estimators.inputs import checked_groups, is_precomputed, training_data
 from svmtune.estimators.large import Given
 from svmtune.estimators.parameters import TUNERS_RULES, check_parameters, seed_of
+from svmtune.estimators.scorers import declines_weights, named_scorers, resolve_scoring
 from svmtune.estimators.space import checked_space, tuning_method
 from svmtune.model.kernels import GivenKernel, kernel_of
 from svmtune.runtime.arrays import Floats
@@ -21,8 +22,8 @@ from svmtune.training.data import FEWEST_SAMPLED, Data
 from svmtune.training.folds import is_fold_count, with_splits, without_wild_tests
 from svmtune.tuning.checkpoint import describe
 from svmtune.tuning.merit import finalists, pareto_front, resolve_merit
+from svmtune.tuning.metrics import Scorer
 from svmtune.tuning.plan import SearchSpace
-from svmtune.tuning.scoring import Scorer, declines_weights, named_scorers, resolve_scoring
 from svmtune.tuning.search import Budget
 from svmtune.tuning.settings import Settings
 from svmtune.tuning.tune import tune

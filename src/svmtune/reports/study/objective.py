@@ -32,7 +32,7 @@ from svmtune.training.backend import Fold
 from svmtune.training.params import Params, Point
 from svmtune.training.task import Task
 from svmtune.tuning.checkpoint import Checkpoint
-from svmtune.tuning.scoring import score_of_splits
+from svmtune.tuning.metrics import score_of_splits
 from svmtune.tuning.search import Objective
 from svmtune.tuning.trial import Trial
 

@@ -10,10 +10,8 @@ from sklearn.base import is_classifier
 from sklearn.model_selection import ParameterGrid, check_cv, cross_validate
 from sklearn.utils import indexable
 
-from svmtune.estimators.direct.metadata import Metadata, is_routing
-from svmtune.estimators.experiment import Experiment
-from svmtune.estimators.shortcut.candidate import Candidate
-from svmtune.estimators.shortcut.validation import Outcome, Shortcut
+from svmtune.estimators.experiment import Experiment, Metadata, is_routing
+from svmtune.estimators.shortcut import Outcome, Shortcut, SvmCandidate
 from svmtune.training.data import Split
 from svmtune.training.params import Point
 
@@ -45,7 +43,9 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
         experiment = Experiment(self.estimator, X, y, named, metadata)
         points = list(ParameterGrid(self.param_grid))
         candidates = (
-            [Candidate.of(experiment, point) for point in points] if self._is_plain(params) else []
+            [SvmCandidate.of(experiment, point) for point in points]
+            if self._is_plain(params)
+            else []
         )
         if not any(candidates):
             _log.info("This search has no shortcut, and is left to scikit-learn.")
@@ -89,7 +89,7 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
         self,
         experiment: Experiment,
         points: Sequence[Point],
-        candidates: Sequence[Candidate | None],
+        candidates: Sequence[SvmCandidate | None],
         splits: Sequence[Split],
     ) -> list[list[Outcome]]:
         """By point, and then by split."""

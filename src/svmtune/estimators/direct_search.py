@@ -1,51 +1,141 @@
-"""The direct search around any estimator or Pipeline."""
+"""`DirectSearchCV`: a direct search around any estimator or Pipeline."""
 
 import math
 import os
+import pickle
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
-from numbers import Integral, Real
+from copy import deepcopy
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Integral, Number, Real
 from typing import Any, Self
 
 import joblib
 import numpy as np
-from sklearn.base import is_classifier, is_regressor
+from joblib.hashing import NumpyHasher
+from sklearn import config_context
+from sklearn.base import MetaEstimatorMixin, is_classifier, is_regressor
+from sklearn.dummy import DummyClassifier
 from sklearn.metrics import check_scoring
+from sklearn.model_selection import GroupKFold
 from sklearn.utils import get_tags, indexable
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
+from sklearn.utils.metaestimators import available_if
+from sklearn.utils.parallel import Parallel, delayed
 
-from svmtune.estimators.direct import metadata
-from svmtune.estimators.direct.delegation import DelegatingSearch
-from svmtune.estimators.direct.objective import EstimatorValidation
-from svmtune.estimators.direct.plans import choices_in, plan_spaces, space_of
-from svmtune.estimators.direct.splits import checked_splits, classification_of
-from svmtune.estimators.experiment import Experiment
+from svmtune.estimators.direct_plans import choices_in, plan_spaces, space_of
+from svmtune.estimators.experiment import (
+    Experiment,
+    Metadata,
+    NestedScore,
+    Scorers,
+    by_convention,
+    checked_splits,
+    classification_of,
+    is_routing,
+    search_inside,
+)
 from svmtune.estimators.inputs import forget_fit
-from svmtune.estimators.nested import NestedScore, search_inside
 from svmtune.estimators.parameters import check_parameters, seed_of
+from svmtune.estimators.scorers import (
+    model_scorer,
+    named_scorers,
+    needs_only_predictions,
+    one_number,
+    warn_if_unweighted,
+)
+from svmtune.estimators.searched import BaseSearch
+from svmtune.estimators.shortcut import Shortcut, SvmCandidate
 from svmtune.estimators.space import tuning_method
 from svmtune.runtime.messages import Diagnostic
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.search import Grid
 from svmtune.search.minimize import Method
 from svmtune.training.data import Split
+from svmtune.training.folds import is_fold_count
+from svmtune.training.params import Point
 from svmtune.tuning.checkpoint import describe, fingerprint_of_splits, open_checkpoint
+from svmtune.tuning.cluster import Host
 from svmtune.tuning.diagnosis import (
     diagnose_bounds,
     diagnose_flatness,
     diagnose_solves,
     one_class_only,
 )
-from svmtune.tuning.scoring import (
-    model_scorer,
-    named_scorers,
-    one_number,
-    score_of_splits,
-    warn_if_unweighted,
+from svmtune.tuning.metrics import score_of_splits
+from svmtune.tuning.search import Budget, Objective, Search
+from svmtune.tuning.trial import FAILED, NO_SCORE, SearchResult, Trial
+
+_INHERITED_TAGS = (
+    "estimator_type",
+    "input_tags",
+    "target_tags",
+    "classifier_tags",
+    "regressor_tags",
+    "transformer_tags",
 )
-from svmtune.tuning.search import Budget, Search
-from svmtune.tuning.trial import FAILED, SearchResult, Trial
 
 _GRID = Grid(points=5)
+
+FITTED = "fitted"
+
+_Fold = tuple[dict[str, float], float, float, str]
+"""The scores, the seconds of fitting and of scoring, and why the fit failed, if it did."""
+
+
+def _delegated(method: str) -> Any:
+    """A method that exists only where the estimator's does, since callers ask with `hasattr`."""
+
+    def exists(search: "DelegatingSearch") -> bool:
+        search._require_refit()
+        return bool(getattr(getattr(search, "best_estimator_", search.estimator), method))
+
+    def call(self: "DelegatingSearch", X: Any) -> Any:
+        answer: Callable[[Any], Any] = getattr(self._best, method)
+        return answer(X)
+
+    call.__name__, call.__doc__ = method, f"`best_estimator_.{method}`."
+    return available_if(exists)(call)
+
+
+class DelegatingSearch(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
+    estimator: Any
+
+    predict = _delegated("predict")
+    predict_proba = _delegated("predict_proba")
+    predict_log_proba = _delegated("predict_log_proba")
+    decision_function = _delegated("decision_function")
+    score_samples = _delegated("score_samples")
+    transform = _delegated("transform")
+    inverse_transform = _delegated("inverse_transform")
+
+    @property
+    def classes_(self) -> Any:
+        return self._best.classes_
+
+    @property
+    def n_features_in_(self) -> Any:  # type: ignore[override]
+        return self._best.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return self._best.feature_names_in_
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), deepcopy(get_tags(self.estimator))
+        for name in _INHERITED_TAGS:
+            setattr(tags, name, getattr(inner, name))
+        return tags
+
+    @property
+    def _best(self) -> Any:
+        self._require_refit()
+        return super()._best
+
+    def _require_refit(self) -> None:
+        if not self.refit:
+            raise AttributeError("A search with refit=False keeps no model. It has best_params_.")
 
 
 class DirectSearchCV(DelegatingSearch):
@@ -172,7 +262,7 @@ class DirectSearchCV(DelegatingSearch):
     def score(self, X: Any, y: Any = None, **params: Any) -> float:  # type: ignore[override]
         """The score that steered the search, so that it compares with `best_score_`."""
         steering = next(iter(named_scorers(self.scoring, self.refit)))
-        arguments = metadata.for_score(self, steering, params)
+        arguments = _score_arguments(self, steering, params)
         arrays = (X,) if y is None else (X, y)
         return one_number(self._steering_scorer()(self._best, *arrays, **arguments))
 
@@ -189,7 +279,7 @@ class DirectSearchCV(DelegatingSearch):
 
     def get_metadata_routing(self) -> Any:
         """From `fit` to the estimator, the scorers and the splitter; from `score` to its scorer."""
-        return metadata.router(self, self._scorers(None))
+        return _router(self, self._scorers(None))
 
     def _check_settings(self) -> None:
         settings = self.get_params(deep=False)
@@ -206,12 +296,12 @@ class DirectSearchCV(DelegatingSearch):
         X, y = indexable(X, y)
         task = classification_of(self.estimator, y)
         scorers = self._scorers(task.classes if task else None)
-        if params.get("sample_weight") is not None and not metadata.is_routing():
+        if params.get("sample_weight") is not None and not is_routing():
             warn_if_unweighted(scorers)
-        routed = metadata.for_fit(self, scorers, params)
+        routed = _fit_metadata(self, scorers, params)
         return Experiment(self.estimator, X, y, scorers, routed)
 
-    def _scorers(self, classes: Any) -> metadata.Scorers:
+    def _scorers(self, classes: Any) -> Scorers:
         return {
             name: check_scoring(self.estimator) if scorer is None else model_scorer(scorer, classes)
             for name, scorer in named_scorers(self.scoring, self.refit).items()
@@ -230,7 +320,7 @@ class DirectSearchCV(DelegatingSearch):
         """What a checkpoint depends on. Budgets and threads may change on resuming."""
         settings = ("estimator", "space", "method", "scoring", "start")
         return {
-            "the data": joblib.hash((experiment.X, experiment.y, experiment.metadata)),
+            "the data": _DataHasher().hash((experiment.X, experiment.y, experiment.metadata)),
             "the scores": describe(list(experiment.scorers)),
             "the folds": fingerprint_of_splits(splits),
             "random_state": seed,
@@ -269,6 +359,172 @@ class DirectSearchCV(DelegatingSearch):
         return replace(trial, scores=scores)
 
 
+class _DataHasher(NumpyHasher):  # type: ignore[misc]
+    """`joblib.hash`, with `Metadata` under the name that it has in checkpoints' fingerprints."""
+
+    def save(self, value: object) -> None:
+        if value is not Metadata:
+            super().save(value)
+            return
+        self.write(pickle.GLOBAL + b"svmtune.estimators.direct.metadata\nMetadata\n")
+        self.memoize(value)
+
+
+def _score_alone(score: float, sv_rate: float) -> float:
+    return -score
+
+
+def _router(search: Any, scorers: Scorers) -> MetadataRouter:
+    # A number of folds wants the groups, as a grouped splitter does.
+    splitter = GroupKFold() if is_fold_count(search.cv) else search.cv
+    routes = MetadataRouter(owner=type(search).__name__)
+    routes.add(estimator=search.estimator, method_mapping=_from_fit("fit"))
+    routes.add(splitter=splitter, method_mapping=_from_fit("split"))
+    for place, (name, scorer) in enumerate(scorers.items()):
+        mapping = _from_fit("score")
+        if place == 0:
+            mapping.add(caller="score", callee="score")
+        routes.add(**{f"scorer_{name}": scorer}, method_mapping=mapping)
+    return routes
+
+
+def _fit_metadata(search: Any, scorers: Scorers, params: Mapping[str, Any]) -> Metadata:
+    if not is_routing():
+        return by_convention(scorers, params)
+    routed = process_routing(search, "fit", **params)
+    scores = {name: dict(routed[f"scorer_{name}"]["score"]) for name in scorers}
+    return Metadata(dict(routed["estimator"]["fit"]), scores, dict(routed["splitter"]["split"]))
+
+
+def _score_arguments(search: Any, steering: str, params: Mapping[str, Any]) -> dict[str, Any]:
+    if not is_routing():
+        return dict(params)
+    return dict(process_routing(search, "score", **params)[f"scorer_{steering}"]["score"])
+
+
+def _from_fit(callee: str) -> MethodMapping:
+    return MethodMapping().add(caller="fit", callee=callee)
+
+
+@dataclass
+class EstimatorValidation(Objective):
+    experiment: Experiment
+    splits: Sequence[Split]
+    choices: Sequence[Any] = ()
+    """Every value in the space. An object's place tells it from one that prints the same."""
+    raises: bool = False
+    """Whether a fit that fails ends the search. A scorer's exception always does."""
+    n_jobs: int | None = None
+    confirms_all: bool = False
+    """Whether a point's score must be the estimator's own even if it cannot be the best."""
+    _best: float = field(default=-math.inf, init=False)
+
+    def key(self, point: Point, n_rows: int) -> str:
+        def place(value: Any) -> int | None:
+            if isinstance(value, str | Number):
+                return None
+            return next((k for k, each in enumerate(self.choices) if each is value), None)
+
+        return describe([point, [place(value) for value in point.values()]])
+
+    def evaluate(self, point: Point, n_rows: int, resources: Resources) -> Trial:
+        return self._noted(self._by_shortcut(point) or self._cross_validate(point, self.n_jobs))
+
+    def restored(self, point: Point, stored: Any) -> Trial:
+        return self._noted(super().restored(point, stored))
+
+    def evaluate_on(self, host: Host, point: Point, n_rows: int) -> Trial:
+        """A worker may not start processes, so its threads share out the folds."""
+        workers = host.resources.workers
+        with config_context(**self.experiment.config), joblib.parallel_config(backend="threading"):
+            return self._cross_validate(point, workers.count, workers.check)
+
+    def is_whole(self, trial: Trial, n_rows: int) -> bool:
+        return trial.has_shape(self.experiment.scorers, len(self.splits), len(self.experiment))
+
+    def baseline(self, metric: str) -> float:
+        """The score of guessing the most common class. NaN if it needs the real model."""
+        name, scorer = next(iter(self.experiment.scorers.items()))
+        if metric == "accuracy":  # It may be the estimator's own `score`.
+            scorer = model_scorer(metric, None)
+        if not needs_only_predictions(scorer):
+            return math.nan
+        metadata = self.experiment.metadata
+        guessing = replace(
+            self.experiment,
+            estimator=DummyClassifier(),
+            scorers={name: scorer},
+            metadata=replace(metadata, fit={"sample_weight": metadata.fit.get("sample_weight")}),
+        )
+        return replace(self, experiment=guessing)._cross_validate({}, None).score
+
+    def _noted(self, trial: Trial) -> Trial:
+        if trial.usable and not self.confirms_all:
+            self._best = max(self._best, trial.score)
+        return trial
+
+    @cached_property
+    def _shortcut(self) -> Shortcut:
+        return Shortcut(self.experiment, self.splits, self.n_jobs)
+
+    def _by_shortcut(self, point: Point) -> Trial | None:
+        """A point that might be the best so far is confirmed, so the best score is always real."""
+        try:
+            if (candidate := SvmCandidate.of(self.experiment, point)) is None:
+                return None
+            (outcomes,) = self._shortcut.estimate([candidate])
+            self._shortcut.settle(
+                [candidate], [outcomes], next(iter(self.experiment.scorers)), self._best
+            )
+        except Exception:  # Real fits tell whether it is a fit or a scorer that fails.
+            return None
+        return self._trial(
+            point, [(each.scores[0], each.fit_seconds, each.score_seconds, "") for each in outcomes]
+        )
+
+    def _cross_validate(
+        self, point: Point, n_jobs: int | None, check: Callable[[], None] | None = None
+    ) -> Trial:
+        folds = Parallel(n_jobs)(
+            delayed(_fit_and_score)(self.experiment, point, split, self.raises, check)
+            for split in self.splits
+        )
+        return self._trial(point, folds)
+
+    def _trial(self, point: Point, folds: Sequence[_Fold]) -> Trial:
+        by_split, fit_seconds, score_seconds, failures = zip(*folds, strict=True)
+        scores = {name: score_of_splits([each[name] for each in by_split]) for name in by_split[0]}
+        has_score = math.isfinite(next(iter(scores.values())).mean)
+        failure = next(filter(None, failures), "" if has_score else NO_SCORE)
+        seconds = np.array(fit_seconds), np.array(score_seconds)
+        status, n_rows = FAILED if failure else FITTED, len(self.experiment)
+        return Trial(point, status, scores, n_rows, *seconds, loss=0.0, failure=failure)
+
+
+def _fit_and_score(
+    experiment: Experiment,
+    point: Point,
+    split: Split,
+    raises: bool,
+    check: Callable[[], None] | None,
+) -> _Fold:
+    if check:
+        check()
+    model = experiment.candidate(point)
+    arrays = experiment.arrays(model, split.train, split.train)
+    began = time.perf_counter()
+    try:
+        model.fit(*arrays, **experiment.cut(experiment.metadata.fit, split.train))
+    except Exception as error:
+        if raises:
+            raise
+        nothing = dict.fromkeys(experiment.scorers, math.nan)
+        return nothing, time.perf_counter() - began, 0.0, f"{type(error).__name__}: {error}"
+    fitted = time.perf_counter()
+    scores = {name: experiment.score(name, model, split) for name in experiment.scorers}
+    return scores, fitted - began, time.perf_counter() - fitted, ""
+
+
 def _diagnose_model(
     model: Any, result: SearchResult, objective: EstimatorValidation
 ) -> Iterator[Diagnostic]:
@@ -277,7 +533,3 @@ def _diagnose_model(
         if len(predicted) == 1:
             baseline = objective.baseline(result.metric)
             yield one_class_only(predicted[0], "training row", result.best.score, baseline)
-
-
-def _score_alone(score: float, sv_rate: float) -> float:
-    return -score

@@ -1,1 +1,0 @@
-"""The search around any estimator, which it knows only through scikit-learn's interface."""
