@@ -109,7 +109,7 @@ def _meaning(spelling: str) -> Decimal | str:
 MAX_QUOTED_CHARACTERS = 40
 MAX_LISTED = 8
 
-Role = Literal["file", "target", "groups", "weights", "number", "date", "category", "left out"]
+Role = Literal["file", "target", "groups", "weights", "number", "date", "category", "text", "left out"]
 
 CHOICES = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
 

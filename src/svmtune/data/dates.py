@@ -6,6 +6,8 @@ from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from typing import cast
 
+import numpy as np
+
 from svmtune.data.cells import CHOICES, is_missing_number, quoted
 from svmtune.data.table import Column
 from svmtune.runtime.arrays import Floats, deferred
@@ -25,6 +27,9 @@ DATE_AND_TIME = re.compile(
 )
 UTC_NAME = re.compile(r"Z|(Etc/)?(UTC|GMT)|[+-][0:]+", re.IGNORECASE)
 NO_ZONE = ""
+ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([T ]\d\d:\d\d(:\d\d)?)?", re.ASCII)
+_FEWEST_FOR_A_CYCLE = 50
+_LEAST_SPAN = {"day": 1.5, "week": 21, "year": 550}  # In days.
 CLEAR_FORMATS = ("%Y %m %d", "%d %b %Y", "%d %B %Y", "%b %d %Y", "%B %d %Y", "%d %b %y")
 FORMATS = {
     DAY_FIRST: (*CLEAR_FORMATS, "%d %m %Y", "%d %m %y"),
@@ -37,6 +42,22 @@ def holds_dates(column: Column) -> bool:
         return column.kind == "date"
     n_dates = sum(column.counts[cell] for cell in column.irregular if _orders_that_fit(cell))
     return 2 * n_dates > column.present.total()
+
+
+def cycles_in(days: Floats) -> tuple[str, ...]:
+    """The cycles that these dates go round often enough, and at several places."""
+    days = days[~np.isnan(days)]
+    if len(days) < _FEWEST_FOR_A_CYCLE:
+        return ()
+    whole, span = np.floor(days), np.ptp(days)
+    places = {"day": np.floor(days % 1 * 24 + 1e-6), "week": whole % 7, "year": whole % 365.2425 // 31}
+    # Monthly dates fall on every weekday, and yearly ones drift a little, but not by design.
+    is_daily = np.diff(np.unique(whole)).min(initial=7) < 7
+    return tuple(
+        cycle
+        for cycle, least in _LEAST_SPAN.items()
+        if span >= least and len(np.unique(places[cycle])) > 2 and (cycle != "week" or is_daily)
+    )
 
 
 def date_order(column: Column) -> str | None:
@@ -100,6 +121,9 @@ def _orders_that_fit(cell: str) -> list[str]:
 
 def _days(cell: str, order: str) -> float | None:
     """A time with no zone is taken as UTC."""
+    if ISO_DATE.fullmatch(cell):  # Fifty times as fast, for the commonest form.
+        with suppress(ValueError):
+            return (datetime.fromisoformat(cell).replace(tzinfo=UTC) - EPOCH) / timedelta(days=1)
     if parts := DATE_AND_TIME.fullmatch(cell):
         fields = " ".join(re.findall(r"\w+", parts["date"]))
         for pattern in FORMATS[order]:

@@ -1,4 +1,4 @@
-"""What a training column holds, and so how it is encoded. Nothing here looks at the labels."""
+"""What a training column holds, and so how it is encoded."""
 
 import re
 from collections import Counter
@@ -6,16 +6,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmtune.data import numbers
+from svmtune.data import limits, numbers
 from svmtune.data.categories import categories_in
 from svmtune.data.cells import category_key, quoted
-from svmtune.data.dates import date_order, days_since_1970, holds_dates, training_zone
+from svmtune.data.dates import cycles_in, date_order, days_since_1970, holds_dates, training_zone
 from svmtune.data.numbers import DecimalMarks, missing_codes
 from svmtune.data.table import Column, Table
-from svmtune.data.treatments import NUMBER_REMEDY, Category, Date, Encoded, Number
+from svmtune.data.treatments import NUMBER_REMEDY, Category, Date, Encoded, Number, Text
+from svmtune.data.terms import is_phrase, principal_directions, vocabulary_of
 from svmtune.runtime.arrays import Floats
 
-FREE_TEXT = "identifiers or free text"
+FREE_TEXT = "identifiers, or too little text"
 
 # A flag for a few rows would only be a way to learn those rows by heart.
 FLAGGED_ROWS_AND_SHARES = (3, 0.05), (5, 0.005)
@@ -24,10 +25,15 @@ MAX_GRADES, MIN_GRADE_ROWS, MIN_GRADE_SHARE = 12, 3, 0.05
 MIN_ROWS = 10  # Fewer values may well count up, or all differ, by chance.
 MANY_VALUES = 50
 ROWS_FOR_A_SPARE_MEDIAN = 50_000
+MIN_TEXT_ROWS, MIN_PHRASE_SHARE, TEXT_COMPONENTS = 30, 0.3, 8
+# With so many spellings, of which so many occur once, new rows are sure to bring others.
+MANY_SPELLINGS, MIN_SINGLE_SHARE = 100, 0.005
 
 CODE = re.compile(r"[\d.]+[^\W\d_]+")
 BOUND_OR_CODE = re.compile(r"[<>≤≥].+|.+\+|[A-Z]{1,2}\d?")
+LEADING_ZERO = re.compile(r"0\d\d+")
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+CODE_WORDS = {"zip", "zipcode", "postcode", "postal", "plz", "fips", "code"}
 ID_WORDS = {"id", "uuid", "guid", "identifier"}
 SERIAL_NAME = re.compile(
     r"#|index|idx|key|no|nr|obs|rownames?"
@@ -35,8 +41,8 @@ SERIAL_NAME = re.compile(
 )
 
 
-def learn(column: Column, with_all_rows: Column, marks: DecimalMarks) -> Encoded | str:
-    """The column's features, or the reason that it has none."""
+def learn(column: Column, with_all_rows: Column, marks: DecimalMarks, *, is_sorted: bool) -> Encoded | str:
+    """The column's features, or why it has none. `is_sorted` tells if the labels are."""
     table = marks.table
     roles = table.roles[column.name]
     if "drop" in roles:
@@ -53,7 +59,7 @@ def learn(column: Column, with_all_rows: Column, marks: DecimalMarks) -> Encoded
         remedy = "correct it, or name the column in `categorical` or `drop`"
         days = days_since_1970(column, order, remedy)
         zone = training_zone(column, days)
-        return Date(column.name, *filling(days), order, zone).filled(column, days)
+        return Date(column.name, *filling(days), order, zone, cycles_in(days)).with_days(column, days)
     if kind := identifier_kind(with_all_rows, table):
         return kind
     if _is_named_as_id(column):
@@ -63,7 +69,10 @@ def learn(column: Column, with_all_rows: Column, marks: DecimalMarks) -> Encoded
             "what it is"
         )
     if column.values is not None or _holds_measures(column):
-        return _as_numbers(column, marks, f"{NUMBER_REMEDY}, or in `categorical` or `drop`")
+        remedy = f"{NUMBER_REMEDY}, or in `categorical` or `drop`"
+        return _as_numbers(column, marks, remedy, is_sorted=is_sorted)
+    if _holds_text(column) and (text := _as_text(column)):
+        return text
     if is_free_text(column):
         return FREE_TEXT
     encoded = _as_categories(column, verbatim=False)
@@ -188,8 +197,52 @@ def _has_fractions(column: Column) -> bool:
 
 
 def _is_named_as_id(column: Column) -> bool:
-    words = WORD.findall(column.name)
-    return bool(words) and not ID_WORDS.isdisjoint({words[0].lower(), words[-1].lower()})
+    words = name_words(column.name)
+    return not ID_WORDS.isdisjoint(words[:1] + words[-1:])
+
+
+def name_words(name: str) -> list[str]:
+    return [word.lower() for word in WORD.findall(name)]
+
+
+def is_named_as_code(name: str) -> bool:
+    return not CODE_WORDS.isdisjoint(name_words(name))
+
+
+def code_levels(name: str, values: Floats, *, has_leading_zeros: bool = False) -> tuple[float, ...]:
+    """The different values, if they are whole numbers that recur and look like ZIP codes."""
+    known = values[~np.isnan(values)]
+    low, high = (known.min(), known.max()) if len(known) else (0, 0)
+    is_of_one_length = low >= 10_000 and len(f"{low:.0f}") == len(f"{high:.0f}")
+    if not (is_named_as_code(name) or is_of_one_length or has_leading_zeros) or (known != known.round()).any():
+        return ()
+    levels = np.unique(known)
+    is_many = MIN_ROWS < len(levels) <= min(len(known) / 2, limits.MAX_CATEGORIES)
+    return tuple(levels.tolist()) if is_many else ()
+
+
+def _holds_text(column: Column) -> bool:
+    """Phrases that seldom recur, or names with many spellings. Codes such as A-17 are neither."""
+    cells, n_rows = column.present, column.present.total()
+    if n_rows < MIN_TEXT_ROWS:
+        return False
+    if is_free_text(column):
+        return sum(map(is_phrase, cells)) >= MIN_PHRASE_SHARE * len(cells)
+    n_single = sum(count == 1 for count in cells.values())
+    n_names = sum(2 * sum(map(str.isalpha, cell)) > len(cell) > 4 for cell in cells)
+    is_open = len(cells) > MANY_SPELLINGS and n_single >= MIN_SINGLE_SHARE * n_rows
+    return is_open and 2 * n_names > len(cells)
+
+
+def _as_text(column: Column) -> Encoded | None:
+    """None if no word or group of letters recurs."""
+    terms, idf = vocabulary_of(column.present)
+    if not terms:
+        return None
+    text = Text(column.name, terms, tuple(idf.round(4).tolist()), ())
+    rows = text.terms_in(column)
+    components = principal_directions(rows, TEXT_COMPONENTS).round(6)
+    return replace(text, components=tuple(components.ravel().tolist())).with_terms(column, rows)
 
 
 def is_free_text(column: Column) -> bool:
@@ -198,13 +251,15 @@ def is_free_text(column: Column) -> bool:
     return n_rows >= MIN_ROWS and n_values > (0.5 if n_values > MANY_VALUES else 0.9) * n_rows
 
 
-def _as_numbers(column: Column, marks: DecimalMarks, remedy: str | None) -> Encoded:
+def _as_numbers(column: Column, marks: DecimalMarks, remedy: str | None, *, is_sorted: bool = False) -> Encoded | str:
     unit = numbers.usual_unit(column)
     words = _meant_words(column) if remedy else Counter()
     values = numbers.floats_in(column.without(words), marks.of(column), unit, remedy)
     if (gaps := np.isnan(values)).all():
         raise ValueError(column.remark_on_first(gaps, "is not a number, nor is any cell below"))
     if remedy and not unit and _is_running_number(values[~gaps] if gaps.any() else values):
+        if is_sorted and len(set(np.sign(np.diff(values[~gaps])))) == 1:
+            return "a running number, which only restates the order of the labels"
         column.origin.warn(
             f"{quoted(column.name)} looks like a running number, but is used as a feature; if it "
             "only counts the rows, it can give away their labels, so name it in `drop`, or else "
@@ -212,11 +267,13 @@ def _as_numbers(column: Column, marks: DecimalMarks, remedy: str | None) -> Enco
         )
     unworded = values[~column.by_row(words.__contains__, bool)] if words else values
     codes = missing_codes(values) if remedy and unit != numbers.SECONDS else ()
+    has_zeros = column.values is None and any(map(LEADING_ZERO.fullmatch, column.present))
     number = replace(
         number_for(column.name, unworded, codes),
         unit=unit,
         words_are_missing=remedy is None,
         words=categories_in(column, words, verbatim=False),
+        levels=code_levels(column.name, values, has_leading_zeros=has_zeros) if remedy and not unit else (),
     )
     return number.with_values(column, values)
 

@@ -4,7 +4,8 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
-from typing import Any, Self, get_args
+from itertools import accumulate, pairwise
+from typing import Any, NamedTuple, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -21,15 +22,18 @@ from svmtune.data.cells import (
 )
 from svmtune.data.kinds import learn
 from svmtune.data.numbers import DecimalMarks
+from svmtune.data.subjects import Subjects, is_sorted, subjects_in
+from svmtune.data.terms import Terms
+from svmtune.runtime.arrays import side_by_side
 from svmtune.data.table import Column, Table
-from svmtune.data.treatments import Encoded, Feature, Target, Treatment, Unused
+from svmtune.data.treatments import DAYS_IN, Encoded, Feature, Score, Text, n_terms, Target, Treatment, Unused
 from svmtune.runtime.arrays import Features, Floats, Mask, sparse
 
 # A matrix is sparse if it is this large, and has this many features for each that a row can fill
 # or a column of so many categories.
 MIN_SPARSE_CELLS, MIN_SPARSE_RATIO, MIN_SPARSE_CATEGORIES = 1_000_000, 10, 1000
 # A column stores these only if it uses them, since they need version 3 of the model file.
-OPTIONAL_FIELDS = frozenset({"missing_codes", "words", "zone"})
+OPTIONAL_FIELDS = frozenset({"missing_codes", "words", "zone", "levels", "cycles", "scores"})
 
 
 def match_columns(table: Table, trained: Sequence[Treatment], by_name: bool) -> dict[str, Column]:
@@ -87,6 +91,16 @@ def _by_position(table: Table, trained: Sequence[Treatment]) -> dict[str, Column
     )
 
 
+class Learned(NamedTuple):
+    """A training table's layout, and what it makes of that table."""
+
+    layout: "TableLayout"
+    X: Features
+    terms: dict[str, Terms]
+    """By column, for those that training may add scores for."""
+    subjects: Subjects | None = None
+
+
 @dataclass(frozen=True)
 class TableLayout:
     """A model's first step, if it was trained on a table. A frame's has no target."""
@@ -96,41 +110,62 @@ class TableLayout:
     # These two settle 1,234 in a later file that is too short to tell by itself.
     separator: str | None = None
     decimal: str | None = None
+    scores: tuple[Score, ...] = ()
+    """They follow the columns' own features."""
 
     @classmethod
     def learned(
-        cls, table: Table, rows: Mask, others: dict[str, Treatment]
-    ) -> tuple[Self, Features]:
-        """The layout, and the features of these rows. `others` are the columns that have none."""
+        cls, table: Table, rows: Mask, others: dict[str, Treatment], y: Labels | None
+    ) -> Learned:
+        """From these rows, whose labels are `y`. `others` are the columns that have no features.
+
+        The labels serve only to find columns that give them away.
+        """
         marks, remarks = DecimalMarks(table), table.origin.remarks
-        treatments, encoded = [], []
-        for column in table.unpadded:
-            treatments.append(others.get(column.name, Unused(column.name)))
-            if column.name in others:
-                continue
-            if isinstance(outcome := learn(column.only(rows), column, marks), str):
-                remarks.note(f"left out: {outcome}", column.name, "left out")
+        whole_columns = {one.name: one for one in table.unpadded if one.name not in others}
+        columns = {name: column.only(rows) for name, column in whole_columns.items()}
+        unnamed = [column for name, column in columns.items() if not table.roles[name]]
+        subjects = None if y is None else subjects_in(unnamed, y)
+        in_order, encoded = y is not None and is_sorted(y), {}
+        for name, column in columns.items():
+            outcome: Encoded | str = "it names the subjects, whose rows share a label and a fold"
+            if not (subjects and subjects.is_certain and subjects.name == name):
+                outcome = learn(column, whole_columns[name], marks, is_sorted=in_order)
+            if isinstance(outcome, str):
+                remarks.note(f"left out: {outcome}", name, "left out")
             else:
-                treatments[-1] = outcome.treatment
-                encoded.append(outcome)
-                remarks.note(outcome.description, column.name, outcome.treatment.role)
+                encoded[name] = outcome
+                remarks.note(outcome.description, name, outcome.treatment.role)
         if not encoded:
             left_out = [str(note) for note in remarks.notes if note.role == "left out"]
             raise ValueError(
                 f"{table.origin.name}: no column is left to learn from "
                 f"({'; '.join(left_out[:3])}); name one in `numeric` or `categorical` to keep it"
             )
-        layout = cls(tuple(treatments), table.has_header, table.origin.separator, marks.of_table)
-        return layout, feature_matrix(encoded)
+        known = others | {name: one.treatment for name, one in encoded.items()}
+        treatments = tuple(known.get(one.name, Unused(one.name)) for one in table.unpadded)
+        layout = cls(treatments, table.has_header, table.origin.separator, marks.of_table)
+        found = list(encoded.values())
+        return Learned(layout, feature_matrix(found), _terms_of(found), subjects)
 
-    def apply(self, X: Table) -> Features:
-        matches, marks, encoded = match_columns(X, self.columns, self.has_header), self.marks(X), []
+    def apply(self, table: Table) -> Features:
+        return self.with_scores(*self.encode(table))
+
+    def encode(self, table: Table) -> tuple[Features, dict[str, Terms]]:
+        """The columns' own features, and the terms of those that have any."""
+        matches, marks = match_columns(table, self.columns, self.has_header), self.marks(table)
+        encoded = []
         for feature in self.features:
             encoded.append(feature.encode(column := matches[feature.name], marks))
-            X.origin.remarks.note(encoded[-1].description, column.name, feature.role)
+            table.origin.remarks.note(encoded[-1].description, column.name, feature.role)
             if encoded[-1].n_missing == len(column.lines) > 1 and not feature.flags_missing:
-                X.origin.warn(f"the column {quoted(column.name)} has no values")
-        return feature_matrix(encoded)
+                table.origin.warn(f"the column {quoted(column.name)} has no values")
+        return feature_matrix(encoded), _terms_of(encoded)
+
+    def with_scores(self, X: Features, terms: dict[str, Terms]) -> Features:
+        """From what `encode` gives to all of the features."""
+        scores = [terms[score.column].times(score.by_term) for score in self.scores]
+        return side_by_side(X, np.column_stack(scores)) if scores else X
 
     def marks(self, table: Table) -> DecimalMarks:
         is_saved_alike = table.origin.separator == self.separator
@@ -146,17 +181,25 @@ class TableLayout:
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        return tuple(name for column in self.features for name in column.feature_names)
+        own = (name for column in self.features for name in column.feature_names)
+        return (*own, *(f"{one.column}: score {k}" for k, one in enumerate(self.scores, 1)))
 
     @cached_property
     def n_features(self) -> int:
-        return sum(column.width for column in self.features)
+        return sum(column.width for column in self.features) + len(self.scores)
 
     def summed_by_column(self, values: Floats) -> dict[str, float]:
         """From a value for each feature to their sum for each column that has features."""
-        starts = np.cumsum([0, *(column.width for column in self.features[:-1])])
-        sums = np.add.reduceat(values, starts).tolist()
-        return dict(zip((column.name for column in self.features), sums, strict=True))
+        sums = {name: float(values[run].sum()) for name, run in self.runs.items()}
+        for score, value in zip(self.scores, values[self.n_features - len(self.scores) :], strict=True):
+            sums[score.column] += float(value)
+        return sums
+
+    @cached_property
+    def runs(self) -> dict[str, slice]:
+        """Where each column's own features lie."""
+        ends = pairwise(accumulate((column.width for column in self.features), initial=0))
+        return {one.name: slice(*run) for one, run in zip(self.features, ends, strict=True)}
 
     def spell(self, labels: ArrayLike) -> list[str]:
         """Each label as the table spelled it, or plainly if the table does not have it."""
@@ -167,18 +210,26 @@ class TableLayout:
     def to_json(self) -> dict[str, object]:
         """A dictionary that `json.dumps` can write."""
         columns = [{"role": one.role} | _stored_fields(one) for one in self.columns]
+        scores = {"scores": list(map(_stored_fields, self.scores))} if self.scores else {}
         own = {name: getattr(self, name) for name in ("has_header", "separator", "decimal")}
-        return {"format": "table", **own, "columns": columns}
+        return {"format": "table", **own, "columns": columns} | scores
 
     @classmethod
     def from_json(cls, stored: Any) -> Self:
         """The inverse of `to_json`. Anything that it could not have made raises a `ValueError`."""
         own = _checked(cls, stored, "format")
-        layout = cls(tuple(map(_treatment, own.pop("columns"))), **own)
+        scores = tuple(Score(**_checked(Score, one, "")) for one in own.pop("scores", ()))
+        layout = cls(tuple(map(_treatment, own.pop("columns"))), **own, scores=scores)
+        widths = {column.name: n_terms(column) for column in layout.features}
+        _require(all(len(one.weights) == widths.get(one.column) for one in scores), "scores")
         _require(_are_distinct([column.name for column in layout.columns], str), "column names")
         _require(sum(isinstance(one, Target) for one in layout.columns) <= 1, "target")
         _require(1 <= layout.n_features <= limits.MAX_FEATURE_INDEX, "number of features")
         return layout
+
+
+def _terms_of(columns: list[Encoded]) -> dict[str, Terms]:
+    return {column.treatment.name: column.terms for column in columns if column.terms}
 
 
 def feature_matrix(columns: list[Encoded]) -> Features:
@@ -216,6 +267,12 @@ _RULES: dict[str, Callable[[Any], bool]] = {
     "zone": lambda value: type(value) is str,
     "missing_codes": lambda value: type(value) is tuple and _are_distinct(value, float),
     "words": lambda value: type(value) is tuple and _are_distinct(value, str),
+    "levels": lambda value: _are_finite(value) and list(value) == sorted(set(value)),
+    "cycles": lambda value: type(value) is tuple and all(one in tuple(DAYS_IN) for one in value),
+    "terms": lambda value: type(value) is tuple and value != () and _are_distinct(value, str),
+    **dict.fromkeys(["idf", "components", "weights"], lambda value: _are_finite(value)),
+    "column": lambda value: type(value) is str,
+    "scores": lambda value: type(value) is tuple and all(type(one) is dict for one in value),
     "order": lambda value: value in (None, "day-first", "month-first"),
     "categories": lambda value: type(value) is tuple and value != () and _are_distinct(value, str),
     "kind": lambda value: value in tuple(_LABEL_TYPES),
@@ -224,8 +281,8 @@ _RULES: dict[str, Callable[[Any], bool]] = {
 }
 
 
-def _stored_fields(column: Treatment) -> dict[str, Any]:
-    own = asdict(column).items()
+def _stored_fields(column: Treatment | Score) -> dict[str, Any]:
+    own = [(field.name, getattr(column, field.name)) for field in fields(column)]
     used = {key: one for key, one in own if key not in OPTIONAL_FIELDS or one not in (None, ())}
     return _sequences_as(list, used)
 
@@ -235,6 +292,9 @@ def _treatment(stored: Any) -> Treatment:
     kinds = [kind for kind in get_args(Treatment) if kind.role == role]
     _require(bool(kinds), "column roles")
     column: Treatment = kinds[0](**_checked(kinds[0], stored, "role"))
+    if isinstance(column, Text):
+        _require(len(column.idf) == len(column.terms) and min(column.idf) > 0, "idf")
+        _require(len(column.components) == column.width * len(column.terms), "components")
     if isinstance(column, Target):
         _require(_are_distinct(column.labels, _LABEL_TYPES[column.kind]), "labels")
         n_lines = [len(text.splitlines()) for text in column.spellings]
@@ -258,6 +318,11 @@ def _sequences_as(kind: type, items: dict[str, Any]) -> dict[str, Any]:
 
 def _are_distinct(values: Any, kind: type) -> bool:
     return all(type(value) is kind for value in values) and len(set(values)) == len(values)
+
+
+def _are_finite(values: Any) -> bool:
+    is_floats = type(values) is tuple and set(map(type, values)) == {float}
+    return is_floats and bool(np.isfinite(values).all())
 
 
 def _require(is_valid: bool, subject: str) -> None:

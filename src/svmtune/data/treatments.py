@@ -1,19 +1,23 @@
 """What a model remembers of each column, and the features that it makes of one."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
 
 from svmtune.data.categories import places_among
-from svmtune.data.cells import Role, counted, listed, plain_spelling
+from svmtune.data.cells import Role, counted, is_missing, listed, plain_spelling
 from svmtune.data.dates import check_zone, date_order, days_since_1970
 from svmtune.data.numbers import PERCENT, DecimalMarks, floats_in, usual_unit, words_in
 from svmtune.data.table import Column
+from svmtune.data.terms import Terms, tf_idf
 from svmtune.runtime.arrays import Floats, Indices, Mask
 
 NUMBER_REMEDY = "correct it, or name the column in `numeric` to read such cells as missing"
 UNKNOWN = -1
+MANY_LEVELS = 30
+DAYS_IN = {"day": 1.0, "week": 7.0, "year": 365.2425}
 
 
 @dataclass(frozen=True)
@@ -24,6 +28,8 @@ class Encoded:
     entries: list[tuple[Indices | int, Floats | Mask]]
     n_missing: int
     remarks: tuple[str, ...] = ()
+    terms: Terms | None = None
+    """Of text, or of a column with many levels, for the scores that training may add."""
 
     @property
     def description(self) -> str:
@@ -67,6 +73,7 @@ class Number(_Quantity):
     words_are_missing: bool = False
     missing_codes: tuple[float, ...] = ()
     words: tuple[str, ...] = ()  # Each has a 0/1 feature, and `fill` for its number.
+    levels: tuple[float, ...] = ()  # The values in order, if they may be codes and no quantity.
 
     @property
     def width(self) -> int:
@@ -79,6 +86,7 @@ class Number(_Quantity):
     @property
     def description(self) -> tuple[str, str]:
         kind = f"numbers in {self.unit}" if self.unit else "numbers"
+        kind += ", which may be codes" * bool(self.levels)
         return kind, f"set to the median, {self.fill or 0:g}{', and flagged' * self.flags_missing}"
 
     def encode(self, column: Column, marks: DecimalMarks) -> Encoded:
@@ -101,7 +109,12 @@ class Number(_Quantity):
             flags.append((super().width + places.clip(0), places != UNKNOWN))
             remarks.append(f"categories for {listed(self.words)}")
         encoded = self.filled(column, values)
-        return replace(encoded, entries=[*encoded.entries, *flags], remarks=tuple(remarks))
+        entries, terms = [*encoded.entries, *flags], None
+        if self.levels:
+            places = np.searchsorted(self.levels, values).clip(max=len(self.levels) - 1)
+            places[np.take(self.levels, places) != values] = UNKNOWN
+            terms = Terms.of_levels(places, len(self.levels))
+        return replace(encoded, entries=entries, remarks=tuple(remarks), terms=terms)
 
     def _word_places(self, column: Column) -> Indices:
         known = places_among(self.words, words := words_in(column))
@@ -113,7 +126,7 @@ class Number(_Quantity):
 
 @dataclass(frozen=True)
 class Date(_Quantity):
-    """As a number: the days since 1970 began, in UTC."""
+    """The days since 1970 began, in UTC, and then a sine and a cosine for each of its cycles."""
 
     role: ClassVar[Role] = "date"
     name: str
@@ -121,16 +134,36 @@ class Date(_Quantity):
     flags_missing: bool
     order: str | None  # If the training file showed it.
     zone: str | None = None  # Empty for times of day that had no zone.
+    cycles: tuple[str, ...] = ()  # Keys of `DAYS_IN`.
+
+    @property
+    def width(self) -> int:
+        return super().width + 2 * len(self.cycles)
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        waves = (f"{self.name}: {wave} of {cycle}" for cycle in self.cycles for wave in ("sin", "cos"))
+        return (*super().feature_names, *waves)
 
     @property
     def description(self) -> tuple[str, str]:
-        flagged = ", and flagged" * self.flags_missing
-        return "dates, as days since 1970", f"set to the median{flagged}"
+        kind = "dates, as days since 1970"
+        if self.cycles:
+            kind = f"dates, as a trend and the time of {', '.join(self.cycles)}"
+        return kind, f"set to the median{', and flagged' * self.flags_missing}"
 
     def encode(self, column: Column, marks: DecimalMarks) -> Encoded:
         check_zone(column, self.zone)
         order = marks.table.options.dates or date_order(column) or self.order
-        return self.filled(column, days_since_1970(column, order, "correct it, or leave it empty"))
+        return self.with_days(column, days_since_1970(column, order, "correct it, or leave it empty"))
+
+    def with_days(self, column: Column, days: Floats) -> Encoded:
+        """A missing date lies at the centre of each cycle."""
+        angles = (2 * np.pi * (days / DAYS_IN[cycle] % 1) for cycle in self.cycles)
+        # Rounded, or a wave that never moves would vary by its last digits.
+        waves = [np.nan_to_num(wave(angle)).round(9) for angle in angles for wave in (np.sin, np.cos)]
+        encoded = self.filled(column, days)
+        return replace(encoded, entries=[*encoded.entries, *enumerate(waves, super().width)])
 
 
 @dataclass(frozen=True)
@@ -176,7 +209,67 @@ class Category:
         n_missing = sum(column.counts[cell] for cell in missing)
         if self.width < len(self.categories):
             return Encoded(self, [(0, np.where(places == UNKNOWN, 0.5, places))], n_missing)
-        return Encoded(self, [(places.clip(0), places != UNKNOWN)], n_missing)
+        terms = Terms.of_levels(places, self.width) if self.width > MANY_LEVELS else None
+        return Encoded(self, [(places.clip(0), places != UNKNOWN)], n_missing, terms=terms)
+
+
+@dataclass(frozen=True)
+class Text:
+    """Free text, or names with many spellings: the leading components of their tf-idf rows."""
+
+    role: ClassVar[Role] = "text"
+    flags_missing: ClassVar[bool] = False
+    name: str
+    terms: tuple[str, ...]
+    idf: tuple[float, ...]
+    components: tuple[float, ...]  # Each component's weight for every term, in turn.
+
+    @property
+    def width(self) -> int:
+        return len(self.components) // len(self.terms)
+
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        return tuple(f"{self.name}: component {number + 1}" for number in range(self.width))
+
+    @property
+    def description(self) -> tuple[str, str]:
+        return f"text, as {len(self.terms):,} words and groups of letters", "taken as no words"
+
+    def encode(self, column: Column, marks: DecimalMarks | None = None) -> Encoded:
+        return self.with_terms(column, self.terms_in(column))
+
+    def terms_in(self, column: Column) -> Terms:
+        texts = ["" if is_missing(cell) else cell for cell in column.cells.distinct]
+        terms = tf_idf(texts, self.terms, np.array(self.idf))
+        return terms if len(texts) == len(column.lines) else terms.take(column.cells.codes)
+
+    def with_terms(self, column: Column, terms: Terms) -> Encoded:
+        entries = [(k, terms.times(weights)) for k, weights in enumerate(self._directions)]
+        return Encoded(self, list(entries), len(column.lines) - column.present.total(), terms=terms)
+
+    @cached_property
+    def _directions(self) -> Floats:
+        return np.reshape(self.components, (self.width, -1))
+
+
+@dataclass(frozen=True)
+class Score:
+    """A feature that training adds: a linear function of a column's terms, fitted to the target."""
+
+    column: str
+    weights: tuple[float, ...]
+
+    @cached_property
+    def by_term(self) -> Floats:
+        return np.array(self.weights)
+
+
+def n_terms(feature: "Feature") -> int:
+    """The width of the `terms` that it makes, or 0 if it makes none."""
+    if isinstance(feature, Category):
+        return feature.width * (feature.width > MANY_LEVELS)
+    return 0 if isinstance(feature, Date) else len(feature.terms if isinstance(feature, Text) else feature.levels)
 
 
 @dataclass(frozen=True)
@@ -200,5 +293,5 @@ class Unused:
     name: str
 
 
-Feature = Number | Date | Category
+Feature = Number | Date | Category | Text
 Treatment = Feature | Target | Unused

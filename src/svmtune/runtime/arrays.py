@@ -59,6 +59,11 @@ def stacked(pieces: Sequence[Features]) -> Features:
     return sparse.vstack(pieces, "csr") if is_sparse(pieces[0]) else np.concatenate(pieces)
 
 
+def side_by_side(left: Features, right: Floats) -> Features:
+    """Sparse if the left is."""
+    return sparse.hstack([left, right], "csr") if is_sparse(left) else np.hstack([left, right])
+
+
 def aligned_empty(shape: tuple[int, ...], dtype: Any, alignment: int) -> Floats:
     """It starts at a multiple of so many bytes, and has room up to another."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
