@@ -8,11 +8,10 @@ from scipy.spatial.distance import cdist
 from sklearn import svm
 
 from svmtune import SVC, SVR, load, save
-from svmtune.model.transforms.embedding import Embedding
 from svmtune.runtime.threads import Workers
 from svmtune.training.classes import Classification
 from svmtune.training.likelihood import _inverse
-from svmtune.training.metric import Metric, standard_targets
+from svmtune.training.metric import Metric, even_embedding, standard_targets
 from svmtune.training.task import Regression
 
 
@@ -56,7 +55,7 @@ def test_the_gradient_is_that_of_the_log_posterior(is_regression):
     X, y = numbers(40)
     ones = np.ones(40)
     task = Regression(X[:, 0] + y, ones) if is_regression else Classification(y, ones, np.arange(3))
-    even, learner = Embedding.unlearned(X, np.arange(4), task)
+    even, learner = even_embedding(X, np.arange(4), task)
     (ranks, values), targets = np.hsplit(even.apply(X), 2), standard_targets(task)
     start, rng = learner.start(), np.random.default_rng(0)
     point = start.point + 0.5 * rng.normal(size=len(start.point))

@@ -52,7 +52,7 @@ def describe_model(model: Any, layout: Layout | None) -> Document:
             "names": None if names is None else list(names),
             **({} if columns is None else {"columns": dict(columns), "encoded": int(width)}),
         },
-        "transforms": [{"kind": step.kind, **vars(step)} for step in svm._model.transforms],
+        "transforms": [step.stored() for step in svm._model.transforms],
         "machine": _machine(svm._model),
         "output": _output(svm._model.output),
         "training": _training(svm._model) | {"rows": int(svm.shape_fit_[0])},

@@ -14,11 +14,9 @@ from svmtune.model.function import DecisionFunction
 from svmtune.model.kernels import kernel_of
 from svmtune.model.model import Model, SolveReport
 from svmtune.model.output import Classes, Values
-from svmtune.model.transforms.base import Transform
+from svmtune.model.transforms import Transform, transformed
 from svmtune.model.transforms.ranks import Ranks
-from svmtune.model.transforms.recipe import transformed
-from svmtune.model.transforms.scaling import Scaling
-from svmtune.model.transforms.weights import Weights
+from svmtune.model.transforms.scaling import Scaling, Weights
 
 _FORMER_CLASSES = {
     "svmtune.svm.machine": ["Machine"],

@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 
 from svmtune.model.kernels import KERNELS
-from svmtune.model.transforms.recipe import SCALES
 from svmtune.runtime.arrays import Labels
+from svmtune.training.params import SCALES
 
 Rule = tuple[Callable[[Any], bool], str]
 

@@ -20,9 +20,8 @@ from svmtune.export.libsvm_format import (
     renumbered,
 )
 from svmtune.model.output import BestClass
-from svmtune.model.transforms.base import Transform
+from svmtune.model.transforms import Transform, transformed
 from svmtune.model.transforms.fences import Fences
-from svmtune.model.transforms.recipe import transformed
 from svmtune.model.transforms.used_columns import UsedColumns
 from svmtune.runtime.arrays import Floats, Labels
 from svmtune.runtime.messages import warn

@@ -9,7 +9,7 @@ from skl2onnx.common import data_types
 from svmtune.data.layout import TableLayout
 from svmtune.data.treatments import Category
 from svmtune.estimators.fitted import fitted_svm
-from svmtune.export.onnx_steps import (
+from svmtune.export.onnx_graph import (
     BOOL,
     DOUBLE,
     FLOAT,
@@ -17,11 +17,9 @@ from svmtune.export.onnx_steps import (
     STRING,
     Graph,
     Tensor,
-    answers,
-    encoded,
-    labels_of,
     side_by_side,
 )
+from svmtune.export.onnx_steps import answers, encoded, labels_of
 from svmtune.model.kernels import GivenKernel
 from svmtune.model.model import Model
 from svmtune.model.output import Classes

@@ -1,4 +1,4 @@
-"""Each step of a `Model` in plain ONNX operators and float64. The kernels write their own.
+"""Each step of a `Model` as ONNX nodes in float64. Transforms and kernels are traced.
 
 ONNX cannot trim text, and changes its case only where a locale is installed. So each category
 becomes a regular expression, in RE2's syntax, for the cells that have its `category_key`.
@@ -7,16 +7,15 @@ becomes a regular expression, in RE2's syntax, for the cells that have its `cate
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
-from numpy.lib.mixins import NDArrayOperatorsMixin
 
 from svmtune.data.categories import truth_places
 from svmtune.data.cells import FULL_WIDTH, MISSING, category_key
 from svmtune.data.labels import is_number
 from svmtune.data.treatments import Category, Feature, Number
+from svmtune.export.onnx_graph import INT64, Tensor, side_by_side
 from svmtune.model.model import Model
 from svmtune.model.output import (
     LEAST_PROBABILITY,
@@ -27,98 +26,13 @@ from svmtune.model.output import (
     Targets,
     Values,
 )
-from svmtune.model.transforms.base import Transform
-from svmtune.model.transforms.embedding import Embedding, softly_clipped
-from svmtune.model.transforms.fences import Fences
-from svmtune.model.transforms.ranks import Ranks
-from svmtune.model.transforms.scaling import Scaling
-from svmtune.model.transforms.used_columns import UsedColumns
-from svmtune.model.transforms.weights import Weights
-from svmtune.runtime.arrays import Floats, Indices, as_dense
-
-_OPERATORS = {
-    np.add: "Add",
-    np.subtract: "Sub",
-    np.multiply: "Mul",
-    np.divide: "Div",
-    np.power: "Pow",
-    np.negative: "Neg",
-    np.absolute: "Abs",
-    np.sqrt: "Sqrt",
-    np.exp: "Exp",
-    np.log: "Log",
-    np.minimum: "Min",
-    np.maximum: "Max",
-    np.tanh: "Tanh",
-    np.matmul: "MatMul",
-    np.greater: "Greater",
-    np.greater_equal: "GreaterOrEqual",
-    np.equal: "Equal",
-    np.isnan: "IsNaN",
-}
-# ONNX's codes for its types.
-FLOAT, INT64, STRING, BOOL, DOUBLE = 1, 7, 8, 9, 11
+from svmtune.model.transforms import Transform
+from svmtune.runtime.arrays import as_dense
 
 _SPACE = r"[\s\pZ]"
 # "None" is what `astype(str)` makes of a gap.
 _GAP = f"{MISSING.pattern}|[.]+|[-\N{EN DASH}\N{EM DASH}]+|None"
 _OTHER_FORMS = {chr(plain): chr(wide) for wide, plain in FULL_WIDTH.items()} | {"ss": "ß"}
-
-
-@dataclass
-class Graph:
-    prefix: str = "svm/"
-    nodes: list[tuple[str, list[str], str, dict[str, Any]]] = field(default_factory=list)
-    """Each has its operator, its inputs, its output and its attributes."""
-    constants: dict[str, Any] = field(default_factory=dict)
-
-    def node(self, operator: str, *inputs: Any, **attributes: Any) -> "Tensor":
-        """An input that is no `Tensor` becomes a constant, of float64 unless it is an array."""
-        names = [each.name if isinstance(each, Tensor) else self._constant(each) for each in inputs]
-        self.nodes.append(
-            (operator, names, output := f"{self.prefix}{len(self.nodes)}", attributes)
-        )
-        return Tensor(self, output)
-
-    def _constant(self, value: Any) -> str:
-        name = f"{self.prefix}constant{len(self.constants)}"
-        self.constants[name] = value if isinstance(value, np.ndarray) else np.array(value, float)
-        return name
-
-
-class Tensor(NDArrayOperatorsMixin):
-    def __init__(self, graph: Graph, name: str) -> None:
-        self.graph, self.name = graph, name
-
-    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **_: Any) -> "Tensor":
-        if ufunc is np.expm1:
-            return self.graph.node("Sub", self.then("Exp"), 1)
-        return self.graph.node(_OPERATORS[ufunc], *inputs)
-
-    def __getitem__(self, index: tuple[Any, ...]) -> "Tensor":
-        """Along one axis, by a slice with both of its ends or by a list."""
-        axis, last = len(index) - 1, index[-1]
-        places = np.arange(last.start, last.stop) if isinstance(last, slice) else np.array(last)
-        return self.then("Gather", places.astype(np.int64), axis=axis)
-
-    def then(self, operator: str, *others: Any, **attributes: Any) -> "Tensor":
-        return self.graph.node(operator, self, *others, **attributes)
-
-    def sum(self, axis: int, *, keepdims: bool = False) -> "Tensor":
-        return self.then("ReduceSum", np.array([axis], np.int64), keepdims=int(keepdims))
-
-    def reshape(self, *shape: int) -> "Tensor":
-        return self.then("Reshape", np.array(shape, np.int64))
-
-    def cast(self, kind: int = DOUBLE) -> "Tensor":
-        return self.then("Cast", to=kind)
-
-    def clip(self, low: Any, high: Any) -> "Tensor":
-        return self.then("Max", low).then("Min", high)
-
-
-def side_by_side(tensors: list[Any]) -> Any:
-    return tensors[0].then("Concat", *tensors[1:], axis=1)
 
 
 def category_features(column: Category, cells: Any) -> Any:
@@ -188,13 +102,13 @@ def encoded(column: Feature, cells: Any) -> Any:
 
 def answers(model: Model, X: Any, *, break_ties: bool) -> dict[str, Any]:
     """From the model's features to its outputs, by name. The prediction comes first."""
-    width, function = model.n_features, model.function
+    function = model.function
     for step in model.transforms:
-        X, width = _transformed(step, X, width), step.width_after(width)
+        X = _traced(step, X)
     if function.kernel.is_linear or not len(model.support):
         decisions = X @ as_dense(function.weights()).T + function.intercepts
     else:
-        values = function.kernel.plainly(X, as_dense(function.vectors))
+        values = function.kernel.between(X, as_dense(function.vectors))
         decisions = values @ function.by_pair() + function.intercepts
     match model.output:
         case Values(is_logarithm):
@@ -209,42 +123,17 @@ def answers(model: Model, X: Any, *, break_ties: bool) -> dict[str, Any]:
     return _of_classes(model.output, decisions, break_ties=break_ties)
 
 
-def _transformed(step: Transform, X: Any, width: int) -> Any:
-    match step:
-        case Scaling(offset, spread):
-            return (X - offset) / spread
-        case Weights(weights):
-            return X * weights
-        case Fences(columns, low, high):
-            return _replaced(X, columns, X[:, columns].clip(low, high), width)
-        case Ranks(columns, values, ranks):
-            return (
-                _replaced(X, columns, _interpolated(X[:, columns], values, ranks), width)
-                if len(columns)
-                else X
-            )
-        case UsedColumns(columns, _, power):
-            is_other = np.isin(np.arange(width), columns, invert=True).astype(float)
-            length = (abs(X) ** power @ is_other[:, None]) ** (1 / power)
-            return side_by_side([X[:, columns], length])
-        case Embedding(columns, values, ranks, offset, spread, mixing):
-            chosen = X[:, columns]
-            mixed = softly_clipped((chosen - offset) / spread) @ mixing
-            return side_by_side([_interpolated(chosen, values, ranks), mixed])
-    raise ValueError(f"it has a step of the kind {step.kind!r}")
-
-
-def _replaced(X: Any, columns: Indices, values: Any, width: int) -> Any:
-    sources = np.arange(width)
-    sources[columns] = width + np.arange(len(columns))
-    return side_by_side([X, values])[:, sources]
-
-
-def _interpolated(X: Any, values: Floats, ranks: Floats) -> Any:
-    """As a sum of ramps, one between each two knots."""
-    runs, rises = np.diff(values), np.diff(ranks)
-    shares = (X.reshape(-1, len(values), 1) - values[:, :-1]) / np.where(runs > 0, runs, 1.0)
-    return (shares.clip(0, 1) * rises).sum(axis=2) + ranks[:, 0]
+def _traced(step: Transform, X: Tensor) -> Tensor:
+    """The transform's own `apply` writes its nodes."""
+    try:
+        if isinstance(found := step.apply(X), Tensor):
+            return found
+        raise TypeError("its result does not come from its rows")
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"The model's {step.kind!r} transform cannot be exported to ONNX: {error}. Predict "
+            "with svmtune.serve instead."
+        ) from error
 
 
 def _of_classes(output: Classes, decisions: Any, *, break_ties: bool) -> dict[str, Any]:

@@ -62,7 +62,7 @@ class DecisionFunction:
             return np.tile(self.intercepts, (X.shape[0], 1))
         decisions: Floats
         if evaluator is None or isinstance(self.kernel, GivenKernel):
-            decisions = self.combine(self.kernel.plainly(X, self.vectors)) + self.intercepts
+            decisions = self.combine(self.kernel.between(X, self.vectors)) + self.intercepts
         else:
             decisions = evaluator(self, X)
         if not np.isfinite(decisions).all():

@@ -5,11 +5,10 @@ import numpy as np
 from svmtune.model.function import DecisionFunction, pair_number
 from svmtune.model.kernels import GivenKernel, typical_distance
 from svmtune.model.model import Model
-from svmtune.model.transforms.base import column_variances
-from svmtune.model.transforms.embedding import Embedding
-from svmtune.model.transforms.recipe import transformed
+from svmtune.model.transforms import column_variances, transformed
+from svmtune.model.transforms.ranks import Embedding
+from svmtune.model.transforms.scaling import Weights
 from svmtune.model.transforms.used_columns import UsedColumns
-from svmtune.model.transforms.weights import Weights
 from svmtune.runtime.arrays import Floats, as_dense, is_sparse
 
 _MOST_POINTS, _MOST_CELLS = 200, 2**21

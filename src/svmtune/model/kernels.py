@@ -1,88 +1,33 @@
 """The kernels' formulas, and any kernel from what its user calls it.
 
-The rows may be anything that acts like an array, so the same formulas also write an ONNX graph.
+A formula is written once, in NumPy's operations. It also takes the tensors that write an ONNX
+graph, and `solver.formulas` compiles a distance kernel's.
 """
-
-from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, fields
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from svmtune.runtime.arrays import Features, Floats, as_dense, deferred, is_sparse, sparse
+from svmtune.runtime.arrays import Features, Floats, as_dense, is_sparse, sparse
 
-if TYPE_CHECKING:
-    from svmtune.runtime.threads import Workers
-    from svmtune.search import Range
-    from svmtune.solver.points import PointLayout, Points
-    from svmtune.solver.tiles import TileUser
+KernelChoice: TypeAlias = str | Callable[[Features, Features], ArrayLike]
+"""A key of `KERNELS`, or a function that gives the matrix between two sets of rows."""
 
-_decay, _points, _tiles = (
-    deferred(f"svmtune.solver.{name}") for name in ("decay", "points", "tiles")
-)
-_search = deferred("svmtune.search")
+Operand: TypeAlias = Any
+"""What a formula works on: an array, an ONNX tensor or, in compiled code, one float."""
 
-# The score is flat wherever gamma is far off, so these spread along and across the ridge of
-# constant C * gamma on which good points lie.
-_PROBES = ((0, 0), (4, 0), (8, 0), (4, -4), (9, -4), (10, -8), (3, 3))
 _SAMPLED_PAIRS = 1000
 # Past this value of gamma |x|^2, the rounding in |x|^2 + |z|^2 - 2 x.z shows in the tenth digit.
 _CANCELLATION_SHOWS = 1e6
 
-_stored = deferred("svmtune.solver.stored")
 
-_ASYMMETRY = 1e-5
-_SAMPLED_ROWS = 100
-
-_loops = deferred("svmtune.solver.tiles")
-
-
-def expm1(x: Any) -> Any:
-    """`exp(x) - 1`. Compiled code gets the version in `exponential.py`."""
+def expm1(x: Operand) -> Operand:
+    """`exp(x) - 1`. Compiled code gets the version in `solver.formulas`."""
     return np.expm1(x)
-
-
-def pairwise(rows: Any, vectors: Floats, power: int, *, by_differences: bool = False) -> Any:
-    """Of shape (rows, vectors): inner products if `power` is 0, and otherwise distances."""
-    if is_sparse(vectors):
-        return _sparse_pairwise(sparse.csr_matrix(rows), vectors, power, by_differences)
-    rows = as_dense(rows) if is_sparse(rows) else rows
-    if not power:
-        return rows @ vectors.T
-    if power == 1 or by_differences:
-        gaps = (abs(rows[:, [k]] - vectors[:, k]) for k in range(vectors.shape[1]))
-        return sum(gap if power == 1 else gap * gap for gap in gaps)
-    rows, vectors = rows - centre_of(vectors), vectors - centre_of(vectors)
-    norms = (rows * rows).sum(axis=1, keepdims=True)
-    return np.maximum(rows @ (-2 * vectors.T) + (vectors * vectors).sum(axis=1) + norms, 0.0)
-
-
-def _sparse_pairwise(rows: Features, vectors: Features, power: int, by_differences: bool) -> Floats:
-    """Well-filled columns may lie far from zero, so their distances are taken as dense ones."""
-    if not power:
-        return as_dense(rows @ vectors.T)
-    is_filled = 2 * np.bincount(vectors.indices, minlength=vectors.shape[1]) > vectors.shape[0]
-    filled = (as_dense(side[:, is_filled]) for side in (rows, vectors))
-    total = pairwise(next(filled), next(filled), power, by_differences=by_differences)
-    rows, by_column = rows[:, ~is_filled], vectors[:, ~is_filled].tocsc()
-    ours, theirs = (np.ravel(abs(side).power(power).sum(axis=1)) for side in (rows, by_column))
-    total = total + ours[:, None] + theirs
-    if power == 2:
-        return np.asarray(np.maximum(total - 2 * as_dense(rows @ by_column.T), 0.0))
-    for i, row in enumerate(rows):  # Only the entries that two rows share need correcting.
-        shared = by_column[:, row.indices].tocoo()
-        x, z = row.data[shared.col], shared.data
-        total[i] += np.bincount(shared.row, abs(x - z) - abs(x) - abs(z), len(theirs))
-    return np.asarray(np.maximum(total, 0.0))
-
-
-def centre_of(vectors: Floats) -> Floats:
-    """A middle value of each column. Distances from there lose the least to rounding."""
-    sample = np.sort(vectors[:: len(vectors) // 100 + 1], axis=0)
-    return np.asarray(sample[len(sample) // 2])
 
 
 @dataclass(frozen=True)
@@ -96,7 +41,7 @@ class Kernel:
     distance_power: ClassVar[int] = 0
     """If not 0, it is a function of the sum of this power of the features' differences."""
     offset: ClassVar[float] = 0.0
-    """`apply` gives the kernel's values minus this."""
+    """All of its values are computed minus this."""
     allows_centring: ClassVar[bool] = False
     """Whether moving the origin leaves an SVM's multipliers as they are."""
     is_linear: ClassVar[bool] = False
@@ -104,15 +49,13 @@ class Kernel:
     is_learned: ClassVar[bool] = False
     """If so, it takes the dense rows that an `Embedding` makes."""
     overflow_remedy: ClassVar[str] = "Scale the features"
-    probes: ClassVar[tuple[tuple[int, int], ...]] = _PROBES
-    """A search's first points, as octaves of C and gamma from the centre."""
 
     @classmethod
     def parameters(cls) -> tuple[str, ...]:
         return tuple(field.name for field in fields(cls))
 
     @property
-    def params(self) -> dict[str, Any]:
+    def params(self) -> dict[str, float]:
         return {name: getattr(self, name) for name in self.parameters()}
 
     @property
@@ -123,11 +66,11 @@ class Kernel:
         """The columns that each of `of`'s tiles is taken over, and its `distance_power`."""
         return [(slice(0, width), self.distance_power)]
 
-    def of(self, *tiles: Any) -> Any:
+    def of(self, *tiles: Operand) -> Operand:
         """Its values less `offset`, from inner products or distances, by NumPy's operations."""
         raise NotImplementedError
 
-    def plainly(self, rows: Any, vectors: Features) -> Any:
+    def between(self, rows: Operand, vectors: Features) -> Operand:
         """Its values less `offset`, of shape (rows, vectors), without compiled code."""
         spread = vectors.power(2) if is_sparse(vectors) else (vectors - centre_of(vectors)) ** 2
         exact = self.needs_differences(spread.sum(axis=1).max())
@@ -140,28 +83,8 @@ class Kernel:
             )
         )
 
-    def frame(self, X: Features, *, sums_to_zero: bool = True) -> PointLayout:
-        """Moving a linear kernel's origin tilts the plane, unless the coefficients sum to zero."""
-        centred = self.allows_centring and (sums_to_zero or not self.is_linear)
-        frame: PointLayout = _points.PointLayout.around(
-            X, centred=centred, all_dense=self.is_learned
-        )
-        return frame
-
-    def for_each_tile(
-        self, left: Points, right: Points, use: TileUser, workers: Workers, *, exact: bool
-    ) -> None:
-        """Of the inner products or distances that `apply` takes."""
-        _tiles.for_each_tile(
-            left, right, use, workers, power=self.distance_power, by_differences=exact
-        )
-
-    def apply(self, tile: Floats) -> None:
-        """Turn a contiguous 2-D tile of inner products or distances into values, in place."""
-        raise NotImplementedError
-
     def bound(self, squared_norm: float) -> float:
-        """The largest magnitude that `apply` gives between points of at most this squared norm."""
+        """The largest magnitude that `of` gives between points of at most this squared norm."""
         return 1.0
 
     def sizes(self, squared_norms: Floats) -> Floats | None:
@@ -171,18 +94,6 @@ class Kernel:
     def needs_differences(self, squared_norm: float) -> bool:
         """Whether distances between such points must be summed feature by feature."""
         return False
-
-    def centre(self, X: Features) -> dict[str, Any]:
-        """The parameters that a search on these rows is centred on."""
-        return {}
-
-    def ranges(self, centre: dict[str, Any]) -> dict[str, Any]:
-        """Each parameter's default `Range`, or its one fixed value."""
-        return {"gamma": octaves_around(centre["gamma"], -16, 14)} if "gamma" in centre else {}
-
-    def typical_value(self, X: Features) -> float:
-        """The size of its values at the centre. C is searched around the inverse of this."""
-        return 1.0
 
 
 @dataclass(frozen=True)
@@ -200,21 +111,15 @@ class DistanceKernel(Kernel):
     allows_centring = True
 
     @staticmethod
-    def decay(x: Any) -> Any:
+    def decay(x: Operand) -> Operand:
         """`k - 1`, where x is gamma times the distance. It serves arrays, and Numba for floats."""
         raise NotImplementedError
 
-    def of(self, *tiles: Any) -> Any:
+    def of(self, *tiles: Operand) -> Operand:
         return self.decay(self.gamma * tiles[0])
-
-    def apply(self, tile: Floats) -> None:
-        _decay.decay_in_place(self.decay)(tile.reshape(-1), tile.dtype.type(self.gamma))
 
     def needs_differences(self, squared_norm: float) -> bool:
         return self.distance_power != 2 or self.gamma * squared_norm > _CANCELLATION_SHOWS
-
-    def centre(self, X: Features) -> dict[str, Any]:
-        return {"gamma": 1 / typical_distance(X, self.distance_power)}
 
 
 class KernelOverflowError(ValueError):
@@ -224,107 +129,13 @@ class KernelOverflowError(ValueError):
         )
 
 
-def octaves_around(centre: float, low: int, high: int) -> Range:
-    span: Range = _search.Range(centre * 2.0**low, centre * 2.0**high, log=True)
-    return span
-
-
-def typical_distance(X: Features, power: int) -> float:
-    first, second = np.random.default_rng(0).integers(X.shape[0], size=(2, _SAMPLED_PAIRS))
-    return typical_norm(X[first] - X[second], power)
-
-
-def typical_norm(X: Features, power: int = 2) -> float:
-    """Of the rows, as the sum of this power of their entries' magnitudes."""
-    with np.errstate(over="ignore"):
-        terms = abs(X).power(power) if is_sparse(X) else abs(X) ** power
-        return rounded_median(np.ravel(terms.sum(axis=1)))
-
-
-def rounded_median(sizes: Floats) -> float:
-    """To a quarter octave, so that rounding in the data cannot change the search."""
-    positive = sizes[(sizes > 1e-280) & (sizes < 1e280)]
-    return float(2.0 ** (round(4 * math.log2(np.median(positive))) / 4)) if len(positive) else 1.0
-
-
-class GivenKernel(Kernel):
-    """It has no formula of ours, so its matrix is always stored whole."""
-
-    may_be_indefinite = True
-
-    @classmethod
-    def parameters(cls) -> tuple[str, ...]:
-        return ()
-
-    def between(self, rows: Features, columns: Features) -> Floats:
-        """Of shape (rows, columns)."""
-        raise NotImplementedError
-
-    def plainly(self, rows: Any, vectors: Features) -> Any:
-        return self.between(rows, vectors)
-
-    def matrix(self, X: Features, memory: int) -> Any:
-        """A `StoredMatrix`."""
-        given = self.between(X, X)
-        values = np.subtract(given, given.T, order="C")
-        bound = float(max(given.max(), -given.min()))
-        if values.max() > _ASYMMETRY * bound:
-            raise ValueError(
-                "The kernel matrix of the training rows must be symmetric, and this one is not."
-            )
-        values *= -0.5
-        values += given
-        return _stored.StoredMatrix(_stored.Entries.filled(values), bound)
-
-    def typical_value(self, X: Features) -> float:
-        """The median squared distance in the kernel's own space."""
-        rows = slice(None, None, max(X.shape[0] // _SAMPLED_ROWS, 1))
-        values = X[rows, rows] if self.is_precomputed else self.between(X[rows], X[rows])
-        return rounded_median((values.diagonal() + values.diagonal()[:, None] - 2 * values).ravel())
-
-
-class Precomputed(GivenKernel):
-    name = "precomputed"
-    is_precomputed = True
-
-    def between(self, rows: Features, columns: Features) -> Floats:
-        return np.asarray(rows)
-
-
-@dataclass(frozen=True)
-class FunctionKernel(GivenKernel):
-    function: Callable[[Features, Features], Any]
-
-    name = "callable"
-
-    def between(self, rows: Features, columns: Features) -> Floats:
-        shape = rows.shape[0], columns.shape[0]
-        given: Features = self.function(rows, columns) if all(shape) else np.empty(shape)
-        values = np.asarray(given.toarray() if is_sparse(given) else given, np.float64)
-        if values.shape != shape:
-            raise ValueError(
-                f"The kernel function must return a matrix of shape {shape}; got {values.shape}."
-            )
-        if not np.isfinite(values).all():
-            raise ValueError("The kernel function returned NaN or infinity.")
-        return values
-
-    def matrix(self, X: Features, memory: int) -> Any:
-        if (needed := 2 * 8 * X.shape[0] ** 2) > memory:
-            raise ValueError(
-                f"A kernel function's matrix on {X.shape[0]:,} rows needs {needed / 2**20:,.0f} "
-                "MB, which is over the memory limit. Raise memory_limit, or use a built-in kernel."
-            )
-        return super().matrix(X, memory)
-
-
 class Gaussian(DistanceKernel):
     """exp(-gamma |x - z|^2)"""
 
     name = "rbf"
 
     @staticmethod
-    def decay(x: Any) -> Any:
+    def decay(x: Operand) -> Operand:
         return expm1(-x)
 
     def bound(self, squared_norm: float) -> float:
@@ -345,7 +156,7 @@ class Matern(DistanceKernel):
     name = "matern"
 
     @staticmethod
-    def decay(x: Any) -> Any:
+    def decay(x: Operand) -> Operand:
         # An infinite r would give infinity times zero. Python's floats would widen a float32.
         r = np.minimum(np.sqrt(x + x + x), np.float32(40))
         below_one = expm1(-r)
@@ -362,26 +173,16 @@ class Learned(DistanceKernel):
     name = "learned"
     distance_power = 1
     is_learned = True
-    probes = ((3, -1), (5, -1), (3, 1))
     decay = staticmethod(Gaussian.decay)
 
     def parts(self, width: int) -> list[tuple[slice, int]]:
         return [(slice(0, width // 2), 1), (slice(width // 2, width), 2)]
 
-    def of(self, *tiles: Any) -> Any:
+    def of(self, *tiles: Operand) -> Operand:
         return super().of(-0.5 * (Laplacian.decay(tiles[0]) + Matern.decay(tiles[1])))
-
-    def for_each_tile(self, left: Any, right: Any, use: Any, workers: Any, *, exact: bool) -> None:
-        _loops.for_each_learned_tile(left, right, use, workers)
 
     def needs_differences(self, squared_norm: float) -> bool:
         return False
-
-    def centre(self, X: Features) -> dict[str, Any]:
-        return {"gamma": 1.0}
-
-    def ranges(self, centre: dict[str, Any]) -> dict[str, Any]:
-        return {"gamma": octaves_around(1.0, -3, 6)}
 
 
 class Linear(Kernel):
@@ -391,20 +192,14 @@ class Linear(Kernel):
     allows_centring = True
     is_linear = True
 
-    def of(self, *tiles: Any) -> Any:
+    def of(self, *tiles: Operand) -> Operand:
         return tiles[0]
-
-    def apply(self, tile: Floats) -> None:
-        pass
 
     def bound(self, squared_norm: float) -> float:
         return squared_norm
 
     def sizes(self, squared_norms: Floats) -> Floats:
         return np.sqrt(squared_norms)
-
-    def typical_value(self, X: Features) -> float:
-        return typical_distance(X, 2)
 
 
 @dataclass(frozen=True)
@@ -422,11 +217,8 @@ class Polynomial(Kernel):
     def may_be_indefinite(self) -> bool:
         return self.coef0 < 0
 
-    def of(self, *tiles: Any) -> Any:
+    def of(self, *tiles: Operand) -> Operand:
         return (self.gamma * tiles[0] + self.coef0) ** self.degree
-
-    def apply(self, tile: Floats) -> None:
-        _loops.polynomial(tile, self.gamma, self.coef0, self.degree)
 
     def bound(self, squared_norm: float) -> float:
         with np.errstate(over="ignore"):
@@ -434,13 +226,6 @@ class Polynomial(Kernel):
 
     def sizes(self, squared_norms: Floats) -> Floats:
         return np.asarray((self.gamma * squared_norms + abs(self.coef0)) ** (self.degree / 2))
-
-    def centre(self, X: Features) -> dict[str, Any]:
-        return {"gamma": 1 / typical_norm(X), "degree": 3, "coef0": 1.0}
-
-    def ranges(self, centre: dict[str, Any]) -> dict[str, Any]:
-        # coef0 only trades off against gamma and C.
-        return super().ranges(centre) | {"degree": _search.Range(2, 5, integer=True), "coef0": 1.0}
 
 
 @dataclass(frozen=True)
@@ -453,39 +238,58 @@ class Sigmoid(Kernel):
     name = "sigmoid"
     may_be_indefinite = True
 
-    def of(self, *tiles: Any) -> Any:
+    def of(self, *tiles: Operand) -> Operand:
         return np.tanh(self.gamma * tiles[0] + self.coef0)
-
-    def apply(self, tile: Floats) -> None:
-        _loops.sigmoid(tile.reshape(-1), self.gamma, self.coef0)
 
     def bound(self, squared_norm: float) -> float:
         return float(np.tanh(self.gamma * squared_norm + abs(self.coef0)))
 
-    def centre(self, X: Features) -> dict[str, Any]:
-        return {"gamma": 1 / typical_norm(X), "coef0": -1.0}
 
-    def ranges(self, centre: dict[str, Any]) -> dict[str, Any]:
-        return super().ranges(centre) | {"coef0": _search.Range(-3.0, 0.0)}
+class GivenKernel(Kernel):
+    """A kernel that the user computes. Its matrix is always stored whole."""
+
+    may_be_indefinite = True
+
+    @classmethod
+    def parameters(cls) -> tuple[str, ...]:
+        return ()
+
+
+class Precomputed(GivenKernel):
+    name = "precomputed"
+    is_precomputed = True
+
+    def between(self, rows: Features, vectors: Features) -> Floats:
+        return np.asarray(rows)
+
+
+@dataclass(frozen=True)
+class FunctionKernel(GivenKernel):
+    function: Callable[[Features, Features], ArrayLike]
+
+    name = "callable"
+
+    def between(self, rows: Features, vectors: Features) -> Floats:
+        shape = rows.shape[0], vectors.shape[0]
+        given: Features = self.function(rows, vectors) if all(shape) else np.empty(shape)
+        values = np.asarray(given.toarray() if is_sparse(given) else given, np.float64)
+        if values.shape != shape:
+            raise ValueError(
+                f"The kernel function must return a matrix of shape {shape}; got {values.shape}."
+            )
+        if not np.isfinite(values).all():
+            raise ValueError("The kernel function returned NaN or infinity.")
+        return values
 
 
 KERNELS: dict[str, type[Kernel]] = {
     kind.name: kind
-    for kind in (
-        Linear,
-        Polynomial,
-        Sigmoid,
-        Gaussian,
-        Laplacian,
-        Matern,
-        Learned,
-        Precomputed,
-    )
+    for kind in (Linear, Polynomial, Sigmoid, Gaussian, Laplacian, Matern, Learned, Precomputed)
 }
 
 
-def kernel_of(choice: Any, params: Mapping[str, Any] | None = None) -> Kernel:
-    """From a name or a function. It takes from `params` only the parameters that it has."""
+def kernel_of(choice: KernelChoice, params: Mapping[str, Any] | None = None) -> Kernel:
+    """The kernel of a name or a function. It takes from `params` only those that it has."""
     if callable(choice):
         return FunctionKernel(choice)
     kind, given = KERNELS[choice], params or {}
@@ -494,3 +298,63 @@ def kernel_of(choice: Any, params: Mapping[str, Any] | None = None) -> Kernel:
         name: type(getattr(kind, name))(given[name]) for name in kind.parameters() if name in given
     }
     return kind(**own)
+
+
+def pairwise(
+    rows: Operand, vectors: Features, power: int, *, by_differences: bool = False
+) -> Operand:
+    """Inner products if `power` is 0, and otherwise distances, of shape (rows, vectors)."""
+    if is_sparse(vectors):
+        return _sparse_pairwise(sparse.csr_matrix(rows), vectors, power, by_differences)
+    rows = as_dense(rows) if is_sparse(rows) else rows
+    if not power:
+        return rows @ vectors.T
+    if power == 1 or by_differences:
+        gaps = (abs(rows[:, [k]] - vectors[:, k]) for k in range(vectors.shape[1]))
+        return sum(gap if power == 1 else gap * gap for gap in gaps)
+    rows, vectors = rows - centre_of(vectors), vectors - centre_of(vectors)
+    norms = (rows * rows).sum(axis=1, keepdims=True)
+    return np.maximum(rows @ (-2 * vectors.T) + (vectors * vectors).sum(axis=1) + norms, 0.0)
+
+
+def _sparse_pairwise(rows: Features, vectors: Features, power: int, by_differences: bool) -> Floats:
+    """Well-filled columns may lie far from zero, so their distances are taken as dense ones."""
+    if not power:
+        return as_dense(rows @ vectors.T)
+    is_filled = 2 * np.bincount(vectors.indices, minlength=vectors.shape[1]) > vectors.shape[0]
+    filled = as_dense(rows[:, is_filled]), as_dense(vectors[:, is_filled])
+    total = pairwise(*filled, power, by_differences=by_differences)
+    rows, by_column = rows[:, ~is_filled], vectors[:, ~is_filled].tocsc()
+    ours, theirs = (np.ravel(abs(side).power(power).sum(axis=1)) for side in (rows, by_column))
+    total = total + ours[:, None] + theirs
+    if power == 2:
+        return np.asarray(np.maximum(total - 2 * as_dense(rows @ by_column.T), 0.0))
+    for i, row in enumerate(rows):  # Only the entries that two rows share need correcting.
+        shared = by_column[:, row.indices].tocoo()
+        x, z = row.data[shared.col], shared.data
+        total[i] += np.bincount(shared.row, abs(x - z) - abs(x) - abs(z), len(theirs))
+    return np.asarray(np.maximum(total, 0.0))
+
+
+def centre_of(vectors: Floats) -> Floats:
+    """A middle value of each column. Distances from there lose the least to rounding."""
+    sample = np.sort(vectors[:: len(vectors) // 100 + 1], axis=0)
+    return np.asarray(sample[len(sample) // 2])
+
+
+def typical_distance(X: Features, power: int) -> float:
+    first, second = np.random.default_rng(0).integers(X.shape[0], size=(2, _SAMPLED_PAIRS))
+    return typical_norm(X[first] - X[second], power)
+
+
+def typical_norm(X: Features, power: int = 2) -> float:
+    """The rows' median sum of this power of their entries' magnitudes."""
+    with np.errstate(over="ignore"):
+        terms = abs(X).power(power) if is_sparse(X) else abs(X) ** power
+        return rounded_median(np.ravel(terms.sum(axis=1)))
+
+
+def rounded_median(sizes: Floats) -> float:
+    """The median to a quarter octave, so that rounding in the data cannot change a search."""
+    positive = sizes[(sizes > 1e-280) & (sizes < 1e280)]
+    return float(2.0 ** (round(4 * math.log2(np.median(positive))) / 4)) if len(positive) else 1.0

@@ -11,8 +11,7 @@ import numpy as np
 
 from svmtune.model.function import DecisionFunction, Evaluator
 from svmtune.model.output import Classes, Output
-from svmtune.model.transforms.base import Plane, Transform
-from svmtune.model.transforms.recipe import transformed
+from svmtune.model.transforms import Plane, Transform, transformed
 from svmtune.runtime.arrays import Features, Floats, Indices
 
 

@@ -4,7 +4,6 @@ Compiled code trusts the shapes and indices that it is given, so all of them are
 """
 
 import math
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,15 +25,10 @@ from svmtune.model.output import (
     Targets,
     Values,
 )
-from svmtune.model.transforms.base import Transform
-from svmtune.model.transforms.embedding import Embedding
-from svmtune.model.transforms.fences import Fences
-from svmtune.model.transforms.ranks import Ranks
-from svmtune.model.transforms.recipe import transformed
-from svmtune.model.transforms.scaling import Scaling
+from svmtune.model.transforms import Transform, transform_kinds, transformed
+from svmtune.model.transforms.ranks import Embedding
 from svmtune.model.transforms.used_columns import UsedColumns
-from svmtune.model.transforms.weights import Weights
-from svmtune.runtime.arrays import Features, Indices, sparse
+from svmtune.runtime.arrays import Features, sparse
 
 _MOST_DENSE_CELLS = 2**27
 _OUTPUT_KINDS = {
@@ -56,11 +50,7 @@ def read_model(document: Document, *, prefers_dense: bool = False) -> Model:
     output, n_groups, n_outputs = _output(_of_kind(document["output"], *output_kinds))
     n_pairs = max(n_groups * (n_groups - 1) // 2, n_outputs)
 
-    transforms: tuple[Transform, ...] = ()
-    width = n_features
-    for step in document["transforms"]:
-        transforms += (_TRANSFORMS[_of_kind(step, *_TRANSFORMS)["kind"]](step, width),)
-        width = transforms[-1].width_after(width)
+    transforms, width = _transforms(document["transforms"], n_features)
     kernel = _kernel(machine["kernel"])
     is_embedded = any(isinstance(step, Embedding) for step in transforms[-1:])
     require(kernel.is_learned == is_embedded, "kernel")
@@ -138,57 +128,33 @@ def _classes(output: Document, kind: type[Classes]) -> Classes:
     return kind(labels, _array(output, "class_weight", count), calibration, preferences)
 
 
-def _scaling(stored: Document, n_features: int) -> Scaling:
-    spread = _array(stored, "spread", n_features, finite=False)
-    require(bool((spread > 0).all()), "spread")
-    return Scaling(_array(stored, "offset", n_features), spread)
+def _transforms(stored: list[Document], width: int) -> tuple[tuple[Transform, ...], int]:
+    """The transforms for rows of this width, and the width of their output."""
+    kinds, transforms = transform_kinds(), []
+    for step in stored:
+        transforms.append(_transform(kinds[_of_kind(step, *kinds)["kind"]], step, width))
+        width = transforms[-1].width_after(width)
+    return tuple(transforms), width
 
 
-def _columns(stored: Document, n_features: int) -> Indices:
-    columns: Indices = _array(stored, "columns", len(stored["columns"]), dtype=np.int64)
-    require(bool((np.diff(columns, prepend=-1, append=n_features) > 0).all()), "columns")
-    return columns
-
-
-def _fences(stored: Document, n_features: int) -> Fences:
-    columns = _columns(stored, n_features)
-    return Fences(columns, *(_array(stored, end, len(columns)) for end in ("low", "high")))
-
-
-def _ranks(stored: Document, n_features: int) -> Ranks:
-    columns, n_knots = _columns(stored, n_features), stored["values"].shape[1]
-    require(n_knots > 0, "values")
-    return Ranks(
-        columns, *(_array(stored, key, len(columns), n_knots) for key in ("values", "ranks"))
-    )
-
-
-def _embedding(stored: Document, n_features: int) -> Embedding:
-    ranks = _ranks(stored, n_features)
-    count = len(ranks.columns)
-    scaling, mixing = _scaling(stored, count), _array(stored, "mixing", count, count)
-    return Embedding(
-        ranks.columns, ranks.values, ranks.ranks, scaling.offset, scaling.spread, mixing
-    )
-
-
-def _weights(stored: Document, n_features: int) -> Weights:
-    return Weights(_array(stored, "weights", n_features))
-
-
-def _used_columns(stored: Document, n_features: int) -> UsedColumns:
-    require(stored["width"] == n_features and stored["power"] in (1, 2), "used columns")
-    return UsedColumns(_columns(stored, n_features), n_features, int(stored["power"]))
-
-
-_TRANSFORMS: dict[str, Callable[[Document, int], Transform]] = {
-    Embedding.kind: _embedding,
-    Fences.kind: _fences,
-    Ranks.kind: _ranks,
-    Scaling.kind: _scaling,
-    UsedColumns.kind: _used_columns,
-    Weights.kind: _weights,
-}
+def _transform(kind: type[Transform], stored: Document, width: int) -> Transform:
+    lengths, values = {"features": width}, {}
+    for name, (dtype, shape) in kind.stored_fields().items():
+        if shape is None:
+            require(type(stored[name]) is dtype, name)
+            require(dtype is not float or math.isfinite(stored[name]), name)
+            values[name] = stored[name]
+            continue
+        require(np.ndim(stored[name]) == len(shape.axes), name)
+        wanted = map(lengths.setdefault, shape.axes, np.shape(stored[name]))
+        values[name] = array = _array(stored, name, *wanted, dtype=dtype, finite=shape.finite)
+        if shape.positive:
+            require(bool((array > 0).all()), name)
+        if shape.are_columns:
+            require(bool((np.diff(array, prepend=-1, append=width) > 0).all()), name)
+    transform = kind(**values)
+    require(transform.is_valid(width), kind.kind)
+    return transform
 
 
 def _kernel(stored: Document) -> Kernel:

@@ -64,3 +64,9 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any, alignment: int) -> Floats:
     size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.empty(size + 2 * alignment, np.uint8)
     return np.ndarray(shape, dtype, room, -room.ctypes.data % alignment)
+
+
+def even_slices(total: int, most: int) -> list[slice]:
+    """Cut `range(total)` into the fewest slices of at most `most`, all about equally long."""
+    count = -(-total // most)
+    return [slice(total * k // count, total * (k + 1) // count) for k in range(count)]

@@ -8,7 +8,7 @@ import numpy as np
 from svmtune.model.function import MOST_GROUPS_APART, DecisionFunction, pair_sums
 from svmtune.runtime.arrays import Features, Floats
 from svmtune.runtime.threads import Workers
-from svmtune.solver.points import Points
+from svmtune.solver.points import PointLayout, Points
 from svmtune.solver.streamed import kernel_product, kernel_values
 
 _ROUNDING = 1e-9
@@ -32,7 +32,7 @@ class _PreparedVectors:
     def __init__(self, function: DecisionFunction) -> None:
         kernel, vectors, coefficients = function.kernel, function.vectors, function.coefficients
         sums_to_zero = np.abs(function.sums()).max() <= _ROUNDING * np.abs(coefficients).sum()
-        self.layout = kernel.frame(vectors, sums_to_zero=sums_to_zero)
+        self.layout = PointLayout.for_kernel(kernel, vectors, sums_to_zero=sums_to_zero)
         self._all: Points | None = None
         self._by_group: list[tuple[Points, Floats]] = []
         if len(function.runs) > MOST_GROUPS_APART:

@@ -17,12 +17,12 @@ from numba.core import cgutils
 from numba.extending import intrinsic
 
 from svmtune.model.kernels import DistanceKernel, Kernel
-from svmtune.runtime.arrays import Floats, Indices, aligned_empty
+from svmtune.runtime.arrays import Floats, Indices, aligned_empty, even_slices
 from svmtune.runtime.compiled import IS_INTERPRETED, fused, inner, vectorised
 from svmtune.runtime.threads import Workers
-from svmtune.solver.decay import call_row_loop, row_loop
+from svmtune.solver.formulas import call_row_loop, row_loop
 from svmtune.solver.points import NARROW, Compressed, Points
-from svmtune.solver.tiles import CANCELLED, add_sparse_products, even_slices, panels_of
+from svmtune.solver.tiles import CANCELLED, add_sparse_products, panels_of
 
 # Three quarters of the vector registers of AVX2 or NEON.
 _STRIP_BYTES, _CACHE_LINE = 384, 64

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from svmtune.model.kernels import Kernel
 from svmtune.runtime.arrays import Features, Floats, Indices, as_dense
 
 # BLAS pays a fixed price for a column, and the sparse loop the square of its fill. They meet here.
@@ -94,7 +95,7 @@ class Points:
 
 @dataclass(frozen=True)
 class PointLayout:
-    """Which columns are dense, and their origin. Points can meet only if they share a frame."""
+    """Which columns are dense, and their origin. Points can meet only if they share a layout."""
 
     dense_columns: Indices
     centre: Floats
@@ -115,6 +116,12 @@ class PointLayout:
         # A median, since one wild value would drag a mean away from all the other rows.
         sample = as_dense(X[:: max(n_rows // _ROWS_FOR_CENTRE, 1)][:, columns])
         return cls(columns, np.sort(sample, axis=0)[len(sample) // 2])
+
+    @classmethod
+    def for_kernel(cls, kernel: Kernel, X: Features, *, sums_to_zero: bool = True) -> "PointLayout":
+        """Centred if the kernel allows it. A linear one needs coefficients that sum to zero."""
+        centred = kernel.allows_centring and (sums_to_zero or not kernel.is_linear)
+        return cls.around(X, centred=centred, all_dense=kernel.is_learned)
 
     def place(self, X: Features) -> Points:
         all_dense = len(self.dense_columns) == X.shape[1]

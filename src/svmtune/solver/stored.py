@@ -8,7 +8,7 @@ import numpy as np
 
 from svmtune.runtime.arrays import Floats, Indices, Mask
 from svmtune.runtime.compiled import borrowing, fence, fused, inner, vectorised
-from svmtune.solver.decay import Decay, call_row_loop, row_loop
+from svmtune.solver.formulas import Decay, call_row_loop, row_loop
 
 # Reading through a gap this short costs less than starting a new run.
 _BRIDGED_GAP = 48

@@ -3,20 +3,21 @@
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
 from svmtune.model.kernels import DistanceKernel, GivenKernel, Kernel, KernelOverflowError
-from svmtune.runtime.arrays import Features, Floats, Indices, aligned_empty
+from svmtune.runtime.arrays import Features, Floats, Indices, aligned_empty, even_slices
 from svmtune.runtime.memory import largest_block
 from svmtune.runtime.threads import Resources, Workers
+from svmtune.solver.formulas import apply_formula
 from svmtune.solver.narrow import MOST_SUMS, apply_kernel, is_narrow, store_distances
 from svmtune.solver.points import PointLayout, Points
 from svmtune.solver.stored import Entries, StoredMatrix
-from svmtune.solver.tiles import TileUser, even_slices
+from svmtune.solver.tiles import TileUser, for_each_tile
 
 _LARGEST_SAFE_VALUE = 1e150
+_ASYMMETRY = 1e-5
 _FEW_ROWS = 4096
 _PASSES_PER_ENTRY = 4
 
@@ -69,13 +70,17 @@ def kernel_product(
     return product
 
 
-def linear_offsets(kernel: Kernel, frame: PointLayout, points: Points) -> Floats:
+def linear_offsets(kernel: Kernel, layout: PointLayout, points: Points) -> Floats:
     """What a unit of each point's coefficient adds to an intercept, since the origin was moved."""
-    return -(points.dense @ frame.centre) if kernel.is_linear else np.zeros(len(points))
+    return -(points.dense @ layout.centre) if kernel.is_linear else np.zeros(len(points))
 
 
 def kernel_values(
-    kernel: Kernel, left: Points, right: Points, workers: Workers, dtype: Any = None
+    kernel: Kernel,
+    left: Points,
+    right: Points,
+    workers: Workers,
+    dtype: type[np.floating] | None = None,
 ) -> Floats:
     """K[left, right], computed in full, and by default stored in the points' precision."""
     values = np.empty((len(left), len(right)), dtype or left.dense.dtype)
@@ -98,11 +103,30 @@ def for_each_kernel_tile(
     kernel: Kernel, left: Points, right: Points, use: TileUser, workers: Workers
 ) -> None:
     def use_values(rows: slice, columns: slice, tile: Floats) -> None:
-        kernel.apply(tile)
+        apply_formula(kernel, tile)
         use(rows, columns, tile)
 
     exact = kernel.needs_differences(right.largest_norm)
-    kernel.for_each_tile(left, right, use_values, workers, exact=exact)
+    for_each_tile(kernel, left, right, use_values, workers, exact=exact)
+
+
+def given_matrix(kernel: GivenKernel, X: Features, memory: int) -> StoredMatrix:
+    """The matrix of a kernel that the user computes, checked and made exactly symmetric."""
+    if not kernel.is_precomputed and (needed := 2 * 8 * X.shape[0] ** 2) > memory:
+        raise ValueError(
+            f"A kernel function's matrix on {X.shape[0]:,} rows needs {needed / 2**20:,.0f} "
+            "MB, which is over the memory limit. Raise memory_limit, or use a built-in kernel."
+        )
+    given = kernel.between(X, X)
+    values = np.subtract(given, given.T, order="C")
+    bound = float(max(given.max(), -given.min()))
+    if values.max() > _ASYMMETRY * bound:
+        raise ValueError(
+            "The kernel matrix of the training rows must be symmetric, and this one is not."
+        )
+    values *= -0.5
+    values += given
+    return StoredMatrix(Entries.filled(values), bound)
 
 
 @dataclass(frozen=True)
@@ -189,7 +213,7 @@ class SharedKernels:
         """The kernel's matrix, valid until the next call. `C` is in the target's units."""
         if isinstance(kernel, GivenKernel):
             if kernel not in self._given:
-                self._given = {kernel: kernel.matrix(self._X, self._memory)}
+                self._given = {kernel: given_matrix(kernel, self._X, self._memory)}
             return self._given[kernel]
         points = self._points_for(kernel)
         bound = checked_bound(kernel, points)
@@ -214,7 +238,7 @@ class SharedKernels:
     def _points_for(self, kernel: Kernel) -> Points:
         centred = kernel.allows_centring
         if centred not in self._points:
-            self._points[centred] = kernel.frame(self._X).place(self._X)
+            self._points[centred] = PointLayout.for_kernel(kernel, self._X).place(self._X)
         return self._points[centred]
 
     def _compute_pairwise(self, kernel: Kernel, points: Points, dtype: type[np.floating]) -> None:
@@ -238,7 +262,7 @@ class SharedKernels:
         if is_narrow(kernel, points) and not self._is_exact:
             store_distances(points, factor, self._pairwise, self._workers)
         else:
-            kernel.for_each_tile(points, points, store, self._workers, exact=self._is_exact)
+            for_each_tile(kernel, points, points, store, self._workers, exact=self._is_exact)
         self._geometry = _geometry(kernel)
 
     def _entries(self, kernel: Kernel) -> Entries:
@@ -248,7 +272,7 @@ class SharedKernels:
 
         def fill(rows: slice) -> None:
             self._values[rows] = self._pairwise[rows]
-            kernel.apply(self._values[rows])
+            apply_formula(kernel, self._values[rows])
 
         size = len(self._values)
         self._workers.map(fill, even_slices(size, max(_ENTRIES_PER_TASK // size, 1)))

@@ -1,16 +1,15 @@
 """Inner products and distances between two sets of points, a cache-sized tile at a time."""
 
 import functools
-import math
 from collections.abc import Callable
 
 import numpy as np
 
-from svmtune.model.kernels import Laplacian, Matern
-from svmtune.runtime.arrays import Floats, Mask
-from svmtune.runtime.compiled import fused, index, inner
+from svmtune.model.kernels import Kernel, Laplacian, Matern
+from svmtune.runtime.arrays import Floats, Mask, even_slices
+from svmtune.runtime.compiled import fused, index
 from svmtune.runtime.threads import Workers
-from svmtune.solver.decay import expm1
+from svmtune.solver.formulas import compiled_decay
 from svmtune.solver.points import Compressed, Points
 
 TileUser = Callable[[slice, slice, Floats], None]
@@ -25,6 +24,25 @@ CANCELLED = np.float32(8 * np.finfo(np.float64).eps)
 
 
 def for_each_tile(
+    kernel: Kernel, left: Points, right: Points, use: TileUser, workers: Workers, *, exact: bool
+) -> None:
+    """Call `use(rows, columns, tile)` until all of `left` has met all of `right`.
+
+    A tile holds the inner products or distances that the kernel is a function of. `exact`
+    distances are right however far the points are from the origin, but slow.
+
+    Calls for the same rows come one after another, from left to right, so `use` may accumulate
+    without a lock and gets the same sums on any number of threads. It may overwrite the tile.
+    """
+    if kernel.is_learned:
+        _for_each_learned_tile(left, right, use, workers)
+    else:
+        _for_each_plain_tile(
+            left, right, use, workers, power=kernel.distance_power, by_differences=exact
+        )
+
+
+def _for_each_plain_tile(
     left: Points,
     right: Points,
     use: TileUser,
@@ -33,13 +51,7 @@ def for_each_tile(
     power: int,
     by_differences: bool,
 ) -> None:
-    """Call `use(rows, columns, tile)` until all of `left` has met all of `right`.
-
-    Calls for the same rows come one after another, from left to right, so `use` may accumulate
-    without a lock and gets the same sums on any number of threads. It may overwrite the tile.
-    A tile holds inner products if `power` is 0, and otherwise distances. Those `by_differences`
-    are exact however far the points are from the origin, but slow. Only they can have the power 1.
-    """
+    """Inner products if `power` is 0, or else distances. The power 1 needs `by_differences`."""
     if not len(left) or not len(right):
         return
     left_sparse = None if left.sparse is None else left.compressed
@@ -73,12 +85,6 @@ def for_each_tile(
 
 def panels_of(n_points: int) -> list[slice]:
     return even_slices(n_points, _PANEL_WIDTH if n_points > WIDEST_PANEL else WIDEST_PANEL)
-
-
-def even_slices(total: int, most: int) -> list[slice]:
-    """Cut `range(total)` into the fewest slices of at most `most`, all about equally long."""
-    count = -(-total // most)
-    return [slice(total * k // count, total * (k + 1) // count) for k in range(count)]
 
 
 @fused
@@ -133,8 +139,8 @@ def _products_to_distances(tile: Floats, row_norms: Floats, column_norms: Floats
             tile[i, k] = np.float32(0) if distance < CANCELLED * norms else distance
 
 
-def for_each_learned_tile(left: Points, right: Points, use: TileUser, workers: Workers) -> None:
-    """Of the learned kernel's distance: one less the mean of its two kernels."""
+def _for_each_learned_tile(left: Points, right: Points, use: TileUser, workers: Workers) -> None:
+    """Tiles of the learned kernel's distance, which is 1 minus the mean of its two kernels."""
     half = left.dense.shape[1] // 2
     ours, by_feature = left.dense[:, :half].copy(), right.dense[:, :half].T
     # The points are centred on their medians, so a category's column is zero in most rows.
@@ -150,10 +156,10 @@ def for_each_learned_tile(left: Points, right: Points, use: TileUser, workers: W
         use(rows, columns, squares)
 
     left, right = (Points.of(each.dense[:, half:].copy(), None) for each in (left, right))
-    for_each_tile(left, right, mix, workers, power=2, by_differences=False)
+    _for_each_plain_tile(left, right, mix, workers, power=2, by_differences=False)
 
 
-_laplacian, _matern = (inner(fused(kind.decay)) for kind in (Laplacian, Matern))
+_laplacian, _matern = compiled_decay(Laplacian.decay), compiled_decay(Matern.decay)
 
 
 @fused
@@ -176,27 +182,3 @@ def _mix(
         for k in range(len(sums)):
             rough = _laplacian(max(sums[k], np.float32(0)))  # A zero may round to just below.
             squares[i, k] = np.float32(-0.5) * (rough + _matern(squares[i, k]))
-
-
-@fused
-def sigmoid(values: Floats, gamma: float, coef0: float) -> None:
-    for k in range(values.size):
-        inner = gamma * values[k] + coef0
-        decay = expm1(-2.0 * abs(inner))
-        values[k] = math.copysign(decay / (decay + 2.0), inner)
-
-
-@fused
-def polynomial(values: Floats, gamma: float, coef0: float, degree: int) -> None:
-    rows, columns = values.shape
-    base = np.empty(columns)
-    for i in range(rows):
-        for k in range(columns):
-            base[k] = gamma * values[i, k] + coef0
-            values[i, k] = 1.0
-        exponent = degree
-        while exponent:
-            for k in range(columns):
-                values[i, k] *= base[k] if exponent & 1 else 1.0
-                base[k] *= base[k]
-            exponent >>= 1

@@ -13,6 +13,7 @@ from svmtune.model.model import Size
 from svmtune.model.output import BestClass, Classes, Inliers, Output, Targets, Values, best_class
 from svmtune.runtime.arrays import Features, Floats, Indices, is_sparse
 from svmtune.runtime.threads import Workers
+from svmtune.solver.points import PointLayout
 from svmtune.solver.streamed import kernel_product
 
 _LEAST_WEIGHT = 0.03
@@ -152,8 +153,8 @@ class Imitation:
         """Of shape (points, centres)."""
         if not is_sparse(self.points):
             return np.asarray(self.kernel.of(*self._tiles(centres)))
-        frame = self.kernel.frame(centres, sums_to_zero=False)
-        sides = frame.place(self.points), frame.place(centres)
+        layout = PointLayout.for_kernel(self.kernel, centres, sums_to_zero=False)
+        sides = layout.place(self.points), layout.place(centres)
         return kernel_product(self.kernel, *sides, np.eye(centres.shape[0]), Workers())
 
     def fit(self, values: Floats) -> Expansion:

@@ -8,7 +8,7 @@ import numpy as np
 from svmtune.model.function import DecisionFunction
 from svmtune.model.importance import feature_effects
 from svmtune.model.model import Compression, Model, Size
-from svmtune.model.transforms.recipe import transformed
+from svmtune.model.transforms import transformed
 from svmtune.model.transforms.used_columns import UsedColumns
 from svmtune.runtime.arrays import Features, Floats, Indices, as_dense, is_sparse, sparse
 from svmtune.runtime.threads import Workers

@@ -10,6 +10,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from svmtune.data.layout import TableLayout
+from svmtune.model.transforms import Examples
 from svmtune.model.transforms.used_columns import UsedColumns
 from svmtune.runtime.arrays import Features, Floats, Indices, is_sparse
 from svmtune.runtime.threads import Workers
@@ -143,6 +144,22 @@ class Data:
         rank = np.arange(len(self)) - first.repeat(counts)
         quota = np.maximum(np.round(counts * size / len(self)), fewest)
         return self.take(np.sort(order[rank < quota.repeat(counts)]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingRows(Examples):
+    """The rows that transforms are fitted on, as they were before any transform."""
+
+    X: Features
+    task: Task
+    workers: Workers
+    memo: dict[str, Floats] = field(default_factory=dict)
+    """Keeps costly findings that do not depend on a transform's setting, for later fits."""
+
+    @classmethod
+    def of(cls, X: Features, task: Task, workers: Workers) -> Self:
+        n_classes = 0 if task.classes is None else task.n_groups
+        return cls(task.uneven_weights, task.y, n_classes, X=X, task=task, workers=workers)
 
 
 Step = Callable[[Data], Data]

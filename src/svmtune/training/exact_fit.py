@@ -18,9 +18,10 @@ from svmtune.runtime.memory import largest_block
 from svmtune.runtime.messages import tell
 from svmtune.runtime.threads import Resources
 from svmtune.solver.batch import Batch, BatchSolution, solve_batch
+from svmtune.solver.points import PointLayout
 from svmtune.solver.problem import Problem, start_near
 from svmtune.solver.solve import WHOLE_BLOCK, Matrix, is_far_from_rounding, solve
-from svmtune.solver.streamed import StreamedMatrix, kernel_values, linear_offsets
+from svmtune.solver.streamed import StreamedMatrix, given_matrix, kernel_values, linear_offsets
 from svmtune.training.backend import Assembly, WarmStart
 from svmtune.training.classes import margin_problem
 from svmtune.training.data import Data
@@ -178,10 +179,10 @@ def _exact_matrix(
 ) -> tuple[Matrix, Floats]:
     """The matrix, and what a unit of each row's coefficient adds to the intercept."""
     if isinstance(kernel, GivenKernel):
-        return kernel.matrix(X, resources.memory), np.zeros(X.shape[0])
-    frame = kernel.frame(X, sums_to_zero=not first.net)
-    points, side = frame.place(X), largest_block(resources.memory, n_problems)
-    offsets = linear_offsets(kernel, frame, points)
+        return given_matrix(kernel, X, resources.memory), np.zeros(X.shape[0])
+    layout = PointLayout.for_kernel(kernel, X, sums_to_zero=not first.net)
+    points, side = layout.place(X), largest_block(resources.memory, n_problems)
+    offsets = linear_offsets(kernel, layout, points)
     return StreamedMatrix(kernel, points, resources.workers, side), offsets
 
 

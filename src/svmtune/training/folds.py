@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from svmtune.runtime.arrays import Features, Floats, Indices, Labels, as_dense, deferred
+from svmtune.runtime.arrays import Features, Floats, Indices, Labels, as_dense
 from svmtune.runtime.messages import Diagnostic
 from svmtune.training.data import Data, Split
 from svmtune.training.task import Task
@@ -24,8 +24,6 @@ _FEWEST_COPIED = 3
 _LEAST_SHARE_COPIED = 0.15
 _PARTS, _COLLAPSE = 4, 12
 _COPIES_PER_NEAR_REPEAT = 2
-
-_splitters = deferred("sklearn.model_selection")
 
 _DEFAULT_FOLDS = 5
 
@@ -138,7 +136,9 @@ def make_splits(
         folds = _dealt(task, n_folds, seed)
         pairs = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds)]
     else:
-        kind = _splitters.GroupKFold if task.classes is None else _splitters.StratifiedGroupKFold
+        from sklearn.model_selection import GroupKFold, StratifiedGroupKFold  # Slow to import.
+
+        kind = GroupKFold if task.classes is None else StratifiedGroupKFold
         # Filters are shared by all threads, so they are touched only when there is need.
         quiet = warnings.catch_warnings(action="ignore", category=UserWarning)
         with quiet if notes else nullcontext():
@@ -180,7 +180,9 @@ def splits_of(cv: Any, X: Any, y: Any, n_rows: int, metadata: Mapping[str, Any])
         except IndexError:
             raise ValueError(f"cv must give row numbers from 0 to {n_rows - 1}.") from None
 
-    pairs = _splitters.check_cv(cv).split(X, y, **metadata)
+    from sklearn.model_selection import check_cv  # Slow to import.
+
+    pairs = check_cv(cv).split(X, y, **metadata)
     return _testable([Split(numbers(train), numbers(test)) for train, test in pairs])
 
 

@@ -47,7 +47,7 @@ class Landmarks:
         elif isinstance(self.kernel, GivenKernel):
             use(every, every, np.ascontiguousarray(self.kernel.between(X, self.X)))
         else:
-            checked_bound(self.kernel, points := self._frame.place(X))
+            checked_bound(self.kernel, points := self._layout.place(X))
             for_each_kernel_tile(self.kernel, self._rounded(points), self._points, use, workers)
 
     def values(self, X: Features, workers: Workers) -> Floats:
@@ -60,15 +60,15 @@ class Landmarks:
         """What a unit of each one's coefficient adds to the intercept."""
         if not self.kernel.is_linear:
             return np.zeros(len(self.rows))
-        return linear_offsets(self.kernel, self._frame, self._points)
+        return linear_offsets(self.kernel, self._layout, self._points)
 
     @cached_property
-    def _frame(self) -> PointLayout:
-        return self.kernel.frame(self.X)
+    def _layout(self) -> PointLayout:
+        return PointLayout.for_kernel(self.kernel, self.X)
 
     @cached_property
     def _points(self) -> Points:
-        return self._rounded(self._frame.place(self.X))
+        return self._rounded(self._layout.place(self.X))
 
     def _rounded(self, points: Points) -> Points:
         return points.in_float32() if self.in_float32 else points

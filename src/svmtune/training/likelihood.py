@@ -9,7 +9,7 @@ import numpy as np
 
 from svmtune.runtime.arrays import Floats
 from svmtune.runtime.compiled import inner, vectorised
-from svmtune.solver.decay import expm1
+from svmtune.solver.formulas import expm1
 
 _RUN = 32  # A triangle's rows are taken in whole runs, so that their loops have no scalar tails.
 

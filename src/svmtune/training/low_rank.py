@@ -14,10 +14,10 @@ from scipy.linalg import cho_solve, lapack
 
 from svmtune.model.function import DecisionFunction, pairs_of
 from svmtune.model.model import SolveReport, Status
-from svmtune.runtime.arrays import Features, Floats, Indices, stacked
+from svmtune.runtime.arrays import Features, Floats, Indices, even_slices, stacked
 from svmtune.runtime.messages import tell
 from svmtune.runtime.threads import Resources, Workers
-from svmtune.solver.tiles import WIDEST_PANEL, even_slices
+from svmtune.solver.tiles import WIDEST_PANEL
 from svmtune.training.backend import Assembly, Backend, SolveFailed, WarmStart
 from svmtune.training.data import AllRows, Data, InMemory, row_hash
 from svmtune.training.landmarks import Basis, Hinge, Landmarks, Sums, coefficients_of

@@ -1,20 +1,30 @@
-"""Learning the learned kernel's distances from the labels.
+"""Fits the learned kernel's `Embedding` to the labels, by a Gaussian process's likelihood.
 
 Adam climbs the likelihood of small batches, so the cost does not grow with the rows. Random batches
 show the broad trends, and batches of neighbours the detail that only all the rows would resolve.
 """
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from svmtune.runtime.arrays import Floats, Indices, Mask
+from svmtune.model.transforms import dense_columns, interpolated
+from svmtune.model.transforms.fences import Fences
+from svmtune.model.transforms.ranks import Embedding, knots_of
+from svmtune.model.transforms.scaling import ColumnSummary
+from svmtune.runtime.arrays import Features, Floats, Indices, Mask
 from svmtune.runtime.compiled import brief, inner, vectorised
 from svmtune.runtime.threads import Workers
+from svmtune.training.data import TrainingRows
 from svmtune.training.likelihood import product, slopes_at
+from svmtune.training.task import Task
+from svmtune.training.trees import tree_importances
+
+_FEATURES_ALWAYS_ALLOWED, _MOST_FEATURES = 100, 400
+_MOST_CELLS, _ROWS_FOR_KNOTS = 2**23, 16_000
 
 BINS = 16
 # The prior's deviations: of a log weight about their mean, of a bin's log width about its
@@ -25,6 +35,44 @@ _AVERAGED_SHARE = 0.4
 # With fewer features, a batch is over before another thread has woken.
 _WORTH_A_THREAD = 16
 _LOG_LEVELS = np.log([2e-3, 30.0])
+
+
+def fit_embedding(X: Features, most_rows: int, examples: TrainingRows) -> Embedding:
+    """Learned on at most `most_rows` rows. Of very many features, the trees choose some."""
+    believed = np.flatnonzero(~examples.task.wild)
+    most_rows = min(most_rows, max(_MOST_CELLS // min(X.shape[1], _MOST_FEATURES), 4000))
+    rows = np.sort(np.random.default_rng(0).permutation(believed)[:most_rows])
+    columns = np.flatnonzero(ColumnSummary.of(X[rows]).varies())
+    if len(columns) > (most := min(_MOST_FEATURES, max(len(rows), _FEATURES_ALWAYS_ALLOWED))):
+        order = np.argsort(-tree_importances(examples)[columns], kind="stable")
+        columns = np.sort(columns[order[:most]])
+    columns = columns if len(columns) else np.zeros(1, np.int64)
+    even, learner = even_embedding(X[rows], columns, examples.task.take(rows))
+    metric = learner.learn(examples.workers)
+
+    edges = np.pad(metric.widths.cumsum(axis=1, dtype=np.float64), [(0, 0), (1, 0)])
+    evenly = np.broadcast_to(np.linspace(0, 1, edges.shape[1]), edges.shape)
+    ranks = np.ascontiguousarray(interpolated(even.ranks.T, evenly, edges).T)
+    return replace(even, ranks=ranks, mixing=metric.mixing.astype(np.float64))
+
+
+def even_embedding(X: Features, columns: Indices, task: Task) -> tuple[Embedding, "MetricLearner"]:
+    """The embedding before learning, and a learner on its rows.
+
+    Its ranks go from 0 to 1, and its values have unit variance. In a column of two values, they
+    lie 1 apart in both.
+    """
+    some = slice(None, None, X.shape[0] // _ROWS_FOR_KNOTS + 1)
+    chosen, weights = dense_columns(X[some], columns), task.take(some).uneven_weights
+    summary = ColumnSummary.of(Fences.fit(chosen).apply(chosen), weights)
+    two_valued = summary.two_valued()
+    values, ranks = knots_of(chosen)
+    values[two_valued] = np.linspace(summary.low, summary.high, ranks.shape[1]).T[two_valued]
+    ranks[two_valued] = np.linspace(0, 1, ranks.shape[1])
+    spread = np.where(two_valued, summary.high - summary.low, summary.deviation)
+    spread[spread == 0] = 1.0
+    even = Embedding(columns, values, ranks, summary.mean, spread, np.eye(len(columns)))
+    return even, MetricLearner(*even.ranks_and_values(X), ~two_valued, task)
 
 
 @dataclass(frozen=True)
@@ -106,7 +154,7 @@ class MetricLearner:
     A step is a few compiled calls, so that the folds' threads seldom wait for the GIL.
     """
 
-    def __init__(self, ranks: Floats, values: Floats, has_bins: Mask, task: Any) -> None:
+    def __init__(self, ranks: Floats, values: Floats, has_bins: Mask, task: Task) -> None:
         noise_scales = (task.weights.mean() / task.weights).clip(max=1e6)
         arrays = ranks, values, standard_targets(task), noise_scales
         self._rows = _Rows(*(np.ascontiguousarray(array, np.float32) for array in arrays))
@@ -238,7 +286,7 @@ def _adam_step(
     return moved
 
 
-def standard_targets(task: Any) -> Floats:
+def standard_targets(task: Task) -> Floats:
     """Of shape (rows, outputs), centred, and with a mean variance of 1. Classes are one-hot."""
     if task.n_outputs > 1:
         return np.hstack([standard_targets(output) for output in task.outputs])

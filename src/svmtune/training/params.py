@@ -8,25 +8,32 @@ from typing import Any, TypeAlias
 import numpy as np
 from scipy import sparse
 
-from svmtune.model.kernels import Kernel, kernel_of
-from svmtune.model.transforms.embedding import Embedding
-from svmtune.model.transforms.recipe import Recipe, recipe_for
+from svmtune.model.kernels import Kernel, KernelChoice, kernel_of
+from svmtune.model.transforms import Transform
+from svmtune.model.transforms.fences import Fences
+from svmtune.model.transforms.ranks import Embedding, Ranks
+from svmtune.model.transforms.scaling import Scaling, Weights
 from svmtune.runtime.arrays import Features
+
+SCALES = ("auto", "standard", "range", "quantile")
+
+Recipe = tuple[tuple[type[Transform], Any], ...]
+"""Transforms that are not fitted yet, each with its setting. Those that use labels come last."""
 
 ClassWeight: TypeAlias = Mapping[Any, float] | str | None
 
 Point = dict[str, Any]
 """Values for some of the parameters, such as a search tries."""
 
-# The learned kernel's weights can be only as fine as the rows that they are learned on allow.
-_TAUGHT_ROWS = {"exact": 4000, "low-rank": 64_000}
+# By solver. The learned kernel's weights are finer if they are learned on more rows.
+_MOST_ROWS_FOR_METRIC = {"exact": 4000, "low-rank": 64_000}
 
 
 @dataclass(frozen=True)
 class Params:
     """Each means what it does in `SVC`, `SVR` or `NuSVC`."""
 
-    kernel: Any = "rbf"
+    kernel: KernelChoice = "rbf"
     C: float = 1.0
     gamma: Any = "scale"
     degree: int = 3
@@ -50,18 +57,28 @@ class Params:
 
     @property
     def recipe(self) -> Recipe:
-        steps = recipe_for(self.scale, self.sharpness)
-        learning = Embedding, _TAUGHT_ROWS[self.solver]
-        return (*steps, learning) if kernel_of(self.kernel).is_learned else steps
+        """The transforms that these parameters call for."""
+        steps: list[tuple[type[Transform], Any]] = []
+        if self.scale == "quantile":
+            steps.append((Ranks, None))
+        if self.scale == "auto":
+            steps.append((Fences, None))
+        if self.scale or self.sharpness:  # In a model file, weights always follow a scaling.
+            steps.append((Scaling, "auto" if self.scale == "quantile" else self.scale))
+        if self.sharpness:
+            steps.append((Weights, self.sharpness))
+        if kernel_of(self.kernel).is_learned:
+            steps.append((Embedding, _MOST_ROWS_FOR_METRIC[self.solver]))
+        return tuple(steps)
 
     @property
     def uses_labels(self) -> bool:
-        """Whether a transform does, so that each fold has features of its own."""
+        """Whether a transform uses labels, so that each fold has features of its own."""
         return any(kind.uses_labels for kind, _ in self.recipe)
 
     @cached_property
     def formula(self) -> Kernel:
-        """The kernel with its parameters. It needs a gamma that is `settled`."""
+        """The kernel with its parameters. Its gamma must be a number."""
         return kernel_of(self.kernel, vars(self))
 
     def with_numeric_gamma(self, X: Features, width: int) -> "Params":
@@ -79,7 +96,7 @@ class Params:
 
 
 def _variance(X: Features, width: int) -> float:
-    """Of all entries together."""
+    """The variance of all entries together."""
     with np.errstate(over="ignore"):
         if not sparse.issparse(X):
             return float(X.var())

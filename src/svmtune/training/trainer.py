@@ -10,19 +10,22 @@ import numpy as np
 from svmtune.model.kernels import KernelOverflowError
 from svmtune.model.model import Model, Status
 from svmtune.model.output import Values
-from svmtune.model.transforms.base import Examples, Transform
+from svmtune.model.transforms import Examples, Transform, transformed
 from svmtune.model.transforms.fences import Fences, reach_of
-from svmtune.model.transforms.recipe import Recipe, fit_transforms, transformed
+from svmtune.model.transforms.ranks import Embedding
+from svmtune.model.transforms.scaling import Weights
 from svmtune.runtime.arrays import Features, Floats, is_sparse
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.training.backend import Backend, Fold, SolveFailed, WarmStart
-from svmtune.training.data import Data
+from svmtune.training.data import Data, TrainingRows
 from svmtune.training.exact import ExactBackend
 from svmtune.training.low_rank import LowRankBackend
-from svmtune.training.params import Params
+from svmtune.training.metric import fit_embedding
+from svmtune.training.params import Params, Recipe
 from svmtune.training.predictions import Predictions
 from svmtune.training.task import Regression, Task
+from svmtune.training.trees import fit_weights
 
 # An error of more than this, in the logarithm, is a stray and would swamp the mean.
 _LARGEST_ERROR = 3.0
@@ -32,9 +35,28 @@ BACKENDS: dict[str, Callable[[Data, Resources], Backend]] = {
     "exact": ExactBackend,
     "low-rank": LowRankBackend,
 }
+# These transforms learn by compiled code, which the model package must not import.
+_COMPILED_FITS: dict[type[Transform], Callable[..., Transform]] = {
+    Weights: fit_weights,
+    Embedding: fit_embedding,
+}
 _BYTES_PER_DECISION, _BYTES_PER_MATRIX_ENTRY = 24, 8
 _MOST_IDLE_BYTES = 2**28
 _MOST_BYTES_FOR_ALL_SPLITS = 2**31
+
+
+def fit_transforms(
+    recipe: Recipe, X: Features, examples: TrainingRows
+) -> tuple[tuple[Transform, ...], Features]:
+    """The fitted transforms, and what they make of X. Only one that `uses_labels` sees them."""
+    transforms = []
+    for kind, setting in recipe:
+        fit: Callable[..., Transform] = _COMPILED_FITS.get(kind, kind.fit)
+        transform = fit(X, setting, examples if kind.uses_labels else Examples(examples.weights))
+        if not transform.is_idle:
+            transforms.append(transform)
+            X = transform.apply(X)
+    return tuple(transforms), X
 
 
 def with_log_target(data: Data) -> Data:
@@ -102,7 +124,7 @@ class Trainer:
 
         transforms, X = fit_transforms(params.recipe, data.X, self._examples(data.X, data.task))
         all_rows = data.all_rows and data.all_rows.then(partial(_transformed, transforms))
-        if all_rows and (Fences, None) in params.recipe:  # They have seen only the sample.
+        if all_rows and (Fences, None) in params.recipe:  # The fences saw only the sample.
             all_rows = all_rows.then(partial(_clipped, reach_of(X)))
         backend = BACKENDS[params.solver](replace(data, X=X, all_rows=all_rows), self.resources)
         function, support, report = backend.fit(
@@ -114,9 +136,7 @@ class Trainer:
             power = function.kernel.distance_power or 2
             transforms = (replace(narrowing, power=power), *transforms)
             vectors = narrowing.widened_rows(vectors)
-        if (
-            not calibration
-        ):  # Otherwise the threshold is the output's, and spares the probabilities.
+        if not calibration:  # A calibrated output applies the threshold itself.
             function = replace(function, intercepts=function.intercepts - params.threshold)
         return Model(
             transforms,
@@ -196,7 +216,7 @@ class Trainer:
     def scaled(self, params: Params) -> Features:
         """All rows, after the transforms that use no labels."""
         if (recipe := _label_free(params.recipe)) not in self._scaled:
-            examples = replace(self._examples(self.data.X, self.data.task), task=None)
+            examples = self._examples(self.data.X, self.data.task)
             self._scaled[recipe] = fit_transforms(recipe, self.data.X, examples)[1]
         return self._scaled[recipe]
 
@@ -260,11 +280,11 @@ class Trainer:
         ratio = self.of_logarithm.data.task.unit / self.data.task.unit
         return replace(params, log_target=False, tol=params.tol * ratio)
 
-    def _examples(self, X: Features, task: Task) -> Examples:
-        return Examples(X, task, self.resources.workers, task.uneven_weights)
+    def _examples(self, X: Features, task: Task) -> TrainingRows:
+        return TrainingRows.of(X, task, self.resources.workers)
 
     @cached_property
-    def _examples_by_split(self) -> list[Examples]:
+    def _examples_by_split(self) -> list[TrainingRows]:
         X, task = self.data.X, self.data.task
         return [
             self._examples(X[split.train], task.take(split.train)) for split in self.data.splits

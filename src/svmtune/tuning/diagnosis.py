@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.model.model import Status
-from svmtune.model.transforms.base import Transform, dense_columns
+from svmtune.model.transforms import Transform, dense_columns
 from svmtune.model.transforms.fences import Fences
 from svmtune.runtime.messages import Diagnostic
 from svmtune.search import Range

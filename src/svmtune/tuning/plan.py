@@ -15,6 +15,7 @@ from svmtune.search.domain import Domain, Kind, Vector
 from svmtune.search.space import Space
 from svmtune.training.params import Params
 from svmtune.training.task import Task
+from svmtune.tuning.kernel_ranges import kernel_centre, kernel_probes, kernel_ranges, typical_value
 from svmtune.tuning.trial import Candidate
 
 _OCTAVES = {"C": (-12, 20), "epsilon": (-11, 3)}
@@ -116,7 +117,7 @@ def plan_search(
     """For the kernel of `params`, on rows that have been through its transforms."""
     kernel, centre = params.kernel, _centre(params, X, task)
     middle = {**centre, "C": task.unit, "gamma": 1.0} if for_grid else centre
-    defaults = kernel_of(kernel).ranges(centre) | {
+    defaults = kernel_ranges(kernel_of(kernel), centre) | {
         name: Range(middle[name] * 2.0**low, middle[name] * 2.0**high, log=True)
         for name, (low, high) in (_OCTAVES_OF_A_GRID if for_grid else _OCTAVES).items()
         if name in centre
@@ -132,7 +133,7 @@ def plan_search(
 
     targets = [
         centre | {"C": centre["C"] * 2.0**c, "gamma": centre.get("gamma", 1) * 2.0**g}
-        for c, g in kernel_of(kernel).probes
+        for c, g in kernel_probes(kernel_of(kernel))
     ]
     if closed := {
         name: _middle(entry) for name, entry in given.entries.items() if _is_closed(entry)
@@ -160,8 +161,8 @@ def _centre(params: Params, X: Features, task: Task) -> dict[str, Any]:
         raise ValueError(
             f"The weights average {weight:g}, which no C can make up for. Rescale them."
         )
-    neutral_C = task.unit / kernel.typical_value(X) / weight
-    return {"kernel": params.kernel, **kernel.centre(X), **task.centre(neutral_C)}
+    neutral_C = task.unit / typical_value(kernel, X) / weight
+    return {"kernel": params.kernel, **kernel_centre(kernel, X), **task.centre(neutral_C)}
 
 
 def is_choices(entry: Any) -> bool:

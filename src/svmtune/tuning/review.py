@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from svmtune.model.transforms.base import dense_columns, filled_cells
+from svmtune.model.transforms import dense_columns, filled_cells
 from svmtune.runtime.arrays import Floats, Indices, Mask
 from svmtune.runtime.messages import Diagnostic
 from svmtune.training.backend import SolveFailed

@@ -15,8 +15,8 @@ from svmtune.estimators.parameters import check_parameters
 from svmtune.model.importance import feature_effects, shares_of
 from svmtune.model.model import Compression, Model, SolveReport, Status
 from svmtune.model.output import BestClass
+from svmtune.model.transforms.scaling import Weights
 from svmtune.model.transforms.used_columns import UsedColumns
-from svmtune.model.transforms.weights import Weights
 from svmtune.runtime.arrays import Features, Floats, Indices, Labels, deferred, has_no_rows
 from svmtune.runtime.messages import warn
 from svmtune.runtime.threads import start_resources, start_workers

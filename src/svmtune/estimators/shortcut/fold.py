@@ -17,16 +17,16 @@ from svmtune.estimators.shortcut.candidate import Candidate
 from svmtune.estimators.shortcut.scores import Estimate
 from svmtune.model.kernels import typical_norm
 from svmtune.model.model import Status
-from svmtune.model.transforms.base import Examples
-from svmtune.model.transforms.recipe import fit_transforms, transformed
+from svmtune.model.transforms import transformed
 from svmtune.runtime.arrays import Features, Labels, is_frame
 from svmtune.runtime.threads import Workers
 from svmtune.solver.working_set import INSIDE
 from svmtune.training.classes import Classification
-from svmtune.training.data import Data, Split
+from svmtune.training.data import Data, Split, TrainingRows
 from svmtune.training.exact import ExactBackend
 from svmtune.training.params import Params
 from svmtune.training.task import Regression, Task
+from svmtune.training.trainer import fit_transforms
 
 Rows = tuple[Any, Any]
 """X and y, as the user's own SVM would get them."""
@@ -131,7 +131,7 @@ def _data(candidate: Candidate, parts: list[Rows]) -> Data:
     X = sparse.vstack(matrices, "csr") if sparse.issparse(matrices[0]) else np.vstack(matrices)
     task, rows = _task(candidate.svm, targets), np.arange(X.shape[0])
     split = Split(*np.split(rows, [len(targets[0])]))
-    examples = Examples(matrices[0], task.take(split.train), Workers())
+    examples = TrainingRows.of(matrices[0], task.take(split.train), Workers())
     transforms, _ = fit_transforms(candidate.params.recipe, matrices[0], examples)
     return Data(transformed(X, transforms), task, rows, len(rows), splits=[split])
 

@@ -14,9 +14,9 @@ from svmtune.estimators.experiment import Experiment
 from svmtune.estimators.shortcut.candidate import Candidate
 from svmtune.estimators.shortcut.fold import FoldBackend, PreparedFold
 from svmtune.estimators.shortcut.scores import Estimate, Measure
+from svmtune.runtime.arrays import even_slices
 from svmtune.runtime.memory import resolve_limit
 from svmtune.runtime.threads import Resources, Workers, start_workers
-from svmtune.solver.tiles import even_slices
 from svmtune.training.data import Split
 from svmtune.tuning.scoring import one_number
 

@@ -1,23 +1,25 @@
-"""Holding back wild values, such as one 99999, which would flatten the rest of their column."""
+"""Clips wild values, such as one 99999, which would flatten the rest of their column."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
-from svmtune.model.transforms.base import (
+from svmtune.model.transforms import (
+    Columns,
     Examples,
     Plane,
+    Shape,
     Transform,
     dense_columns,
     filled_cells,
     with_columns,
 )
-from svmtune.runtime.arrays import Features, Floats, Indices
+from svmtune.runtime.arrays import Features, Floats
 
 # A wild value is this many times as far from the median as the farthest ordinary one.
 _GAP, _HUGE_GAP = 5.0, 500.0
-# Beyond the ordinary values, so that a code for "missing" can still be told from them.
+# A fence lies twice as far out as any ordinary value, so a code for "missing" stays distinct.
 _FENCE = 2.0
 _FEWEST_VALUES = 10
 _MOST_WILD_ROWS = 0.1
@@ -33,9 +35,9 @@ _CELLS_PER_BLOCK = 2**20
 class Fences(Transform):
     """Clips each of `columns` to its `low` and `high`. Only a column with wild values has them."""
 
-    columns: Indices
-    low: Floats
-    high: Floats
+    columns: Columns
+    low: Annotated[Floats, Shape("columns")]
+    high: Annotated[Floats, Shape("columns")]
 
     kind = "fences"
     is_affine = True  # Between the fences, where all ordinary rows are.
@@ -63,12 +65,12 @@ class Fences(Transform):
 
 
 def reach_of(scaled: Features) -> float:
-    """Among the rows that these are a sample of, a scaled value beyond this is a wild one."""
+    """The size beyond which a scaled value is wild, for rows that `scaled` is a sample of."""
     return _GAP * float(max(scaled.max(), -scaled.min(), 1.0))
 
 
 def _fences(columns: Floats) -> list[tuple[int, float, float]]:
-    """The place and the two fences of each of these, (columns, rows), that has wild values."""
+    """From an array of shape (columns, rows): each wild column's number and its two fences."""
     ordered = np.sort(np.ascontiguousarray(columns), axis=1)
     n_rows = ordered.shape[1]
     medians = ordered[:, n_rows // 2]

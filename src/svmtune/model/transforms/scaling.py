@@ -1,11 +1,11 @@
-"""Per-feature scaling that gives one result for dense and sparse input, and keeps sparse sparse."""
+"""Shifts and stretches each feature, alike for dense and sparse rows. Sparse ones stay sparse."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Annotated, Self
 
 import numpy as np
 
-from svmtune.model.transforms.base import Examples, Plane, Transform, column_moments, filled_cells
+from svmtune.model.transforms import Examples, Plane, Shape, Transform, column_moments, filled_cells
 from svmtune.runtime.arrays import Features, Floats, Mask, as_dense, is_sparse, sparse
 
 # A column with fewer non-zeros than this is never shifted, as that would fill it.
@@ -19,8 +19,8 @@ _UNIT_LENGTH_WITHIN = 1e-3
 class Scaling(Transform):
     """Maps each feature x to `(x - offset) / spread`."""
 
-    offset: Floats
-    spread: Floats
+    offset: Annotated[Floats, Shape("features")]
+    spread: Annotated[Floats, Shape("features", finite=False, positive=True)]
 
     kind = "affine"
     is_affine = True
@@ -70,8 +70,27 @@ class Scaling(Transform):
         return weights, plane[1] - weights @ self.offset
 
 
+@dataclass(frozen=True)
+class Weights(Transform):
+    """Multiplies each feature by its weight, which `training.trees` learns."""
+
+    weights: Annotated[Floats, Shape("features")]
+
+    kind = "weights"
+    uses_labels = True
+    is_affine = True
+
+    def apply(self, X: Features) -> Features:
+        if not is_sparse(X):
+            return X * self.weights
+        return sparse.csr_matrix((X.data * self.weights[X.indices], X.indices, X.indptr), X.shape)
+
+    def plane_before(self, plane: Plane) -> Plane:
+        return plane[0] * self.weights, plane[1]
+
+
 def _has_unit_rows(X: Features) -> bool:
-    """As tf-idf and embeddings do, whose columns are weighted on purpose. A row may be empty."""
+    """Whether all rows but empty ones have length 1, as in tf-idf, whose weights are on purpose."""
     with np.errstate(over="ignore"):
         squares = np.ravel(X.power(2).sum(axis=1)) if is_sparse(X) else np.einsum("ij,ij->i", X, X)
     return bool(squares.any() and (np.abs(squares[squares > 0] - 1) < _UNIT_LENGTH_WITHIN).all())
@@ -95,7 +114,7 @@ class ColumnSummary:
         return cls(low, high, mean * unit, np.sqrt(variance) * unit, filled_cells(X) / X.shape[0])
 
     def varies(self) -> Mask:
-        """By more than rounding."""
+        """Whether each column varies by more than rounding."""
         return self.high / 2 - self.low / 2 > _ROUNDING * np.maximum(-self.low, self.high)
 
     def well_filled(self) -> Mask:

@@ -1,12 +1,12 @@
-"""Keeping only the columns that a very wide sparse matrix uses, so that cost follows those."""
+"""Keeps only the columns that a very wide sparse matrix uses, so the others cost nothing."""
 
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-from svmtune.model.transforms.base import Examples, Plane, Transform
-from svmtune.runtime.arrays import Features, Floats, Indices, is_sparse, sparse
+from svmtune.model.transforms import Columns, Examples, Plane, Transform
+from svmtune.runtime.arrays import Features, Floats, is_sparse, sparse
 
 _NARROW = 2**18
 
@@ -18,10 +18,10 @@ class UsedColumns(Transform):
     The training rows are zero in the others, so that length is all that a kernel sees of them.
     """
 
-    columns: Indices
+    columns: Columns
     width: int
     power: int
-    """Of the norm in which the length is taken."""
+    """The length is taken in the norm of this power."""
 
     kind = "used columns"
     is_affine = True
@@ -36,8 +36,9 @@ class UsedColumns(Transform):
 
     def apply(self, X: Features) -> Features:
         if not is_sparse(X):
-            others = np.delete(X, self.columns, axis=1)
-            return np.column_stack([X[:, self.columns], np.linalg.norm(others, self.power, axis=1)])
+            others = X[:, np.delete(np.arange(self.width), self.columns)]
+            lengths = (abs(others) ** self.power).sum(axis=1, keepdims=True) ** (1 / self.power)
+            return np.hstack([X[:, self.columns], lengths])
         rows, last = sparse.csr_matrix(X), len(self.columns)
         is_used = np.isin(rows.indices, self.columns, kind="sort")
         columns = np.where(is_used, np.searchsorted(self.columns, rows.indices), last)
@@ -49,6 +50,9 @@ class UsedColumns(Transform):
 
     def width_after(self, width: int) -> int:
         return len(self.columns) + 1
+
+    def is_valid(self, width: int) -> bool:
+        return self.width == width and self.power in (1, 2)
 
     def plane_before(self, plane: Plane) -> Plane:
         return self.widened(plane[0]), plane[1]

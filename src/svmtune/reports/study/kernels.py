@@ -13,17 +13,17 @@ from numpy.typing import NDArray
 from scipy import sparse
 
 from svmtune.model.kernels import Gaussian, Kernel
-from svmtune.runtime.arrays import Features, Floats, Indices
+from svmtune.runtime.arrays import Features, Floats, Indices, even_slices
 from svmtune.runtime.compiled import fused
 from svmtune.runtime.memory import largest_block
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.solver.ascent import ascend
+from svmtune.solver.formulas import apply_formula
 from svmtune.solver.points import PointLayout
 from svmtune.solver.problem import Problem, Solution, Start
 from svmtune.solver.solve import SPARE, Matrix
 from svmtune.solver.stored import Entries, StoredMatrix
 from svmtune.solver.streamed import SharedKernels, StreamedMatrix, kernel_product
-from svmtune.solver.tiles import even_slices
 
 Counts = NDArray[np.uint8]
 
@@ -78,7 +78,7 @@ class HammingDistances:
 
     def table(self, kernel: Kernel) -> Floats:
         values = self.unit * np.arange(_TABLE_SIZE, dtype=np.float64)
-        kernel.apply(values[None])
+        apply_formula(kernel, values[None])
         return values
 
     def test_product(

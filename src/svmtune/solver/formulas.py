@@ -1,11 +1,11 @@
-"""A distance kernel's formula, compiled into the two loops that apply it.
+"""The kernels' formulas, compiled into loops over a tile or a stored row.
 
-The solver makes stored rows in the middle of its compiled code. It calls a kernel's loop by
-address, so that it is compiled once for all kernels.
+A distance kernel's loop is compiled from its own `decay`. The solver makes stored rows in the
+middle of its compiled code, and calls that loop by address, so it is compiled once for all kernels.
 
-With x = n ln 2 + r and |r| <= ln 2 / 2, the result is 2^n (e^r - 1) + (2^n - 1). A Taylor
-polynomial gives e^r - 1, and 2^n is written straight into a float's exponent bits. Arguments are
-clamped where the result has reached -1, so no denormal ever arises.
+`expm1` has a version here that vectorises. With x = n ln 2 + r and |r| <= ln 2 / 2, the result is
+2^n (e^r - 1) + (2^n - 1). A Taylor polynomial gives e^r - 1, and 2^n is written straight into a
+float's exponent bits. Arguments are clamped where the result has reached -1, to avoid denormals.
 """
 
 import functools
@@ -19,11 +19,11 @@ from llvmlite import ir
 from numba import float32
 from numba.extending import intrinsic, overload, register_jitable
 
-from svmtune.model.kernels import expm1
+from svmtune.model.kernels import DistanceKernel, Kernel, Operand, Polynomial, Sigmoid, expm1
 from svmtune.runtime.arrays import Floats
 from svmtune.runtime.compiled import IS_INTERPRETED, fused, fused_by_address, inner
 
-__all__ = ["expm1"]
+__all__ = ["Decay", "apply_formula", "call_row_loop", "compiled_decay", "expm1", "row_loop"]
 
 _LOG2_E = 1 / math.log(2)
 _LN_2 = math.log(2)
@@ -35,7 +35,49 @@ _ROUNDER_SINGLE = np.float32(1.5 * 2**23 + 127)
 _TAYLOR_DOUBLE = tuple(1 / math.factorial(power) for power in range(12, 0, -1))
 _TAYLOR_SINGLE = tuple(np.float32(1 / math.factorial(power)) for power in range(7, 0, -1))
 
-Decay = Callable[[float], float]
+Decay = Callable[[Operand], Operand]
+
+
+def apply_formula(kernel: Kernel, tile: Floats) -> None:
+    """Turn a contiguous 2-D tile of inner products or distances into kernel values, in place."""
+    match kernel:
+        case DistanceKernel(gamma):
+            _tile_loop(kernel.decay)(tile.reshape(-1), tile.dtype.type(gamma))
+        case Polynomial(gamma, degree, coef0):
+            _polynomial(tile, gamma, coef0, degree)
+        case Sigmoid(gamma, coef0):
+            _sigmoid(tile.reshape(-1), gamma, coef0)
+        case _ if not kernel.is_linear:  # A compiled loop is only an optimisation.
+            tile[:] = kernel.of(tile)
+
+
+def compiled_decay(decay: Decay) -> Decay:
+    """A kernel's `decay`, for other compiled code to call."""
+    return inner(fused(decay))
+
+
+@fused
+def _sigmoid(values: Floats, gamma: float, coef0: float) -> None:
+    for k in range(values.size):
+        argument = gamma * values[k] + coef0
+        decay = expm1(-2.0 * abs(argument))
+        values[k] = math.copysign(decay / (decay + 2.0), argument)
+
+
+@fused
+def _polynomial(values: Floats, gamma: float, coef0: float, degree: int) -> None:
+    rows, columns = values.shape
+    base = np.empty(columns)
+    for i in range(rows):
+        for k in range(columns):
+            base[k] = gamma * values[i, k] + coef0
+            values[i, k] = 1.0
+        exponent = degree
+        while exponent:
+            for k in range(columns):
+                values[i, k] *= base[k] if exponent & 1 else 1.0
+                base[k] *= base[k]
+            exponent >>= 1
 
 
 @overload(expm1, strict=False)  # type: ignore[untyped-decorator]
@@ -71,7 +113,7 @@ def _single(x: np.float32) -> np.float32:
 
 
 @functools.cache
-def decay_in_place(decay: Decay) -> Callable[[Floats, Any], None]:
+def _tile_loop(decay: Decay) -> Callable[[Floats, Any], None]:
     """A function of a flat array of distances, and of gamma in the same precision."""
 
     def loop(values: Floats, gamma: float) -> None:

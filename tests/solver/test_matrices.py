@@ -4,6 +4,7 @@ from scipy import sparse
 
 from svmtune.model.kernels import Gaussian, Laplacian, Linear, Matern, Polynomial, Sigmoid
 from svmtune.runtime.threads import Resources, Workers
+from svmtune.solver.formulas import apply_formula
 from svmtune.solver.points import PointLayout
 from svmtune.solver.stored import Entries, StoredMatrix
 from svmtune.solver.streamed import SharedKernels, StreamedMatrix, kernel_product, kernel_values
@@ -41,8 +42,8 @@ def values_of(matrix):
 def test_products_over_many_tiles_match_the_formula(kernel, container):
     A, B = mixed_rows(300), mixed_rows(1100, seed=1)
     coefficients = np.random.default_rng(2).normal(size=(1100, 3))
-    frame = PointLayout.around(container(B), centred=kernel.distance_power > 0)
-    points = frame.place(container(A)), frame.place(container(B))
+    layout = PointLayout.around(container(B), centred=kernel.distance_power > 0)
+    points = layout.place(container(A)), layout.place(container(B))
     product = kernel_product(kernel, *points, coefficients, Workers())
     np.testing.assert_allclose(
         product, expected(A, B, kernel) @ coefficients, rtol=1e-9, atol=1e-10
@@ -56,7 +57,7 @@ def test_the_exponential_keeps_its_relative_precision_from_tiny_to_huge(dtype, t
     )
     values = distances.copy()
     if dtype is np.float64:
-        Gaussian(1.0).apply(values)
+        apply_formula(Gaussian(1.0), values)
     else:
         values = values_of(
             StoredMatrix(Entries.on_demand(distances, Gaussian.decay, 1.0, values), 1.0)
@@ -130,7 +131,7 @@ def test_narrow_rows_give_the_same_values_and_sums_at_any_edge_of_a_strip(n_poin
     rng, kernel = np.random.default_rng(0), Gaussian(0.3)
     X = rng.normal(size=(2200, len(fills))) * (rng.random((2200, len(fills))) < fills)
     rows, others, weights = X[:70], X[-n_points:], rng.normal(size=(n_points, 2))
-    left, right = map(kernel.frame(X).place, (rows, others))
+    left, right = map(PointLayout.for_kernel(kernel, X).place, (rows, others))
     expected = kernel_matrix(rows, others, "rbf", gamma=0.3) - 1
     np.testing.assert_allclose(kernel_values(kernel, left, right, Workers()), expected, atol=1e-13)
     sums = kernel_product(kernel, left, right, weights, Workers())
