@@ -12,8 +12,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.data.categories import truth_places
-from svmtune.data.cells import FULL_WIDTH, MISSING, category_key
-from svmtune.data.labels import is_number
+from svmtune.data.cells import FULL_WIDTH, MISSING, category_key, is_number
 from svmtune.data.treatments import Category, Feature, Number
 from svmtune.export.onnx_graph import INT64, Tensor, side_by_side
 from svmtune.model.model import Model
