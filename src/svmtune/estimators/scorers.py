@@ -165,7 +165,8 @@ def replayed(scorer: Callable[..., float], *, weighted: bool) -> Metric:
         except ValueError:
             if held_out.task.outputs[0].classes is not None:
                 raise
-            metric(replace(held_out, predicted=held_out.task.y))  # Raises unless they are to blame.
+            # This raises again if the targets are to blame, and not the predictions.
+            metric(replace(held_out, predicted=np.ones_like(held_out.predicted)))
             return math.nan
 
     return metric_or_nan
