@@ -10,8 +10,8 @@ from svmtune import SVC, SVR, SvmtuneWarning, TunedSVC, TunedSVR
 from svmtune.training import low_rank as backend
 from svmtune.training.data import drawn
 from svmtune.tuning import final
-from tests.long.rows import wavy
 from tests.reference import kernel_matrix
+from tests.tuning.long.rows import wavy
 
 pytestmark = pytest.mark.usefixtures("small_scale")
 

@@ -9,7 +9,7 @@ import pytest
 
 from svmtune import load, read_data
 from svmtune.estimators.model_file import VERSION
-from tests.long.rows import rings
+from tests.tuning.long.rows import rings
 
 FOLDER = Path(__file__).with_name("formats")
 EXPECTED = json.loads((FOLDER / "expected.json").read_text(encoding="utf-8"))

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 
 from svmtune.search import GPS, MADS, Coordinate, Grid, Range, minimize
 from svmtune.search.directions import cells_per_poll
-from svmtune.search.domain import Domain, Kind
 from svmtune.search.record import Record
+from svmtune.search.space import Domain, Kind
 
 seeds = st.integers(0, 2**32)
 mads = st.builds(

@@ -7,8 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from svmtune.search import Range
-from svmtune.search.domain import Kind
-from svmtune.search.space import Space
+from svmtune.search.space import Kind, Space
 
 SPACE = Space(
     {

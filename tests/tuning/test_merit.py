@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import datasets
 
-from svmtune import Parsimony, Psi, TunedSVC
+from svmtune import Parsimony, Psi, TunedSVC, TunedSVR
 from svmtune.tuning.merit import choose, pareto_front, resolve_merit
 from svmtune.tuning.trial import Score, Trial
 
@@ -51,7 +51,11 @@ def test_a_rate_under_omega_costs_nothing():
         (lambda: Psi(5), "no psi5"),
         (lambda: Psi(1, theta1=-1), "theta1"),
         (lambda: Psi(1, omega1=101), "omega1"),
-        (lambda: Psi(1)(-3.5, 0.5), "between 0 and 1"),
+        (lambda: Psi(1)(3.5, 0.5), "between 0 and 1"),
+        (
+            lambda: TunedSVR(merit="psi1", scoring="neg_mean_squared_error").fit(*CANCER),
+            "between 0 and 1",
+        ),
         (lambda: Parsimony(float("nan")), "price"),
     ],
 )
@@ -84,6 +88,15 @@ def test_the_tuner_returns_the_point_with_the_best_merit(merit):
     tuner = TunedSVC(merit=merit).fit(*CANCER)
     values = list(map(merit, tuner.cv_results_["mean_test_score"], tuner.cv_results_["sv_rate"]))
     assert values[tuner.best_index_] == pytest.approx(min(values))
+
+
+def test_a_negative_r2_is_merely_poor_under_psi():
+    X = np.random.default_rng(0).normal(size=(60, 2))
+    space = {"C": [1e-4, 10], "gamma": 0.5, "epsilon": 0.1}
+    tuner = TunedSVR(merit=Psi(1, theta1=0.1), method="grid", space=space).fit(X, X[:, 0])
+    assert tuner.cv_results_["mean_test_score"].min() < 0
+    assert "failed" not in tuner.cv_results_["status"]
+    assert tuner.best_params_["C"] == 10
 
 
 def test_choosing_again_needs_no_search():

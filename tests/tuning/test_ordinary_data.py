@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from sklearn.metrics import r2_score
+from sklearn.metrics import mean_poisson_deviance, r2_score
 from sklearn.model_selection import KFold, LeaveOneOut, TimeSeriesSplit
 from sklearn.preprocessing import normalize
 
@@ -178,6 +178,16 @@ def test_a_negative_prediction_fails_only_its_point(scoring):
     tuner, said = fitted(TunedSVR(scoring=scoring), X, 500 * np.exp(0.7 * y))
     assert "negative prediction" in said["failed_points"]
     assert np.isfinite(tuner.best_score_)
+
+
+def test_counts_with_many_zeros_can_be_scored_by_poisson_deviance():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(400, 4))
+    y = rng.poisson(np.exp(X[:, 0] + X[:, 1] / 2 - 1))
+    assert (y == 0).mean() > 0.5
+    tuner, _ = fitted(TunedSVR(scoring="neg_mean_poisson_deviance"), X[:200], y[:200])
+    assert tuner.predict(X[200:]).min() > 0
+    assert tuner.score(X[200:], y[200:]) > -mean_poisson_deviance(y[200:], np.full(200, y.mean()))
 
 
 def test_a_target_that_a_logarithmic_score_refuses_is_an_error():

@@ -7,7 +7,7 @@ from sklearn.metrics import accuracy_score, make_scorer
 from sklearn.model_selection import KFold
 
 from svmtune import SVC, TunedSVC
-from tests.long.rows import rings
+from tests.tuning.long.rows import rings
 
 X, Y = rings(150, blur=0.8)
 WEIGHTS, FOLDS = 1 + Y + np.arange(150) % 3, KFold(3)

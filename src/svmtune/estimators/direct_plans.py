@@ -11,9 +11,8 @@ from scipy.spatial.distance import pdist
 from svmtune.estimators.space import check_entry, checked_start
 from svmtune.runtime.arrays import Floats
 from svmtune.search import Range
-from svmtune.search.domain import Vector
-from svmtune.search.space import Space
-from svmtune.tuning.plan import Plan, is_choices
+from svmtune.search.space import Space, Vector, is_choices
+from svmtune.tuning.plan import Plan
 
 _LAST_STEP = 1 / 8
 _MOST_PROBES = 12

@@ -51,7 +51,7 @@ from svmtune.estimators.space import tuning_method
 from svmtune.runtime.messages import Diagnostic
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.search import Grid
-from svmtune.search.minimize import Method
+from svmtune.search.methods import Method
 from svmtune.training.data import Split
 from svmtune.training.folds import is_fold_count
 from svmtune.training.params import Point
@@ -439,7 +439,7 @@ class EstimatorValidation(Objective):
         with config_context(**self.experiment.config), joblib.parallel_config(backend="threading"):
             return self._cross_validate(point, workers.count, workers.check)
 
-    def is_whole(self, trial: Trial, n_rows: int) -> bool:
+    def is_complete(self, trial: Trial, n_rows: int) -> bool:
         return trial.has_shape(self.experiment.scorers, len(self.splits), len(self.experiment))
 
     def baseline(self, metric: str) -> float:

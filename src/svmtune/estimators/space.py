@@ -8,8 +8,9 @@ from typing import Any
 from svmtune.estimators.parameters import check_parameters
 from svmtune.model.kernels import kernel_of
 from svmtune.search import MADS, Grid, Range
-from svmtune.search.minimize import Method, resolve_method
-from svmtune.tuning.plan import IN_OCTAVES, SearchSpace, is_choices
+from svmtune.search.methods import Method, resolve_method
+from svmtune.search.space import is_choices
+from svmtune.tuning.plan import IN_OCTAVES, SearchSpace
 
 # An earlier `best_params_` may hold these, and can still be a start.
 _CHOSEN_IN_A_RACE = ("scale", "sharpness", "log_target", "multi_class", "solver", "threshold")

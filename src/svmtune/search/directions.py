@@ -6,7 +6,7 @@ Then one of them descends wherever the gradient is not zero, which is why pollin
 
 import numpy as np
 
-from svmtune.search.domain import Matrix, Vector
+from svmtune.search.space import Matrix, Vector
 
 _MOST_CELLS = 2.0**50  # float64 cannot tell finer cells apart
 
@@ -59,32 +59,11 @@ def closing_direction(basis: Matrix) -> Vector:
 
 def positively_spans(directions: Matrix) -> bool:
     """True if the directions span the space, and weights that are all positive sum them to zero."""
+    from scipy.optimize import lsq_linear  # Slow to import, and seldom needed.
+
     lengths = np.linalg.norm(directions, axis=1)
     units = directions[lengths > 0] / lengths[lengths > 0, None]
     if len(units) == 0 or np.linalg.matrix_rank(units) < directions.shape[1]:
         return False
-    return _distance_to_cone(units, -units.sum(axis=0)) < 1e-9
-
-
-def _distance_to_cone(generators: Matrix, target: Vector) -> float:
-    """From `target` to the sums of rows with weights >= 0, by Lawson and Hanson's active sets."""
-    weights = np.zeros(len(generators))
-    residual = target
-    for _ in range(3 * len(generators)):
-        gains = np.where(weights > 0, 0.0, generators @ residual)
-        if gains.max() <= 1e-10 * np.linalg.norm(residual):
-            break
-        active = weights > 0
-        active[gains.argmax()] = True
-        while True:
-            wanted = np.zeros_like(weights)
-            wanted[active] = np.linalg.lstsq(generators[active].T, target)[0]
-            negative = np.flatnonzero(wanted < 0)
-            if len(negative) == 0:
-                break
-            shares = weights[negative] / (weights[negative] - wanted[negative])
-            weights = np.maximum(weights + shares.min() * (wanted - weights), 0)
-            active[negative[shares.argmin()]] = False
-        weights = wanted
-        residual = target - weights @ generators
-    return float(np.linalg.norm(residual))
+    fit = lsq_linear(units.T, -units.sum(axis=0), (0, np.inf), method="bvls", tol=1e-14)
+    return bool(np.linalg.norm(fit.fun) < 1e-9)

@@ -9,11 +9,11 @@ from itertools import chain
 
 import numpy as np
 
-from svmtune.search.domain import Domain, Mask, Matrix, Vector
 from svmtune.search.record import Evaluation, Record, Stop, StopReason, require_between
+from svmtune.search.space import Domain, Mask, Matrix, Vector
 from svmtune.search.surrogate import Surrogate, fit_quadratics
 
-# In first poll sizes: farther and nearer by turns, since the feasible set may be either.
+# Where to look for a feasible point, in first poll sizes. They alternate between far and near.
 _RADII = sorted(2.0 ** np.arange(10, -11, -1), key=lambda radius: abs(np.log2(radius)))
 
 # Far beyond any sensible problem, yet the square of their ratio does not overflow.
@@ -21,7 +21,7 @@ _LEAST_POLL_SIZE = 1e-50
 _RUNAWAY_POLL_SIZE = 1e30
 
 
-class Trials:
+class _Evaluator:
     """Tries proposed points: rounds the discrete coordinates and skips what is out of bounds.
 
     In floating point (x + d) - d need not be x, so a search that steps back would pay for the same
@@ -58,10 +58,10 @@ class Trials:
         return (np.rint((point - self._origin) / self._grain) + 0.0).tobytes()
 
 
-def scouting_points(
+def _scouting_points(
     domain: Domain, start: Vector, min_step: float, rng: np.random.Generator
 ) -> Iterator[Vector]:
-    """Finitely many points of the domain: at each radius, along the axes and then at random."""
+    """Where to look for a feasible point: at each radius, along the axes and then at random."""
     n = len(domain)
     axes = np.eye(n)[domain.ordered]
     categories = domain.upper[domain.categorical].astype(int) + 1
@@ -162,7 +162,7 @@ class State:
 
 
 class DirectSearch(ABC):
-    """A method says which points to try and how the poll size changes. The rest is here."""
+    """The shared loop. A subclass says which points to try and how the poll size changes."""
 
     def _search_points(self, state: State) -> Iterable[Vector]:
         """Promising points to try before the poll. Convergence does not depend on them."""
@@ -182,24 +182,24 @@ class DirectSearch(ABC):
         """Search from `start` until the poll size is below `min_step` times the first one."""
         require_between("min_step", min_step, _LEAST_POLL_SIZE, 1, ends="[]")
         start = domain.clipped(domain.rounded(np.asarray(start, dtype=np.float64)))
-        trials = Trials(record, domain, start, min_step)
+        evaluator = _Evaluator(record, domain, start, min_step)
         rng = np.random.default_rng(seed)
         try:
-            state = State(record, domain, rng, trials.evaluate(start))
+            state = State(record, domain, rng, evaluator.evaluate(start))
             if not state.centre.usable:
-                state = State(record, domain, rng, self._feasible_point(state, trials, min_step))
+                state = State(record, domain, rng, self._feasible_point(state, evaluator, min_step))
             while state.poll_size >= min_step:
-                state = self._iterate(state, trials)
+                state = self._iterate(state, evaluator)
         except Stop as stop:
             return stop.reason
         return StopReason.MIN_STEP
 
-    def _iterate(self, state: State, trials: Trials) -> State:
+    def _iterate(self, state: State, evaluator: _Evaluator) -> State:
         if state.poll_size > _RUNAWAY_POLL_SIZE:
             raise Stop(StopReason.UNBOUNDED)
         if state.record.look_ahead:
-            state.record.look_ahead(trials.untried(self._foreseen_poll(state)))
-        better = trials.first_improvement(self._candidates(state), state.centre)
+            state.record.look_ahead(evaluator.untried(self._upcoming_poll(state)))
+        better = evaluator.first_improvement(self._candidates(state), state.centre)
         return state.advanced(better, self._next_poll_size(state, better))
 
     def _candidates(self, state: State) -> Iterable[Vector]:
@@ -208,23 +208,23 @@ class DirectSearch(ABC):
             return neighbours
         return chain(self._search_points(state), self._poll_points(state), neighbours)
 
-    def _foreseen_poll(self, state: State) -> Iterable[Vector]:
+    def _upcoming_poll(self, state: State) -> Iterable[Vector]:
         """From a copy of the state, so as to draw none of the search's own random numbers."""
-        twin = replace(state, rng=deepcopy(state.rng))
-        poll = self._poll_points(twin) if twin.dimension else ()
-        return chain(poll, twin.domain.neighbours(twin.centre.x, twin.poll_size))
+        copy = replace(state, rng=deepcopy(state.rng))
+        poll = self._poll_points(copy) if copy.dimension else ()
+        return chain(poll, copy.domain.neighbours(copy.centre.x, copy.poll_size))
 
-    def _feasible_point(self, state: State, trials: Trials, min_step: float) -> Evaluation:
+    def _feasible_point(self, state: State, evaluator: _Evaluator, min_step: float) -> Evaluation:
         """A usable point to go on from, when the start is not one."""
         known = state.record.best
         if known and state.domain.contains(known.x):
             return known
         start = state.centre.x
         while 0 < state.centre.violation < np.inf and state.poll_size >= min_step:
-            state = self._iterate(state, trials)  # the constraints show the way
+            state = self._iterate(state, evaluator)  # This minimises the constraints' violation.
         if state.centre.usable:
             return state.centre
-        for point in scouting_points(state.domain, start, min_step, state.rng):
-            if (trial := trials.evaluate(point)).usable:
+        for point in _scouting_points(state.domain, start, min_step, state.rng):
+            if (trial := evaluator.evaluate(point)).usable:
                 return trial
         raise Stop(StopReason.NO_FEASIBLE_POINT)

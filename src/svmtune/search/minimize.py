@@ -1,19 +1,17 @@
-"""`minimize`, and the methods by name."""
+"""`minimize`: a direct search of any function, with SciPy's arguments and result."""
 
 import inspect
 import warnings
-from collections.abc import Callable, Iterable, Mapping
-from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, runtime_checkable
+from collections.abc import Callable, Iterable, Mapping, Set
+from numbers import Real
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 
-from svmtune.search.domain import Domain, Vector
-from svmtune.search.grid import Grid
-from svmtune.search.mads import MADS
-from svmtune.search.pattern import GPS, Coordinate
+from svmtune.search.methods import Grid, Method, resolve_method
 from svmtune.search.record import Evaluation, Record, StopReason, require_count
-from svmtune.search.variables import Variables
+from svmtune.search.space import Domain, Range, Space, Vector
 
 if TYPE_CHECKING:
     from scipy.optimize import OptimizeResult
@@ -41,78 +39,8 @@ _STATUS_AND_MESSAGE = {
     StopReason.UNBOUNDED: (5, "The function seems to fall without end. Add bounds."),
 }
 
-
-def as_margin_functions(constraints: Any) -> list[Margins]:
-    """From one constraint or several: functions, SciPy's dictionaries or SciPy's objects."""
-    if constraints is None:
-        return []
-    several = isinstance(constraints, Iterable) and not isinstance(constraints, Mapping | str)
-    return [_margin_function(one) for one in (constraints if several else [constraints])]
-
-
-def _margin_function(constraint: Any) -> Margins:
-    if callable(constraint):
-        function: Margins = constraint
-        return function
-    if isinstance(constraint, Mapping):
-        return _from_dictionary(constraint)
-    if hasattr(constraint, "lb") and hasattr(constraint, "fun"):  # NonlinearConstraint
-        return _between(constraint.fun, constraint.lb, constraint.ub)
-    if hasattr(constraint, "lb") and hasattr(constraint, "A"):  # LinearConstraint
-        return _between(lambda x: constraint.A @ x, constraint.lb, constraint.ub)
-    raise TypeError(
-        "A constraint is a function that is >= 0 (or True) at feasible points, a dictionary of "
-        f'type "ineq", a LinearConstraint or a NonlinearConstraint, not {constraint!r}.'
-    )
-
-
-def _from_dictionary(constraint: Mapping[str, Any]) -> Margins:
-    kind, function = str(constraint.get("type")).lower(), constraint.get("fun")
-    if kind == "eq":
-        raise ValueError(_NO_EQUALITIES)
-    if kind != "ineq" or not callable(function):
-        raise ValueError(f'Expected {{"type": "ineq", "fun": function}}, not {constraint!r}.')
-    return lambda x: function(x, *constraint.get("args", ()))
-
-
-def _between(function: Margins, lb: ArrayLike, ub: ArrayLike) -> Margins:
-    if np.any(np.equal(lb, ub)):
-        raise ValueError(_NO_EQUALITIES)
-    if np.any(np.greater(lb, ub)):
-        raise ValueError(f"A constraint's lower limits {lb!r} exceed its upper limits {ub!r}.")
-
-    def margins(x: Any) -> ArrayLike:
-        values, low, high = np.broadcast_arrays(np.ravel(function(x)).astype(float), lb, ub)
-        floored, capped = np.isfinite(low), np.isfinite(high)
-        return np.concatenate([values[floored] - low[floored], high[capped] - values[capped]])
-
-    return margins
-
-
-@runtime_checkable
-class Method(Protocol):
-    def run(
-        self, record: Record, domain: Domain, start: Vector, *, min_step: float, seed: int
-    ) -> StopReason:
-        """Add evaluations to `record`, which may hold some already, and say why it ended."""
-
-
-_BY_NAME: dict[str, Method] = {
-    "mads": MADS(),
-    "coordinate": Coordinate(),
-    "gps": GPS(),
-    "grid": Grid(),
-}
-
-
-def resolve_method(method: str | Method) -> Method:
-    """The method of that name, with its defaults, or the configured method itself."""
-    if isinstance(method, str) and method.lower() in _BY_NAME:
-        return _BY_NAME[method.lower()]
-    if isinstance(method, Method) and not isinstance(method, type):
-        return method
-    names = ", ".join(map(repr, _BY_NAME))
-    raise ValueError(f"method must be one of {names} or an object such as MADS(), not {method!r}.")
+_FINEST_STEP = 1e-8  # about the square root of the rounding unit: below it, minima look flat
+_AS_GOOD_AS_OPEN = 1e20  # a bound like this stands for none, and says nothing of the scale
 
 
 def minimize(
@@ -177,7 +105,7 @@ def minimize(
     max_evals = _either("max_evals", max_evals, "maxfev", scipy_options)
     _refuse_leftovers(scipy_options)
     require_count("seed", seed, least=0)
-    search, variables = resolve_method(method), Variables(x0, bounds)
+    search, variables = resolve_method(method), _Variables(x0, bounds)
     domain = variables.domain(step)
     if max_evals is None and time_budget is None and not isinstance(search, Grid):
         max_evals = _EVALS_PER_VARIABLE * len(domain)
@@ -192,7 +120,7 @@ def minimize(
         max_evals=max_evals,
         time_budget=time_budget,
         callback=None if callback is None else _Progress(callback, variables),
-        constraints=map(on_coordinates, as_margin_functions(constraints)),
+        constraints=map(on_coordinates, _margin_functions(constraints)),
     )
     reason = search.run(record, domain, variables.start, min_step=min_step, seed=seed)
     return _result(record, variables, reason)
@@ -213,10 +141,49 @@ def _refuse_leftovers(scipy_options: dict[str, Any]) -> None:
             warnings.warn(f"A direct search does not use {name}.", RuntimeWarning, stacklevel=3)
 
 
+class _Variables:
+    """Translates between search coordinates and the vectors that the user's functions take."""
+
+    def __init__(self, x0: Any, bounds: Any) -> None:
+        values = _as_entries(x0)
+        spans = [_as_span(bound) for bound in _one_each(bounds, len(values))]
+        names = [f"x[{i}]" for i in range(len(values))]
+        self._space = Space(dict(zip(names, spans, strict=True)))
+        inside = map(_nearest, names, values, spans)
+        self.start = self._space.encode(dict(zip(names, inside, strict=True)))
+        choices = [choice for span in spans if isinstance(span, list) for choice in span]
+        self._dtype = np.float64 if all(map(_is_number, choices)) else object
+        self._open = np.array([_is_open_and_linear(span) for span in spans])
+
+    def decode(self, x: Vector) -> NDArray[Any]:
+        return np.fromiter(self._space.decode(x).values(), dtype=self._dtype, count=len(x))
+
+    def domain(self, step: ArrayLike | None) -> Domain:
+        """With the user's first poll sizes, or else ones that suit the bounds and the start."""
+        if step is None:
+            default = self._space.domain()
+            halves = np.where(default.real, self._magnitudes / 2, np.ceil(self._magnitudes / 2))
+            steps = np.where(self._open, halves, default.step)
+        else:
+            steps = np.asarray(step, dtype=np.float64)
+            if steps.shape not in ((), self.start.shape):
+                raise ValueError(f"step must be one number, or {len(self.start)}; got {step!r}.")
+        steps = np.broadcast_to(steps, self.start.shape)
+        return self._space.domain(dict(zip(self._space.names, steps, strict=True)))
+
+    def default_min_step(self, domain: Domain) -> float:
+        """Fine beside the start as well as the first step, so that wide bounds cost no digits."""
+        return _FINEST_STEP * min(1.0, float((self._magnitudes / domain.step).min()))
+
+    @property
+    def _magnitudes(self) -> Vector:
+        return np.maximum(np.abs(self.start), 1.0)
+
+
 class _Progress:
     """Tells a callback of the best point so far, in the form that SciPy's callbacks expect."""
 
-    def __init__(self, callback: Callable[..., object], variables: Variables) -> None:
+    def __init__(self, callback: Callable[..., object], variables: _Variables) -> None:
         self._callback = callback
         self._variables = variables
         self._wants_result = _parameter_names(callback) == ["intermediate_result"]
@@ -241,7 +208,7 @@ def _parameter_names(function: Callable[..., object]) -> list[str]:
         return []
 
 
-def _result(record: Record, variables: Variables, reason: StopReason) -> "OptimizeResult":
+def _result(record: Record, variables: _Variables, reason: StopReason) -> "OptimizeResult":
     history = record.history
     best = record.best or min(history, key=lambda evaluation: evaluation.violation)
     result = _summary(best, variables, len(history))
@@ -262,7 +229,7 @@ def _result(record: Record, variables: Variables, reason: StopReason) -> "Optimi
     return result
 
 
-def _summary(best: Evaluation, variables: Variables, count: int) -> "OptimizeResult":
+def _summary(best: Evaluation, variables: _Variables, count: int) -> "OptimizeResult":
     value = best.value if best.usable else np.inf
     return _optimize_result(x=variables.decode(best.x), fun=value, nfev=count)
 
@@ -271,3 +238,116 @@ def _optimize_result(**fields: Any) -> "OptimizeResult":
     from scipy.optimize import OptimizeResult  # slow to import, and the tuner has no need of it
 
     return OptimizeResult(fields)
+
+
+def _as_entries(x0: Any) -> list[Any]:
+    entries = list(x0) if isinstance(x0, list | tuple) else np.atleast_1d(x0).tolist()
+    if not entries:
+        raise ValueError("x0 must hold a value for at least one variable.")
+    return entries
+
+
+def _one_each(bounds: Any, n: int) -> list[Any]:
+    if bounds is None:
+        return [None] * n
+    if hasattr(bounds, "lb"):  # SciPy's Bounds, in which one pair stands for all
+        pairs = list(np.broadcast(bounds.lb, bounds.ub))
+        each = pairs * n if len(pairs) == 1 else pairs
+    elif isinstance(bounds, Iterable) and not isinstance(bounds, Mapping | str):
+        each = list(bounds)
+    else:
+        raise TypeError(f"bounds must be a list with an entry for each variable, not {bounds!r}.")
+    if len(each) != n:
+        raise ValueError(f"x0 has {n} variables, but bounds has {len(each)} entries.")
+    return each
+
+
+def _as_span(bound: Any) -> Range | list[Any]:
+    if bound is None:
+        return Range(None, None)
+    if isinstance(bound, Range):
+        return bound
+    if isinstance(bound, Set):
+        return sorted(bound, key=repr)  # a set's own order may differ from run to run
+    if isinstance(bound, range):
+        return list(bound)
+    if not isinstance(bound, list | tuple | np.ndarray):
+        raise TypeError(
+            f"Each bound is a pair (low, high), a Range or a list of choices, not {bound!r}."
+        )
+    items = bound.tolist() if isinstance(bound, np.ndarray) else list(bound)
+    if len(items) == 2 and all(end is None or _is_number(end) for end in items):
+        return Range(*items)
+    return items
+
+
+def _nearest(name: str, value: Any, span: Range | list[Any]) -> Any:
+    """The start's entry, moved into its range."""
+    if isinstance(span, list):
+        return value
+    if not (_is_number(value) and np.isfinite(float(value))):
+        raise ValueError(
+            f"x0 must be flat, with a finite number for each numeric variable; {name} is {value!r}."
+        )
+    if span.integer:
+        value = round(value)
+    if span.low is not None:
+        value = max(value, span.low)
+    return value if span.high is None else min(value, span.high)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def _is_open_and_linear(span: Range | list[Any]) -> bool:
+    if isinstance(span, list) or span.log:
+        return False
+    return any(end is None or abs(end) >= _AS_GOOD_AS_OPEN for end in (span.low, span.high))
+
+
+def _margin_functions(constraints: Any) -> list[Margins]:
+    """From one constraint or several: functions, SciPy's dictionaries or SciPy's objects."""
+    if constraints is None:
+        return []
+    several = isinstance(constraints, Iterable) and not isinstance(constraints, Mapping | str)
+    return [_margin_function(one) for one in (constraints if several else [constraints])]
+
+
+def _margin_function(constraint: Any) -> Margins:
+    if callable(constraint):
+        function: Margins = constraint
+        return function
+    if isinstance(constraint, Mapping):
+        return _from_dictionary(constraint)
+    if hasattr(constraint, "lb") and hasattr(constraint, "fun"):  # NonlinearConstraint
+        return _between(constraint.fun, constraint.lb, constraint.ub)
+    if hasattr(constraint, "lb") and hasattr(constraint, "A"):  # LinearConstraint
+        return _between(lambda x: constraint.A @ x, constraint.lb, constraint.ub)
+    raise TypeError(
+        "A constraint is a function that is >= 0 (or True) at feasible points, a dictionary of "
+        f'type "ineq", a LinearConstraint or a NonlinearConstraint, not {constraint!r}.'
+    )
+
+
+def _from_dictionary(constraint: Mapping[str, Any]) -> Margins:
+    kind, function = str(constraint.get("type")).lower(), constraint.get("fun")
+    if kind == "eq":
+        raise ValueError(_NO_EQUALITIES)
+    if kind != "ineq" or not callable(function):
+        raise ValueError(f'Expected {{"type": "ineq", "fun": function}}, not {constraint!r}.')
+    return lambda x: function(x, *constraint.get("args", ()))
+
+
+def _between(function: Margins, lb: ArrayLike, ub: ArrayLike) -> Margins:
+    if np.any(np.equal(lb, ub)):
+        raise ValueError(_NO_EQUALITIES)
+    if np.any(np.greater(lb, ub)):
+        raise ValueError(f"A constraint's lower limits {lb!r} exceed its upper limits {ub!r}.")
+
+    def margins(x: Any) -> ArrayLike:
+        values, low, high = np.broadcast_arrays(np.ravel(function(x)).astype(float), lb, ub)
+        floored, capped = np.isfinite(low), np.isfinite(high)
+        return np.concatenate([values[floored] - low[floored], high[capped] - values[capped]])
+
+    return margins

@@ -11,7 +11,7 @@ from typing import Any, SupportsFloat
 import numpy as np
 from numpy.typing import ArrayLike
 
-from svmtune.search.domain import Matrix, Vector
+from svmtune.search.space import Matrix, Vector
 
 _NO_MARGINS = np.empty(0)
 

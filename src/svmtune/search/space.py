@@ -1,17 +1,129 @@
-"""Named parameters, and their translation to and from search coordinates."""
+"""What a search moves in: named parameters, and the coordinates that stand for them.
+
+A `Space` translates between parameters and coordinates. A method sees only its `Domain`.
+"""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from enum import Enum
+from functools import cached_property
 from numbers import Real
 from types import MappingProxyType
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
+from numpy.typing import NDArray
 
-from svmtune.search.domain import Domain, Kind, Vector
+Vector: TypeAlias = NDArray[np.float64]
+Matrix: TypeAlias = NDArray[np.float64]
+Mask: TypeAlias = NDArray[np.bool_]
 
 _LARGEST_EXPONENT = 1000.0  # 2 to the plus or minus this is still an ordinary float
+
+
+class Kind(Enum):
+    REAL = "real"
+    INTEGER = "integer"
+    LOG_INTEGER = "log2 of a positive integer"
+    CATEGORICAL = "categorical"  # 0 .. k-1, in no order
+
+
+@dataclass(frozen=True, eq=False)
+class Domain:
+    """Bounds (possibly infinite), first poll size and kind of each of n coordinates."""
+
+    lower: Vector
+    upper: Vector
+    step: Vector
+    kinds: tuple[Kind, ...]
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "kinds", tuple(self.kinds))
+        for name in ("lower", "upper", "step"):
+            values = np.array(getattr(self, name), dtype=np.float64)
+            if values.shape != (len(self),):
+                raise ValueError(f"{name} needs one value for each of {len(self)} coordinates.")
+            values.flags.writeable = False
+            object.__setattr__(self, name, values)
+        if not np.all(self.lower <= self.upper):
+            raise ValueError(f"The lower bounds {self.lower} exceed the upper {self.upper}.")
+        if not np.all(np.isfinite(self.step) & (self.step > 0)):
+            raise ValueError(f"Every step must be positive and finite, not {self.step}.")
+
+    def __len__(self) -> int:
+        return len(self.kinds)
+
+    @cached_property
+    def real(self) -> Mask:
+        return self._of_kind(Kind.REAL)
+
+    @cached_property
+    def categorical(self) -> Mask:
+        return self._of_kind(Kind.CATEGORICAL)
+
+    @cached_property
+    def ordered(self) -> Mask:
+        """The numeric coordinates whose bounds leave room to move."""
+        return ~self.categorical & (self.lower < self.upper)
+
+    def contains(self, x: Vector) -> bool:
+        return bool(((self.lower <= x) & (x <= self.upper)).all())
+
+    def clipped(self, x: Vector) -> Vector:
+        return np.minimum(np.maximum(x, self.lower), self.upper)
+
+    def rounded(self, x: Vector) -> Vector:
+        """`x` with each discrete coordinate at the nearest value of its kind."""
+        if self._all_real:
+            return x
+        x = np.where(self._whole, np.rint(x), x)
+        for i in np.flatnonzero(self._log_integer):
+            x[i] = np.log2(max(np.rint(np.exp2(min(x[i], 1000.0))), 1.0))
+        return x
+
+    def steerable(self, x: Vector, poll_size: float) -> Mask:
+        """The coordinates that poll directions move: integers drop out below a step of one."""
+        if self._all_real:
+            return self.ordered
+        return self.ordered & (poll_size * self.step >= self._spacing(x))
+
+    def neighbours(self, x: Vector, poll_size: float) -> Iterator[Vector]:
+        """The discrete moves that no poll direction makes: next integers, other categories."""
+        if self._all_real:
+            return
+        spacing = self._spacing(x)
+        for i in np.flatnonzero(~self.steerable(x, poll_size)):
+            values = (
+                np.arange(self.upper[i] + 1)
+                if self.categorical[i]
+                else (x[i] + spacing[i], x[i] - spacing[i])
+            )
+            for value in values:
+                neighbour = x.copy()
+                neighbour[i] = value
+                yield neighbour
+
+    def _spacing(self, x: Vector) -> Vector:
+        """The distance from `x` up to each coordinate's next value."""
+        spacing = self._whole.astype(np.float64)
+        spacing[self._log_integer] = np.log2(1 + np.exp2(-x[self._log_integer]))
+        return spacing
+
+    @cached_property
+    def _all_real(self) -> bool:
+        return bool(self.real.all())
+
+    @cached_property
+    def _whole(self) -> Mask:
+        return self._of_kind(Kind.INTEGER) | self.categorical
+
+    @cached_property
+    def _log_integer(self) -> Mask:
+        return self._of_kind(Kind.LOG_INTEGER)
+
+    def _of_kind(self, kind: Kind) -> Mask:
+        return np.array([own is kind for own in self.kinds], dtype=bool)
 
 
 @dataclass(frozen=True, repr=False)
@@ -149,9 +261,7 @@ class Space:
         for name, values in parameters.items():
             if isinstance(values, Range):
                 self._axes[name] = _NumberAxis(values)
-            elif isinstance(values, list | tuple | range) or (
-                isinstance(values, np.ndarray) and values.ndim > 0
-            ):
+            elif is_choices(values):
                 if len(values) == 0:
                     raise ValueError(f"{name} has no values to choose from.")
                 self._axes[name] = _ChoiceAxis([_plain(choice) for choice in values])
@@ -185,6 +295,12 @@ class Space:
             step=np.array([steps.get(name, self._axes[name].default_step) for name in self.names]),
             kinds=tuple(axis.kind for axis in axes),
         )
+
+
+def is_choices(entry: object) -> bool:
+    """Whether a space's entry lists values to choose from."""
+    is_array = isinstance(entry, np.ndarray) and entry.ndim > 0
+    return is_array or isinstance(entry, list | tuple | range)
 
 
 def _plain(choice: Any) -> Any:

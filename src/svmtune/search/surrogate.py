@@ -1,13 +1,13 @@
 """A quadratic model of the evaluated points, and the step that it suggests.
 
-Rough answers are enough: they only suggest a point, and the function has the last word.
+Rough solutions are enough, since the suggested point is evaluated before it is accepted.
 """
 
 from dataclasses import dataclass
 
 import numpy as np
 
-from svmtune.search.domain import Matrix, Vector
+from svmtune.search.space import Matrix, Vector
 
 _MISFIT = 1e-2  # how loosely the farthest point is held
 _JITTER = 1e-12  # keeps the fit solvable when the points lie on a line

@@ -1,4 +1,4 @@
-"""A file of finished evaluations that outlives the process. docs/long-searches.md has its format.
+"""Checkpoints: files of finished evaluations. docs/long-searches.md has their format.
 
 A search is deterministic, so resuming is replaying: it asks for the same points in the same order,
 and is answered from the file until it asks for a new one.
@@ -21,14 +21,12 @@ from typing import Any, TypeVar
 import numpy as np
 from scipy import sparse
 
-from svmtune.runtime.arrays import deferred
 from svmtune.runtime.messages import warn
 from svmtune.training.data import Split
 
 LATER_PARAMETERS = {"log_target", "multi_class", "solver"}
 """Our estimators had none of these in the first checkpoints and model files."""
 
-_filelock = deferred("filelock")
 
 FORMAT = "svmtune checkpoint"
 VERSION = 1
@@ -48,7 +46,7 @@ def stated_parameters(estimator: Any) -> dict[str, Any]:
 
 
 def fingerprint(*arrays: Any) -> str:
-    """Of the values in dense or sparse arrays."""
+    """A hash of the values in dense or sparse arrays."""
     digest = hashlib.sha256()
     for array in arrays:
         parts = (array.data, array.indices, array.indptr) if sparse.issparse(array) else (array,)
@@ -103,7 +101,7 @@ def _definition(function: FunctionType) -> list[Any]:
 
 
 def _constants(values: Iterable[Any]) -> list[Any]:
-    """Anything else may be large, or change as a search goes on."""
+    """Only the strings and numbers, since anything else may be large or change during a search."""
     return [value for value in values if isinstance(value, str | Number)]
 
 
@@ -132,7 +130,7 @@ class Checkpoint:
             return None
 
     def add(self, results: Mapping[str, Any]) -> None:
-        """They are durable on return, unless it warns. A key keeps its result until given None."""
+        """Record new results durably. A key keeps its first result, until None withdraws it."""
         with self._lock:
             new = {
                 key: result
@@ -171,11 +169,23 @@ def open_checkpoint(
     if path is None:
         yield Checkpoint()
         return
+    import filelock  # Only a search with a checkpoint waits for it.
+
     header = json.loads(json.dumps({"format": FORMAT, "version": VERSION, "identity": identity}))
+    journal = _Journal(Path(path))
     with ExitStack() as stack:
         try:
-            journal = _claim(Path(path), header, stack)
-        except _filelock.Timeout:
+            with Path(path).open("a+b") as file:
+                # The lock lasts until `stack` closes or the process dies.
+                stack.enter_context(filelock.FileLock(f"{Path(path).resolve()}.lock", timeout=0))
+                file.seek(0)
+                first = file.readline()
+                if first.endswith(b"\n") or not _as_line(header).startswith(first):
+                    _check_header(path, first, header)
+                else:  # It is empty, or its header was cut off.
+                    file.truncate(0)
+                    journal.append([header])
+        except filelock.Timeout:
             raise ValueError(f"The checkpoint {path} is in use by another run.") from None
         except OSError as error:
             raise type(error)(f"cannot write the checkpoint {path}: {error.strerror}") from None
@@ -202,21 +212,6 @@ def stored_identity(path: str | os.PathLike[str] | None) -> dict[str, Any] | Non
     return None
 
 
-def _claim(path: Path, header: dict[str, Any], stack: ExitStack) -> "_Journal":
-    """Lock the file until `stack` closes or the process dies, and check or write its header."""
-    journal = _Journal(path)
-    with path.open("a+b") as file:
-        stack.enter_context(_filelock.FileLock(f"{path.resolve()}.lock", timeout=0))
-        file.seek(0)
-        first = file.readline()
-        if first.endswith(b"\n") or not _as_line(header).startswith(first):
-            _check_header(path, first, header)
-        else:  # It is empty, or its header was cut off.
-            file.truncate(0)
-            journal.append([header])
-    return journal
-
-
 def _check_header(path: object, line: bytes, expected: dict[str, Any]) -> None:
     found: Any = None
     with suppress(ValueError):
@@ -235,9 +230,9 @@ def _check_header(path: object, line: bytes, expected: dict[str, Any]) -> None:
             )
     # A setting that the file lacks counts as None, and one that only the file has does not count.
     differences = [
-        f"{name} was {identity.get(name)} and is now {expected['identity'].get(name)}"
-        for name in expected["identity"]
-        if identity.get(name) != expected["identity"].get(name)
+        f"{name} was {identity.get(name)} and is now {value}"
+        for name, value in expected["identity"].items()
+        if identity.get(name) != value
     ]
     if differences:
         raise ValueError(
@@ -260,7 +255,7 @@ class _Journal:
                 yield json.loads(line)
 
     def append(self, entries: Iterable[Any]) -> None:
-        """Returns once they are on the disk."""
+        """Write the entries, and wait until they are on the disk."""
         unwritten = b"".join(map(_as_line, entries))
         with self._path.open("a+b", buffering=0) as file:
             file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
@@ -271,7 +266,7 @@ class _Journal:
             os.fsync(file.fileno())
 
     def append_or_warn(self, entries: Iterable[Any]) -> None:
-        """If the disk fails, the search matters more than its record. It warns once."""
+        """Warn once if the disk fails, and go on, since the search matters more than its record."""
         try:
             self.append(entries)
         except OSError as error:

@@ -1,4 +1,4 @@
-"""Handing tasks to workers, one at a time each, and again when a worker dies or is paused.
+"""Running tasks on a Dask cluster: one at a time on each worker, and again if a worker is lost.
 
 Dask's own placement knows nothing of the kernels that a worker holds, and it cannot bring back
 scattered data. So every task is pinned, and the client keeps the data for workers that join.
@@ -20,10 +20,10 @@ from svmtune.runtime.connection import connected
 from svmtune.runtime.memory import resolve_limit
 from svmtune.runtime.threads import Resources, Workers, serial_blas
 
-_SECONDS_BETWEEN_LOOKS = 0.002
-_SECONDS_BETWEEN_ROLL_CALLS = 0.25
+_SECONDS_BETWEEN_POLLS = 0.002
+_SECONDS_BETWEEN_REFRESHES = 0.25
 _SECONDS_WITHOUT_WORKERS = 60
-_MOST_SETBACKS_OF_A_TASK = {"lost": 3, "paused": 10}
+_MOST_ATTEMPTS = {"lost": 3, "paused": 10}
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ Work = Callable[..., Any]
 
 
 class Resident:
-    """One worker's copy of the work. Dask holds it as data, so it goes when its client lets go."""
+    """One worker's copy of the work. Dask holds it as data, and frees it when the client does."""
 
     def __init__(self, pickled_work: bytes, memory_limit: float | str | None, topic: str) -> None:
         self._pickled_work, self._memory_limit, self._topic = pickled_work, memory_limit, topic
@@ -105,7 +105,7 @@ class Assignment:
 
 
 @dataclass
-class _Lane:
+class _Worker:
     """The client's view of one worker."""
 
     address: str
@@ -122,30 +122,30 @@ class Cluster:
     def __init__(self, client: Any, work: Work, memory_limit: float | str | None) -> None:
         self._client, self._memory_limit = client, memory_limit
         self._pickled_work = _pickled(work)
-        self._lanes: list[_Lane] = []
+        self._workers: list[_Worker] = []
         self._waiting: deque[deque[Assignment]] = deque()
-        self._setbacks: Counter[tuple[str, str]] = Counter()
-        self._last_manned = self._next_roll_call = time.monotonic()
+        self._failures: Counter[tuple[str, str]] = Counter()
+        self._last_had_workers = self._next_refresh = time.monotonic()
         self._topic = f"svmtune-{uuid.uuid4().hex}"
         self._notes: deque[str] = deque()
         self._is_compiling: dict[str, bool] = {}
         """By Dask's key, for each task that a worker has begun."""
         client.subscribe_topic(self._topic, self._receive)
         # An adaptive cluster starts a worker only for a task that waits, and keeps its last one
-        # only while that holds a result. Pinned tasks need a worker first, so this one is not.
-        self._demand = client.submit(int, pure=False)
+        # only while that holds a result. Pinned tasks cannot ask for a worker, so this one does.
+        self._keep_alive = client.submit(int, pure=False)
 
-    def expect(self, batches: Iterable[Iterable[Assignment]]) -> None:
-        """These take the place of every task that has not begun."""
-        for lane in self._lanes:
-            lane.batch = deque([lane.batch[0]] if lane.running else [])
-        begun = self._claimed()
+    def schedule(self, batches: Iterable[Iterable[Assignment]]) -> None:
+        """Queue these batches in place of every task that has not begun."""
+        for worker in self._workers:
+            worker.batch = deque([worker.batch[0]] if worker.running else [])
+        begun = self._assigned_keys()
         fresh = (deque(task for task in batch if task.key not in begun) for batch in batches)
         self._waiting = deque(filter(None, fresh))
 
-    def hurry(self, task: Assignment) -> None:
+    def prioritise(self, task: Assignment) -> None:
         """Make this the next task to begin, unless a worker has it already."""
-        if task.key in self._claimed():
+        if task.key in self._assigned_keys():
             return
         for place, batch in enumerate(self._waiting):
             if batch[0].key == task.key:
@@ -159,15 +159,15 @@ class Cluster:
         """A task's key, and its result or error. `check` is called while waiting, and may raise."""
         while True:
             check()
-            busy = (lane.running.key for lane in self._lanes if lane.running)
+            busy = (worker.running.key for worker in self._workers if worker.running)
             is_compiling = any(map(self._is_compiling.get, busy))
             with working_clock.stopped() if is_compiling else nullcontext():
-                if finished := self._attend_to_lanes():
+                if finished := self._poll_workers():
                     return finished
-                time.sleep(_SECONDS_BETWEEN_LOOKS)
+                time.sleep(_SECONDS_BETWEEN_POLLS)
 
     def take_notes(self) -> Iterator[str]:
-        """What the workers have told since the last call."""
+        """The notes that the workers have sent since the last call."""
         while self._notes:
             yield self._notes.popleft()
 
@@ -175,11 +175,11 @@ class Cluster:
         """End the tasks that are running, and have the workers drop their data and kernels."""
         if self._client.status == "running":
             self._client.unsubscribe_topic(self._topic)
-            self._client.cancel(self._demand)
-            self._let_go(self._lanes)
+            self._client.cancel(self._keep_alive)
+            self._release(self._workers)
 
-    def _claimed(self) -> set[str]:
-        return {task.key for lane in self._lanes for task in lane.batch}
+    def _assigned_keys(self) -> set[str]:
+        return {task.key for worker in self._workers for task in worker.batch}
 
     def _receive(self, event: tuple[float, Any]) -> None:
         match event[1]:
@@ -188,32 +188,33 @@ class Cluster:
             case note:
                 self._notes.append(note)
 
-    def _attend_to_lanes(self) -> tuple[str, Future[Any]] | None:
-        if time.monotonic() >= self._next_roll_call:
-            self._call_the_roll()
-        for lane in list(self._lanes):
-            if not lane.running:
-                self._send_next(lane)
-        for lane in list(self._lanes):
-            if lane.running and lane.running.done() and (finished := self._collect(lane)):
+    def _poll_workers(self) -> tuple[str, Future[Any]] | None:
+        if time.monotonic() >= self._next_refresh:
+            self._refresh_workers()
+        for worker in list(self._workers):
+            if not worker.running:
+                self._send_next(worker)
+        for worker in list(self._workers):
+            if worker.running and worker.running.done() and (finished := self._collect(worker)):
                 return finished
         return None
 
-    def _call_the_roll(self) -> None:
+    def _refresh_workers(self) -> None:
+        """Drop the workers that have left or are paused, and add those that have joined."""
         present, now = self._client.nthreads().keys(), time.monotonic()
         ready = present & self._client.sync(self._client.scheduler.ncores_running).keys()
-        for lane in list(self._lanes):
+        for worker in list(self._workers):
             # A paused worker finishes the task that it has begun, but begins no other.
-            has_begun = lane.running and lane.running.key in self._is_compiling
-            if lane.address not in present:
-                self._lose(lane)
-            elif lane.address not in ready and not has_begun:
-                self._lose(lane, "paused")  # Dropping its data may also let it resume.
-        self._lanes += map(_Lane, sorted(ready - {lane.address for lane in self._lanes}))
-        self._next_roll_call = now + _SECONDS_BETWEEN_ROLL_CALLS
-        if self._lanes:
-            self._last_manned = now
-        elif now - self._last_manned >= _SECONDS_WITHOUT_WORKERS:
+            has_begun = worker.running and worker.running.key in self._is_compiling
+            if worker.address not in present:
+                self._drop(worker)
+            elif worker.address not in ready and not has_begun:
+                self._drop(worker, "paused")  # Dropping its data may also let it resume.
+        self._workers += map(_Worker, sorted(ready - {worker.address for worker in self._workers}))
+        self._next_refresh = now + _SECONDS_BETWEEN_REFRESHES
+        if self._workers:
+            self._last_had_workers = now
+        elif now - self._last_had_workers >= _SECONDS_WITHOUT_WORKERS:
             raise ConnectionError(
                 f"Dask has kept every worker paused for {_SECONDS_WITHOUT_WORKERS} s. Give them "
                 "more memory, or set a lower memory limit."
@@ -222,59 +223,64 @@ class Cluster:
                 f"with: dask worker {self._client.scheduler.address}"
             )
 
-    def _send_next(self, lane: _Lane) -> None:
-        if not lane.batch and self._waiting:
-            lane.batch = self._waiting.popleft()
-        if not lane.batch:
+    def _send_next(self, worker: _Worker) -> None:
+        if not worker.batch and self._waiting:
+            worker.batch = self._waiting.popleft()
+        if not worker.batch:
             return
-        arguments, here = _pickled(lane.batch[0].arguments), [lane.address]
+        arguments, here = _pickled(worker.batch[0].arguments), [worker.address]
         try:
-            if lane.resident is None:
+            if worker.resident is None:
                 # Scattering waits for the worker. With bytes, it need not wait for any import.
-                lane.data = self._client.scatter(self._pickled_work, here, hash=False, timeout=1)
-                lane.resident = self._client.submit(
-                    Resident, lane.data, self._memory_limit, self._topic, workers=here, pure=False
+                worker.data = self._client.scatter(self._pickled_work, here, hash=False, timeout=1)
+                worker.resident = self._client.submit(
+                    Resident, worker.data, self._memory_limit, self._topic, workers=here, pure=False
                 )
-            lane.running = self._client.submit(
-                Resident.perform, lane.resident, arguments, workers=here, pure=False
+            worker.running = self._client.submit(
+                Resident.perform, worker.resident, arguments, workers=here, pure=False
             )
         except TimeoutError:  # The scheduler scatters to no worker that is paused.
-            self._lose(lane, "paused")
+            self._drop(worker, "paused")
         except (CancelledError, OSError):
-            self._lose(lane)
+            self._drop(worker)
 
-    def _collect(self, lane: _Lane) -> tuple[str, Future[Any]] | None:
+    def _collect(self, worker: _Worker) -> tuple[str, Future[Any]] | None:
         from distributed import KilledWorker
 
         outcome: Future[Any] = Future()
         try:
-            outcome.set_result(lane.running.result())
+            outcome.set_result(worker.running.result())
         except (CancelledError, KilledWorker):
-            self._lose(lane)
+            self._drop(worker)
             return None
         except Exception as error:
             outcome.set_exception(error)
-        lane.running = None
+        worker.running = None
         # It has the latest kernel and solutions, so it is the first to be offered more.
-        self._lanes.sort(key=lambda other: other is not lane)
-        return lane.batch.popleft().key, outcome
+        self._workers.sort(key=lambda other: other is not worker)
+        return worker.batch.popleft().key, outcome
 
-    def _lose(self, lane: _Lane, how: str = "lost") -> None:
-        self._lanes.remove(lane)
-        self._let_go([lane])
-        if not lane.batch:
+    def _drop(self, worker: _Worker, how: str = "lost") -> None:
+        """Forget a worker, and queue its tasks again."""
+        self._workers.remove(worker)
+        self._release([worker])
+        if not worker.batch:
             return
-        self._waiting.appendleft(lane.batch)
-        key, most = lane.batch[0].key, _MOST_SETBACKS_OF_A_TASK[how]
-        self._setbacks[key, how] += 1
-        if self._setbacks[key, how] == most:
+        self._waiting.appendleft(worker.batch)
+        key, most = worker.batch[0].key, _MOST_ATTEMPTS[how]
+        self._failures[key, how] += 1
+        if self._failures[key, how] == most:
             raise ConnectionError(
                 f"{most} workers were {how} on the same task, {key}. If they ran out of memory, "
                 "set a lower memory limit."
             )
 
-    def _let_go(self, lanes: Iterable[_Lane]) -> None:
-        held = (future for lane in lanes for future in (lane.running, lane.resident, lane.data))
+    def _release(self, workers: Iterable[_Worker]) -> None:
+        held = (
+            future
+            for worker in workers
+            for future in (worker.running, worker.resident, worker.data)
+        )
         self._client.cancel([future for future in held if future is not None])
 
 

@@ -1,22 +1,29 @@
-"""What a finished search shows that its user should know, each with what to do next."""
+"""Diagnostics: what a finished search shows that its user should know, and what to do next."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import numpy as np
 
 from svmtune.model.model import Status
-from svmtune.model.transforms.base import Transform, dense_columns
+from svmtune.model.transforms.base import Transform, dense_columns, filled_cells
 from svmtune.model.transforms.fences import Fences
+from svmtune.runtime.arrays import Floats, Indices, Mask
 from svmtune.runtime.messages import Diagnostic
 from svmtune.search import Range
-from svmtune.search.space import Space
-from svmtune.training.data import Data
+from svmtune.search.space import Space, is_choices
+from svmtune.training.backend import SolveFailed
+from svmtune.training.data import Data, Split
 from svmtune.training.predictions import Predictions
-from svmtune.tuning.plan import is_choices
-from svmtune.tuning.trial import FAILED, Trial
+from svmtune.training.task import Task
+from svmtune.training.trainer import Trainer
+from svmtune.tuning.merit import finalists
+from svmtune.tuning.race import Race
+from svmtune.tuning.trial import FAILED, SearchResult, Trial
 
 # A natural tail sometimes passes a fence too, but seldom by this many times the fences' distance.
 _FAR_PAST = 10
@@ -25,6 +32,57 @@ _NEARLY_ALL, _FEW_CLASSES = 0.95, 10
 _FEWEST_TO_CALL_FLAT = 5
 # Polls skip what lies past a bound, so they may stop short of it by this share of the range.
 _NEAR_A_BOUND = 0.1
+
+# For rows in order.
+_FEWEST_ROWS = 50
+_SIGNIFICANT = 4.0  # In standard errors.
+_SMOOTH = 0.8
+_CLEARLY_MORE_ERROR = 1.5
+_SAMPLED_ROWS = 64
+
+
+def review(race: Race, best: Trial, held_out: Predictions) -> SearchResult:
+    """A tuner's result, with its diagnostics. `held_out` are the predictions of `best`."""
+    search, objective, settings = race.search, race.objective, race.settings
+    trials, task = search.trials, objective.data.task
+    stage = objective.stages.with_rows(best.n_rows)
+    # Only the user's ranges and a default grid's box are narrow enough to hold a search back.
+    narrow = {*settings.space.entries, *(("C", "gamma") if settings.is_grid else ())}
+    space, baseline = race.plan_of(best).space, objective.baseline(stage)
+    found: list[Diagnostic] = [
+        *diagnose_bounds({name: space[name] for name in space if name in narrow}, best.params),
+        *diagnose_solves(trials),
+    ]
+    result = SearchResult(
+        trials,
+        trials.index(best),
+        search.stop_reason,
+        objective.steering.name,
+        baseline,
+        found,
+        gain=race.gain_over_plain(),
+    )
+    if task.n_outputs > 1:  # The other diagnoses are of one target.
+        found += [*diagnose_flatness(finalists(trials)), *diagnose_rare_labels(objective.data)]
+        return result
+
+    def predict(split: Split) -> Predictions:
+        other = Trainer(replace(stage, splits=[split]), search.resources)
+        return other.cross_predict(objective.fold_params(best.params))[0]
+
+    found[:0] = diagnose_choice(finalists(trials), best, held_out, baseline)
+    if stage.task.n_groups < task.n_groups:
+        message = (
+            f"The search ended while it was on {stage.task.n_groups} of the {task.n_groups:,} "
+            "classes, so its score is far above what the model will get on all of them. Allow it "
+            "more time or evaluations."
+        )
+        found.append(Diagnostic("scored_on_some_classes", message))
+    has_time = search.stop_reason == "finished" and search.budget.left() >= search.budget.elapsed()
+    if has_time:
+        with suppress(SolveFailed):
+            found += diagnose_order(objective.data, stage, held_out, predict)
+    return result
 
 
 def diagnose_wild_values(data: Data, transforms: Sequence[Transform]) -> Iterator[Diagnostic]:
@@ -92,7 +150,7 @@ def diagnose_choice(
     # Nor is it with many features, as in text, so long as the model does far better than a guess.
     # Among many classes, nearly every row is a support vector of one pair or another.
     is_suspect = is_classifier and task.n_groups <= _FEW_CLASSES and best.sv_rate >= _NEARLY_ALL
-    if is_suspect and not is_constant and _errs_like_a_guess(held_out):
+    if is_suspect and not is_constant and _is_little_better_than_guessing(held_out):
         yield Diagnostic(
             "many_support_vectors",
             f"{best.sv_rate:.0%} of the rows are support vectors, a sign that the model memorises "
@@ -100,7 +158,7 @@ def diagnose_choice(
         )
 
 
-def _errs_like_a_guess(held_out: Predictions) -> bool:
+def _is_little_better_than_guessing(held_out: Predictions) -> bool:
     y = held_out.task.y
     return bool(2 * np.count_nonzero(held_out.predicted != y) > len(y) - np.bincount(y).max())
 
@@ -151,16 +209,8 @@ def _end_reached(name: str, entry: Any, value: Any) -> str | None:
     return "lower" if at - low <= slack else "upper" if high - at <= slack else None
 
 
-def on_some_classes(count: int, n_classes: int) -> Diagnostic:
-    return Diagnostic(
-        "scored_on_some_classes",
-        f"The search ended while it was on {count} of the {n_classes:,} classes, so its score is "
-        "far above what the model will get on all of them. Allow it more time or evaluations.",
-    )
-
-
 def diagnose_rare_labels(data: Data) -> Iterator[Diagnostic]:
-    """The other labels can still steer the search, so these do not end it."""
+    """Rare labels are only a warning, since the other labels can still steer the search."""
     n_folds = max(len(data.splits), 2)
     rare = [
         f"label {place} is {side} in {count} row{'s' * (count != 1)}"
@@ -176,3 +226,109 @@ def diagnose_rare_labels(data: Data) -> Iterator[Diagnostic]:
             f"Some labels have too few rows to be learned and tested. Counting from 0, "
             f"{', '.join(rare[:3])}{more}. Collect more rows, or leave those labels out.",
         )
+
+
+def diagnose_order(
+    data: Data, stage: Data, held_out: Predictions, predict: Callable[[Split], Predictions]
+) -> Iterator[Diagnostic]:
+    """Warn of a running number that leaks the target, or of shuffled folds of a time series.
+
+    `held_out` are of the `stage`'s folds, and `predict` gives those of another split of it.
+    """
+    task, n_rows = data.task, len(data)
+    is_shuffled = 2 * np.count_nonzero(np.diff(data.fold_of_row())) > n_rows
+    if data.is_precomputed or n_rows < _FEWEST_ROWS or not is_shuffled or not _has_runs(task):
+        return
+    time_columns = _time_columns(data)
+    if _is_sorted(task):
+        if counters := [k for k in time_columns if len(np.unique(_column(data, k))) > 0.9 * n_rows]:
+            yield Diagnostic(
+                "running_number",
+                f"The rows are sorted by the target, and {data.name_of(counters[0])} follows their "
+                "order. If it is a running number, it gives the target away here and will mislead "
+                "on new rows, so leave it out.",
+            )
+    elif (time_columns or _is_series(data)) and (
+        ratio := _error_ratio_in_time_order(stage, held_out, predict)
+    ):
+        yield Diagnostic(
+            "rows_in_order",
+            f"The rows seem to be in time order, and shuffled folds flatter the model: trained on "
+            f"the earlier rows only, it makes {ratio:.1f} times the error on the last fifth. To "
+            "predict later rows, use cv=TimeSeriesSplit() (--time-order).",
+        )
+
+
+def _error_ratio_in_time_order(
+    stage: Data, held_out: Predictions, predict: Callable[[Split], Predictions]
+) -> float | None:
+    """The last rows' error without any of them in training, over that in the shuffled folds."""
+    first = 4 * len(stage) // 5
+    tested = np.concatenate([split.test for split in stage.splits])
+    late = np.flatnonzero(tested >= first)
+    if len(late) < _FEWEST_ROWS // 5:
+        return None
+    forward = _errors(predict(Split(np.arange(first), tested[late])))
+    shuffled = _errors(held_out.take(late))
+    excess = forward - shuffled
+    is_real = excess.mean() > _SIGNIFICANT * excess.std() / math.sqrt(len(late))
+    ratio = float(forward.mean() / max(shuffled.mean(), forward.mean() / len(late), 1e-300))
+    return ratio if is_real and ratio > _CLEARLY_MORE_ERROR else None
+
+
+def _errors(predictions: Predictions) -> Floats:
+    task, predicted = predictions.task, predictions.predicted
+    return np.asarray(
+        np.abs(predicted - task.y) if task.classes is None else predicted != task.y, float
+    )
+
+
+def _has_runs(task: Task) -> bool:
+    """Whether neighbouring rows have more alike targets than chance would give them."""
+    if task.classes is None:
+        ranks = np.searchsorted(np.sort(task.y), task.y)
+        alike = np.corrcoef(ranks[1:], ranks[:-1])[0, 1] if ranks[1:-1].any() else 0.0
+    else:
+        chance = ((np.bincount(task.y) / len(task.y)) ** 2).sum()
+        alike = ((task.y[1:] == task.y[:-1]).mean() - chance) / (1 - chance)
+    return bool(alike * math.sqrt(len(task.y)) > _SIGNIFICANT)
+
+
+def _is_sorted(task: Task) -> bool:
+    if task.classes is None:
+        return bool(_is_monotone(task.y))
+    return int(np.count_nonzero(np.diff(task.y))) < task.n_groups
+
+
+def _time_columns(data: Data) -> list[int]:
+    """Columns that only rise or only fall, in whole numbers or far from zero, as dates do."""
+    filled, time_columns = _filled_columns(data), []
+    sample = dense_columns(data.X[:: max(len(data) // _SAMPLED_ROWS, 1)], filled)
+    for k in filled[_is_monotone(sample)]:
+        values = _column(data, k)
+        counts = (values == values.round()).all() or np.abs(values).min() > np.ptp(values)
+        if counts and _is_monotone(values) and len(np.unique(values)) >= _FEWEST_ROWS // 5:
+            time_columns.append(int(k))
+    return time_columns
+
+
+def _is_series(data: Data) -> bool:
+    """Whether nearly all features change little from row to row, as a sensor's readings do."""
+    X = dense_columns(data.X[:2000], _filled_columns(data))
+    steps = np.abs(np.diff(X, axis=0))
+    typical = np.median(np.abs(X - np.median(X, axis=0)), axis=0)
+    is_smooth = (np.median(steps, axis=0) > 0) & (np.median(steps, axis=0) < typical / 2)
+    return X.shape[1] > 1 and bool(is_smooth.mean() > _SMOOTH)
+
+
+def _filled_columns(data: Data) -> Indices:
+    return np.flatnonzero(2 * filled_cells(data.X) > len(data))
+
+
+def _column(data: Data, place: int) -> Floats:
+    return dense_columns(data.X, np.array([place]))[:, 0]
+
+
+def _is_monotone(values: Floats) -> Mask:
+    steps = np.diff(values, axis=0)
+    return np.asarray((steps >= 0).all(axis=0) | (steps <= 0).all(axis=0))

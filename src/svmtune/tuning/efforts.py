@@ -38,7 +38,7 @@ _RARE_SHARE, _AS_MANY_MISTAKES = 0.15, 0.9
 
 
 def one_versus_rest(race: Race, is_selective: bool) -> Iterator[Candidate]:
-    """A pair of classes with fewer rows than features cannot learn which directions are noise."""
+    """For classes with fewer rows than features, where a pair has too few rows to learn from."""
     data, settings = race.first_stage, race.settings
     is_free = settings.multi_class == "auto" and settings.params.multi_class == "ovo"
     typical_size = np.median(np.bincount(data.task.groups))
@@ -47,25 +47,25 @@ def one_versus_rest(race: Race, is_selective: bool) -> Iterator[Candidate]:
 
 
 def linear_kernel(race: Race, is_selective: bool) -> Iterator[Candidate]:
-    """On text it is preferred unless it is worse, since it is far the fastest."""
+    """On text, prefer the linear kernel unless it is worse, since it is far the fastest."""
     if race.settings.is_kernel_free and _is_text(race.first_stage.X):
         yield race.challenger({"kernel": "linear"}, _UNLESS_WORSE)
 
 
 def other_scalers(race: Race, is_selective: bool) -> Iterator[Candidate]:
-    """For a kernel that the user named. The learned one has the features' ranks already."""
+    """Try other scalers for a kernel that the user named. The learned one uses ranks already."""
     settings = race.settings
     if not settings.is_kernel_free and settings.params.scale == "auto":
-        for scale in ("quantile", "range") if _count_graded(race.first_stage.X) else ():
+        for scale in ("quantile", "range") if _count_non_binary(race.first_stage.X) else ():
             yield race.challenger({"scale": scale}, _CLEARLY_BETTER)
 
 
 def tree_weights(race: Race, is_selective: bool) -> Iterator[Candidate]:
-    """Among many features, trees find those that matter only together. The likelihood does not."""
+    """Weight many features by trees, which find interactions that the learned kernel misses."""
     X, is_kernel_free = race.first_stage.X, race.settings.is_kernel_free
     if race.first_stage.is_precomputed or (is_kernel_free and (X.shape[1] <= _WIDE or _is_text(X))):
         return
-    if is_selective and (_count_graded(X) <= _WIDE or not _has_room_to_gain(race)):
+    if is_selective and (_count_non_binary(X) <= _WIDE or not _has_room_to_gain(race)):
         return
     needed_lead = _CLEARLY_BETTER
     for sharpness in _SHARPNESSES:
@@ -79,7 +79,7 @@ def tree_weights(race: Race, is_selective: bool) -> Iterator[Candidate]:
 
 
 def learned_kernel(race: Race, is_selective: bool) -> Iterator[Candidate]:
-    """Preferred unless it is far worse, since at a tie it does better on new rows."""
+    """Prefer the learned kernel unless it is far worse, since at a tie it generalises better."""
     data, settings = race.first_stage, race.settings
     if not settings.is_kernel_free or _is_text(data.X):
         return
@@ -93,7 +93,7 @@ def learned_kernel(race: Race, is_selective: bool) -> Iterator[Candidate]:
 
 
 def log_target(race: Race, is_selective: bool) -> Iterator[Candidate]:
-    """Preferred unless it is worse, since a score hardly sees the small values that it serves."""
+    """Prefer the log target unless it is clearly worse: scores hardly see the small values."""
     # The user's ranges for these would be in the target's own units.
     has_own_units = {"C", "epsilon"} & race.settings.space.entries.keys()
     if not has_own_units and _is_skewed(race.objective.data.task):
@@ -101,9 +101,9 @@ def log_target(race: Race, is_selective: bool) -> Iterator[Candidate]:
 
 
 def balanced_classes(race: Race, is_selective: bool) -> Iterator[Candidate]:
-    """For a rare class that no model finds, where the hinge loss leaves the rows' order to chance.
+    """Balance the classes if no model finds the rare one, and so rows are ranked by chance.
 
-    Balanced weights restore that order, and the threshold takes their bias back out.
+    Balanced weights restore the ranking, and the threshold takes their bias back out.
     """
     task, settings = race.first_stage.task, race.settings
     is_free = settings.params.class_weight is None and "class_weight" not in settings.space.entries
@@ -153,7 +153,7 @@ EFFORTS = {
 
 
 def effort_for(settings: Settings) -> Effort:
-    """Under "auto", whoever fixes a part of the plain search gets the plain search."""
+    """Here "auto" means "standard" if the user fixed the kernel, its start or a Psi merit."""
     is_plain = settings.space.starts_plain or isinstance(settings.merit, Psi)
     if settings.effort == "auto" and (is_plain or not settings.is_kernel_free):
         return EFFORTS["standard"]
@@ -161,6 +161,7 @@ def effort_for(settings: Settings) -> Effort:
 
 
 def _may_repay_learning(race: Race, candidate: Candidate) -> bool:
+    """Whether the learned kernel is promising enough to be worth its cost."""
     data = race.first_stage
     if not _has_room_to_gain(race):
         return False
@@ -187,7 +188,7 @@ def _is_text(X: Features) -> bool:
     return bool(filled < _MOST_FILL * X.shape[0] * X.shape[1])
 
 
-def _count_graded(X: Features) -> int:
+def _count_non_binary(X: Features) -> int:
     """The features that have more than two values."""
     return int(np.count_nonzero(~ColumnSummary.of(X).two_valued()))
 

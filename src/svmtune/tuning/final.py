@@ -1,4 +1,4 @@
-"""The fit at the chosen point: by which solver, and on as many rows as the time budget allows.
+"""The final fit at the chosen point: its solver, and as many rows as the time budget allows.
 
 Without a budget the solver is chosen by counted work, so all machines agree.
 """
@@ -33,7 +33,7 @@ _FEWEST_ROWS_PER_LANDMARK = 4
 # How each solver's time grows with the rows, on the safe side.
 _POWERS = {"exact": 2.0, "low-rank": 1.2}
 _MOST_GROWTH, _LEAST_GROWTH = 8.0, 1.3
-_GROWTH_ON_TURNING = 4
+_GROWTH_ON_SWITCHING = 4
 _SHARE_TO_PLAN = 0.7
 _FEWEST_OF_A_CLASS = 3
 
@@ -43,7 +43,7 @@ class _OutOfTime(Exception):
 
 
 @dataclass(frozen=True)
-class Final:
+class FinalFit:
     model: Model
     solver: str
     n_rows: int
@@ -68,6 +68,7 @@ class Final:
 
 
 def solver_for(race: Race, trial: Trial) -> str:
+    """The solver that would fit this trial's point on all rows."""
     search, objective = race.search, race.objective
     data, params = objective.data, objective.params.at(trial.params)
     if race.settings.solver != "auto":
@@ -78,7 +79,7 @@ def solver_for(race: Race, trial: Trial) -> str:
         return "exact"
     left = search.budget.left()
     is_late = left < math.inf and objective.cost(trial, search.resources) > left
-    return "low-rank" if is_late or _is_too_much(data, params, trial.sv_rate) else "exact"
+    return "low-rank" if is_late or _is_too_slow_exactly(data, params, trial.sv_rate) else "exact"
 
 
 def _suits_low_rank(data: Data, params: Params) -> bool:
@@ -90,7 +91,7 @@ def _suits_low_rank(data: Data, params: Params) -> bool:
     return not data.is_precomputed and rows_per_problem > _FEWEST_ROWS_PER_LANDMARK * landmarks
 
 
-def _is_too_much(data: Data, params: Params, sv_rate: float) -> bool:
+def _is_too_slow_exactly(data: Data, params: Params, sv_rate: float) -> bool:
     kernel, cells = kernel_of(params.kernel), data.X.size / len(data)
     if kernel.is_linear:
         seconds = _SWEEPS * data.n_all * (cells + _CELLS_FOR_A_VISIT) * _SECONDS_PER_SWEPT_CELL
@@ -101,10 +102,10 @@ def _is_too_much(data: Data, params: Params, sv_rate: float) -> bool:
     return bool(seconds * data.task.n_outputs > _MOST_SECONDS)
 
 
-def fit_finally(race: Race, best: Trial, params: Params, held_out: Predictions) -> Final:
-    """Unless all rows are well within the time, it fits ever more and keeps the last model."""
+def fit_finally(race: Race, best: Trial, params: Params, held_out: Predictions) -> FinalFit:
+    """Fit all rows if they are well within the time. Otherwise fit ever larger samples."""
     search, objective, data = race.search, race.objective, race.objective.data
-    fits, solver = _Fits(data, params, held_out, search), solver_for(race, best)
+    fits, solver = _Fitter(data, params, held_out, search), solver_for(race, best)
 
     def warm_start() -> WarmStart | None:
         start = race.trainer(best.n_rows).warm_start(params) if solver == "exact" else None
@@ -118,22 +119,24 @@ def fit_finally(race: Race, best: Trial, params: Params, held_out: Predictions) 
         with fits.in_time():
             return fits.on(data.n_all, solver, warm_start())
     objective.release()
-    may_turn = (
+    may_go_low_rank = (
         race.settings.solver == "auto" and data.is_in_memory and _suits_low_rank(data, params)
     )
     # The search's own parameters suit a few rows, and an exact fit shows the machine's pace.
-    return fits.growing(params.solver if may_turn else solver, may_turn=may_turn)
+    return fits.growing(
+        params.solver if may_go_low_rank else solver, may_go_low_rank=may_go_low_rank
+    )
 
 
 @dataclass(frozen=True)
-class _Fits:
+class _Fitter:
     data: Data
     params: Params
     held_out: Predictions
     search: Search
 
-    def growing(self, solver: str, *, may_turn: bool) -> Final:
-        """If it `may_turn`, it goes low-rank once the exact solver cannot reach all rows."""
+    def growing(self, solver: str, *, may_go_low_rank: bool) -> FinalFit:
+        """The last of ever larger fits. It may go low-rank if exact ones cannot reach all rows."""
         budget, n_all = self.search.budget, self.data.n_all
         began, best = budget.elapsed(), self.on(FIRST_SUBSAMPLE, solver)
         with self.in_time():
@@ -141,8 +144,8 @@ class _Fits:
                 seconds, began = max(budget.elapsed() - began, 1e-9), budget.elapsed()
                 growth = (max(_SHARE_TO_PLAN * budget.left(), 0) / seconds) ** (1 / _POWERS[solver])
                 wanted = n_all / best.n_rows
-                if may_turn and solver == "exact" and growth < wanted:
-                    solver, growth = "low-rank", _GROWTH_ON_TURNING
+                if may_go_low_rank and solver == "exact" and growth < wanted:
+                    solver, growth = "low-rank", _GROWTH_ON_SWITCHING
                 if growth < min(wanted, _LEAST_GROWTH):
                     break
                 # A far step's time is uncertain, so it is taken only to reach all rows.
@@ -163,18 +166,19 @@ class _Fits:
         with suppress(_OutOfTime), self.search.resources.workers.guarded_by(guard):
             yield
 
-    def on(self, n_rows: int, solver: str, start: WarmStart | None = None) -> Final:
+    def on(self, n_rows: int, solver: str, start: WarmStart | None = None) -> FinalFit:
         tell(f"fitting the best point on {n_rows:,} rows")
         trainer = Trainer(self._rows(n_rows, solver), self.search.resources)
         model = trainer.fit(replace(self.params, solver=solver), start, self.held_out)
-        return Final(model, solver, n_rows)
+        return FinalFit(model, solver, n_rows)
 
     def _rows(self, count: int, solver: str) -> Data:
-        data, whole = replace(self.data, splits=()), self.data.all_rows
-        if whole and solver == "exact":
-            data, whole = (
-                whole.gathered() if count > len(data) else replace(data, all_rows=None),
-                None,
-            )
-        some = data.subsample(count, self.search.seed, _FEWEST_OF_A_CLASS)
-        return replace(some, all_rows=whole and replace(whole, share=count / whole.n_rows))
+        """The exact solver needs its rows in memory. The low-rank one streams a share of all."""
+        data, all_rows = replace(self.data, splits=()), self.data.all_rows
+        if all_rows and solver == "exact":
+            data = all_rows.gathered() if count > len(data) else data
+            all_rows = None
+        streamed = all_rows and replace(all_rows, share=count / all_rows.n_rows)
+        data = replace(data, all_rows=all_rows)
+        sample = data.subsample(count, self.search.seed, _FEWEST_OF_A_CLASS)
+        return replace(sample, all_rows=streamed)

@@ -1,4 +1,8 @@
-"""How a score and a support-vector rate combine into one number to minimise."""
+"""Choosing among trials.
+
+A merit combines a score and a support-vector rate into one number to minimise. `choose` compares
+trials by merit, and `winner` compares the kinds of model in a race.
+"""
 
 import math
 from collections.abc import Callable, Sequence
@@ -88,7 +92,7 @@ class Psi:
             _require_within(name, getattr(self, name), most)
 
     def __call__(self, score: float, sv_rate: float) -> float:
-        if self.number and not 0 <= score <= 1:
+        if self.number and score > 1:  # A negative one, as R2 can be, is merely poor.
             raise ValueError(
                 f"psi{self.number} needs a score between 0 and 1, and got {score:.4g}. "
                 'merit="parsimony" takes any.'
@@ -106,6 +110,7 @@ class Psi:
 
 
 FOR_THE_BEST_SCORE = Parsimony(0.02)
+"""The merit of a race, in which a model's size only breaks ties."""
 
 Merit = Parsimony | OneStandardError | MeritFunction
 
@@ -174,7 +179,7 @@ def choose(merit: Merit, trials: Sequence[Trial]) -> Trial:
 
 
 def lead(trial: Trial, other: Trial) -> float:
-    """In standard errors. Both saw the same folds, so the error is that of their differences."""
+    """By how many standard errors `trial` beats `other`, from their differences fold by fold."""
     gains, score = trial.split_scores - other.split_scores, _tie_broken([trial, other])
     paired = gains.std(ddof=1) / math.sqrt(len(gains)) if len(gains) > 2 else math.nan
     error = paired if math.isfinite(paired) else noise([trial, other])
@@ -186,14 +191,15 @@ def winner(merit: Merit, trials: Sequence[Trial]) -> Trial:
 
     A merit that weighs more than the score decides alone.
     """
+    if not any(trial.usable for trial in trials):
+        return choose(merit, trials)  # It raises, with the first failure.
     if merit != FOR_THE_BEST_SCORE:
         return choose(merit, finalists(trials))
     by_candidate: dict[Candidate | None, list[Trial]] = {trial.candidate: [] for trial in trials}
     for trial in finalists(trials):
-        by_candidate[trial.candidate] += [trial] * trial.usable
-    leader, *challengers = [choose(merit, own) for own in by_candidate.values() if own] or [
-        choose(merit, trials)
-    ]
+        if trial.usable:
+            by_candidate[trial.candidate].append(trial)
+    leader, *challengers = [choose(merit, own) for own in by_candidate.values() if own]
     for trial in challengers:
         gain = lead(trial, leader)
         if trial.candidate and gain != 0 and gain > trial.candidate.needed_lead:

@@ -33,7 +33,7 @@ class Scorer:
     """None for the user's own function, which may look at anything in a model."""
 
     def score(self, held_out: Predictions, splits: Sequence[Split]) -> Score:
-        """Split by split, or pooled where a split is too small for this score to mean the same."""
+        """Score each split, or pool them if one is too small for this score to mean the same."""
         assert self.metric is not None
         ends = np.cumsum([0, *(len(split.test) for split in splits)])
         each = [held_out.take(slice(*run)) for run in pairwise(ends)]
@@ -55,6 +55,7 @@ class Scorer:
         )
 
     def _jackknife(self, held_out: Predictions) -> float:
+        """The standard error of the pooled score."""
         assert self.metric is not None
         without = [held_out.take(~part) for part in held_out.parts()]
         if len(without) < 2 or not all(self.is_sound_on(rest.task) for rest in without):
@@ -118,9 +119,11 @@ def _of_positives(weight_of_recall: float) -> Metric:
 def _matthews(held_out: Predictions) -> float:
     cells = _confusion(held_out)
     cells /= cells.sum()
-    true, said = cells.sum(axis=1), cells.sum(axis=0)
-    variances = (1 - true @ true) * (1 - said @ said)
-    return float(cells.trace() - true @ said) / math.sqrt(variances) if variances > 1e-14 else 0.0
+    true, predicted = cells.sum(axis=1), cells.sum(axis=0)
+    variances = (1 - true @ true) * (1 - predicted @ predicted)
+    return (
+        float(cells.trace() - true @ predicted) / math.sqrt(variances) if variances > 1e-14 else 0.0
+    )
 
 
 def _roc_auc(held_out: Predictions) -> float:
@@ -184,12 +187,12 @@ NAMES = {*FOR_CLASSES, *FOR_TWO_CLASSES, *FOR_NUMBERS}
 
 
 def is_mean_over_rows(name: str) -> bool:
-    """Such a score means the same on a fold of any size."""
+    """Whether the score is a mean over rows, and so means the same on a fold of any size."""
     return name == "accuracy" or name.startswith("neg_mean_")
 
 
 def _averaged(metric: Metric) -> Metric:
-    """Over the outputs that it is defined for. A fold may have no row with some rare label."""
+    """The metric's mean over the outputs where it is defined. A fold may lack a rare label."""
 
     def mean(held_out: Predictions) -> float:
         task = held_out.task
@@ -208,8 +211,8 @@ def _averaged(metric: Metric) -> Metric:
 
 def _f1_micro(held_out: Predictions) -> float:
     y, predicted, weights = held_out.task.y, held_out.predicted, held_out.task.weights
-    named = float(weights @ (y + predicted).sum(axis=1))
-    return 2 * float(weights @ (y * predicted).sum(axis=1)) / named if named else 0.0
+    total = float(weights @ (y + predicted).sum(axis=1))
+    return 2 * float(weights @ (y * predicted).sum(axis=1)) / total if total else 0.0
 
 
 def _subset_accuracy(held_out: Predictions) -> float:
@@ -236,7 +239,7 @@ def metrics_for(task: Task) -> dict[str, Metric]:
 
 
 def best_threshold(held_out: Predictions, metric: Metric) -> float:
-    """Halfway between neighbouring decision values. Of equals, the one nearest to zero."""
+    """The best-scoring midpoint between decision values. Of equals, the one nearest to zero."""
     decisions = held_out.scores
     levels = np.unique(decisions)
     # Quantiles class by class, since a rare class would fall between those of all rows.

@@ -11,8 +11,7 @@ import numpy as np
 from svmtune.model.kernels import kernel_of
 from svmtune.runtime.arrays import Features
 from svmtune.search import Grid, Range
-from svmtune.search.domain import Domain, Kind, Vector
-from svmtune.search.space import Space
+from svmtune.search.space import Domain, Kind, Space, Vector, is_choices
 from svmtune.training.params import Params
 from svmtune.training.task import Task
 from svmtune.tuning.trial import Candidate
@@ -57,6 +56,8 @@ class SearchSpace:
 
 @dataclass(frozen=True, eq=False)
 class Plan:
+    """A space to search, and the points in it to try first, called probes."""
+
     space: dict[str, Any]
     """Kernel parameters come first, so that a grid visits every C of one kernel matrix in a row."""
     probes: list[dict[str, Any]]
@@ -84,7 +85,7 @@ class Plan:
         }
 
     def domain(self) -> Domain:
-        ours = {name: STEPS[name] for name in STEPS if _moves_by(self.space.get(name), name)}
+        ours = {name: STEPS[name] for name in STEPS if _suits_our_step(self.space.get(name), name)}
         return self.coordinates.domain(ours | self.steps)
 
     def default_grid(self) -> Grid:
@@ -113,7 +114,7 @@ class Plan:
 def plan_search(
     params: Params, X: Features, task: Task, given: SearchSpace, *, for_grid: bool
 ) -> Plan:
-    """For the kernel of `params`, on rows that have been through its transforms."""
+    """The plan for the kernel of `params`, on rows that have been through its transforms."""
     kernel, centre = params.kernel, _centre(params, X, task)
     middle = {**centre, "C": task.unit, "gamma": 1.0} if for_grid else centre
     defaults = kernel_of(kernel).ranges(centre) | {
@@ -147,13 +148,15 @@ def plan_search(
     if start and start.get("kernel", kernel) == kernel and is_in_our_units and not for_grid:
         probes.insert(0, probes[0] | start)
         space |= {
-            name: _reaching(space[name], start[name]) for name in start if name not in given.entries
+            name: _widened_to(space[name], start[name])
+            for name in start
+            if name not in given.entries
         }
     return Plan(space, probes, n_rows=len(task.y))
 
 
 def _centre(params: Params, X: Features, task: Task) -> dict[str, Any]:
-    """Typical rows get kernel values of about 1, and C and epsilon the target's size."""
+    """The point at which typical kernel values are about 1, and C and epsilon suit the target."""
     kernel = kernel_of(params.kernel)
     weight = float(task.row_weights(params.class_weight, np.arange(len(task.y))).mean())
     if not 1e-200 < weight < 1e200:
@@ -164,13 +167,7 @@ def _centre(params: Params, X: Features, task: Task) -> dict[str, Any]:
     return {"kernel": params.kernel, **kernel.centre(X), **task.centre(neutral_C)}
 
 
-def is_choices(entry: Any) -> bool:
-    return isinstance(entry, list | tuple | range) or (
-        isinstance(entry, np.ndarray) and entry.ndim > 0
-    )
-
-
-def _moves_by(entry: Any, name: str) -> bool:
+def _suits_our_step(entry: Any, name: str) -> bool:
     """Whether our step suits the range: it must be on the range's scale, and fit inside it."""
     if not isinstance(entry, Range) or entry.log != (name in IN_OCTAVES):
         return False
@@ -178,8 +175,8 @@ def _moves_by(entry: Any, name: str) -> bool:
     return bool(domain.upper[0] - domain.lower[0] >= 2 * STEPS[name])
 
 
-def _reaching(default: Any, value: Any) -> Any:
-    """A default of ours gives way to the user's start."""
+def _widened_to(default: Any, value: Any) -> Any:
+    """Our default range, widened to hold the user's start."""
     if not isinstance(default, Range):
         return value
     if isinstance(value, str) or not math.isfinite(value) or (default.log and value <= 0):
@@ -211,10 +208,10 @@ def _nearest(entry: Any, target: Any) -> Any:
         return max(round(value), 1 if entry.log else low) if entry.integer else value
     if not is_choices(entry):
         return entry
-    return min(entry, key=lambda choice: _remoteness(choice, target))
+    return min(entry, key=lambda choice: _distance(choice, target))
 
 
-def _remoteness(choice: Any, target: Any) -> float:
+def _distance(choice: Any, target: Any) -> float:
     if not isinstance(choice, Real) or not isinstance(target, Real):
         return 0.0
     a, b = float(choice), float(target)

@@ -1,4 +1,4 @@
-"""A race between kinds of model: probing each one, comparing them, and refining the best."""
+"""A race between kinds of model, called candidates, which share one search and its folds."""
 
 import math
 from dataclasses import dataclass, field, replace
@@ -26,7 +26,7 @@ class Race:
     objective: CrossValidation
     settings: Settings
     _centred: dict[tuple[object, ...], Plan] = field(default_factory=dict)
-    """By the kernel, the scale and the target's transform, which alone move a plan's centre."""
+    """Plans by kernel, scale and target transform, the only choices that move a plan's centre."""
     _plans: dict[Candidate, list[Plan]] = field(default_factory=dict)
 
     @property
@@ -44,14 +44,14 @@ class Race:
         return Candidate(choices | {"kernel": leader.params["kernel"]} | change, needed_lead)
 
     def probe(self, candidate: Candidate) -> None:
-        """Score a few far-apart points of it, on the first stage."""
+        """Score a few far-apart points of the candidate, on the first stage."""
         self.search.probe(self._plans_of(candidate))
 
     def refine(self, candidate: Candidate, evals_per_parameter: int | None) -> None:
-        """Let the method go on from its best probe."""
-        plan, *_ = plans = self._plans_of(candidate)
-        more = evals_per_parameter and evals_per_parameter * len(plan.coordinates.names)
-        self.search.refine(plans, more and more + len(plan.probes))
+        """Let the method go on from the candidate's best probe. None sets no limit."""
+        plans = self._plans_of(candidate)
+        more = evals_per_parameter and evals_per_parameter * len(plans[0].coordinates.names)
+        self.search.refine(plans, more and more + len(plans[0].probes))
 
     def runner_up(self) -> Trial | None:
         """The trial that would lead without the leader's candidate."""
@@ -61,7 +61,7 @@ class Race:
         return rival if rival in finalists(self.search.trials) else None
 
     def pilot_lead(self, candidate: Candidate) -> float:
-        """How much better than the leader one point of it predicts the first folds' rows.
+        """How much better than the leader the candidate's first probe does on the first folds.
 
         It is in standard errors of a smooth loss, which tells far more than so few rows' score.
         """
@@ -75,7 +75,7 @@ class Race:
         return float(gains.mean() * math.sqrt(len(gains)) / (np.std(gains) or math.inf))
 
     def gain_over_plain(self) -> float:
-        """The leader's candidate against the first one, on the most rows that scored both."""
+        """The leader's score less the first candidate's, on the most rows that scored both."""
         usable = [trial for trial in self.search.trials if trial.usable]
         ours, plain = (
             [trial for trial in usable if trial.candidate is candidate]
@@ -91,7 +91,7 @@ class Race:
         return best.score - plain_best.score
 
     def held_out(self, trial: Trial) -> Predictions:
-        """Its folds are solved again only if the search has not kept their decisions."""
+        """A trial's predictions. Its folds are solved again unless the search kept them."""
         trainer, params = self.trainer(trial.n_rows), self.objective.fold_params(trial.params)
         if (decisions := self.search.decisions.get(trial)) is None:
             return trainer.cross_predict(params)[0]

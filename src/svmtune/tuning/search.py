@@ -1,4 +1,8 @@
-"""The one driver of every search: its budget, its checkpoint, its cluster and its trials."""
+"""The driver of every search. It runs a method on an objective, and records the trials.
+
+The tuners, `DirectSearchCV` and the paper's experiment each supply an `Objective` and `Plan`s. The
+budget, the checkpoint and the cluster are handled here.
+"""
 
 import math
 from abc import ABC, abstractmethod
@@ -14,9 +18,9 @@ from svmtune.runtime.arrays import Floats
 from svmtune.runtime.clock import working_clock
 from svmtune.runtime.threads import Resources
 from svmtune.search import Grid
-from svmtune.search.domain import Vector
-from svmtune.search.minimize import Method
+from svmtune.search.methods import Method
 from svmtune.search.record import Record
+from svmtune.search.space import Vector
 from svmtune.training.params import Point
 from svmtune.tuning.checkpoint import Checkpoint
 from svmtune.tuning.cluster import Assignment, Cluster, Host, open_cluster
@@ -24,14 +28,15 @@ from svmtune.tuning.merit import Merit, guidance, winner
 from svmtune.tuning.plan import Plan
 from svmtune.tuning.trial import Trial
 
-_REMEMBERED_DECISIONS = 10_000_000
+_MOST_KEPT_DECISIONS = 10_000_000
 # The search notices its deadline a little late, and then has to choose and diagnose.
 _SPARE_SHARE = 0.05
 
 
 class Objective(ABC):
-    """A cluster's workers each get a copy, which is pickled before the first evaluation.
+    """What a search evaluates at each point.
 
+    A cluster's workers each get a copy, which is pickled before the first evaluation.
     `n_rows` is the size of the subsample to evaluate on, for an objective that has several.
     """
 
@@ -44,7 +49,7 @@ class Objective(ABC):
         """It calls `resources.workers.check` wherever it may be interrupted."""
 
     def evaluate_on(self, host: Host, point: Point, n_rows: int) -> Trial:
-        """On a cluster's worker."""
+        """`evaluate`, on a cluster's worker."""
         return self.evaluate(point, n_rows, host.resources)
 
     def column(self, point: Point) -> object:
@@ -62,13 +67,13 @@ class Objective(ABC):
     def restored(self, point: Point, stored: Any) -> Trial:
         return Trial.from_findings(point, stored)
 
-    def is_whole(self, trial: Trial, n_rows: int) -> bool:
+    def is_complete(self, trial: Trial, n_rows: int) -> bool:
         """Whether a restored trial has every score and every split that `evaluate` gives."""
         return True
 
 
 class Budget:
-    """The time starts to run when it is made, and stands still while Numba compiles."""
+    """Limits on evaluations and seconds. Its clock starts now, and stops while Numba compiles."""
 
     def __init__(
         self,
@@ -92,7 +97,7 @@ class Budget:
         return self.seconds - self.elapsed()
 
 
-class _Ended(Exception):
+class _SearchEnded(Exception):
     """Unwinds a search that is cut short, from any depth and any thread."""
 
 
@@ -121,7 +126,7 @@ class Search:
     )
     _checkpoint: Checkpoint = field(init=False)
     _cluster: Cluster | None = field(init=False)
-    _early: dict[str, Future[Trial]] = field(default_factory=dict, init=False)
+    _prefetched: dict[str, Future[Trial]] = field(default_factory=dict, init=False)
     """What the cluster has finished before the method asked for it."""
 
     @contextmanager
@@ -132,8 +137,8 @@ class Search:
         self._checkpoint, workers = checkpoint, self.resources.workers
         with (
             open_cluster(client, self.objective.evaluate_on, memory_limit) as self._cluster,
-            workers.guarded_by(self._check),
-            suppress(_Ended),
+            workers.guarded_by(self._end_if_due),
+            suppress(_SearchEnded),
         ):
             yield
 
@@ -144,7 +149,7 @@ class Search:
     def probe(self, plans: Sequence[Plan]) -> None:
         """Evaluate the plans' probes or, for a grid, all of their points."""
         if not isinstance(self.method, Grid):
-            self._expect_at((plan, x) for plan in plans for x in plan.encoded_probes)
+            self._prefetch_at((plan, x) for plan in plans for x in plan.encoded_probes)
             self._probed(plans)
             return
         for plan in plans:
@@ -173,22 +178,22 @@ class Search:
         return [self._trial_at(plan, x) for plan in plans for x in plan.encoded_probes]
 
     def _record(self, plan: Plan, value: Callable[[Trial], float], most: int | None) -> Record:
-        ahead = (lambda xs: self._expect_at((plan, x) for x in xs)) if self._cluster else None
+        ahead = (lambda xs: self._prefetch_at((plan, x) for x in xs)) if self._cluster else None
         return Record(lambda x: value(self._trial_at(plan, x)), max_evals=most, look_ahead=ahead)
 
     def _trial_at(self, plan: Plan, x: Vector) -> Trial:
         if tuple(x) not in (seen := self._seen[plan]):
-            seen[tuple(x)] = self._try(plan.coordinates.decode(x), plan)
+            seen[tuple(x)] = self._run_trial(plan.coordinates.decode(x), plan)
         return seen[tuple(x)]
 
-    def _expect_at(self, upcoming: Iterable[tuple[Plan, Vector]]) -> None:
-        self._expect(
+    def _prefetch_at(self, upcoming: Iterable[tuple[Plan, Vector]]) -> None:
+        self._prefetch(
             (plan.coordinates.decode(x), plan.n_rows)
             for plan, x in upcoming
             if tuple(x) not in self._seen[plan]
         )
 
-    def _try(self, point: Point, plan: Plan) -> Trial:
+    def _run_trial(self, point: Point, plan: Plan) -> Trial:
         if len(self.trials) == self.budget.max_evals:
             self._end("max_evals")
         self._reserve_time()
@@ -197,7 +202,7 @@ class Search:
         trial = replace(found, params=point, candidate=plan.candidate, decisions=None)
         self.trials.append(trial)
         if trial.usable and found.decisions is not None:
-            self._remember(trial, found.decisions)
+            self._keep_decisions(trial, found.decisions)
         try:
             self.on_trial(trial)
         except StopIteration:
@@ -206,7 +211,7 @@ class Search:
 
     def _evaluate(self, point: Point, n_rows: int) -> Trial:
         key = self.objective.key(point, n_rows)
-        if key not in self._early and (restored := self._restore(key, point, n_rows)):
+        if key not in self._prefetched and (restored := self._restore(key, point, n_rows)):
             return restored
         if self._cluster is None:
             self.resources.workers.check()
@@ -214,26 +219,26 @@ class Search:
             self._checkpoint.add({key: self.objective.stored(trial)})
             return trial
 
-        if key not in self._early:
-            self._cluster.hurry(Assignment(key, (point, n_rows)))
-        while key not in self._early:
-            finished, outcome = self._cluster.next_finished(self._check)
+        if key not in self._prefetched:
+            self._cluster.prioritise(Assignment(key, (point, n_rows)))
+        while key not in self._prefetched:
+            finished, outcome = self._cluster.next_finished(self._end_if_due)
             if outcome.exception() is None:
                 self._checkpoint.add({finished: self.objective.stored(outcome.result())})
-            self._early[finished] = outcome
+            self._prefetched[finished] = outcome
         # A point's error is raised only now, since the method might never have asked for it.
-        return self._early.pop(key).result()
+        return self._prefetched.pop(key).result()
 
     def _restore(self, key: str, point: Point, n_rows: int) -> Trial | None:
         def read(stored: Any) -> Trial:
             trial = self.objective.restored(point, stored)
-            if not self.objective.is_whole(trial, n_rows):
+            if not self.objective.is_complete(trial, n_rows):
                 raise ValueError("the trial lacks a score or a split")
             return trial
 
         return self._checkpoint.restore(key, read)
 
-    def _expect(self, upcoming: Iterable[tuple[Point, int]]) -> None:
+    def _prefetch(self, upcoming: Iterable[tuple[Point, int]]) -> None:
         """Tell the cluster, in order, of the evaluations that the method may ask for next."""
         if self._cluster is None:
             return
@@ -242,14 +247,14 @@ class Search:
         assignments = [
             Assignment(key, arguments)
             for key, arguments in by_key.items()
-            if key not in self._early and self._restore(key, *arguments) is None
+            if key not in self._prefetched and self._restore(key, *arguments) is None
         ]
         column = self.objective.column if isinstance(self.method, Grid) else lambda _: object()
         columns = groupby(assignments, lambda assignment: column(assignment.arguments[0]))
-        self._cluster.expect(batch for _, batch in columns)
+        self._cluster.schedule(batch for _, batch in columns)
 
-    def _remember(self, trial: Trial, decisions: Floats) -> None:
-        if len(self.decisions) * decisions.size < _REMEMBERED_DECISIONS:
+    def _keep_decisions(self, trial: Trial, decisions: Floats) -> None:
+        if len(self.decisions) * decisions.size < _MOST_KEPT_DECISIONS:
             self.decisions[trial] = decisions
         elif self.leader() is trial:
             del self.decisions[next(iter(self.decisions))]
@@ -263,7 +268,7 @@ class Search:
         if (cost := self.objective.cost(self.leader(), self.resources)) is not None:
             self.budget.reserve = min(cost + _SPARE_SHARE * seconds, seconds / 2)
 
-    def _check(self) -> None:
+    def _end_if_due(self) -> None:
         if self.is_interrupted():
             self._end("interrupted")
         budget = self.budget
@@ -277,4 +282,4 @@ class Search:
     def _end(self, reason: str) -> NoReturn:
         if self.stop_reason == "finished":
             self.stop_reason = reason
-        raise _Ended
+        raise _SearchEnded

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from svmtune.search import Grid
-from svmtune.search.minimize import Method
+from svmtune.search.methods import Method
 from svmtune.training.data import Data
 from svmtune.training.params import Params, Point
 from svmtune.tuning.checkpoint import (
@@ -18,7 +18,7 @@ from svmtune.tuning.checkpoint import (
     open_checkpoint,
     stored_identity,
 )
-from svmtune.tuning.merit import Merit
+from svmtune.tuning.merit import Merit, Psi
 from svmtune.tuning.metrics import Scorer
 from svmtune.tuning.plan import SearchSpace
 from svmtune.tuning.search import Budget
@@ -26,7 +26,7 @@ from svmtune.tuning.trial import Trial
 from svmtune.tuning.validation import Refitter
 
 _EDITION = 2
-"""Of the rules for scaling and folds. The first files have none."""
+"""The version of the rules for scaling and folds. The earliest checkpoints record none."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,8 +59,14 @@ class Settings:
     is_interrupted: Callable[[], bool] = lambda: False
 
     def __post_init__(self) -> None:
-        if self.tune_threshold and next(iter(self.scorers.values())).metric is None:
+        steering = next(iter(self.scorers.values()))
+        if self.tune_threshold and steering.metric is None:
             raise ValueError("tune_threshold needs scoring to be a name, or made by make_scorer.")
+        if isinstance(self.merit, Psi) and self.merit.number and steering.name.startswith("neg_"):
+            raise ValueError(
+                f"psi{self.merit.number} needs a score between 0 and 1, such as accuracy or r2, "
+                f'and {steering.name} is a loss. merit="parsimony" takes any.'
+            )
 
     @property
     def is_grid(self) -> bool:
@@ -73,7 +79,7 @@ class Settings:
 
 
 @contextmanager
-def resumed(data: Data, settings: Settings) -> Iterator[tuple[Checkpoint, SearchSpace]]:
+def open_or_resume(data: Data, settings: Settings) -> Iterator[tuple[Checkpoint, SearchSpace]]:
     """The checkpoint, and the space to search.
 
     Scores that were made under other rules stay in the file, but only give the starting point.
@@ -88,7 +94,7 @@ def resumed(data: Data, settings: Settings) -> Iterator[tuple[Checkpoint, Search
     elif data.all_rows and data.all_rows.is_in_memory:  # The first edition took no sample.
         identity["the data"] = _fingerprint(data.all_rows.gathered())
     with open_checkpoint(settings.checkpoint, identity) as checkpoint:
-        if stored is None or _has_todays_scores(stored):
+        if stored is None or _has_current_scores(stored):
             yield checkpoint, settings.space
         else:
             rescored = checkpoint.section(f"again on {folds}: ")
@@ -100,14 +106,14 @@ def _fingerprint(data: Data) -> str:
     return fingerprint(X, data.task.y, data.task.weights)
 
 
-def _has_todays_scores(identity: dict[str, Any]) -> bool:
-    """Files that name an effort or a kernel were made with other trees and another learner."""
+def _has_current_scores(identity: dict[str, Any]) -> bool:
+    """Not so in files that name the thorough effort or the learned kernel, which have changed."""
     has_learned = identity.get("effort") == "'thorough'" or "learned" in str(identity.get("kernel"))
     return "the edition" in identity and not has_learned
 
 
 def _best_point(checkpoint: Checkpoint) -> Point:
-    """Among the keys that hold nothing but plain values."""
+    """The best point in the file, of those whose keys can be read back as plain values."""
     trials = []
     for key, result in checkpoint.results.items():
         with suppress(ValueError, SyntaxError, TypeError, LookupError):

@@ -74,7 +74,7 @@ class Trial:
 
     @property
     def is_low_rank(self) -> bool:
-        """A tuner's search may turn to that solver, and then does not go back."""
+        """Whether it was scored after a tuner's search switched to the low-rank solver."""
         return self.candidate is not None and "solver" in self.params
 
     def has_shape(self, metrics: Iterable[str], n_splits: int, n_rows: int) -> bool:
@@ -83,7 +83,7 @@ class Trial:
         return (list(self.scores), lengths, self.n_rows) == (list(metrics), {n_splits}, n_rows)
 
     def findings(self) -> dict[str, Any]:
-        """All but the parameters, as strict JSON. It is part of two file formats."""
+        """All but the parameters, as strict JSON, as checkpoints and model files hold it."""
         return {
             "status": self.status,
             "scores": [

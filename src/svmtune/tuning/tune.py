@@ -11,19 +11,18 @@ The standard effort proposes nothing, which leaves a direct search of the plain 
 from dataclasses import dataclass, replace
 
 from svmtune.model.model import Model
-from svmtune.runtime.threads import start_resources
+from svmtune.runtime.threads import Resources, start_resources
 from svmtune.training.data import Data
 from svmtune.training.params import Point
-from svmtune.tuning.diagnosis import diagnose_wild_values
+from svmtune.tuning.diagnosis import diagnose_wild_values, review
 from svmtune.tuning.efforts import Effort, effort_for
 from svmtune.tuning.final import fit_finally, solver_for
-from svmtune.tuning.merit import FOR_THE_BEST_SCORE, Merit, Parsimony, lead
+from svmtune.tuning.merit import FOR_THE_BEST_SCORE, Parsimony, lead
 from svmtune.tuning.metrics import best_threshold
 from svmtune.tuning.plan import Plan
 from svmtune.tuning.race import Race
-from svmtune.tuning.review import review
 from svmtune.tuning.search import Search
-from svmtune.tuning.settings import Settings, resumed
+from svmtune.tuning.settings import Settings, open_or_resume
 from svmtune.tuning.trial import Candidate, SearchResult, Trial
 from svmtune.tuning.validation import CrossValidation, Stages
 
@@ -45,51 +44,25 @@ class Tuned:
 
 
 def tune(data: Data, settings: Settings) -> Tuned:
-    """The data must have its splits."""
-    effort, stages = effort_for(settings), Stages.of(data, settings.subsample, settings.seed)
-    objective = CrossValidation(
-        data,
-        stages,
-        settings.params,
-        1.0 if settings.is_grid else _SLACK_OF_A_DIRECT_SEARCH,
-        settings.scorers,
-        settings.score_estimator,
-        measures_ranking=bool(effort.proposals),
-    )
+    """Search on the data's splits, and fit the winner on all rows."""
+    effort = effort_for(settings)
     with (
         start_resources(settings.n_jobs, settings.memory_limit) as resources,
-        resumed(data, settings) as (checkpoint, space),
+        open_or_resume(data, settings) as (checkpoint, space),
     ):
-        search = Search(
-            objective,
-            settings.method,
-            _merit(effort, settings, stages.exact[0]),
-            settings.seed,
-            resources,
-            settings.budget,
-            settings.on_trial,
-            settings.is_interrupted,
-        )
-        race = Race(search, objective, replace(settings, space=space))
-        with search.running(checkpoint, settings.client, settings.memory_limit):
+        race = _new_race(data, replace(settings, space=space), effort, resources)
+        with race.search.running(checkpoint, settings.client, settings.memory_limit):
             _race_on_first_stage(race, effort)
             _check_on_later_stages(race)
         return _finish(race, effort)
 
 
-def _merit(effort: Effort, settings: Settings, data: Data) -> Merit:
-    # A wide linear model is its w, however many support vectors make that.
-    is_wide_and_linear = settings.space.kernels == ["linear"] and data.X.shape[1] > len(data)
-    if is_wide_and_linear and settings.merit == Parsimony():
-        return FOR_THE_BEST_SCORE
-    return effort.merit(settings.merit)
-
-
 def _race_on_first_stage(race: Race, effort: Effort) -> None:
+    """A selective effort refines only the contenders, at the end. Any other refines them all."""
     plain = Candidate({})
     race.probe(plain)
     if not any(trial.usable for trial in race.search.trials):
-        race.refine(plain, None)
+        race.refine(plain, None)  # The method looks further for a point that has a score.
         return
     if not effort.is_selective:
         race.refine(plain, None)
@@ -104,37 +77,44 @@ def _race_on_first_stage(race: Race, effort: Effort) -> None:
 
 
 def _worth_refining(race: Race) -> list[Trial]:
-    """The leader, and a runner-up that scores clearly better or is held back by its tube."""
+    """The leader, and a runner-up that scores clearly better or that a smaller epsilon may help."""
     leader, rival = race.leader, race.runner_up()
     if rival is None:
         return [leader]
-    fills_its_tube = "epsilon" in rival.params and rival.loss < _LOSS_WITHIN_A_TUBE
-    return [leader, rival] if fills_its_tube or lead(rival, leader) > _WITHIN_REACH else [leader]
+    is_limited_by_epsilon = "epsilon" in rival.params and rival.loss < _LOSS_WITHIN_A_TUBE
+    return (
+        [leader, rival]
+        if is_limited_by_epsilon or lead(rival, leader) > _WITHIN_REACH
+        else [leader]
+    )
 
 
 def _check_on_later_stages(race: Race) -> None:
+    """Score the contenders on larger samples: exactly, or by the low-rank solver if need be."""
     stages = race.objective.stages
     for stage in stages.exact[1:]:
         if _goes_low_rank(race):
             break
-        plans = [race.plan_of(trial).around(len(stage), trial.params) for trial in _carried(race)]
+        plans = [
+            race.plan_of(trial).around(len(stage), trial.params) for trial in _contenders(race)
+        ]
         # With a large matrix for each fold, another point would cost as much as the final fit.
         is_costly = race.objective.params.at(race.leader.params).uses_labels
-        _check(race, plans, 1 if is_costly else _EVALS_PER_LATER_STAGE)
+        _probe_and_refine_leader(race, plans, 1 if is_costly else _EVALS_PER_LATER_STAGE)
     if _goes_low_rank(race):
-        plans = [_low_rank_plan(race, trial) for trial in _carried(race)]
-        _check(race, plans, _EVALS_WHEN_LOW_RANK)
+        plans = [_low_rank_plan(race, trial) for trial in _contenders(race)]
+        _probe_and_refine_leader(race, plans, _EVALS_WHEN_LOW_RANK)
 
 
-def _carried(race: Race) -> list[Trial]:
-    """The leader, and a close runner-up. That of a linear leader would take far too long."""
+def _contenders(race: Race) -> list[Trial]:
+    """The leader, and a close runner-up. A linear leader's rival would take far too long."""
     leader, rival = race.leader, race.runner_up()
     if rival is None or leader.params["kernel"] == "linear" or lead(leader, rival) > _WITHIN_REACH:
         return [leader]
     return [leader, rival]
 
 
-def _check(race: Race, plans: list[Plan], most_evals: int) -> None:
+def _probe_and_refine_leader(race: Race, plans: list[Plan], most_evals: int) -> None:
     race.search.probe(plans)
     leading = [plan for plan in plans if plan.candidate is race.leader.candidate]
     race.search.refine(leading, most_evals)
@@ -145,15 +125,44 @@ def _goes_low_rank(race: Race) -> bool:
 
 
 def _low_rank_plan(race: Race, trial: Trial) -> Plan:
-    """On many more rows, where a point that was too flexible for a few may be the best."""
+    """It also tries the central probe, which may have been too flexible for the few rows before."""
     fixed: Point = {"solver": "low-rank"}
     if "epsilon" in trial.params and "epsilon" not in race.settings.space.entries:
-        fixed["epsilon"] = trial.params["epsilon"] / 4  # A low-rank model's size is fixed.
+        # A low-rank model's size is fixed, so shrink epsilon.
+        fixed["epsilon"] = trial.params["epsilon"] / 4
     plan = race.plan_of(trial).fixing(fixed)
     return plan.around(len(race.objective.stages.low_rank), trial.params, plan.probes[0])
 
 
+def _new_race(data: Data, settings: Settings, effort: Effort, resources: Resources) -> Race:
+    stages = Stages.of(data, settings.subsample, settings.seed)
+    objective = CrossValidation(
+        data,
+        stages,
+        settings.params,
+        1.0 if settings.is_grid else _SLACK_OF_A_DIRECT_SEARCH,
+        settings.scorers,
+        settings.score_estimator,
+        measures_ranking=bool(effort.proposals),
+    )
+    merit, first = effort.merit(settings.merit), stages.exact[0]
+    # A wide linear model is stored as its w, so its support vectors cost nothing.
+    is_wide_and_linear = settings.space.kernels == ["linear"] and first.X.shape[1] > len(first)
+    search = Search(
+        objective,
+        settings.method,
+        FOR_THE_BEST_SCORE if is_wide_and_linear and merit == Parsimony() else merit,
+        settings.seed,
+        resources,
+        settings.budget,
+        settings.on_trial,
+        settings.is_interrupted,
+    )
+    return Race(search, objective, settings)
+
+
 def _finish(race: Race, effort: Effort) -> Tuned:
+    """Tune the leader's threshold, fit it on all rows, and gather the diagnostics."""
     search, objective, settings = race.search, race.objective, race.settings
     if not search.trials and search.stop_reason == "interrupted":
         raise KeyboardInterrupt
@@ -184,7 +193,7 @@ def _finish(race: Race, effort: Effort) -> Tuned:
 
 
 def _as_reported(trial: Trial, effort: Effort, settings: Settings) -> Trial:
-    """With the parameters that the effort may have chosen, and no others."""
+    """The trial with the parameters that the effort may have chosen, and no others."""
     params = dict(trial.params)
     if effort.name == "thorough":
         params |= {"scale": settings.params.scale, "sharpness": 0.0} | params

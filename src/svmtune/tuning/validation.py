@@ -1,10 +1,9 @@
-"""The tuners' objective: the cross-validated score of an SVM."""
+"""The tuners' objective: the cross-validated score of an SVM, on samples of growing size."""
 
 import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -31,12 +30,14 @@ Refitter = Callable[[str, Point, Split], float]
 
 @dataclass(frozen=True)
 class Stages:
+    """The samples that a search works on, from the smallest up."""
+
     exact: list[Data]
     low_rank: Data
     """It takes the place of the later exact stages. One split of so many rows is enough."""
 
     @classmethod
-    def of(cls, data: Data, subsample: Any, seed: int) -> "Stages":
+    def of(cls, data: Data, subsample: int | str | None, seed: int) -> "Stages":
         exact = [data.subsample(size, seed) for size in stage_sizes(len(data), subsample)]
         if subsample == "auto" and data.task.n_groups > _MANY_CLASSES:
             exact.insert(0, data.of_classes(_FIRST_CLASSES, seed).subsample(FIRST_SUBSAMPLE, seed))
@@ -49,9 +50,9 @@ class Stages:
         return next(stage for stage in (*self.exact, self.low_rank) if len(stage) == n_rows)
 
 
-def stage_sizes(n_rows: int, subsample: Any) -> list[int]:
+def stage_sizes(n_rows: int, subsample: int | str | None) -> list[int]:
     """The numbers of rows to search on, in turn. The final fit has all rows whatever they are."""
-    first = FIRST_SUBSAMPLE if subsample == "auto" else subsample
+    first = FIRST_SUBSAMPLE if isinstance(subsample, str) else subsample
     if first is None or n_rows <= (2 * first if subsample == "auto" else first):
         return [n_rows]
     sizes = [first, min(first * _GROWTH, n_rows)]
@@ -75,7 +76,7 @@ class CrossValidation(Objective):
     measures_ranking: bool
     _trainers: dict[int, Trainer] = field(default_factory=dict)
     _final: dict[str, Backend] = field(default_factory=dict)
-    """On all rows, and only to ask what the final fit will cost."""
+    """Backends on all rows, by solver. They only estimate the final fit's cost."""
 
     @property
     def steering(self) -> Scorer:
@@ -90,7 +91,7 @@ class CrossValidation(Objective):
         return describe(point | {"C": None})
 
     def trainer(self, n_rows: int, resources: Resources) -> Trainer:
-        """Only the latest two are kept, since each holds matrices."""
+        """The trainer of a stage. Only the latest two are kept, since each holds matrices."""
         if n_rows not in self._trainers:
             stage = self.stages.with_rows(n_rows)
             self._trainers = dict(list(self._trainers.items())[-1:])
@@ -134,7 +135,7 @@ class CrossValidation(Objective):
             self._final[solver] = BACKENDS[solver](self.data, resources)
         return self._final[solver].cost(*figures)
 
-    def is_whole(self, trial: Trial, n_rows: int) -> bool:
+    def is_complete(self, trial: Trial, n_rows: int) -> bool:
         stage = self.stages.with_rows(n_rows)
         return trial.has_shape(self.scorers, len(stage.splits), n_rows)
 

@@ -10,9 +10,9 @@ from svmtune.estimators.bare.svc import BareSVC, check_threshold_applies
 from svmtune.estimators.bare.tuned import BareTuner
 from svmtune.estimators.parameters import check_class_weight
 from svmtune.runtime.arrays import Floats, Labels
+from svmtune.search.space import is_choices
 from svmtune.training.data import Data
 from svmtune.training.params import ClassWeight
-from svmtune.tuning.plan import is_choices
 
 
 class BareTunedSVC(BareTuner):

@@ -43,8 +43,7 @@ def pair_files(paths: Sequence[Path]) -> list[ProblemFiles]:
     expected = {pair.training.parent.resolve() / (pair.name + _TEST) for pair in pairs}
     for path in tests:
         if path.parent.resolve() / _plain_name(path) not in expected:
-            message = f"{path} is left out: it is a test file, and its training file was not given."
-            warn(message)
+            warn(f"{path} is left out: it is a test file, and its training file was not given.")
 
     uses = Counter(pair.name for pair in pairs)
     return [
@@ -94,7 +93,7 @@ class HeldOutProblem:
             if len(np.unique(y_test)) > 1:
                 X_test = sparse.csr_array(X_test, dtype=np.float64)
                 return cls(name, X, codes, X_test, _test_codes(name, y_test, classes))
-            _warn(f"{name}: the test file has one class only, so an 80/20 split is used instead.")
+            warn(f"{name}: the test file has one class only, so an 80/20 split is used instead.")
         held = _held_out(codes, seed)
         if not held.any():
             raise ValueError(f"{name} has too few rows in each class to hold a fifth of them out.")
@@ -126,12 +125,12 @@ def _classes(name: str, y: Labels) -> tuple[Labels, Indices]:
 def _test_codes(name: str, labels: Labels, classes: Labels) -> Indices:
     position = {label: code for code, label in enumerate(classes.tolist())}
     codes = np.array([position.get(label, _UNKNOWN_CLASS) for label in labels.tolist()])
-    strangers = np.count_nonzero(codes == _UNKNOWN_CLASS)
-    if strangers == len(codes):
+    n_unknown = np.count_nonzero(codes == _UNKNOWN_CLASS)
+    if n_unknown == len(codes):
         raise ValueError(f"{name}: the test file has none of the training file's labels.")
-    if strangers:
-        _warn(
-            f"{name}: {strangers:,} of the test rows have a label that no training row has, "
+    if n_unknown:
+        warn(
+            f"{name}: {n_unknown:,} of the test rows have a label that no training row has, "
             "and count as errors."
         )
     return codes
@@ -143,7 +142,3 @@ def _held_out(codes: Indices, seed: int) -> Mask:
     for code, count in enumerate(np.bincount(codes)):
         held[shuffled[codes[shuffled] == code][: round(_TEST_SHARE * count)]] = True
     return held
-
-
-def _warn(message: str) -> None:
-    warn(message)

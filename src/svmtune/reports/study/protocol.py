@@ -4,9 +4,10 @@ Every coordinate is an exponent of 2.
 """
 
 import json
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
-from functools import partial
+from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property, partial
 from importlib.metadata import version
 from pathlib import Path
 from types import MappingProxyType
@@ -16,19 +17,24 @@ import numpy as np
 
 from svmtune.estimators.tuned_svc import TunedSVC
 from svmtune.model.model import Status
-from svmtune.reports.study.objective import HeldOutAccuracy
+from svmtune.reports.study.paths import Paths
 from svmtune.reports.study.problem import HeldOutProblem
-from svmtune.reports.study.verdict import GRID_AXIS, Answer, on_lattice
+from svmtune.reports.study.verdict import CELLS_PER_OCTAVE, GRID_AXIS, Answer
 from svmtune.runtime.memory import resolve_limit
 from svmtune.runtime.messages import quietly
-from svmtune.runtime.threads import start_resources
+from svmtune.runtime.threads import Resources, start_resources
 from svmtune.search import Range
-from svmtune.search.minimize import Method, resolve_method
+from svmtune.search.methods import Method, resolve_method
+from svmtune.search.space import Space, Vector
+from svmtune.training.backend import Fold
+from svmtune.training.params import Point
 from svmtune.tuning.checkpoint import Checkpoint, open_shared
 from svmtune.tuning.cluster import Assignment, Host, open_cluster
 from svmtune.tuning.merit import Psi
+from svmtune.tuning.metrics import score_of_splits
 from svmtune.tuning.plan import Plan
-from svmtune.tuning.search import Search
+from svmtune.tuning.search import Objective, Search
+from svmtune.tuning.trial import Trial
 
 PAPER_METHODS = ("grid", "coordinate", "mads")
 METHODS = (*PAPER_METHODS, "default")
@@ -42,34 +48,129 @@ _LARGEST_EXPONENT = 100.0
 _STORE_VERSION = 1
 
 
-def default_search(
-    problem: HeldOutProblem,
-    merit: Psi,
-    seed: int,
-    memory: int,
-    n_jobs: int | None,
-    guard: Callable[[], None],
-) -> Answer:
-    """`TunedSVC` with the experiment's merit. It scales the features and cross-validates."""
-    tuner = TunedSVC(
-        merit=merit,
-        callback=lambda _: guard(),
-        memory_limit=memory,
-        n_jobs=n_jobs,
-        random_state=seed,
+@dataclass
+class HeldOutAccuracy(Objective):
+    """The objective: one training at `log2_C` and `log2_gamma`, and the test rows' accuracy.
+
+    Within the solver's tolerance, a solution depends on where the solver starts. So a grid point
+    always starts from the C below it, any other always from nothing, and the two are stored apart.
+    """
+
+    problem: HeldOutProblem
+    before_work: Callable[[], object] = lambda: None
+    """Called ahead of each training."""
+    max_steps: int | None = None
+    shared_axis: Sequence[float] = ()
+    """A search reads the stored grid wherever both of its exponents are among these."""
+    _paths: Paths | None = None
+    _found: dict[tuple[float, ...], list[dict[str, Any]]] = field(default_factory=dict)
+
+    def key(self, point: Point, n_rows: int) -> str:
+        is_shared = all(exponent in self.shared_axis for exponent in point.values())
+        return self._key("grid" if is_shared else "point", point)
+
+    def evaluate(self, point: Point, n_rows: int, resources: Resources) -> Trial:
+        self._paths = self._paths or self._new_paths(resources)
+        (trial,) = self._along(self._paths, [point])
+        return trial
+
+    def grid(self, axis: Sequence[float], store: Checkpoint, resources: Resources) -> list[Trial]:
+        """Every pair of exponents, with C varying fastest."""
+        columns = [[{"log2_C": c, "log2_gamma": g} for c in axis] for g in axis]
+
+        def found(point: Point) -> Trial | None:
+            return store.restore(self._key("grid", point), partial(self.restored, point))
+
+        # Every point is read, so that all of a column's damaged entries are withdrawn.
+        missing = [each for each in columns if None in list(map(found, each))]
+        queue = iter(missing)
+
+        def work_through(paths: Paths) -> None:
+            for column in queue:
+                trials = self._along(paths, column)
+                store.add({self._key("grid", trial.params): self.stored(trial) for trial in trials})
+
+        if missing:
+            # Run one path per thread if memory allows; otherwise compute kernel tiles in parallel.
+            first = self._new_paths(resources)
+            affordable = resources.memory // first.kernels.memory_to_store
+            count = min(resources.workers.count, affordable, len(missing))
+            others = [self._new_paths(resources) for _ in range(count - 1)]
+            resources.workers.map(work_through, [first, *others])
+        return [self.restored(p, store.get(self._key("grid", p))) for each in columns for p in each]
+
+    def stored(self, trial: Trial) -> dict[str, Any]:
+        """The stored result does not depend on the merit, so any merit can reuse it."""
+        accuracy = trial.scores["accuracy"].mean
+        return trial.params | {
+            "accuracy": accuracy,
+            "sv_rate": trial.sv_rate,
+            "status": trial.status,
+        }
+
+    def restored(self, point: Point, stored: dict[str, Any]) -> Trial:
+        # An unfinished solve can have any number of support vectors, so it gets no score.
+        accuracy, status = float(stored["accuracy"]), Status(stored["status"])
+        scores = {"score": accuracy if status is Status.SOLVED else math.nan, "accuracy": accuracy}
+        return Trial(
+            point,
+            status.value,
+            {name: score_of_splits([value]) for name, value in scores.items()},
+            len(self.problem.y),
+            fit_seconds=np.zeros(1),
+            score_seconds=np.zeros(1),
+            sv_rate=float(stored["sv_rate"]),
+            loss=0.0,
+        )
+
+    def _new_paths(self, resources: Resources) -> Paths:
+        return Paths(self.problem.X, self.problem.task, self.problem.X_test, resources)
+
+    def _along(self, paths: Paths, column: list[Point]) -> list[Trial]:
+        self.before_work()
+        Cs = [2.0 ** point["log2_C"] for point in column]
+        gamma = paths.kernels.least_equivalent(2.0 ** column[0]["log2_gamma"])
+        if (work := (gamma, *Cs)) not in self._found:
+            folds = paths.predict(Cs, gamma, self.max_steps)
+            self._found[work] = list(map(self._findings, folds))
+        return list(map(self.restored, column, self._found[work]))
+
+    def _findings(self, fold: Fold) -> dict[str, Any]:
+        accuracy = float(np.mean(self.problem.task.predict(fold.decisions) == self.problem.y_test))
+        return {"accuracy": accuracy, "sv_rate": fold.sv_rate, "status": fold.status.value}
+
+    def _key(self, kind: str, point: Point) -> str:
+        limit = "" if self.max_steps is None else f" within {self.max_steps}"
+        return f"{kind} {point['log2_C']!r} {point['log2_gamma']!r}{limit}"
+
+
+def _on_lattice(plan: Plan, reach: float) -> Plan:
+    """The same search, with each trial point rounded to half octaves within `reach` of zero.
+
+    Its coordinates are whole numbers of half octaves, which every method knows how to round to.
+    """
+    cells = Range(-reach * CELLS_PER_OCTAVE, reach * CELLS_PER_OCTAVE, integer=True)
+    return _LatticePlan(
+        dict.fromkeys(plan.space, cells), plan.probes, plan.last_step, steps=_in_cells(plan.steps)
     )
-    with quietly():  # Its advice is about a model we discard.
-        tuner.fit(problem.X, problem.y)
-    return Answer(
-        problem.name,
-        "default",
-        tuner.n_evals_,
-        accuracy=float(np.mean(tuner.predict(problem.X_test) == problem.y_test)),
-        sv_rate=tuner.n_support_vectors_ / len(problem.y),
-        C=float(tuner.best_params_["C"]),
-        gamma=float(tuner.best_params_["gamma"]),
-        inexact=sum(status != Status.SOLVED for status in tuner.cv_results_["status"].tolist()),
-    )
+
+
+class _LatticePlan(Plan):
+    @cached_property
+    def coordinates(self) -> Space:
+        return _Lattice(self.space)
+
+
+class _Lattice(Space):
+    def encode(self, params: Mapping[str, Any]) -> Vector:
+        return super().encode(_in_cells(params))
+
+    def decode(self, x: Vector) -> dict[str, Any]:
+        return {name: cell / CELLS_PER_OCTAVE for name, cell in super().decode(x).items()}
+
+
+def _in_cells(octaves: Mapping[str, float]) -> dict[str, float]:
+    return {name: value * CELLS_PER_OCTAVE for name, value in octaves.items()}
 
 
 @dataclass(frozen=True)
@@ -108,7 +209,7 @@ class Study:
         space = dict.fromkeys(_START, Range(-reach, reach))
         steps = dict.fromkeys(_START, _FIRST_STEP)
         plan = Plan(space, [_START], last_step=_LAST_STEP / _FIRST_STEP, steps=steps)
-        return on_lattice(plan, reach) if self.lattice else plan
+        return _on_lattice(plan, reach) if self.lattice else plan
 
     def store(self, problem: HeldOutProblem, checkpoint: Checkpoint | None = None) -> Checkpoint:
         """In the checkpoint if there is one, and else in `folder`. Other data has another."""
@@ -129,7 +230,7 @@ def run_problem(
     guard: Callable[[], None] = lambda: None,
     peers: Mapping[str, Method] = MappingProxyType({}),
 ) -> list[Answer]:
-    """Each method's answer. The function and its first two arguments can be pickled.
+    """Each method's answer. This function, the problem and the study can be pickled.
 
     `before_work` is called, on any thread, ahead of each piece of work that is not stored yet: a
     search's point, or a gamma of the grid. It may raise, and the next call goes on from there.
@@ -144,7 +245,7 @@ def run_problem(
 
     def run(method: str) -> Answer:
         if method == "default":
-            return _default_answer(problem, study, store, memory, before_work, guard)
+            return _default_answer(problem, study, store, before_work, guard)
         objective = HeldOutAccuracy(problem, before_work, study.max_steps, shared_axis)
         with (
             start_resources(study.n_jobs, memory) as resources,
@@ -170,17 +271,38 @@ def _default_answer(
     problem: HeldOutProblem,
     study: Study,
     store: Checkpoint,
-    memory: int,
     before_work: Callable[[], object],
     guard: Callable[[], None],
 ) -> Answer:
-    """Its points start from one another and its path may change with a release: it is one entry."""
+    """`TunedSVC` with the experiment's merit. It scales the features and cross-validates.
+
+    It is stored as one entry, since its points start from one another and may change in a release.
+    """
     key = f"default {version('svmtune')} {study.merit} seed {study.seed}"
-    if store.restore(key, Answer.restored) is None:
-        before_work()
-        answer = default_search(problem, study.merit, study.seed, memory, study.n_jobs, guard)
-        store.add({key: asdict(answer)})
-    return replace(Answer.restored(store.get(key)), problem=problem.name)
+    if stored := store.restore(key, Answer.restored):
+        return replace(stored, problem=problem.name)
+    before_work()
+    tuner = TunedSVC(
+        merit=study.merit,
+        callback=lambda _: guard(),
+        memory_limit=study.memory_limit,
+        n_jobs=study.n_jobs,
+        random_state=study.seed,
+    )
+    with quietly():  # Its advice is about a model we discard.
+        tuner.fit(problem.X, problem.y)
+    answer = Answer(
+        problem.name,
+        "default",
+        tuner.n_evals_,
+        accuracy=float(np.mean(tuner.predict(problem.X_test) == problem.y_test)),
+        sv_rate=tuner.n_support_vectors_ / len(problem.y),
+        C=float(tuner.best_params_["C"]),
+        gamma=float(tuner.best_params_["gamma"]),
+        inexact=sum(status != Status.SOLVED for status in tuner.cv_results_["status"].tolist()),
+    )
+    store.add({key: asdict(answer)})
+    return answer
 
 
 def run_on_cluster(
@@ -199,7 +321,7 @@ def run_on_cluster(
                 stores[place].add(new)
 
         # A store's own dict grows, so a task that is sent again goes on from where it was lost.
-        cluster.expect(
+        cluster.schedule(
             [Assignment(problems[place].name, (place, stores[place].results))] for place in places
         )
         try:

@@ -6,20 +6,15 @@ import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from statistics import fmean
 from typing import Any, get_type_hints
 
 from svmtune.data.cells import as_inert_text
-from svmtune.search import Range
-from svmtune.search.domain import Vector
-from svmtune.search.space import Space
 from svmtune.tuning.merit import Psi
-from svmtune.tuning.plan import Plan
 from svmtune.tuning.trial import Trial
 
-_CELLS_PER_OCTAVE = 2
-GRID_AXIS = tuple(cell / _CELLS_PER_OCTAVE for cell in range(-20, 21))
+CELLS_PER_OCTAVE = 2
+GRID_AXIS = tuple(cell / CELLS_PER_OCTAVE for cell in range(-20, 21))
 GRID_SIZE = len(GRID_AXIS) ** 2
 
 Result = Mapping[str, Any]
@@ -69,35 +64,6 @@ class Answer:
             gamma=2.0 ** best.params["log2_gamma"],
             inexact=len(trials) - len(exact),
         )
-
-
-def on_lattice(plan: Plan, reach: float) -> Plan:
-    """The same search, with each trial point rounded to half octaves within `reach` of zero.
-
-    Its coordinates are whole numbers of half octaves, which every method knows how to round to.
-    """
-    cells = Range(-reach * _CELLS_PER_OCTAVE, reach * _CELLS_PER_OCTAVE, integer=True)
-    return _LatticePlan(
-        dict.fromkeys(plan.space, cells), plan.probes, plan.last_step, steps=_in_cells(plan.steps)
-    )
-
-
-class _LatticePlan(Plan):
-    @cached_property
-    def coordinates(self) -> Space:
-        return _Lattice(self.space)
-
-
-class _Lattice(Space):
-    def encode(self, params: Mapping[str, Any]) -> Vector:
-        return super().encode(_in_cells(params))
-
-    def decode(self, x: Vector) -> dict[str, Any]:
-        return {name: cell / _CELLS_PER_OCTAVE for name, cell in super().decode(x).items()}
-
-
-def _in_cells(octaves: Mapping[str, float]) -> dict[str, float]:
-    return {name: value * _CELLS_PER_OCTAVE for name, value in octaves.items()}
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from tests.long.seam import watching
+from tests.tuning.long.seam import watching
 
 
 @pytest.fixture

@@ -11,9 +11,9 @@ from sklearn.base import clone
 
 from svmtune import SvmtuneWarning, TunedSVC
 from svmtune.tuning.checkpoint import open_checkpoint
-from tests.long import troubled
-from tests.long.released import SEARCHES
-from tests.long.rows import rings
+from tests.tuning.long import troubled
+from tests.tuning.long.released import SEARCHES
+from tests.tuning.long.rows import rings
 
 X, Y = rings(120)
 

@@ -3,7 +3,7 @@
 import threading
 
 from svmtune import TunedSVC
-from tests.long.rows import rings
+from tests.tuning.long.rows import rings
 
 X, Y = rings(800)
 

@@ -6,7 +6,7 @@ from sklearn.svm import SVC as Libsvm
 
 from svmtune import SVC
 from svmtune.model.model import Status
-from svmtune.reports.study import objective as path
+from svmtune.reports.study import paths as path
 from svmtune.reports.study.problem import HeldOutProblem
 from svmtune.reports.study.verdict import GRID_AXIS
 from svmtune.runtime.threads import Resources, Workers

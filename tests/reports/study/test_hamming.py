@@ -4,7 +4,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics.pairwise import rbf_kernel
 
 from svmtune.model.kernels import Gaussian
-from svmtune.reports.study.kernels import HammingDistances, kernels_of
+from svmtune.reports.study.paths import HammingDistances, kernels_of
 from svmtune.runtime.threads import Resources, Workers
 
 AMPLE = 2**30

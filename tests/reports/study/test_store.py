@@ -4,7 +4,7 @@ from svmtune import Psi
 from svmtune.reports.study import protocol
 from svmtune.reports.study.problem import HeldOutProblem
 from svmtune.tuning.checkpoint import open_shared
-from tests.long.rows import rings
+from tests.tuning.long.rows import rings
 
 
 def test_a_file_cut_at_any_byte_keeps_its_whole_lines_and_takes_more(tmp_path):

@@ -1,18 +1,22 @@
-"""One problem's Gaussian kernels, among its training rows and from those to its test rows.
+"""Solving the experiment's SVMs along a path of rising C at one gamma.
 
-Two such rows differ in a whole number of features. One byte holds that count, and 256 values in
-float64 give the kernel at any gamma.
+This is apart from `ExactBackend`, for three reasons. A path never starts from another gamma, so no
+value depends on what was run before. Equal rows become one variable, which makes the count of
+support vectors well defined. And where all features are 0 or one other value, a byte holds the
+number in which two rows differ, and a table of 256 values gives the kernel at any gamma.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 
 import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
 from svmtune.model.kernels import Gaussian, Kernel
+from svmtune.model.model import Status
 from svmtune.runtime.arrays import Features, Floats, Indices
 from svmtune.runtime.compiled import fused
 from svmtune.runtime.memory import largest_block
@@ -20,10 +24,19 @@ from svmtune.runtime.threads import Resources, Workers
 from svmtune.solver.ascent import ascend
 from svmtune.solver.points import PointLayout
 from svmtune.solver.problem import Problem, Solution, Start
-from svmtune.solver.solve import SPARE, Matrix
+from svmtune.solver.reductions import Copies
+from svmtune.solver.solve import DEFAULT_MAX_STEPS, SPARE, Matrix, solve
 from svmtune.solver.stored import Entries, StoredMatrix
 from svmtune.solver.streamed import SharedKernels, StreamedMatrix, kernel_product
 from svmtune.solver.tiles import even_slices
+from svmtune.solver.working_set import INSIDE
+from svmtune.training.backend import Fold
+from svmtune.training.params import Params
+from svmtune.training.task import Task
+
+_TOLERANCE = Params().tol
+# Bounds the coefficients and decisions of one test product, which many classes would swell.
+_VALUES_PER_PRODUCT = 2**22
 
 Counts = NDArray[np.uint8]
 
@@ -33,13 +46,13 @@ _VANISHING_EXPONENT = 40.0
 _TILE_HEIGHT, _TILE_WIDTH = 128, 1024
 _SUMS_PER_TASK = 8192
 
-SMALL_BLOCK = 512
+_SMALL_BLOCK = 512
 
 # A larger C would magnify a float32 kernel's rounding past the tolerance.
 _LARGEST_STORED = 2.0**10
 _STORED_BYTES_PER_PAIR = 8  # A distance and a kernel value, in float32.
 # From this gamma times the nearest rows' squared distance, few rows affect one another.
-_LOOSE = 0.3
+_NEARLY_DIAGONAL = 0.3
 
 
 @dataclass(frozen=True)
@@ -183,7 +196,7 @@ def _add_rows(
             sums[k] += (wa * table[a[k]] + wb * table[b[k]]) + (wc * table[c[k]] + wd * table[d[k]])
 
 
-def from_smaller_C(problem: Problem, earlier: Solution) -> Start:
+def _from_smaller_C(problem: Problem, earlier: Solution) -> Start:
     """The earlier multipliers as they are or grown with C, whichever has the higher objective.
 
     `warm_start` decides by the share that are on a bound. Where a rare class is on its bounds and
@@ -202,7 +215,7 @@ def from_smaller_C(problem: Problem, earlier: Solution) -> Start:
     return Start(grown.clip(problem.lower, problem.upper), residual)
 
 
-def after_small_blocks(
+def _after_small_blocks(
     problem: Problem,
     matrix: StoredMatrix,
     start: Start,
@@ -229,7 +242,7 @@ def after_small_blocks(
             problem.upper,
             (1 - SPARE) * tol,
             max_steps,
-            SMALL_BLOCK,
+            _SMALL_BLOCK,
             0.0,
             None,
             steps,
@@ -243,8 +256,8 @@ class Kernels:
     """Computed from the features, whatever they are."""
 
     def __init__(self, X: Features, X_test: Features, resources: Resources) -> None:
-        frame = PointLayout.around(X, centred=True)
-        self._points, self._test_points = frame.place(X), frame.place(X_test)
+        layout = PointLayout.around(X, centred=True)
+        self._points, self._test_points = layout.place(X), layout.place(X_test)
         self._X, self._resources = X, resources
 
     @property
@@ -256,7 +269,7 @@ class Kernels:
         """A gamma, no larger, at which every value is the same to the last bit."""
         return gamma
 
-    def is_loose(self, kernel: Gaussian) -> bool:
+    def is_nearly_diagonal(self, kernel: Gaussian) -> bool:
         """Whether the variables are known to hardly interact."""
         return False
 
@@ -298,13 +311,15 @@ class OneHotKernels(Kernels):
     def least_equivalent(self, gamma: float) -> float:
         return self._distances.least_equivalent(gamma)
 
-    def is_loose(self, kernel: Gaussian) -> bool:
-        return kernel.gamma * self._distances.unit >= _LOOSE
+    def is_nearly_diagonal(self, kernel: Gaussian) -> bool:
+        return kernel.gamma * self._distances.unit >= _NEARLY_DIAGONAL
 
     def matrix(self, kernel: Gaussian, Cs: Sequence[float]) -> Matrix:
         """Storing it in float32 pays only for a path, which reads each row many times."""
         n_rows, memory = len(self._points), self._resources.memory - self._distances.nbytes
-        side = min(largest_block(memory), 2 * SMALL_BLOCK if self.is_loose(kernel) else n_rows)
+        side = min(
+            largest_block(memory), 2 * _SMALL_BLOCK if self.is_nearly_diagonal(kernel) else n_rows
+        )
         matrix = TabulatedMatrix(
             kernel, self._points, self._resources.workers, side, self._distances
         )
@@ -329,3 +344,114 @@ def kernels_of(X: Features, X_test: Features, resources: Resources) -> Kernels:
     if distances := HammingDistances.of(X, X_test, resources.memory // 2):
         return OneHotKernels(X, X_test, resources, distances)
     return Kernels(X, X_test, resources)
+
+
+@dataclass(frozen=True)
+class _Pair:
+    """Two classes' problem at C = 1, with equal rows as one variable."""
+
+    merged: Problem
+    """Its rows are places among the distinct rows."""
+    rows: Indices
+    """The two classes' rows, among all the training rows."""
+    variables: Indices
+    """For each of those, its variable."""
+    ranks: Indices
+    """For each, how many of its copies come before it."""
+
+    @classmethod
+    def of(cls, problem: Problem, places: Indices) -> "_Pair":
+        copies, order = Copies.of(problem, places), np.arange(len(problem.rows))
+        merged = copies.merged()
+        variables = np.searchsorted(copies.starts, order, side="right") - 1
+        return cls(
+            replace(merged, rows=places[merged.rows]),
+            problem.rows[copies.order],
+            variables,
+            order - copies.starts[variables],
+        )
+
+    def support(self, solution: Solution, C: float) -> Indices:
+        """Copies are filled one after another, which makes the fewest support vectors."""
+        return self.rows[np.abs(solution.beta[self.variables]) * INSIDE > C * self.ranks]
+
+
+class Paths:
+    """Holds one kernel matrix at a time, so threads that work on different gammas need one each."""
+
+    def __init__(self, X: Features, task: Task, X_test: Features, resources: Resources) -> None:
+        by_class = np.argsort(task.groups, kind="stable")  # A pair's rows then lie in two runs.
+        rows, places = _distinct(X[by_class])
+        test_rows, self._test_places = _distinct(X_test)
+        problems = task.take(by_class).problems(np.arange(len(places)), Params(C=1.0))
+        self._pairs = [_Pair.of(problem, places) for problem in problems]
+        self._n_rows, self._check = len(places), resources.workers.check
+        self.kernels = kernels_of(rows, test_rows, resources)
+
+    def predict(
+        self, Cs: Sequence[float], gamma: float, max_steps: int | None = None
+    ) -> Iterator[Fold]:
+        """The Cs ascend. The first starts from nothing, and each other from the one before."""
+        kernel = Gaussian(gamma)
+        values_per_model = (self._n_rows + len(self._test_places)) * len(self._pairs)
+        models = zip(Cs, self._solve_along(Cs, kernel, max_steps), strict=True)
+        while batch := dict(islice(models, max(_VALUES_PER_PRODUCT // values_per_model, 1))):
+            by_model = self._decide(kernel, list(batch.values()))
+            for (C, model), decisions in zip(batch.items(), by_model, strict=True):
+                status = Status.worst([solution.status for solution in model])
+                yield Fold(decisions, self._sv_rate(model, C), status)
+
+    def _solve_along(
+        self, Cs: Sequence[float], kernel: Gaussian, max_steps: int | None
+    ) -> Iterator[list[Solution]]:
+        matrix, is_nearly_diagonal = (
+            self.kernels.matrix(kernel, Cs),
+            self.kernels.is_nearly_diagonal(kernel),
+        )
+
+        def solved(problem: Problem, earlier: Solution | None) -> Solution:
+            start = (
+                _from_smaller_C(problem, earlier)
+                if earlier
+                else Start(np.zeros(len(problem.rows)), problem.target)
+            )
+            limit = max_steps
+            if is_nearly_diagonal and isinstance(matrix, StoredMatrix):
+                most = max_steps or DEFAULT_MAX_STEPS
+                start, taken = _after_small_blocks(
+                    problem, matrix, start, _TOLERANCE, most, self._check
+                )
+                limit = most - taken
+            return solve(
+                problem, matrix, tol=_TOLERANCE, start=start, max_steps=limit, check=self._check
+            )
+
+        latest: dict[int, Solution] = {}
+        for C in Cs:
+            for place, pair in enumerate(self._pairs):
+                latest[place] = solved(pair.merged.with_C(C), latest.get(place))
+            yield list(latest.values())
+
+    def _sv_rate(self, model: list[Solution], C: float) -> float:
+        by_pair = [pair.support(own, C) for pair, own in zip(self._pairs, model, strict=True)]
+        return len(np.unique(np.concatenate(by_pair))) / self._n_rows
+
+    def _decide(self, kernel: Gaussian, models: list[list[Solution]]) -> list[Floats]:
+        """Each model's decisions, (test rows, pairs), from one pass over the test rows' kernel."""
+        solutions = [solution for model in models for solution in model]
+        expansions = [solution.expansion for solution in solutions]
+        support = np.unique(np.concatenate([rows for rows, _ in expansions]))
+        coefficients = np.zeros((len(support), len(solutions)))
+        for column, (rows, values) in enumerate(expansions):
+            # A row that occurs in both classes is two variables.
+            np.add.at(coefficients[:, column], np.searchsorted(support, rows), values)
+        decisions = self.kernels.test_product(kernel, support, coefficients)
+        decisions += [solution.bias for solution in solutions]
+        return np.hsplit(decisions[self._test_places], len(models))
+
+
+def _distinct(X: Features) -> tuple[Features, Indices]:
+    """The distinct rows in their order, and each row's place among them."""
+    first_copies = PointLayout.around(X, centred=False).place(X).first_copies()
+    firsts, places = np.unique(first_copies, return_inverse=True)
+    return X[firsts], places

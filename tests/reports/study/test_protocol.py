@@ -7,8 +7,7 @@ from dataclasses import replace
 import pytest
 
 from svmtune import Psi, TunedSVC
-from svmtune.reports.study.objective import HeldOutAccuracy
-from svmtune.reports.study.protocol import METHODS, Study, run_problem
+from svmtune.reports.study.protocol import METHODS, HeldOutAccuracy, Study, run_problem
 from svmtune.reports.study.verdict import Answer
 from svmtune.search import Coordinate
 

@@ -16,7 +16,7 @@ from svmtune.cli.app import app
 from svmtune.runtime.messages import listening
 from svmtune.training import low_rank as descent
 from svmtune.training.data import row_hash
-from tests.long.rows import wavy
+from tests.tuning.long.rows import wavy
 
 da = pytest.importorskip("dask.array", reason="needs svmtune[dask]")
 dd = pytest.importorskip("dask.dataframe", reason="needs svmtune[dask]")

@@ -8,9 +8,9 @@ from contextlib import contextmanager, suppress
 import pytest
 
 from svmtune import TunedSVC
-from tests.long import victim
-from tests.long.rows import rings
-from tests.long.seam import watching
+from tests.tuning.long import victim
+from tests.tuning.long.rows import rings
+from tests.tuning.long.seam import watching
 
 
 @pytest.mark.parametrize("n_jobs", [1, 3])
@@ -39,7 +39,7 @@ def running_search(checkpoint, last):
     can_fork = "forkserver" in multiprocessing.get_all_start_methods()
     context = multiprocessing.get_context("forkserver" if can_fork else "spawn")
     if can_fork:
-        context.set_forkserver_preload(["tests.long.warm_up"])
+        context.set_forkserver_preload(["tests.tuning.long.warm_up"])
     ours, theirs = context.Pipe(duplex=False)
     process = context.Process(target=victim.search, args=(checkpoint, theirs, last))
     process.start()

@@ -29,10 +29,10 @@ from svmtune.reports.study.problem import HeldOutProblem
 from svmtune.reports.study.protocol import Study, run_on_cluster, run_problem
 from svmtune.runtime.clock import working_clock
 from svmtune.solver.streamed import SharedKernels
-from svmtune.tuning import cluster as dispatch
+from svmtune.tuning import cluster as cluster_module
 from svmtune.tuning.checkpoint import Checkpoint
-from tests.long.rows import rings
-from tests.long.seam import watching
+from tests.tuning.long.rows import rings
+from tests.tuning.long.seam import watching
 
 distributed = pytest.importorskip("distributed", reason="needs svmtune[dask]")
 
@@ -226,7 +226,7 @@ def test_the_task_of_a_paused_worker_goes_to_another(client):
 
 
 def test_a_cluster_whose_workers_all_stay_paused_says_so(client, monkeypatch):
-    monkeypatch.setattr(dispatch, "_SECONDS_WITHOUT_WORKERS", 0)
+    monkeypatch.setattr(cluster_module, "_SECONDS_WITHOUT_WORKERS", 0)
     client.run(set_status, "paused")
     with pytest.raises(ConnectionError, match="every worker paused"):
         TunedSVC(client=client, time_budget=30).fit(X, Y)
@@ -272,7 +272,7 @@ def test_what_is_no_client_is_refused(wrong):
 
 
 def test_a_cluster_without_workers_says_so(client, monkeypatch):
-    monkeypatch.setattr(dispatch, "_SECONDS_WITHOUT_WORKERS", 0)
+    monkeypatch.setattr(cluster_module, "_SECONDS_WITHOUT_WORKERS", 0)
     monkeypatch.setattr(client, "nthreads", dict)
     with pytest.raises(ConnectionError, match="no worker"):
         TunedSVC(client=client).fit(X, Y)

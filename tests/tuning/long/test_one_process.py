@@ -9,7 +9,7 @@ from threadpoolctl import threadpool_info
 
 from svmtune import TunedSVC, TunedSVR
 from svmtune.solver.streamed import SharedKernels
-from tests.long.rows import rings
+from tests.tuning.long.rows import rings
 
 
 def test_two_hundred_searches_do_not_grow_the_process():

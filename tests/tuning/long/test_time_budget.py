@@ -9,8 +9,8 @@ from svmtune import SvmtuneWarning, TunedSVC
 from svmtune.training import exact as backend
 from svmtune.training.exact import ExactBackend
 from svmtune.training.trainer import BACKENDS, Trainer
-from tests.long.rows import rings
-from tests.long.seam import watching
+from tests.tuning.long.rows import rings
+from tests.tuning.long.seam import watching
 
 X, Y = rings(300)
 
