@@ -1,15 +1,22 @@
-"""`svmtune compare`."""
+"""`svmtune compare`: the paper's experiment, on any files."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from svmtune.cli import options
 from svmtune.cli.console import print_json, tell
 from svmtune.cli.paths import check_outputs, read_labelled
+
+if TYPE_CHECKING:
+    from svmtune.reports.study.problem import HeldOutProblem
+    from svmtune.reports.study.protocol import Study
+    from svmtune.reports.study.verdict import Answer, Result
+    from svmtune.tuning.checkpoint import Checkpoint
+    from svmtune.tuning.merit import Psi
 
 
 def compare(
@@ -75,7 +82,7 @@ def compare(
     """
     from svmtune.reports.study.problem import HeldOutProblem, pair_files
     from svmtune.reports.study.protocol import Study
-    from svmtune.reports.study.verdict import judge, summarise
+    from svmtune.reports.study.verdict import judge, summarise, summary_rows
     from svmtune.tuning.checkpoint import open_checkpoint
 
     study = Study(
@@ -90,9 +97,9 @@ def compare(
         max_steps,
     )
     # On a second run, * also matches what the first one made.
-    ours = [output] if study.folder.is_dir() else []
-    ours += [checkpoint, Path(f"{checkpoint}.lock")] if checkpoint else []
-    pairs = pair_files([path for path in files if not _is_among(path, ours)])
+    made = [output] if study.folder.is_dir() else []
+    made += [checkpoint, Path(f"{checkpoint}.lock")] if checkpoint else []
+    pairs = pair_files([path for path in files if path.resolve() not in map(Path.resolve, made)])
     problems = [HeldOutProblem.read(pair, read_labelled, random_state) for pair in pairs]
     table, profile = output / "results.csv", output / "profile.png"
     _make_folder(study.folder)
@@ -109,20 +116,19 @@ def compare(
         summary = [asdict(figures) for figures in summaries]
         print_json({"results": results, "summary": summary, "merit": asdict(study.merit)})
     else:
-        _print_summary(summaries)
+        for name, *cells in summary_rows(summaries):
+            print(f"{name:<22}" + "".join(f"{cell:>12}" for cell in cells))
         print(f"\nTable    {table}\nProfile  {profile}")
 
 
-def _parse_psi(name: str, **weights: float | None) -> Any:
-    from svmtune.tuning.merit import resolve_merit
+def _parse_psi(name: str, **weights: float | None) -> "Psi":
+    from svmtune.tuning.merit import Psi, resolve_merit
 
     if name not in [f"psi{number}" for number in range(5)]:
         raise ValueError(f"The experiment's merits are psi0 to psi4; got {name!r}.")
-    return resolve_merit(options.parse_merit(name, **weights))
-
-
-def _is_among(path: Path, others: Sequence[Path]) -> bool:
-    return path.resolve() in [other.resolve() for other in others]
+    merit = resolve_merit(options.parse_merit(name, **weights))
+    assert isinstance(merit, Psi)
+    return merit
 
 
 def _make_folder(folder: Path) -> None:
@@ -135,13 +141,26 @@ def _make_folder(folder: Path) -> None:
 
 
 def _run_all(
-    problems: Sequence[Any], study: Any, stores: Sequence[Any], scheduler: str | None
-) -> list[Any]:
-    answers = dict(
-        _run_here(problems, study, stores)
-        if scheduler is None
-        else _run_on(scheduler, problems, study, stores)
-    )
+    problems: "Sequence[HeldOutProblem]",
+    study: "Study",
+    stores: "Sequence[Checkpoint]",
+    scheduler: str | None,
+) -> "list[Answer]":
+    from rich.console import Console
+
+    from svmtune.reports.study.protocol import run_on_cluster, run_problem
+
+    answers: dict[int, list[Answer]] = {}
+    if scheduler is None:
+        for place, problem in enumerate(problems):
+            sizes = f"{len(problem.y):,} training and {len(problem.y_test):,} test rows"
+            tell(f"[{place + 1}/{len(problems)}] {problem.name}: {sizes}")
+            with Console(stderr=True).status("Training"):
+                answers[place] = run_problem(problem, study, store=stores[place])
+    else:
+        for place, found in run_on_cluster(scheduler, problems, study, stores):
+            answers[place] = found
+            tell(f"[{len(answers)}/{len(problems)}] {problems[place].name}: done")
     for place, problem in enumerate(problems):
         if inexact := sum(answer.inexact for answer in answers[place]):
             tell(
@@ -151,33 +170,7 @@ def _run_all(
     return [answer for place in sorted(answers) for answer in answers[place]]
 
 
-def _run_here(
-    problems: Sequence[Any], study: Any, stores: Sequence[Any]
-) -> Iterator[tuple[int, list[Any]]]:
-    from rich.console import Console
-
-    from svmtune.reports.study.protocol import run_problem
-
-    for place, problem in enumerate(problems):
-        sizes = f"{len(problem.y):,} training and {len(problem.y_test):,} test rows"
-        tell(f"[{place + 1}/{len(problems)}] {problem.name}: {sizes}")
-        with Console(stderr=True).status("Training"):
-            answers = run_problem(problem, study, store=stores[place])
-        yield place, answers
-
-
-def _run_on(
-    scheduler: str, problems: Sequence[Any], study: Any, stores: Sequence[Any]
-) -> Iterator[tuple[int, list[Any]]]:
-    from svmtune.reports.study.protocol import run_on_cluster
-
-    finished = run_on_cluster(scheduler, problems, study, stores)
-    for count, (place, answers) in enumerate(finished, 1):
-        tell(f"[{count}/{len(problems)}] {problems[place].name}: done")
-        yield place, answers
-
-
-def _write(results: Sequence[Any], table: Path, profile: Path) -> None:
+def _write(results: "Sequence[Result]", table: Path, profile: Path) -> None:
     from matplotlib.figure import Figure
 
     from svmtune.data.writing import write_atomically
@@ -190,10 +183,3 @@ def _write(results: Sequence[Any], table: Path, profile: Path) -> None:
     plot_performance_profile(results, ax=figure.add_subplot())
     with write_atomically(profile) as file:
         figure.savefig(file, format="png", dpi=150)
-
-
-def _print_summary(summaries: Sequence[Any]) -> None:
-    from svmtune.reports.study.verdict import summary_rows
-
-    for name, *cells in summary_rows(summaries):
-        print(f"{name:<22}" + "".join(f"{cell:>12}" for cell in cells))

@@ -1,4 +1,4 @@
-"""Where to search any estimator's parameters, beginning with a few far-apart points."""
+"""`DirectSearchCV`'s space, checked, and the few far-apart points at which its search begins."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -35,10 +35,12 @@ def plan_spaces(spaces: Any, start: Any, current: Mapping[str, Any], seed: int) 
     for space in listed:
         for name, entry in space.items():
             _check_closed_entry(name, entry)
-    home = _home_of(start, listed)
+    first = _space_holding(start, listed)
     return [
-        Plan(dict(space), _probes(space, start if space is home else {}, current, seed), _LAST_STEP)
-        for space in sorted(listed, key=lambda space: space is not home)
+        Plan(
+            dict(space), _probes(space, start if space is first else {}, current, seed), _LAST_STEP
+        )
+        for space in sorted(listed, key=lambda space: space is not first)
     ]
 
 
@@ -65,7 +67,7 @@ def _check_closed_entry(name: str, entry: Any) -> None:
             raise ValueError(f"The range of {name} needs both ends, or log=True; got {entry!r}.")
 
 
-def _home_of(start: Any, spaces: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
+def _space_holding(start: Any, spaces: Sequence[Mapping[str, Any]]) -> Mapping[str, Any] | None:
     """The first space that holds the start."""
     if start is None:
         return None

@@ -6,7 +6,7 @@ import pickle
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, replace
 from functools import cached_property
 from numbers import Integral, Number, Real
 from typing import Any, Self
@@ -51,7 +51,6 @@ from svmtune.estimators.space import tuning_method
 from svmtune.runtime.messages import Diagnostic
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.search import Grid
-from svmtune.search.methods import Method
 from svmtune.training.data import Split
 from svmtune.training.folds import is_fold_count
 from svmtune.training.params import Point
@@ -76,22 +75,144 @@ _INHERITED_TAGS = (
     "transformer_tags",
 )
 
-_GRID = Grid(points=5)
-
-FITTED = "fitted"
+_DEFAULT_GRID = Grid(points=5)
+_FITTED = "fitted"
 
 _Fold = tuple[dict[str, float], float, float, str]
 """The scores, the seconds of fitting and of scoring, and why the fit failed, if it did."""
 
 
+@dataclass
+class EstimatorValidation(Objective):
+    """The objective: the cross-validated score of any estimator."""
+
+    experiment: Experiment
+    splits: Sequence[Split]
+    choices: Sequence[Any] = ()
+    """Every value in the space. An object's index tells it apart from one with the same repr."""
+    raises: bool = False
+    """Whether a fit that fails ends the search. A scorer's exception always does."""
+    n_jobs: int | None = None
+    confirms_all: bool = False
+    """Whether a point's score must be the estimator's own even if it cannot be the best."""
+    _best: float = field(default=-math.inf, init=False)
+
+    def key(self, point: Point, n_rows: int) -> str:
+        def place(value: Any) -> int | None:
+            if isinstance(value, str | Number):
+                return None
+            return next((k for k, each in enumerate(self.choices) if each is value), None)
+
+        return describe([point, [place(value) for value in point.values()]])
+
+    def evaluate(self, point: Point, n_rows: int, resources: Resources) -> Trial:
+        return self._update_best(
+            self._by_shortcut(point) or self._cross_validate(point, self.n_jobs)
+        )
+
+    def restored(self, point: Point, stored: Any) -> Trial:
+        return self._update_best(super().restored(point, stored))
+
+    def evaluate_on(self, host: Host, point: Point, n_rows: int) -> Trial:
+        """A worker may not start processes, so its threads share out the folds."""
+        workers = host.resources.workers
+        with config_context(**self.experiment.config), joblib.parallel_config(backend="threading"):
+            return self._cross_validate(point, workers.count, workers.check)
+
+    def is_complete(self, trial: Trial, n_rows: int) -> bool:
+        return trial.has_shape(self.experiment.scorers, len(self.splits), len(self.experiment))
+
+    def baseline(self, metric: str) -> float:
+        """The score of guessing the most common class. NaN if it needs the real model."""
+        name, scorer = next(iter(self.experiment.scorers.items()))
+        if metric == "accuracy":  # It may be the estimator's own `score`.
+            scorer = model_scorer(metric, None)
+        if not needs_only_predictions(scorer):
+            return math.nan
+        metadata = self.experiment.metadata
+        guessing = replace(
+            self.experiment,
+            estimator=DummyClassifier(),
+            scorers={name: scorer},
+            metadata=replace(metadata, fit={"sample_weight": metadata.fit.get("sample_weight")}),
+        )
+        return replace(self, experiment=guessing)._cross_validate({}, None).score
+
+    def _update_best(self, trial: Trial) -> Trial:
+        if trial.usable and not self.confirms_all:
+            self._best = max(self._best, trial.score)
+        return trial
+
+    @cached_property
+    def _shortcut(self) -> Shortcut:
+        return Shortcut(self.experiment, self.splits, self.n_jobs)
+
+    def _by_shortcut(self, point: Point) -> Trial | None:
+        """A point that might be the best so far is confirmed, so the best score is always real."""
+        try:
+            if (candidate := SvmCandidate.of(self.experiment, point)) is None:
+                return None
+            (outcomes,) = self._shortcut.estimate([candidate])
+            self._shortcut.confirm_winner(
+                [candidate], [outcomes], next(iter(self.experiment.scorers)), self._best
+            )
+        except Exception:  # Real fits tell whether it is a fit or a scorer that fails.
+            return None
+        return self._trial(
+            point, [(each.scores[0], each.fit_seconds, each.score_seconds, "") for each in outcomes]
+        )
+
+    def _cross_validate(
+        self, point: Point, n_jobs: int | None, check: Callable[[], None] | None = None
+    ) -> Trial:
+        folds = Parallel(n_jobs)(
+            delayed(_fit_and_score)(self.experiment, point, split, self.raises, check)
+            for split in self.splits
+        )
+        return self._trial(point, folds)
+
+    def _trial(self, point: Point, folds: Sequence[_Fold]) -> Trial:
+        by_split, fit_seconds, score_seconds, failures = zip(*folds, strict=True)
+        scores = {name: score_of_splits([each[name] for each in by_split]) for name in by_split[0]}
+        has_score = math.isfinite(next(iter(scores.values())).mean)
+        failure = next(filter(None, failures), "" if has_score else NO_SCORE)
+        seconds = np.array(fit_seconds), np.array(score_seconds)
+        status, n_rows = FAILED if failure else _FITTED, len(self.experiment)
+        return Trial(point, status, scores, n_rows, *seconds, loss=0.0, failure=failure)
+
+
+def _fit_and_score(
+    experiment: Experiment,
+    point: Point,
+    split: Split,
+    raises: bool,
+    check: Callable[[], None] | None,
+) -> _Fold:
+    if check:
+        check()
+    model = experiment.candidate(point)
+    arrays = experiment.arrays(model, split.train, split.train)
+    began = time.perf_counter()
+    try:
+        model.fit(*arrays, **experiment.cut(experiment.metadata.fit, split.train))
+    except Exception as error:
+        if raises:
+            raise
+        nothing = dict.fromkeys(experiment.scorers, math.nan)
+        return nothing, time.perf_counter() - began, 0.0, f"{type(error).__name__}: {error}"
+    fitted = time.perf_counter()
+    scores = {name: experiment.score(name, model, split) for name in experiment.scorers}
+    return scores, fitted - began, time.perf_counter() - fitted, ""
+
+
 def _delegated(method: str) -> Any:
     """A method that exists only where the estimator's does, since callers ask with `hasattr`."""
 
-    def exists(search: "DelegatingSearch") -> bool:
+    def exists(search: "DirectSearchCV") -> bool:
         search._require_refit()
         return bool(getattr(getattr(search, "best_estimator_", search.estimator), method))
 
-    def call(self: "DelegatingSearch", X: Any) -> Any:
+    def call(self: "DirectSearchCV", X: Any) -> Any:
         answer: Callable[[Any], Any] = getattr(self._best, method)
         return answer(X)
 
@@ -99,46 +220,8 @@ def _delegated(method: str) -> Any:
     return available_if(exists)(call)
 
 
-class DelegatingSearch(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
-    estimator: Any
-
-    predict = _delegated("predict")
-    predict_proba = _delegated("predict_proba")
-    predict_log_proba = _delegated("predict_log_proba")
-    decision_function = _delegated("decision_function")
-    score_samples = _delegated("score_samples")
-    transform = _delegated("transform")
-    inverse_transform = _delegated("inverse_transform")
-
-    @property
-    def classes_(self) -> Any:
-        return self._best.classes_
-
-    @property
-    def n_features_in_(self) -> Any:  # type: ignore[override]
-        return self._best.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> Any:
-        return self._best.feature_names_in_
-
-    def __sklearn_tags__(self) -> Any:
-        tags, inner = super().__sklearn_tags__(), deepcopy(get_tags(self.estimator))
-        for name in _INHERITED_TAGS:
-            setattr(tags, name, getattr(inner, name))
-        return tags
-
-    @property
-    def _best(self) -> Any:
-        self._require_refit()
-        return super()._best
-
-    def _require_refit(self) -> None:
-        if not self.refit:
-            raise AttributeError("A search with refit=False keeps no model. It has best_params_.")
-
-
-class DirectSearchCV(DelegatingSearch):
+@dataclass(eq=False, repr=False)
+class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
     """`GridSearchCV` with a direct search for its grid. Every step is fitted inside each fold.
 
     Parameters
@@ -183,40 +266,42 @@ class DirectSearchCV(DelegatingSearch):
 
     _REPORTED = ("score", "status")
 
-    def __init__(
-        self,
-        estimator: Any,
-        space: Mapping[str, Any] | Sequence[Mapping[str, Any]],
-        *,
-        method: Any = "mads",
-        scoring: Any = None,
-        refit: bool | str | Callable[[dict[str, Any]], int] = True,
-        cv: Any = 5,
-        start: Mapping[str, Any] | None = None,
-        error_score: float | str = math.nan,
-        max_evals: int | None = None,
-        time_budget: float | None = None,
-        checkpoint: str | os.PathLike[str] | None = None,
-        callback: Callable[[dict[str, Any]], object] | None = None,
-        n_jobs: int | None = None,
-        client: Any = None,
-        random_state: Any = 0,
-    ) -> None:
-        self.estimator = estimator
-        self.space = space
-        self.method = method
-        self.scoring = scoring
-        self.refit = refit
-        self.cv = cv
-        self.start = start
-        self.error_score = error_score
-        self.max_evals = max_evals
-        self.time_budget = time_budget
-        self.checkpoint = checkpoint
-        self.callback = callback
-        self.n_jobs = n_jobs
-        self.client = client
-        self.random_state = random_state
+    estimator: Any
+    space: Mapping[str, Any] | Sequence[Mapping[str, Any]]
+    _: KW_ONLY
+    method: Any = "mads"
+    scoring: Any = None
+    refit: bool | str | Callable[[dict[str, Any]], int] = True
+    cv: Any = 5
+    start: Mapping[str, Any] | None = None
+    error_score: float | str = math.nan
+    max_evals: int | None = None
+    time_budget: float | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+    callback: Callable[[dict[str, Any]], object] | None = None
+    n_jobs: int | None = None
+    client: Any = None
+    random_state: Any = 0
+
+    predict = _delegated("predict")
+    predict_proba = _delegated("predict_proba")
+    predict_log_proba = _delegated("predict_log_proba")
+    decision_function = _delegated("decision_function")
+    score_samples = _delegated("score_samples")
+    transform = _delegated("transform")
+    inverse_transform = _delegated("inverse_transform")
+
+    @property
+    def classes_(self) -> Any:
+        return self._best.classes_
+
+    @property
+    def n_features_in_(self) -> Any:  # type: ignore[override]
+        return self._best.n_features_in_
+
+    @property
+    def feature_names_in_(self) -> Any:
+        return self._best.feature_names_in_
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Search, and then fit the chosen point on all rows.
@@ -234,10 +319,12 @@ class DirectSearchCV(DelegatingSearch):
         objective = EstimatorValidation(
             experiment, splits, choices_in(plans), raises, self.n_jobs, callable(self.refit)
         )
-        # The estimator, and not the search, has the threads and the memory.
+        # The estimator manages its own threads and memory.
         resources = Resources(Workers(), memory=0)
+        method = tuning_method(self.method)
+        method = _DEFAULT_GRID if method == Grid() else method
         search = Search(
-            objective, self._method(), _score_alone, seed, resources, budget, self._report
+            objective, method, lambda score, _: -score, seed, resources, budget, self._report
         )
         identity = {} if self.checkpoint is None else self._identity(experiment, splits, seed)
         with (
@@ -261,10 +348,11 @@ class DirectSearchCV(DelegatingSearch):
 
     def score(self, X: Any, y: Any = None, **params: Any) -> float:  # type: ignore[override]
         """The score that steered the search, so that it compares with `best_score_`."""
-        steering = next(iter(named_scorers(self.scoring, self.refit)))
-        arguments = _score_arguments(self, steering, params)
+        if is_routing():
+            steering = next(iter(named_scorers(self.scoring, self.refit)))
+            params = process_routing(self, "score", **params)[f"scorer_{steering}"]["score"]
         arrays = (X,) if y is None else (X, y)
-        return one_number(self._steering_scorer()(self._best, *arrays, **arguments))
+        return one_number(self._steering_scorer()(self._best, *arrays, **params))
 
     def nested_score(self, X: Any, y: Any = None, *, cv: Any = None, **params: Any) -> NestedScore:
         """Estimate the score on new rows, free of the optimism in `best_score_`.
@@ -277,29 +365,65 @@ class DirectSearchCV(DelegatingSearch):
         splits, _ = checked_splits(experiment, self.cv if cv is None else cv, self._metric(), seed)
         return search_inside(self, experiment, splits, params)
 
-    def get_metadata_routing(self) -> Any:
+    def get_metadata_routing(self) -> MetadataRouter:
         """From `fit` to the estimator, the scorers and the splitter; from `score` to its scorer."""
-        return _router(self, self._scorers(None))
 
-    def _check_settings(self) -> None:
-        settings = self.get_params(deep=False)
-        check_parameters(settings | {"refit": callable(self.refit) or self.refit})
+        def from_fit(callee: str) -> MethodMapping:
+            return MethodMapping().add(caller="fit", callee=callee)
+
+        # A number of folds wants the groups, as a grouped splitter does.
+        splitter = GroupKFold() if is_fold_count(self.cv) else self.cv
+        routes = MetadataRouter(owner=type(self).__name__)
+        routes.add(estimator=self.estimator, method_mapping=from_fit("fit"))
+        routes.add(splitter=splitter, method_mapping=from_fit("split"))
+        for place, (name, scorer) in enumerate(self._scorers(None).items()):
+            mapping = from_fit("score")
+            if place == 0:
+                mapping.add(caller="score", callee="score")
+            routes.add(**{f"scorer_{name}": scorer}, method_mapping=mapping)
+        return routes
+
+    def __sklearn_tags__(self) -> Any:
+        tags, inner = super().__sklearn_tags__(), deepcopy(get_tags(self.estimator))
+        for name in _INHERITED_TAGS:
+            setattr(tags, name, getattr(inner, name))
+        return tags
+
+    @property
+    def _best(self) -> Any:
+        self._require_refit()
+        return super()._best
+
+    def _require_refit(self) -> None:
+        if not self.refit:
+            raise AttributeError("A search with refit=False keeps no model. It has best_params_.")
+
+    def _experiment(self, X: Any, y: Any, params: Mapping[str, Any]) -> Experiment:
+        """Check the settings, and send each of `params` to its place."""
+        check_parameters(
+            self.get_params(deep=False) | {"refit": callable(self.refit) or self.refit}
+        )
         if not all(hasattr(self.estimator, name) for name in ("fit", "get_params")):
             raise ValueError(f"estimator must be a scikit-learn estimator; got {self.estimator!r}.")
         if not (isinstance(self.error_score, Real) or self.error_score == "raise"):
             raise ValueError(f'error_score must be a number or "raise"; got {self.error_score!r}.')
-
-    def _experiment(self, X: Any, y: Any, params: Mapping[str, Any]) -> Experiment:
-        self._check_settings()
         if y is None and get_tags(self).target_tags.required:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
         X, y = indexable(X, y)
         task = classification_of(self.estimator, y)
         scorers = self._scorers(task.classes if task else None)
-        if params.get("sample_weight") is not None and not is_routing():
-            warn_if_unweighted(scorers)
-        routed = _fit_metadata(self, scorers, params)
-        return Experiment(self.estimator, X, y, scorers, routed)
+        if is_routing():
+            routed = process_routing(self, "fit", **params)
+            metadata = Metadata(
+                fit=dict(routed["estimator"]["fit"]),
+                score={name: dict(routed[f"scorer_{name}"]["score"]) for name in scorers},
+                split=dict(routed["splitter"]["split"]),
+            )
+        else:
+            if params.get("sample_weight") is not None:
+                warn_if_unweighted(scorers)
+            metadata = by_convention(scorers, params)
+        return Experiment(self.estimator, X, y, scorers, metadata)
 
     def _scorers(self, classes: Any) -> Scorers:
         return {
@@ -326,10 +450,6 @@ class DirectSearchCV(DelegatingSearch):
             "random_state": seed,
             **{name: describe(getattr(self, name)) for name in settings},
         }
-
-    def _method(self) -> Method:
-        method = tuning_method(self.method)
-        return _GRID if method == Grid() else method
 
     def _result_of(self, search: Search) -> SearchResult:
         result = SearchResult(
@@ -359,6 +479,16 @@ class DirectSearchCV(DelegatingSearch):
         return replace(trial, scores=scores)
 
 
+def _diagnose_model(
+    model: Any, result: SearchResult, objective: EstimatorValidation
+) -> Iterator[Diagnostic]:
+    if hasattr(model, "predict") and classification_of(model, objective.experiment.y):
+        predicted = np.unique(model.predict(objective.experiment.X)).tolist()
+        if len(predicted) == 1:
+            baseline = objective.baseline(result.metric)
+            yield one_class_only(predicted[0], "training row", result.best.score, baseline)
+
+
 class _DataHasher(NumpyHasher):  # type: ignore[misc]
     """`joblib.hash`, with `Metadata` under the name that it has in checkpoints' fingerprints."""
 
@@ -368,168 +498,3 @@ class _DataHasher(NumpyHasher):  # type: ignore[misc]
             return
         self.write(pickle.GLOBAL + b"svmtune.estimators.direct.metadata\nMetadata\n")
         self.memoize(value)
-
-
-def _score_alone(score: float, sv_rate: float) -> float:
-    return -score
-
-
-def _router(search: Any, scorers: Scorers) -> MetadataRouter:
-    # A number of folds wants the groups, as a grouped splitter does.
-    splitter = GroupKFold() if is_fold_count(search.cv) else search.cv
-    routes = MetadataRouter(owner=type(search).__name__)
-    routes.add(estimator=search.estimator, method_mapping=_from_fit("fit"))
-    routes.add(splitter=splitter, method_mapping=_from_fit("split"))
-    for place, (name, scorer) in enumerate(scorers.items()):
-        mapping = _from_fit("score")
-        if place == 0:
-            mapping.add(caller="score", callee="score")
-        routes.add(**{f"scorer_{name}": scorer}, method_mapping=mapping)
-    return routes
-
-
-def _fit_metadata(search: Any, scorers: Scorers, params: Mapping[str, Any]) -> Metadata:
-    if not is_routing():
-        return by_convention(scorers, params)
-    routed = process_routing(search, "fit", **params)
-    scores = {name: dict(routed[f"scorer_{name}"]["score"]) for name in scorers}
-    return Metadata(dict(routed["estimator"]["fit"]), scores, dict(routed["splitter"]["split"]))
-
-
-def _score_arguments(search: Any, steering: str, params: Mapping[str, Any]) -> dict[str, Any]:
-    if not is_routing():
-        return dict(params)
-    return dict(process_routing(search, "score", **params)[f"scorer_{steering}"]["score"])
-
-
-def _from_fit(callee: str) -> MethodMapping:
-    return MethodMapping().add(caller="fit", callee=callee)
-
-
-@dataclass
-class EstimatorValidation(Objective):
-    experiment: Experiment
-    splits: Sequence[Split]
-    choices: Sequence[Any] = ()
-    """Every value in the space. An object's place tells it from one that prints the same."""
-    raises: bool = False
-    """Whether a fit that fails ends the search. A scorer's exception always does."""
-    n_jobs: int | None = None
-    confirms_all: bool = False
-    """Whether a point's score must be the estimator's own even if it cannot be the best."""
-    _best: float = field(default=-math.inf, init=False)
-
-    def key(self, point: Point, n_rows: int) -> str:
-        def place(value: Any) -> int | None:
-            if isinstance(value, str | Number):
-                return None
-            return next((k for k, each in enumerate(self.choices) if each is value), None)
-
-        return describe([point, [place(value) for value in point.values()]])
-
-    def evaluate(self, point: Point, n_rows: int, resources: Resources) -> Trial:
-        return self._noted(self._by_shortcut(point) or self._cross_validate(point, self.n_jobs))
-
-    def restored(self, point: Point, stored: Any) -> Trial:
-        return self._noted(super().restored(point, stored))
-
-    def evaluate_on(self, host: Host, point: Point, n_rows: int) -> Trial:
-        """A worker may not start processes, so its threads share out the folds."""
-        workers = host.resources.workers
-        with config_context(**self.experiment.config), joblib.parallel_config(backend="threading"):
-            return self._cross_validate(point, workers.count, workers.check)
-
-    def is_complete(self, trial: Trial, n_rows: int) -> bool:
-        return trial.has_shape(self.experiment.scorers, len(self.splits), len(self.experiment))
-
-    def baseline(self, metric: str) -> float:
-        """The score of guessing the most common class. NaN if it needs the real model."""
-        name, scorer = next(iter(self.experiment.scorers.items()))
-        if metric == "accuracy":  # It may be the estimator's own `score`.
-            scorer = model_scorer(metric, None)
-        if not needs_only_predictions(scorer):
-            return math.nan
-        metadata = self.experiment.metadata
-        guessing = replace(
-            self.experiment,
-            estimator=DummyClassifier(),
-            scorers={name: scorer},
-            metadata=replace(metadata, fit={"sample_weight": metadata.fit.get("sample_weight")}),
-        )
-        return replace(self, experiment=guessing)._cross_validate({}, None).score
-
-    def _noted(self, trial: Trial) -> Trial:
-        if trial.usable and not self.confirms_all:
-            self._best = max(self._best, trial.score)
-        return trial
-
-    @cached_property
-    def _shortcut(self) -> Shortcut:
-        return Shortcut(self.experiment, self.splits, self.n_jobs)
-
-    def _by_shortcut(self, point: Point) -> Trial | None:
-        """A point that might be the best so far is confirmed, so the best score is always real."""
-        try:
-            if (candidate := SvmCandidate.of(self.experiment, point)) is None:
-                return None
-            (outcomes,) = self._shortcut.estimate([candidate])
-            self._shortcut.settle(
-                [candidate], [outcomes], next(iter(self.experiment.scorers)), self._best
-            )
-        except Exception:  # Real fits tell whether it is a fit or a scorer that fails.
-            return None
-        return self._trial(
-            point, [(each.scores[0], each.fit_seconds, each.score_seconds, "") for each in outcomes]
-        )
-
-    def _cross_validate(
-        self, point: Point, n_jobs: int | None, check: Callable[[], None] | None = None
-    ) -> Trial:
-        folds = Parallel(n_jobs)(
-            delayed(_fit_and_score)(self.experiment, point, split, self.raises, check)
-            for split in self.splits
-        )
-        return self._trial(point, folds)
-
-    def _trial(self, point: Point, folds: Sequence[_Fold]) -> Trial:
-        by_split, fit_seconds, score_seconds, failures = zip(*folds, strict=True)
-        scores = {name: score_of_splits([each[name] for each in by_split]) for name in by_split[0]}
-        has_score = math.isfinite(next(iter(scores.values())).mean)
-        failure = next(filter(None, failures), "" if has_score else NO_SCORE)
-        seconds = np.array(fit_seconds), np.array(score_seconds)
-        status, n_rows = FAILED if failure else FITTED, len(self.experiment)
-        return Trial(point, status, scores, n_rows, *seconds, loss=0.0, failure=failure)
-
-
-def _fit_and_score(
-    experiment: Experiment,
-    point: Point,
-    split: Split,
-    raises: bool,
-    check: Callable[[], None] | None,
-) -> _Fold:
-    if check:
-        check()
-    model = experiment.candidate(point)
-    arrays = experiment.arrays(model, split.train, split.train)
-    began = time.perf_counter()
-    try:
-        model.fit(*arrays, **experiment.cut(experiment.metadata.fit, split.train))
-    except Exception as error:
-        if raises:
-            raise
-        nothing = dict.fromkeys(experiment.scorers, math.nan)
-        return nothing, time.perf_counter() - began, 0.0, f"{type(error).__name__}: {error}"
-    fitted = time.perf_counter()
-    scores = {name: experiment.score(name, model, split) for name in experiment.scorers}
-    return scores, fitted - began, time.perf_counter() - fitted, ""
-
-
-def _diagnose_model(
-    model: Any, result: SearchResult, objective: EstimatorValidation
-) -> Iterator[Diagnostic]:
-    if hasattr(model, "predict") and classification_of(model, objective.experiment.y):
-        predicted = np.unique(model.predict(objective.experiment.X)).tolist()
-        if len(predicted) == 1:
-            baseline = objective.baseline(result.metric)
-            yield one_class_only(predicted[0], "training row", result.best.score, baseline)

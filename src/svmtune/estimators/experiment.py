@@ -30,6 +30,8 @@ Scorers = Mapping[str, Callable[..., float]]
 
 @dataclass(frozen=True)
 class Metadata:
+    """The keyword arguments of a search's `fit`, by where they go."""
+
     fit: dict[str, Any]
     score: dict[str, dict[str, Any]]
     """By the scorer's name."""
@@ -41,7 +43,7 @@ def is_routing() -> bool:
 
 
 def by_convention(scorers: Scorers, params: Mapping[str, Any]) -> Metadata:
-    """Groups are the splitter's, and weights reach both fit and score."""
+    """Without metadata routing, groups go to the splitter, and weights to both fit and score."""
     fit = {name: value for name, value in params.items() if name != "groups"}
     weights = {} if fit.get("sample_weight") is None else {"sample_weight": fit["sample_weight"]}
     scores = {name: weights if takes_weights(scorer) else {} for name, scorer in scorers.items()}
@@ -50,7 +52,7 @@ def by_convention(scorers: Scorers, params: Mapping[str, Any]) -> Metadata:
 
 @dataclass(frozen=True)
 class Experiment:
-    """Nothing is converted, as only the estimator knows how."""
+    """An estimator, its scorers and the user's arrays, which only the estimator may convert."""
 
     estimator: Any
     X: Any
@@ -124,7 +126,10 @@ def classification_of(estimator: Any, y: Any) -> Classification | None:
 def checked_splits(
     experiment: Experiment, cv: Any, metric: str, seed: int
 ) -> tuple[list[Split], list[Diagnostic]]:
-    """`metric` is the name of the score that steers, or "score" for one of the user's own."""
+    """The splits of `cv`, refused if the score would mean nothing on them.
+
+    `metric` is the name of the score that steers, or "score" for one of the user's own.
+    """
     n_rows, metadata = len(experiment), experiment.metadata.split
     task = classification_of(experiment.estimator, experiment.y)
     if is_fold_count(cv):
@@ -154,6 +159,8 @@ def checked_splits(
 
 @dataclass(frozen=True)
 class NestedScore:
+    """A score on rows that the choice of parameters has not seen."""
+
     score: float
     standard_error: float
     scores: Floats

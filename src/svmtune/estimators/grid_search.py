@@ -44,22 +44,22 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
         points = list(ParameterGrid(self.param_grid))
         candidates = (
             [SvmCandidate.of(experiment, point) for point in points]
-            if self._is_plain(params)
+            if self._allows_shortcut(params)
             else []
         )
         if not any(candidates):
             _log.info("This search has no shortcut, and is left to scikit-learn.")
-            return self._fit_plainly(self.cv, X, y, params)
+            return self._fit_by_sklearn(self.cv, X, y, params)
 
         cv = check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         pairs = list(cv.split(X, y, groups=params.get("groups")))
         if not pairs:  # scikit-learn words the refusal.
-            return self._fit_plainly(pairs, X, y, params)
+            return self._fit_by_sklearn(pairs, X, y, params)
         try:
             table = self._outcomes(experiment, points, candidates, [Split(*pair) for pair in pairs])
         except Exception as error:  # scikit-learn has its own rules for fits and scores that fail.
             _log.info("This search is left to scikit-learn, after %r.", error)
-            return self._fit_plainly(pairs, X, y, params)
+            return self._fit_by_sklearn(pairs, X, y, params)
 
         self.n_splits_, self.multimetric_ = len(pairs), is_multimetric
         self.scorer_ = named if self.multimetric_ else scorers
@@ -71,13 +71,13 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
             self._refit(experiment)
         return self
 
-    def _is_plain(self, params: dict[str, Any]) -> bool:
+    def _allows_shortcut(self, params: dict[str, Any]) -> bool:
         """Whether `fit` has nothing to route but groups, and nothing to call back."""
         has_callbacks = getattr(self, "_skl_callbacks", None)
         return params.keys() <= (set() if is_routing() else {"groups"}) and not has_callbacks
 
-    def _fit_plainly(self, cv: Any, X: Any, y: Any, params: dict[str, Any]) -> Self:
-        """On these splits, since the user's may be random, or a generator that is now spent."""
+    def _fit_by_sklearn(self, cv: Any, X: Any, y: Any, params: dict[str, Any]) -> Self:
+        """scikit-learn's own `fit` on `cv`. The user's splits may be random, or a spent generator."""
         given, self.cv = self.cv, cv
         try:
             super().fit(X, y, **params)
@@ -105,7 +105,7 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
             if candidate and callable(self.refit):  # It may choose by any score of any point.
                 shortcut.confirm(candidate, outcomes)
         for name in [self.refit] if self.refit in experiment.scorers else experiment.scorers:
-            shortcut.settle(candidates, table, name)
+            shortcut.confirm_winner(candidates, table, name)
         return table
 
     def _real_outcomes(

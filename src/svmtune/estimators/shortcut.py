@@ -2,7 +2,7 @@
 
 Two solvers that both stop within a tolerance agree on a decision value only to about that much. So
 each score from our solver comes with a ceiling, the best that the user's own SVM could score, and
-real fits are made wherever a ceiling could win. Anything in doubt is left to real fits too.
+real fits are made wherever a ceiling could win. Anything in uncertainty is left to real fits too.
 """
 
 import inspect
@@ -16,9 +16,8 @@ from typing import Any
 
 import joblib
 import numpy as np
-from scipy import sparse
 from sklearn import metrics as sklearn_metrics
-from sklearn import svm as their
+from sklearn import svm as sklearn_svm
 from sklearn.base import clone, is_classifier
 from sklearn.metrics._scorer import _PassthroughScorer
 from sklearn.pipeline import Pipeline
@@ -34,7 +33,15 @@ from svmtune.estimators.svr import SVR
 from svmtune.model.kernels import typical_norm
 from svmtune.model.model import Status
 from svmtune.model.transforms import transformed
-from svmtune.runtime.arrays import Features, Floats, Labels, even_slices, is_frame
+from svmtune.runtime.arrays import (
+    Features,
+    Floats,
+    Labels,
+    even_slices,
+    is_frame,
+    is_sparse,
+    stacked,
+)
 from svmtune.runtime.memory import resolve_limit
 from svmtune.runtime.threads import Resources, Workers, start_workers
 from svmtune.solver.working_set import INSIDE
@@ -60,21 +67,21 @@ _QUICK = metrics.FOR_NUMBERS | {
     "accuracy": metrics.FOR_CLASSES["accuracy"],
     "roc_auc": metrics.FOR_TWO_CLASSES["roc_auc"],
 }
-# Past this doubt an estimate says too little, even of a point that cannot win.
-_WIDE_OPEN = 0.1
+# An estimate that is more uncertain is replaced by a real fit, even if its point cannot win.
+_MOST_UNCERTAINTY = 0.1
 _scorer_named = cache(sklearn_metrics.get_scorer)
 
-_DEFINING = {"kernel", "C", "gamma", "degree", "coef0", "epsilon", "class_weight", "tol"}
+_OF_THE_MODEL = {"kernel", "C", "gamma", "degree", "coef0", "epsilon", "class_weight", "tol"}
 _WITHOUT_EFFECT = {"shrinking", "cache_size", "random_state", "decision_function_shape"}
 _OURS = {"scale", "sharpness", "n_jobs", "memory_limit"}
-_UNDERSTOOD: dict[type, set[str]] = {
+_SUPPORTED: dict[type, set[str]] = {
     # Probabilities change the predictions of our SVC, and not those of scikit-learn's.
-    their.SVC: _DEFINING | _WITHOUT_EFFECT | {"probability"},
-    their.SVR: _DEFINING | _WITHOUT_EFFECT,
-    SVC: _DEFINING | _WITHOUT_EFFECT | _OURS,
-    SVR: _DEFINING | _WITHOUT_EFFECT | _OURS,
+    sklearn_svm.SVC: _OF_THE_MODEL | _WITHOUT_EFFECT | {"probability"},
+    sklearn_svm.SVR: _OF_THE_MODEL | _WITHOUT_EFFECT,
+    SVC: _OF_THE_MODEL | _WITHOUT_EFFECT | _OURS,
+    SVR: _OF_THE_MODEL | _WITHOUT_EFFECT | _OURS,
 }
-"""By exact type, since a subclass may do anything. Other parameters must have their defaults."""
+"""By exact type, since a subclass may do anything. Other parameters must have sklearn_svm defaults."""
 
 # With any other kernel there may be several local solutions, and two solvers need not agree.
 _CONVEX_KERNELS = ("linear", "poly", "rbf", "laplacian", "matern")
@@ -98,7 +105,7 @@ class Estimate:
 
     found: Predictions
     best_case: Predictions
-    doubt: float
+    uncertainty: float
     """The share of the labels that might change, or the error in units of a target's deviation."""
 
     @classmethod
@@ -129,25 +136,27 @@ class Measure:
     family: tuple[str, ...]
 
     def ceiling(self, estimate: Estimate, score: float) -> float | None:
-        """None if the error cannot change the score, and infinity if it leaves it wide open."""
-        if self.family == _OF_LABELS and not estimate.doubt:
+        """None if the error cannot change the score, and infinity if it is too uncertain."""
+        if self.family == _OF_LABELS and not estimate.uncertainty:
             return None
         ceiling = max(self.metric(estimate.best_case), score)
-        doubt = 2 * (ceiling - score) if self.family == _OF_RANKS else estimate.doubt
-        return math.inf if doubt > _WIDE_OPEN else ceiling
+        uncertainty = 2 * (ceiling - score) if self.family == _OF_RANKS else estimate.uncertainty
+        return math.inf if uncertainty > _MOST_UNCERTAINTY else ceiling
 
     def suits(self, task: Task) -> bool:
         return self.family != _OF_RANKS or task.n_groups == 2
 
 
 def measures_of(scorers: Mapping[str, Any], estimator: Any) -> dict[str, Measure] | None:
-    """None unless all of the scorers are understood."""
+    """None unless all of the scorers are supported."""
     families = (_OF_LABELS, _OF_RANKS) if is_classifier(estimator) else (_OF_VALUES,)
     default = _scorer_named("accuracy" if is_classifier(estimator) else "r2")
     measures = {}
     for title, given in scorers.items():
         scorer = default if type(given) is _PassthroughScorer else given
-        matches = [(name, family) for family in families for name in family if _is(scorer, name)]
+        matches = [
+            (name, family) for family in families for name in family if _is_scorer(scorer, name)
+        ]
         if not matches:
             return None
         name, family = matches[0]
@@ -158,7 +167,7 @@ def measures_of(scorers: Mapping[str, Any], estimator: Any) -> dict[str, Measure
     return measures
 
 
-def _is(scorer: Any, name: str) -> bool:
+def _is_scorer(scorer: Any, name: str) -> bool:
     """Whether it is the scorer of this name, apart from options such as `average`."""
     known = _scorer_named(name)
     parts = "_score_func", "_sign", "_response_method"
@@ -169,7 +178,7 @@ def _is(scorer: Any, name: str) -> bool:
 
 @dataclass(frozen=True)
 class SvmCandidate:
-    """The estimator at one point of a search, taken apart."""
+    """The estimator at one point of a search, split into its SVM and the steps before it."""
 
     steps: Pipeline | None
     """Those before the SVM."""
@@ -177,11 +186,11 @@ class SvmCandidate:
     params: Params
     measures: dict[str, Measure]
     setting: Hashable
-    """Candidates that agree in this give their kernels the same rows."""
+    """Candidates that agree in this give sklearn_svm kernels the same rows."""
 
     @classmethod
     def of(cls, experiment: Experiment, point: Point) -> "SvmCandidate | None":
-        """None unless the estimator, its scorers and their arguments are all understood."""
+        """None unless the estimator, its scorers and sklearn_svm arguments are all supported."""
         metadata = experiment.metadata
         if experiment.y is None or metadata.fit or any(metadata.score.values()):
             return None
@@ -196,19 +205,19 @@ class SvmCandidate:
             return None
         if (measures := measures_of(experiment.scorers, svm)) is None:
             return None
-        values = tuple((name, _token(value)) for name, value in sorted(earlier.items()))
+        values = tuple((name, _identity_of(value)) for name, value in sorted(earlier.items()))
         return cls(steps, svm, params, measures, (values, params.recipe))
 
 
 def _params_of(svm: Any) -> Params | None:
-    if type(svm) not in _UNDERSTOOD or _changed(svm) - _UNDERSTOOD[type(svm)]:
+    if type(svm) not in _SUPPORTED or _changed(svm) - _SUPPORTED[type(svm)]:
         return None
     try:
         if type(svm) in (SVC, SVR):
             params: Params = svm._checked_params()
         else:
             svm._validate_params()
-            params = Params(**{name: getattr(svm, name) for name in _DEFINING})
+            params = Params(**{name: getattr(svm, name) for name in _OF_THE_MODEL})
     except ValueError:
         return None
     is_convex = params.kernel in _CONVEX_KERNELS and not (
@@ -218,26 +227,26 @@ def _params_of(svm: Any) -> Params | None:
 
 
 def _changed(estimator: Any) -> set[str]:
-    """The parameters that do not have their defaults."""
+    """The parameters that do not have sklearn_svm defaults."""
     parameters = inspect.signature(type(estimator)).parameters
     return {
         name
         for name, parameter in parameters.items()
-        if _token(getattr(estimator, name)) != _token(parameter.default)
+        if _identity_of(getattr(estimator, name)) != _identity_of(parameter.default)
     }
 
 
-def _token(value: Any) -> Hashable:
+def _identity_of(value: Any) -> Hashable:
     """Equal only for values that surely mean the same. To PCA, 1 and 1.0 do not."""
     return (type(value), value) if isinstance(value, str | Number) else id(value)
 
 
-class NotUnderstood(ValueError):
+class Unsupported(ValueError):
     """Only the user's own estimator can tell what these rows give."""
 
 
 class FoldBackend(ExactBackend):
-    """For data with one split."""
+    """The exact backend on one split, with the figures that bound its latest solve's error."""
 
     @property
     def coefficient_norm(self) -> float:
@@ -259,6 +268,8 @@ class FoldBackend(ExactBackend):
 
 @dataclass(frozen=True)
 class PreparedFold:
+    """One split of the user's rows, taken once through the steps that come before the SVM."""
+
     training: Rows
     scored: list[Rows]
     """The test rows and then, if they are scored too, the training rows."""
@@ -285,7 +296,7 @@ class PreparedFold:
 
     def estimate(self, params: Params, backend: FoldBackend) -> tuple[list[Estimate], float]:
         """One for each set of `scored` rows, or none if the solve fell short; and its seconds."""
-        params = self._settled(params)
+        params = self._with_fold_values(params)
         (fold,) = backend.solve_together(params)
         if fold.status is not Status.SOLVED or not np.isfinite(fold.decisions).all():
             return [], fold.seconds
@@ -296,14 +307,14 @@ class PreparedFold:
         estimates = [Estimate.of(tested.take(part), fold.decisions[part], error) for part in parts]
         return estimates, fold.seconds
 
-    def _settled(self, params: Params) -> Params:
+    def _with_fold_values(self, params: Params) -> Params:
         """With gamma and the class weights as the training rows alone make them."""
         task, training = self.data.task, slice(len(self.data.splits[0].train))
         if params.class_weight is not None:
             labels = task.classes[task.y[training]]
             weights = compute_class_weight(params.class_weight, classes=task.classes, y=labels)
             if not (np.isfinite(weights) & (weights > 0)).all():
-                raise NotUnderstood("a class has no positive weight")
+                raise Unsupported("a class has no positive weight")
             params = replace(
                 params, class_weight=dict(zip(task.classes.tolist(), weights, strict=True))
             )
@@ -321,9 +332,9 @@ class PreparedFold:
 def _data(candidate: SvmCandidate, parts: list[Rows]) -> Data:
     """The first part is the training rows."""
     matrices, targets = zip(*(_checked(*part) for part in parts), strict=True)
-    if len({sparse.issparse(X) for X in matrices}) > 1:
-        raise NotUnderstood("some rows are sparse and others dense")
-    X = sparse.vstack(matrices, "csr") if sparse.issparse(matrices[0]) else np.vstack(matrices)
+    if len(set(map(is_sparse, matrices))) > 1:
+        raise Unsupported("some rows are sparse and others dense")
+    X = stacked(matrices)
     task, rows = _task(candidate.svm, targets), np.arange(X.shape[0])
     split = Split(*np.split(rows, [len(targets[0])]))
     examples = TrainingRows.of(matrices[0], task.take(split.train), Workers())
@@ -333,10 +344,10 @@ def _data(candidate: SvmCandidate, parts: list[Rows]) -> Data:
 
 def _checked(X: Any, y: Any) -> tuple[Features, Labels]:
     if np.ndim(y) != 1 or table_unless_numbers(X) is not None:
-        raise NotUnderstood("the SVM gets more than plain numbers and one target")
+        raise Unsupported("the SVM gets more than plain numbers and one target")
     rows, y = check_X_y(X, y, accept_sparse="csr", accept_large_sparse=False, dtype=np.float64)
     if is_frame(X) and has_missing_codes(rows):
-        raise NotUnderstood("the SVM reads some of the numbers as missing values")
+        raise Unsupported("the SVM reads some of the numbers as missing values")
     return canonical(rows), y
 
 
@@ -347,13 +358,13 @@ def _task(svm: Any, targets: tuple[Labels, ...]) -> Task:
     check_classification_targets(y)
     classes, codes = np.unique(y, return_inverse=True)
     if not 2 <= len(classes) == len(np.unique(targets[0])):
-        raise NotUnderstood("a fold's training rows lack a class")
+        raise Unsupported("a fold's training rows lack a class")
     return Classification(codes, np.ones(len(y)), classes)
 
 
 @dataclass(frozen=True)
 class Outcome:
-    """Of one candidate on one split."""
+    """The scores of one candidate on one split."""
 
     scores: list[dict[str, float]]
     """On the test rows and then, if they are scored too, on the training rows."""
@@ -367,7 +378,10 @@ class Outcome:
 
 
 class Shortcut:
-    """Any method may raise where a real fit would, or might. The caller then makes real fits."""
+    """Estimates every point's scores on our solver, and confirms possible winners by real fits.
+
+    Any method may raise where a real fit might. The caller then makes only real fits.
+    """
 
     def __init__(
         self,
@@ -386,11 +400,11 @@ class Shortcut:
         """By candidate, and then by split. A score with no finite ceiling is confirmed at once."""
         table: list[list[Outcome]] = [[] for _ in candidates]
         by_setting: dict[Hashable, list[int]] = {}
-        for row in sorted(range(len(candidates)), key=lambda row: _turn(candidates[row])):
+        for row in sorted(range(len(candidates)), key=lambda row: _solving_order(candidates[row])):
             by_setting.setdefault(candidates[row].setting, []).append(row)
         for rows in by_setting.values():
             alike = [candidates[row] for row in rows]
-            # A few splits at a time, so that their rows and kernels need not all fit in memory.
+            # A few splits at a time, so that sklearn_svm rows and kernels need not all fit in memory.
             for places in even_slices(len(self._splits), self._threads):
                 for outcomes in self._estimate_alike(alike, range(len(self._splits))[places]):
                     for row, outcome in zip(rows, outcomes, strict=True):
@@ -399,7 +413,7 @@ class Shortcut:
             self.confirm(candidate, outcomes, floor=math.inf)
         return table
 
-    def settle(
+    def confirm_winner(
         self,
         candidates: Sequence[SvmCandidate | None],
         table: list[list[Outcome]],
@@ -413,14 +427,14 @@ class Shortcut:
         while True:
             means = np.mean([[each.ceiling(name) for each in row] for row in table], axis=1)
             row = int(np.nan_to_num(means, nan=-math.inf).argmax())
-            doubts = [
+            gaps = [
                 (each.scores[0][name] - each.ceilings[name], place)
                 for place, each in enumerate(table[row])
                 if name in each.ceilings
             ]
-            if not (doubts and means[row] >= floor and (leader := candidates[row])):
+            if not (gaps and means[row] >= floor and (leader := candidates[row])):
                 return
-            widest = [place for _, place in sorted(doubts)[:_SPLITS_PER_ROUND]]
+            widest = [place for _, place in sorted(gaps)[:_SPLITS_PER_ROUND]]
             self._confirm_splits(leader, table[row], widest)
 
     def confirm(
@@ -515,7 +529,7 @@ def _fitted(candidate: SvmCandidate, fold: PreparedFold) -> tuple[Any, float]:
     return clone(candidate.svm).fit(*fold.training), time.perf_counter() - began
 
 
-def _turn(candidate: SvmCandidate) -> tuple[Any, ...]:
+def _solving_order(candidate: SvmCandidate) -> tuple[Any, ...]:
     """In this order each kernel matrix is made once, and each C starts from the one below."""
     params = candidate.params
     gamma = (params.gamma, 0) if isinstance(params.gamma, str) else ("", params.gamma)
