@@ -7,8 +7,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler, scale
 
 from svmtune import SVC, SvmtuneWarning, TunedSVC, TunedSVR
+from svmtune.estimators.folds import make_splits
 from svmtune.training.classes import Classification
-from svmtune.training.folds import make_splits
 from svmtune.training.task import Regression
 
 # Of a fold's score, against scikit-learn's with both solvers at tol=1e-6.

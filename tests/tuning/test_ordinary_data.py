@@ -13,9 +13,9 @@ from sklearn.model_selection import KFold, LeaveOneOut, TimeSeriesSplit
 from sklearn.preprocessing import normalize
 
 from svmtune import SVC, SvmtuneWarning, TunedSVC, TunedSVR, load, save
+from svmtune.estimators.folds import originals
 from svmtune.model.transforms.fences import Fences
 from svmtune.training.classes import Classification
-from svmtune.training.folds import originals
 
 
 def classes(n_rows, seed, noise=0.3):

@@ -36,6 +36,7 @@ from svmtune.estimators.experiment import (
     is_routing,
     search_inside,
 )
+from svmtune.estimators.folds import is_fold_count
 from svmtune.estimators.inputs import forget_fit
 from svmtune.estimators.parameters import check_parameters, seed_of
 from svmtune.estimators.scorers import (
@@ -52,7 +53,6 @@ from svmtune.runtime.messages import Diagnostic
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.search import Grid
 from svmtune.training.data import Split
-from svmtune.training.folds import is_fold_count
 from svmtune.training.params import Point
 from svmtune.tuning.checkpoint import describe, fingerprint_of_splits, open_checkpoint
 from svmtune.tuning.cluster import Host

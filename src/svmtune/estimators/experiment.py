@@ -15,13 +15,13 @@ from sklearn.model_selection import PredefinedSplit
 from sklearn.utils import _safe_indexing, assert_all_finite, get_tags
 from sklearn.utils.multiclass import type_of_target
 
+from svmtune.estimators.folds import is_fold_count, make_splits, splits_of
 from svmtune.estimators.inputs import checked_groups
 from svmtune.estimators.scorers import one_number, takes_weights
 from svmtune.runtime.arrays import Floats, Indices
 from svmtune.runtime.messages import Diagnostic, SvmtuneWarning
 from svmtune.training.classes import Classification
 from svmtune.training.data import Split
-from svmtune.training.folds import is_fold_count, make_splits, splits_of
 from svmtune.training.task import Regression
 from svmtune.tuning.metrics import SMALLEST_SCORED_FOLD, is_mean_over_rows, score_of_splits
 

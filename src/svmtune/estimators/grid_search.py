@@ -77,7 +77,7 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
         return params.keys() <= (set() if is_routing() else {"groups"}) and not has_callbacks
 
     def _fit_by_sklearn(self, cv: Any, X: Any, y: Any, params: dict[str, Any]) -> Self:
-        """scikit-learn's own `fit` on `cv`. The user's splits may be random, or a spent generator."""
+        """scikit-learn's own `fit` on `cv`, since the user's splits may be random or spent."""
         given, self.cv = self.cv, cv
         try:
             super().fit(X, y, **params)

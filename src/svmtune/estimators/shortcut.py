@@ -2,7 +2,7 @@
 
 Two solvers that both stop within a tolerance agree on a decision value only to about that much. So
 each score from our solver comes with a ceiling, the best that the user's own SVM could score, and
-real fits are made wherever a ceiling could win. Anything in uncertainty is left to real fits too.
+real fits are made wherever a ceiling could win. Anything in doubt is left to real fits too.
 """
 
 import inspect
@@ -81,7 +81,7 @@ _SUPPORTED: dict[type, set[str]] = {
     SVC: _OF_THE_MODEL | _WITHOUT_EFFECT | _OURS,
     SVR: _OF_THE_MODEL | _WITHOUT_EFFECT | _OURS,
 }
-"""By exact type, since a subclass may do anything. Other parameters must have sklearn_svm defaults."""
+"""By exact type, since a subclass may do anything. Other parameters must have their defaults."""
 
 # With any other kernel there may be several local solutions, and two solvers need not agree.
 _CONVEX_KERNELS = ("linear", "poly", "rbf", "laplacian", "matern")
@@ -186,11 +186,11 @@ class SvmCandidate:
     params: Params
     measures: dict[str, Measure]
     setting: Hashable
-    """Candidates that agree in this give sklearn_svm kernels the same rows."""
+    """Candidates that agree in this give their kernels the same rows."""
 
     @classmethod
     def of(cls, experiment: Experiment, point: Point) -> "SvmCandidate | None":
-        """None unless the estimator, its scorers and sklearn_svm arguments are all supported."""
+        """None unless the estimator, its scorers and their arguments are all supported."""
         metadata = experiment.metadata
         if experiment.y is None or metadata.fit or any(metadata.score.values()):
             return None
@@ -227,7 +227,7 @@ def _params_of(svm: Any) -> Params | None:
 
 
 def _changed(estimator: Any) -> set[str]:
-    """The parameters that do not have sklearn_svm defaults."""
+    """The parameters that do not have their defaults."""
     parameters = inspect.signature(type(estimator)).parameters
     return {
         name
@@ -404,7 +404,7 @@ class Shortcut:
             by_setting.setdefault(candidates[row].setting, []).append(row)
         for rows in by_setting.values():
             alike = [candidates[row] for row in rows]
-            # A few splits at a time, so that sklearn_svm rows and kernels need not all fit in memory.
+            # A few splits at a time, so that their rows and kernels need not all fit in memory.
             for places in even_slices(len(self._splits), self._threads):
                 for outcomes in self._estimate_alike(alike, range(len(self._splits))[places]):
                     for row, outcome in zip(rows, outcomes, strict=True):

@@ -11,13 +11,13 @@ from svmtune.estimators.bare.svm import BareSVM
 from svmtune.estimators.bare.tuned import BareTuner
 from svmtune.estimators.experiment import Experiment, NestedScore, by_convention, search_inside
 from svmtune.estimators.fitted import ConvertsToOnnx
+from svmtune.estimators.folds import with_splits
 from svmtune.estimators.inputs import checked_groups, is_precomputed
 from svmtune.estimators.large import Given
 from svmtune.estimators.parameters import seed_of
 from svmtune.estimators.scorers import resolve_scoring
 from svmtune.estimators.searched import BaseSearch
 from svmtune.training.data import Data
-from svmtune.training.folds import with_splits
 from svmtune.tuning.merit import choose, finalists, pareto_front, resolve_merit
 from svmtune.tuning.metrics import Scorer
 from svmtune.tuning.validation import Refitter

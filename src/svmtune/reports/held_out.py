@@ -8,11 +8,11 @@ import numpy as np
 from sklearn.base import clone
 
 from svmtune.data.dataset import Dataset
+from svmtune.estimators.folds import with_splits
 from svmtune.estimators.inputs import training_data
 from svmtune.reports.assessment import Assessment, assess_predictions
 from svmtune.runtime.arrays import Floats
 from svmtune.runtime.messages import SvmtuneWarning
-from svmtune.training.folds import with_splits
 
 # Each fold costs a fit, and more rows than this would not change a picture.
 _ENOUGH_ROWS = 10_000

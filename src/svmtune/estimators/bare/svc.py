@@ -5,10 +5,10 @@ from functools import partial
 from typing import Any, Self, cast
 
 from svmtune.estimators.bare.svm import BareSVM, assignable
+from svmtune.estimators.folds import with_splits
 from svmtune.estimators.parameters import seed_of
 from svmtune.model.output import Classes
 from svmtune.runtime.arrays import Floats, Labels
-from svmtune.training.folds import with_splits
 from svmtune.training.params import ClassWeight
 
 _CALIBRATION_FOLDS = 5

@@ -9,6 +9,7 @@ import numpy as np
 
 from svmtune.estimators.bare.searched import BareSearch
 from svmtune.estimators.bare.svm import BareSVM, assignable
+from svmtune.estimators.folds import is_fold_count, with_splits, without_wild_tests
 from svmtune.estimators.inputs import checked_groups, is_precomputed, training_data
 from svmtune.estimators.large import Given
 from svmtune.estimators.parameters import TUNERS_RULES, check_parameters, seed_of
@@ -19,7 +20,6 @@ from svmtune.runtime.arrays import Floats
 from svmtune.runtime.connection import connected
 from svmtune.search import Grid
 from svmtune.training.data import FEWEST_SAMPLED, Data
-from svmtune.training.folds import is_fold_count, with_splits, without_wild_tests
 from svmtune.tuning.checkpoint import describe
 from svmtune.tuning.merit import finalists, pareto_front, resolve_merit
 from svmtune.tuning.metrics import Scorer
