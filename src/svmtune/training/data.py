@@ -10,6 +10,8 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from svmtune.data.layout import TableLayout
+from svmtune.data.subjects import Subjects
+from svmtune.data.terms import Terms
 from svmtune.model.transforms import Examples
 from svmtune.model.transforms.used_columns import UsedColumns
 from svmtune.runtime.arrays import Features, Floats, Indices, is_sparse
@@ -45,6 +47,10 @@ class Data:
     """What made `X` of the user's table, if it was one. It uses no labels, so folds share it."""
     columns: Mapping[str, str] | None = None
     """What the layout does with each column, in words."""
+    terms: Mapping[str, Terms] = field(default_factory=dict)
+    """Of the layout's text and many-level columns, with a row for each of the user's."""
+    subjects: Subjects | None = None
+    """A column that gives the label away, with a group for each of the user's rows."""
     narrowing: UsedColumns | None = None
     """What made `X` of a much wider matrix, if anything did."""
     names: Sequence[str] | None = None

@@ -24,6 +24,7 @@ from svmtune.training.low_rank import LowRankBackend
 from svmtune.training.metric import fit_embedding
 from svmtune.training.params import Params, Recipe
 from svmtune.training.predictions import Predictions
+from svmtune.training.scores import scored_columns, with_scores
 from svmtune.training.task import Regression, Task
 from svmtune.training.trees import fit_weights
 
@@ -96,7 +97,10 @@ class Trainer:
 
     def __init__(self, data: Data, resources: Resources) -> None:
         self.data, self.resources = data, resources
-        self._scaled: dict[Recipe, Features] = {}
+        self._scored: dict[tuple[tuple[str, ...], int | None], Data] = {}
+        """By the columns, and the place of the split that their scores were fitted on."""
+        self._scaled: dict[tuple[tuple[str, ...], Recipe], Features] = {}
+        self._examples_of_splits: dict[tuple[tuple[str, ...], int], TrainingRows] = {}
         self._transforms: dict[tuple[Recipe, int], tuple[Transform, ...]] = {}
         """By the recipe, and the place of the split that they were fitted on."""
         self._backends: dict[tuple[str, type[Task], Recipe], dict[int | None, Backend]] = {}
@@ -109,10 +113,11 @@ class Trainer:
         held_out: Predictions | None = None,
     ) -> Model:
         """On all rows. Probabilities are calibrated on `held_out`, or else on the data's splits."""
-        data = replace(self.data, task=self.data.task.with_class_scheme(params))
         if params.log_target:
             model = self.of_logarithm.fit(self._in_logarithms(params), start)
-            return exponentiated(model, self.of_logarithm.data, self.resources.workers)
+            logs = self.of_logarithm._with_scores(params, None)
+            return exponentiated(model, logs, self.resources.workers)
+        data = replace(self._with_scores(params, None), task=self.data.task.with_class_scheme(params))
         if data.all_rows:
             params = data.task.with_fixed_weights(params, data.all_rows.totals)
         if params.probability and held_out is None:
@@ -175,12 +180,12 @@ class Trainer:
         )
         self._check_room(params)
         backends, places = self._backends_for(params), list[int | None]([None])
-        if self._fitted_in_each_split(params):
+        if self._fitted_in_each_split(params) or self.uses_labels(params):
             places = list(range(len(self.data.splits))[:n_splits])
         # If the splits' own matrices do not all fit, each in turn has the whole memory.
         room = min(self.resources.memory, _MOST_BYTES_FOR_ALL_SPLITS)
         take_turns = (
-            params.uses_labels and params.solver == "exact" and self._bytes_of_splits > room
+            self.uses_labels(params) and params.solver == "exact" and self._bytes_of_splits > room
         )
 
         def solve(place: int | None) -> list[Fold]:
@@ -215,10 +220,25 @@ class Trainer:
 
     def scaled(self, params: Params) -> Features:
         """All rows, after the transforms that use no labels."""
-        if (recipe := _label_free(params.recipe)) not in self._scaled:
-            examples = self._examples(self.data.X, self.data.task)
-            self._scaled[recipe] = fit_transforms(recipe, self.data.X, examples)[1]
-        return self._scaled[recipe]
+        if (key := (scored_columns(self.data, params), _label_free(params.recipe))) not in self._scaled:
+            X = self._with_scores(params, None).X
+            self._scaled[key] = fit_transforms(key[1], X, self._examples(X, self.data.task))[1]
+        return self._scaled[key]
+
+    def uses_labels(self, params: Params) -> bool:
+        """Whether the features do, so that each split has its own."""
+        return params.uses_labels or bool(scored_columns(self.data, params))
+
+    def _with_scores(self, params: Params, place: int | None) -> Data:
+        """The data with any scores of its columns, learned from one split or from all rows."""
+        if not (names := scored_columns(self.data, params)):
+            return self.data
+        if (names, place) not in self._scored:
+            data, train = self.data, np.arange(len(self.data))
+            if place is not None:
+                data, train = replace(data, all_rows=None), data.splits[place].train
+            self._scored[names, place] = with_scores(data, names, train, self.resources.workers)
+        return self._scored[names, place]
 
     def _backends_for(self, params: Params) -> dict[int | None, Backend]:
         """Each backend holds two matrices, so the last recipe's stay only if they are small."""
@@ -228,21 +248,31 @@ class Trainer:
         return self._backends[key]
 
     def _new_backend(self, params: Params, place: int | None, n_sharing: int) -> Backend:
-        data = replace(self.data, task=self.data.task.with_class_scheme(params), all_rows=None)
-        X = data.X if self._is_in_time_order else self.scaled(params)
+        task = self.data.task.with_class_scheme(params)
+        data = replace(self._with_scores(params, place), task=task, all_rows=None)
+        X = self.scaled(params) if self._shares_scaling(params) else data.X
         if place is None:
             return BACKENDS[params.solver](replace(data, X=X), self.resources)
         split, key = data.splits[place], (params.recipe, place)
         if key not in self._transforms:
-            recipe, examples = self._fitted_in_each_split(params), self._examples_by_split[place]
+            recipe = self._fitted_in_each_split(params)
+            # Every recipe gets the same examples, which keep the importances of their trees.
+            examples = self._examples_of_splits.setdefault(
+                (scored_columns(self.data, params), place),
+                self._examples(data.X[split.train], task.take(split.train)),
+            )
             self._transforms[key] = fit_transforms(recipe, X[split.train], examples)[0]
         data = replace(data, X=transformed(X, self._transforms[key]), splits=[split])
         share = replace(self.resources, memory=self.resources.memory // n_sharing)
         return BACKENDS[params.solver](data.take(np.union1d(split.train, split.test)), share)
 
     def _fitted_in_each_split(self, params: Params) -> Recipe:
-        """The transforms that use labels, and any that would see a series' future."""
-        return params.recipe[0 if self._is_in_time_order else len(_label_free(params.recipe)) :]
+        shared = _label_free(params.recipe) if self._shares_scaling(params) else ()
+        return params.recipe[len(shared) :]
+
+    def _shares_scaling(self, params: Params) -> bool:
+        """Not if it would see a series' future, or scores that were fitted on a split's test rows."""
+        return not (self._is_in_time_order or scored_columns(self.data, params))
 
     @property
     def _bytes_of_splits(self) -> int:
@@ -282,13 +312,6 @@ class Trainer:
 
     def _examples(self, X: Features, task: Task) -> TrainingRows:
         return TrainingRows.of(X, task, self.resources.workers)
-
-    @cached_property
-    def _examples_by_split(self) -> list[TrainingRows]:
-        X, task = self.data.X, self.data.task
-        return [
-            self._examples(X[split.train], task.take(split.train)) for split in self.data.splits
-        ]
 
     @cached_property
     def _tested(self) -> Task:
