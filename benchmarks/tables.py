@@ -24,7 +24,8 @@ print(seconds, re.search(r"VmHWM:\\s*(\\d+)", status)[1])
 """
 IMPORTS = {
     "pandas": "from pandas import read_csv as read",
-    "svmtune": "from svmtune import read_data as read; import svmtune.data.delimited",
+    "svmtune": "from svmtune import read_data as read; "
+    "import charset_normalizer, numpy.ma, pyarrow.compute, pyarrow.csv",
 }
 
 

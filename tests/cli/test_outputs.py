@@ -234,7 +234,7 @@ def test_a_short_write_to_standard_output_is_an_error(unbuffered):
 
 @pytest.mark.parametrize(("suffix", "n_copies"), [*((suffix, 1) for suffix in SAVERS), ("csv", 30)])
 def test_kept_ids_keep_their_spaces(svmtune, facts_of, suffix, n_copies, monkeypatch):
-    monkeypatch.setattr("svmtune.data.source.HEAD_BYTES", 1000)  # The copies make a long file.
+    monkeypatch.setattr("svmtune.data.delimited.LONG_BYTES", 1000)  # The copies are longer.
     ids = [" A1", "A1 ", "A1", ' "B" '] * n_copies
     new = pd.DataFrame({"id": ids, "town": " Oslo ", "x": 2})
     options = {"quoting": csv.QUOTE_ALL} if suffix == "csv" else {}

@@ -210,5 +210,5 @@ def test_real_files_give_the_same_bits_as_scikit_learn(data_folder, name):
 
 
 def test_a_code_page_is_read_with_a_warning_that_names_it(read_text):
-    with pytest.warns(SvmtuneWarning, match="taken for windows-1252"):
+    with pytest.warns(SvmtuneWarning, match="taken for cp1252"):
         assert read_text("café 1:1\nthé 1:2\n".encode("cp1252")).y.tolist() == ["café", "thé"]

@@ -1,77 +1,102 @@
-"""The rows of CSV text, with the separator found from the content."""
+"""Reads CSV text as a table.
+
+The first rows are read by the `csv` module, and show the separator and the header. For a short file
+that is all, which spares loading Arrow. One call of Arrow splits the rest of a long file, and each
+column is then typed as a whole. The few rows that may not be data, such as comments and the last
+rows, go to `rows.table_of` with the first ones, so a long file follows the rules of a short one.
+"""
 
 import csv
 import io
 import re
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import islice, pairwise
-from typing import Any, NamedTuple, Self
+from statistics import mode
+from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
 from svmtune.data.cells import Options, is_missing, is_number, trimmed
 from svmtune.data.dates import DATE_AND_TIME
+from svmtune.data.frames import Array, arrow_cells, to_numpy, typed
 from svmtune.data.numbers import DecimalMarks, is_quantity, shown_mark
-from svmtune.data.rows import SUMMARY_WORD, Row
-from svmtune.data.source import Source, in_plain_forms
-from svmtune.data.table import Cells, Column, Origin, Table
+from svmtune.data.rows import Expectation, Row, table_of
+from svmtune.data.source import Text
+from svmtune.data.table import Cells, Column, Kind, Origin, Table
+from svmtune.runtime.arrays import Floats, Indices, Mask, deferred
+
+pa, pc, arrow_csv = map(deferred, ("pyarrow", "pyarrow.compute", "pyarrow.csv"))
 
 SEPARATORS = "\t;|,"  # The least likely to be part of a value comes first.
-SPACES = " "
-SAMPLE_CHARACTERS = 2**18
+SPACES = " "  # As a separator, it stands for any run of spaces and tabs.
+EXCEL_HINT = re.compile(rb'"?sep=(.)"?\n', re.IGNORECASE)
+SAMPLE_BYTES = 2**18
 SAMPLE_ROWS = SAMPLE_COLUMNS = 100
-EXCEL_HINT = re.compile(r'"?sep=(.)"?\n', re.IGNORECASE)
+
+LONG_BYTES = 2**20  # A shorter file is read in less time than Arrow takes to load.
+BLOCK_BYTES = 2**19
+HEAD_ROWS, MIN_HEAD_ROWS, TAIL_ROWS = 200, 20, 20
+GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?", "-", "#N/A"]
+MAX_CLASS_SPELLINGS = 100
+BLANK = r"^\s*$"
 
 
-def delimited_rows(name: str, text: str, options: Options) -> tuple[Origin, list[Row]]:
-    """The rows below the lines that are to be skipped."""
+def delimited_table(text: Text, options: Options, expected: Expectation) -> Table:
     separator, skip = options.separator, options.skip
-    if hint := EXCEL_HINT.match(text):
-        separator, skip = separator or hint[1], max(skip, 1)
-    text = text.split("\n", skip)[-1]
-    separator = separator or _likeliest_separator(text[:SAMPLE_CHARACTERS].split("\n"))
-    origin = Origin(name, separator)
-    origin.check_size(0, text.count("\n") + (0 if separator == SPACES else text.count(separator)))
-    lines = text.split("\n")
-    origin.check_size(max(line.count(separator) for line in lines) + 1, 0)
-    return origin, list(_rows(lines, separator, origin, skip))
+    if hint := EXCEL_HINT.match(text.content):
+        separator, skip = separator or hint[1].decode(), max(skip, 1)
+    stream = io.BytesIO(text.content)
+    start = sum(map(len, islice(stream, skip)))
+    separator = separator or _likeliest_separator(text.content[start : start + SAMPLE_BYTES])
+    origin = Origin(text.name, separator)
+
+    rows: list[Row] = []
+    is_long, n_filled = len(text.content) > LONG_BYTES and separator.isascii(), 0
+    for row in _rows(enumerate(stream, skip + 1), origin):
+        n_filled += row.n_filled > 0
+        if is_long and n_filled > (HEAD_ROWS if stream.tell() < LONG_BYTES else MIN_HEAD_ROWS):
+            rest = ArrowRows(text.content, row.line, rows, origin, options)
+            return table_of(rows, origin, options, expected, rest)
+        rows.append(row)
+    return table_of(rows, origin, options, expected)
 
 
-def _rows(lines: list[str], separator: str, origin: Origin, n_above: int) -> Iterator[Row]:
-    records = _records(lines, separator)
-    start = 0
+def _rows(lines: Iterable[tuple[int, bytes]], origin: Origin) -> Iterator[Row]:
+    """The rows of numbered lines. A row has several lines if a quoted cell has line breaks."""
+    separator, first_line, n_cells = origin.separator or ",", 0, 0
+    record: list[str] = []
+
+    def recorded_lines() -> Iterator[str]:
+        nonlocal first_line
+        for number, content in lines:
+            line = content.decode()
+            if separator == SPACES:
+                line = line.replace("\t", SPACES).strip() + "\n"
+            origin.check_size(line.count(separator) + 1, n_cells)
+            first_line = first_line if record else number
+            record.append(line)
+            yield line
+
+    reader = partial(csv.reader, delimiter=separator, skipinitialspace=True)
     try:
-        for end, cells in records:
-            if end - start > 1:
-                # Only a quoted line break can swallow rows, so only there must quotes be exact.
-                list(_records(lines[start:end], separator, strict=True))
+        for fields in reader(recorded_lines()):
+            if len(record) > 1:  # A stray quote can swallow rows only here, so be strict only here.
+                list(reader(record, strict=True))
+            if (cells := list(map(str.strip, fields))) != fields:  # Spaces in quotes are kept.
+                written = "".join(record).replace('""', '"')
+                cells = [trimmed(one) if f'"{one}"' in written else one.strip() for one in fields]
+            record.clear()
+            origin.check_size(0, n_cells := n_cells + len(cells))
             if cells:
-                yield Row(n_above + start + 1, cells)
-            start = end
+                yield Row(first_line, cells)
     except csv.Error:
         raise ValueError(
-            f"{origin.place(n_above + start + 1)}: a quotation mark is not closed where its cell "
+            f"{origin.place(first_line)}: a quotation mark is not closed where its cell "
             f"ends, or a cell is longer than the limit of {csv.field_size_limit():,} characters"
         ) from None
-
-
-def _records(
-    lines: list[str], separator: str, *, strict: bool = False
-) -> Iterator[tuple[int, list[str]]]:
-    """Each record's cells, after the number of the line on which it ends."""
-    if separator == SPACES:
-        lines = [line.replace("\t", SPACES).strip() for line in lines]
-    ended, start = (f"{line}\n" for line in lines), 0
-    reader = csv.reader(ended, delimiter=separator, skipinitialspace=True, strict=strict)
-    for fields in reader:
-        if (cells := list(map(str.strip, fields))) != fields:  # Only quoted spaces are no padding.
-            record = "\n".join(lines[start : reader.line_num]).replace('""', '"')
-            cells = [trimmed(one) if f'"{one}"' in record else one.strip() for one in fields]
-        yield (start := reader.line_num), cells
 
 
 class _Split(NamedTuple):
@@ -79,162 +104,261 @@ class _Split(NamedTuple):
 
     separator: str
     width: int  # The commonest number of fields, of two or more.
-    n_rows: int  # How many have that width.
-    n_numbers: int
-    n_runs: int  # The rows that have several fields in one.
+    rows: list[list[str]]  # The first cells of the rows that have that width.
 
     @classmethod
-    def of(cls, lines: list[str], separator: str) -> Self:
+    def of(cls, sample: bytes, separator: str) -> Self:
         rows: list[list[str]] = []
-        with suppress(csv.Error):
-            records = (cells for _, cells in _records(lines, separator) if any(cells))
-            rows.extend(islice(records, SAMPLE_ROWS))
-        widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-        width, n_rows = widths.most_common(1)[0] if widths else (1, 0)
-        regular = [cells[:SAMPLE_COLUMNS] for cells in rows if len(cells) == width]
-        n_numbers = sum(sum(map(is_quantity, row)) for row in regular)
-        n_runs = sum(any(map(_is_run, row)) for row in regular)
-        return cls(separator, width, n_rows, n_numbers, n_runs)
+        with suppress(ValueError):
+            read = _rows(enumerate(io.BytesIO(sample)), Origin("", separator))
+            rows.extend(islice((row.cells for row in read if row.n_filled), SAMPLE_ROWS))
+        width = mode([len(cells) for cells in rows if len(cells) > 1] or [0])
+        return cls(separator, width, [row[:SAMPLE_COLUMNS] for row in rows if len(row) == width])
+
+    @property
+    def n_numbers(self) -> int:
+        return sum(sum(map(is_quantity, row)) for row in self.rows)
 
 
-def _is_run(cell: str) -> bool:
-    """Several fields in one: numbers side by side, or a number that is padded off from a word."""
-    parts = cell.split()
-    are_numbers = [is_number(part) or is_missing(part) for part in parts]
+def _likeliest_separator(sample: bytes) -> str:
+    """Of the separators that give rows of one width, the one that gives the most numbers."""
+    splits = [_Split.of(sample, separator) for separator in SEPARATORS]
+    most_rows = max(len(split.rows) for split in splits)
+    spaced = _Split.of(sample, SPACES)
+    if len(spaced.rows) > 2 * most_rows and spaced.n_numbers > 0:
+        return SPACES
+    n_mixed = sum(any(map(_holds_several_fields, row)) for row in splits[0].rows)
+    if len(spaced.rows) >= most_rows and 2 * n_mixed > most_rows:  # Both tabs and spaces divide.
+        return SPACES
+    if most_rows == 0:
+        return ","
+    regular = (split for split in splits if len(split.rows) >= 0.6 * most_rows)
+    return max(regular, key=lambda split: (split.n_numbers, split.width)).separator
+
+
+def _holds_several_fields(cell: str) -> bool:
+    """Whether it has numbers side by side, or a number that padding sets off from a word."""
+    are_numbers = [is_number(part) or is_missing(part) for part in cell.split()]
     if "  " in cell:
         return any(are_numbers)
     is_one_value = is_quantity(cell) or DATE_AND_TIME.fullmatch(cell)
     return not is_one_value and any(map(all, pairwise(are_numbers)))
 
 
-def _likeliest_separator(lines: list[str]) -> str:
-    """Of those that give rows of one width, the one that frees the most numbers."""
-    splits = [_Split.of(lines, separator) for separator in SEPARATORS]
-    most_rows = max(split.n_rows for split in splits)
-    spaced = _Split.of(lines, SPACES)
-    if spaced.n_rows > 2 * most_rows and spaced.n_numbers > 0:
-        return SPACES
-    if spaced.n_rows >= most_rows and 2 * splits[0].n_runs > most_rows:  # Spaces and tabs.
-        return SPACES
-    if most_rows == 0:
-        return ","
-    regular = (split for split in splits if split.n_rows >= 0.6 * most_rows)
-    return max(regular, key=lambda split: (split.n_numbers, split.width)).separator
+class _InvalidRow(Protocol):
+    """What Arrow tells of a row that has the wrong width."""
+
+    number: int  # From 1, counting rows and not lines.
+    text: str
 
 
-GAPS = ["", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "?"]
-ISO_DATE = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d{1,6})?)?)?")
-MISREAD = re.compile(r'^\s+"|[\t\r\n\0\x1a]')
-# With it, floats are whole numbers only. Arrow's own integers would take 0x1F too.
-NO_MARK = "\x01"
-FEW_SPELLINGS = 100
-TAIL_BYTES = 2**16
-# Arrow does not tell whether the spaces around a cell were inside quotes.
-MISREAD_IF_KEPT = re.compile(rf"{MISREAD.pattern}|^\s|\s$")
+class ArrowRows:
+    """The rows of a long file from `first_line` on, as an Arrow array of text for each column."""
 
+    def __init__(
+        self, content: bytes, first_line: int, head: list[Row], origin: Origin, options: Options
+    ) -> None:
+        self._origin, self._options, self._first_line = origin, options, first_line
+        self._head = [row for row in head if row.n_filled]
+        self._width = mode(len(row.cells) for row in self._head[len(self._head) // 2 :])
+        if origin.separator == SPACES and (b"  " in content or b"\t" in content):
+            lines = content.split(b"\n")
+            content = b"\n".join(one if b'"' in one else b" ".join(one.split()) for one in lines)
+        self._content = content
+        self._starts = _line_starts(content)[first_line - 1 :]  # The last is the end of the text.
+        self._n_lines, self._has_quotes = len(self._starts) - 1, b'"' in content
+        origin.check_size(self._width, self._width * self._n_lines)
+        self._arrays: list[Array] = []
+        self._lines: Indices = np.empty(0, np.intp)  # The line of each row of the arrays.
 
-def bulk_table(source: Source, sample: Table) -> Table | None:
-    """None if the file has rows that need a closer look, such as comments, blanks or totals."""
-    import pyarrow as pa
-    from pyarrow import csv
-
-    from svmtune.data.frames import arrow_cells, typed
-
-    TEXT = pa.dictionary(pa.int32(), pa.string())
-    origin, first_line = sample.origin, sample.columns[0].lines[0]
-    offset = sum(map(len, source.head.splitlines(keepends=True)[: first_line - 1]))
-    shown = {shown_mark(column) for column in sample.columns}
-    mark = DecimalMarks(sample).of_table or (
-        "." if origin.separator == "," and "," not in shown else None
-    )
-    types = {column.name: _type_of(column, sample, mark) for column in sample.columns}
-
-    def parse(types: dict[str, Any]) -> Any:
-        with source.open() as stream:
-            stream.seek(offset)
-            return csv.read_csv(
-                stream,
-                csv.ReadOptions(
-                    column_names=[column.name for column in sample.columns],
-                    block_size=max(2**20, 2**12 * len(sample.columns)),
-                ),
-                csv.ParseOptions(delimiter=origin.separator, ignore_empty_lines=False),
-                csv.ConvertOptions(
-                    column_types=types,
-                    include_columns=list(types),
-                    null_values=GAPS,
-                    decimal_point=mark or NO_MARK,
-                ),
-                pa.system_memory_pool(),  # Arrow's own would hold on to what is freed.
-            )
-
-    def read_cells(name: str, parsed: Any = None) -> Cells:
-        cells = arrow_cells((parse({name: TEXT})[0] if parsed is None else parsed)[:n_rows])
-        return Cells.coded([in_plain_forms(cell).strip() for cell in cells.distinct], cells.codes)
-
-    try:
-        arrays = parse(types).columns
-    except pa.ArrowInvalid:
-        return None
-    n_rows = len(arrays[0]) - _n_padding_rows(source, origin.separator or "")
-    origin.check_size(len(arrays), len(arrays) * n_rows)
-    lines, columns = range(first_line, first_line + n_rows), []
-    for column in sample.columns:
-        array = arrays.pop(0)
-        if array.type == TEXT:
-            spellings = (cell for chunk in array.chunks for cell in chunk.dictionary.to_pylist())
-            misread = MISREAD_IF_KEPT if "keep" in sample.roles[column.name] else MISREAD
-            if any(map(misread.search, spellings)):
-                return None
-            column = replace(column, read_cells=partial(read_cells, "", array))
-        else:
-            kind, values = typed(array[:n_rows])
-            again, own_mark = partial(read_cells, column.name), mark and shown_mark(column)
-            column = replace(column, read_cells=again, kind=kind, values=values, mark=own_mark)
-        columns.append(replace(column, lines=lines))
-    return replace(sample, columns=columns) if _is_all_data(columns) else None
-
-
-def _n_padding_rows(source: Source, separator: str) -> int:
-    """Counted in the text, since Arrow does not tell a last row of NA from an empty one."""
-    with source.open() as stream:
-        stream.seek(max(0, stream.seek(0, io.SEEK_END) - TAIL_BYTES))
-        tail = stream.read()
-    return len(tail.splitlines()) - len(tail.rstrip(f"\r\n{separator}".encode()).splitlines())
-
-
-def _type_of(column: Column, sample: Table, mark: str | None) -> Any:
-    import pyarrow as pa
-
-    TEXT = pa.dictionary(pa.int32(), pa.string())
-    cells, roles = column.counts.keys() - GAPS, sample.roles[column.name]
-    may_be_labels = "target" in roles or column is sample.columns[-1]
-    if not cells or roles - {"target", "drop", "numeric", "weights"}:
-        return TEXT
-    if all(map(ISO_DATE.fullmatch, cells)):
-        return pa.timestamp("us")
-    if may_be_labels and len(cells) <= min(FEW_SPELLINGS, len(column.lines) // 2):
-        return TEXT
-    if mark is None:
-        return pa.float64() if all(cell.lstrip("-").isdecimal() for cell in cells) else TEXT
-    as_points = str.maketrans(",.", ".,") if mark == "," else {}
-    return pa.float64() if all(is_number(cell.translate(as_points)) for cell in cells) else TEXT
-
-
-def _is_all_data(columns: list[Column]) -> bool:
-    first, n_filled = columns[0], np.zeros(len(columns[0].lines), np.int32)
-    for column in columns:
-        if column.values is not None and np.isinf(column.values).any():
-            return False
-        n_filled += column.by_row(bool, bool) if column.values is None else ~np.isnan(column.values)
-    texts = [column.cells for column in columns if column.values is None]
-    last_cells = (cells.distinct[cells.codes[-1]].rstrip(": ") for cells in texts)
-    return bool(
-        n_filled.all()
-        and n_filled[-1] >= min(len(columns), 2)
-        and not any(map(SUMMARY_WORD.fullmatch, last_cells))
-        and not (
-            first.values is None
-            and any(cell == first.name or cell.startswith(("# ", "```")) for cell in first.counts)
+    def set_aside(self, header: Row | None) -> list[Row]:
+        """Split the text, keep the plain rows of data, and return all the others."""
+        # Arrow gives up on a row that is longer than its block, as an unclosed quote makes one.
+        with suppress(pa.ArrowInvalid):
+            arrays, lines = self._split()
+            is_plain = ~(self._misread(arrays) | self._not_data(arrays, lines, header))
+            is_plain[np.flatnonzero(is_plain)[-TAIL_ROWS:]] = False
+            self._lines = lines[is_plain]
+            while arrays:  # One at a time, to hold a second copy of only one.
+                self._arrays.append(_only(arrays.pop(0), is_plain))
+        is_aside = np.ones(self._n_lines, bool)
+        is_aside[self._lines - self._first_line] = False
+        aside = (
+            (self._first_line + k, self._content[self._starts[k] : self._starts[k + 1]])
+            for k in np.flatnonzero(is_aside).tolist()
         )
-    )
+        return list(_rows(aside, self._origin))
+
+    def _split(self) -> tuple[list[Array], Indices]:
+        """The columns of the rows that have the usual width, and the line of each such row."""
+        heights: dict[int, int] = {}  # The number of lines of each other row.
+
+        def skip(row: _InvalidRow) -> str:
+            heights[row.number - 1] = 1 + row.text.count("\n")
+            return "skip"
+
+        names = list(map(str, range(self._width)))
+        arrays = arrow_csv.read_csv(
+            pa.BufferReader(pa.py_buffer(self._content)[self._starts[0] :]),
+            # With threads, Arrow does not tell the number of a row that it skips.
+            arrow_csv.ReadOptions(
+                column_names=names,
+                use_threads=False,
+                block_size=max(BLOCK_BYTES, 2**12 * self._width),
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=self._origin.separator,
+                newlines_in_values=self._has_quotes,
+                ignore_empty_lines=False,
+                invalid_row_handler=skip,
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(names, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                check_utf8=False,
+            ),
+        ).columns
+        height = np.zeros(len(arrays[0]) + len(heights), np.intp)
+        height[list(heights)] = list(heights.values())
+        is_split = height == 0
+        height[is_split] = 1
+        for array in arrays if height.sum() < self._n_lines else ():
+            height[is_split] += to_numpy(pc.count_substring(array, "\n"), np.int32(0))
+        return arrays, (self._first_line + height.cumsum() - height)[is_split]
+
+    def _misread(self, arrays: list[Array]) -> Mask:
+        """The rows with a quoted line break, or with padding, which Arrow takes for content."""
+        # A column is searched for a pattern only if it has the character that the pattern needs.
+        patterns = {b"\n": r"\n", b'"': r'^\s+"'} if self._has_quotes else {}
+        if self._options.keep:
+            patterns |= {b" ": "^ | $", b"\t": "^\t|\t$"}
+        if self._origin.separator == SPACES:
+            patterns |= {b"\t": "\t"}
+        found = np.zeros(len(arrays[0]), bool)
+        for array in arrays if patterns else ():
+            characters = b"".join(chunk.buffers()[2] for chunk in array.chunks)
+            for needed, pattern in patterns.items():
+                if needed in characters:
+                    found |= _matches(array, pattern)
+            if self._origin.separator == SPACES and array.null_count:
+                found |= _matches(array, BLANK)
+        return found
+
+    def _not_data(self, arrays: list[Array], lines: Indices, header: Row | None) -> Mask:
+        """Comments, blank rows, repeats of the header, and rows with cells past the last column."""
+        kinds = [[r"^\s*(# |```)"], [r"^\s*(#|$)", *[BLANK] * self._width]]
+        if header:
+            kinds.append([rf"^\s*{re.escape(name)}\s*$" for name in header.cells])
+        name = header.cells[0] if header else ""
+        openers = f'#`" \t\n{self._origin.separator}{name[:1]}'.encode()
+        first_bytes = np.frombuffer(self._content, np.uint8)[self._starts[lines - self._first_line]]
+        candidates = np.isin(first_bytes, list(openers))
+        found = np.zeros_like(candidates)
+        for patterns in kinds:
+            rows = candidates.copy()
+            for array, pattern in zip(arrays, patterns, strict=False):
+                if rows.any():
+                    rows[rows] = _matches(_only(array, rows), pattern)
+            found |= rows
+        usual = [row.cells for row in self._head if len(row.cells) == self._width]
+        n_used = max(place for row in usual[-2:] for place, cell in enumerate(row, 1) if cell)
+        for array in arrays[max(n_used, len((header or self._head[-1]).cells)) :]:
+            found |= ~_matches(array, BLANK)
+        return found
+
+    def joined(self, sample: Table) -> Table:
+        """The table of the rows that were set aside or came first, with the plain rows put back."""
+        if not len(self._lines):
+            return sample
+        own_lines, mark, columns = np.array(sample.columns[0].lines), _decimal_mark(sample), []
+        n_above = np.searchsorted(own_lines, self._lines[0])
+        lines = np.r_[own_lines[:n_above], self._lines, own_lines[n_above:]]
+        order = np.argsort(lines, kind="stable") if (np.diff(lines) < 0).any() else slice(None)
+        lines, arrays = lines[order], iter(self._arrays)
+        no_cells = pa.chunked_array([pa.nulls(len(self._lines), pa.string())])
+        for column in sample.columns:
+            cells = column.read_cells()
+            own = _text_array([cells.distinct[code] for code in cells.codes.tolist()])
+            array = pa.chunked_array([own[:n_above], *next(arrays, no_cells).chunks, own[n_above:]])
+            whole = replace(column, lines=lines, read_cells=partial(_cells, array, order))
+            # The first rows rule out most columns of words at no cost.
+            likely = not _needs_spellings(column, sample) and _typed(own, mark, ["number", "date"])
+            if likely and (found := _typed(array, mark, [likely[0]])):
+                own_mark = mark and shown_mark(column)
+                whole = replace(whole, kind=found[0], values=found[1][order], mark=own_mark)
+            columns.append(whole)
+        return replace(sample, columns=columns)
+
+
+def _line_starts(content: bytes) -> Indices:
+    text = np.frombuffer(content, np.uint8)
+    blocks = range(0, len(text), BLOCK_BYTES)  # Blocks stay in the processor's cache.
+    ends = [k + np.flatnonzero(text[k : k + BLOCK_BYTES] == ord("\n")) for k in blocks]
+    return np.concatenate([[-1], *ends]) + 1
+
+
+def _decimal_mark(sample: Table) -> str | None:
+    """The table's decimal mark, or None if its first rows leave that open."""
+    if mark := DecimalMarks(sample).of_table:
+        return mark
+    is_plain = sample.origin.separator == "," and "," not in map(shown_mark, sample.columns)
+    return "." if is_plain else None
+
+
+def _needs_spellings(column: Column, sample: Table) -> bool:
+    """Whether the column holds categories, groups or classes, which are read as text anyway."""
+    roles = sample.roles[column.name]
+    may_be_labels = "target" in roles or column is sample.columns[-1]
+    are_few = len(column.present) <= min(MAX_CLASS_SPELLINGS, len(column.lines) // 2)
+    return bool(roles - {"target", "drop", "numeric", "weights"}) or (may_be_labels and are_few)
+
+
+def _typed(array: Array, mark: str | None, kinds: list[Kind]) -> tuple[Kind, Floats] | None:
+    """The kind and the values of text that, gaps apart, is all plain numbers or all ISO dates."""
+    for kind in kinds:
+        text, arrow_type = array, pa.timestamp("us") if kind == "date" else pa.float64()
+        if kind == "number" and mark != ".":
+            if pc.any(pc.match_substring(array, ".")).as_py():  # It may mark thousands.
+                continue
+            text = pc.replace_substring(array, ",", ".") if mark else array
+        for is_tidy in (True, False):
+            with suppress(pa.ArrowInvalid):
+                values = typed((text if is_tidy else _tidied(text)).cast(arrow_type))[1]
+                return None if values is None or np.isinf(values).any() else (kind, values)
+    return None
+
+
+def _tidied(array: Array) -> Array:
+    """Without padding, and with a null for each gap."""
+    array = pc.ascii_trim_whitespace(array)
+    gaps = pc.is_in(array, _text_array(GAPS))
+    return pc.if_else(gaps, pa.nulls(len(array), pa.string()), array)
+
+
+def _cells(array: Array, order: Indices | slice) -> Cells:
+    cells = arrow_cells(array)
+    return cells if isinstance(order, slice) else Cells.coded(cells.distinct, cells.codes[order])
+
+
+def _matches(array: Array, pattern: str) -> Mask:
+    found = pc.match_substring_regex(array, pattern).cast(pa.int8())
+    return to_numpy(found, np.int8(bool(re.search(pattern, "")))).astype(bool)
+
+
+def _only(array: Array, rows: Mask) -> Array:
+    if rows[: (n_rows := np.count_nonzero(rows))].all():
+        return array[:n_rows]
+    return array.filter(pa.Array.from_buffers(pa.bool_(), len(rows), [None, _bits(rows)]))
+
+
+def _text_array(cells: Sequence[str]) -> Array:
+    """With a null for an empty cell. `pyarrow.array` would import pandas, which is slow."""
+    encoded = [cell.encode() for cell in cells]
+    ends = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    buffers = [_bits(np.diff(ends) > 0), pa.py_buffer(ends), pa.py_buffer(b"".join(encoded))]
+    return pa.Array.from_buffers(pa.string(), len(cells), buffers)
+
+
+def _bits(mask: Mask) -> object:
+    return pa.py_buffer(np.packbits(mask, bitorder="little"))

@@ -1,4 +1,7 @@
-"""pandas, polars and Arrow frames, and arrays, as tables. Arrow types their columns."""
+"""Reads typed tables through Arrow: frames, and Parquet, Feather and NumPy files.
+
+Arrow is imported only when it is first used, and no pickle is ever loaded.
+"""
 
 import io
 import re
@@ -6,22 +9,29 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from itertools import compress
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-import pyarrow as pa
+from numpy.typing import NDArray
 
 from svmtune.data.cells import Options, cell_of, listed
 from svmtune.data.source import DAMAGE, Source, open_zip
 from svmtune.data.table import Cells, Column, Kind, NoRows, Origin, Table
-from svmtune.runtime.arrays import Floats
+from svmtune.runtime.arrays import Floats, deferred
 
+pa = deferred("pyarrow")
+
+Array: TypeAlias = Any
+"""An Arrow array, in chunks or not. Arrow has no type hints."""
+
+PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+INT96_UNIT = "us"  # In Arrow's default, nanoseconds, dates outside 1677 to 2262 wrap round.
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _ONLY_IN_POLARS = ("Object", "Int128", "UInt128")  # Arrow would get an object's address.
 
 
 def frame_table(frame: Any, origin: Origin, options: Options) -> Table:
-    """Every row, numbered from 0 as by `iloc`. The index is not a column."""
+    """The table of a frame or an array. Rows count from 0, and the index is not a column."""
     names: list[str] | None
     if isinstance(frame, np.ndarray):
         names, arrays = None, list(frame.T)
@@ -42,7 +52,7 @@ def frame_table(frame: Any, origin: Origin, options: Options) -> Table:
     return Table.of(names, [_column(array, origin) for array in arrays], options)
 
 
-def typed(array: Any) -> tuple[Kind, Floats | None]:
+def typed(array: Array) -> tuple[Kind, Floats | None]:
     """An Arrow array's kind and, unless it is text, its values."""
     kind, types = array.type, pa.types
     if types.is_boolean(kind):
@@ -58,7 +68,7 @@ def typed(array: Any) -> tuple[Kind, Floats | None]:
     return "category" if types.is_dictionary(kind) else "text", None
 
 
-def arrow_cells(array: Any) -> Cells:
+def arrow_cells(array: Array) -> Cells:
     if pa.types.is_decimal(array.type) and array.type.bit_width < 128:  # Arrow cannot hash those.
         array = array.cast(pa.decimal128(array.type.precision, array.type.scale))
     coded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
@@ -82,22 +92,27 @@ def _column(values: Any, origin: Origin) -> Column:
     return Column(origin, rows, partial(Cells.of, cells), kind)
 
 
-def _are_alike(values: Any, array: Any) -> bool:
-    """Arrow gives all objects the first one's type and zone, so a date drops later ones' times."""
+def _are_alike(values: Any, array: Array) -> bool:
+    """Whether all have one type and zone. Arrow would give them all those of the first."""
     if values.dtype != object:
         return True
     present = compress(values, array.is_valid().to_pylist())
     return len({(type(value), str(getattr(value, "tzinfo", None))) for value in present}) == 1
 
 
-def _floats(array: Any) -> Floats:
-    chunks = getattr(array, "chunks", [array])
-    parts = [_values(chunk, np.float64(np.nan)) for chunk in chunks if len(chunk)]
-    return np.asarray(parts[0] if len(parts) == 1 else np.concatenate(parts), np.float64)
+def to_numpy(array: Array, gap: np.generic) -> NDArray[Any]:
+    """The numbers in the type of `gap`, which stands for each null."""
+    chunks = array.chunks if isinstance(array, pa.ChunkedArray) else [array]
+    parts = [_values(chunk, gap) for chunk in chunks if len(chunk)] or [np.empty(0)]
+    return np.asarray(parts[0] if len(parts) == 1 else np.concatenate(parts), gap.dtype)
 
 
-def _values(array: Any, gap: Any) -> Any:
-    """Straight from the buffers, since `to_numpy` would import pandas, which is slow."""
+def _floats(array: Array) -> Floats:
+    return to_numpy(array, np.float64(np.nan))
+
+
+def _values(array: Array, gap: np.generic) -> NDArray[Any]:
+    """Read from the buffers, since Arrow's own conversion imports pandas, which is slow."""
     kind, rows = array.type, slice(array.offset, array.offset + len(array))
     letter = (
         "u" if pa.types.is_unsigned_integer(kind) else "f" if pa.types.is_floating(kind) else "i"
@@ -108,10 +123,6 @@ def _values(array: Any, gap: Any) -> Any:
         return values
     is_present = np.unpackbits(np.frombuffer(present, np.uint8), bitorder="little")[rows]
     return np.where(is_present, values, gap)
-
-
-PANDAS_INDEX = re.compile(r"__index_level_\d+__")
-INT96_UNIT = "us"  # In Arrow's default, nanoseconds, dates outside 1677 to 2262 wrap round.
 
 
 def binary_table(source: Source, kind: str, options: Options) -> Table:
@@ -144,7 +155,7 @@ def _arrow_content(source: Source, kind: str) -> Any:
 
 
 def with_index_first(table: Any) -> Any:
-    """pandas saves its index last, where it would be taken for the target."""
+    """Move a saved pandas index from the end, where it would be taken for the target."""
     index = (table.schema.pandas_metadata or {}).get("index_columns", [])
     names = table.column_names
     places = [place for place, name in enumerate(names) if not PANDAS_INDEX.fullmatch(name)]
@@ -169,11 +180,11 @@ def _numpy_content(source: Source) -> Any:
     raise ValueError(f"it holds {listed(shapes)}; save one matrix, or a matrix and its labels")
 
 
-def _columns(arrays: dict[str, Any]) -> Any:
+def _columns(arrays: dict[str, NDArray[Any]]) -> Any:
     return pa.table({name: _array(array) for name, array in arrays.items()})
 
 
-def _array(values: Any) -> Any:
+def _array(values: NDArray[Any]) -> Array:
     return pa.array(
         values.astype(str if values.dtype.kind == "S" else values.dtype.newbyteorder("="))
     )

@@ -1,35 +1,47 @@
-"""`read_data`: any data file as a matrix and labels, in its own columns or a training file's."""
+"""`read_data`: finds a file's format, and reads it as a matrix of features and its labels."""
 
 import os
+import re
 from collections.abc import Iterable
-from contextlib import suppress
 from typing import Any, Literal
 
-from svmtune.data import source as sources
 from svmtune.data.cells import Options, column_names, name_key
 from svmtune.data.dataset import Dataset, FittedModel, Training, dataset_like, training_dataset
-from svmtune.data.delimited import delimited_rows
+from svmtune.data.delimited import delimited_table
+from svmtune.data.frames import binary_table, frame_table
 from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
+from svmtune.data.libsvm import libsvm_dataset, parse_libsvm
 from svmtune.data.rows import Expectation, table_of
 from svmtune.data.source import (
-    ARFF,
+    SAMPLE_BYTES,
     ZIP,
     FilePath,
     Source,
     Text,
     decode,
-    encoding_of,
-    is_table,
     read_source,
-    typed_format,
+    text_lookalike,
     zip_format,
 )
 from svmtune.data.table import Origin, Table
-from svmtune.data.workbook import workbook_rows
 from svmtune.runtime.arrays import is_frame
 from svmtune.runtime.messages import warn
 
 __all__ = ["Dataset", "LibsvmLayout", "read_data"]
+
+TEXT_OPTIONS = ["sheet", "separator", "skip", "header"]
+TYPED_FORMATS = {
+    rb"\xd0\xcf\x11\xe0": "workbook",
+    rb"PAR1\x15": "Parquet",
+    rb"ARROW1\0|FEA1": "Feather",
+    rb"\x93NUMPY": "npy",
+}
+ARFF = re.compile(rb"(?i)(\s*(%.*)?\n)*+\s*@relation\b")
+SAMPLE_LINES = 50
+LIBSVM_ROW = rb"([^\s,;]+[ \t]+)?((\d+|qid):[^\s,;:]*([ \t]+|$))+\d*"  # The sample may cut it.
+# Loose enough for a row with a bad label or value, but not for a CSV row with a time of day.
+FAULTY_LIBSVM_ROW = rb"(([^\s,;]+|[+-]?[\d,]+)[ \t]+)?(\d+|qid):[^\s,;:]*(,\d*)?(\s|$)"
+TABLE_HEADER = rb"[^:]*[,;\t][^:]*"
 
 
 def read_data(
@@ -116,13 +128,12 @@ def read_with(
     has_target: bool = True,
     frame_name: str = "the DataFrame",
 ) -> Dataset:
+    """`read_data` with its options in one object, as the commands hold them."""
     training = None if like is None else Training.of(like)
     content: Table | Text
     if isinstance(path, str | os.PathLike):
-        content = read_table(read_source(path), encoding, options, training)
+        content = _table_or_text(read_source(path), encoding, options, training)
     elif is_frame(path):
-        from svmtune.data.frames import frame_table
-
         options.refuse(TEXT_OPTIONS, "a DataFrame is not a file")
         content = frame_table(path, Origin(frame_name), options)
     else:
@@ -131,8 +142,6 @@ def read_with(
         )
 
     if isinstance(content, Text):
-        from svmtune.data.libsvm import libsvm_dataset, parse_libsvm
-
         rows = parse_libsvm(content)
         reason = f"{content.name}: a LIBSVM file has no named columns, and needs no options"
         options.refuse(options.given(), reason)
@@ -143,61 +152,60 @@ def read_with(
     return dataset
 
 
-SAMPLE_LINES = 300
-TEXT_OPTIONS = ["sheet", "separator", "skip", "header"]
-
-
-def read_table(
+def _table_or_text(
     source: Source, encoding: str | None, options: Options, training: Training | None
 ) -> Table | Text:
-    expected = _expectation(options, training)
-    kind = zip_format(source) if source.head.startswith(ZIP) else typed_format(source.head)
+    """The file's table, or its text if that is for the LIBSVM reader."""
+    expected, kind = _expectation(options, training), _typed_format(source)
     if kind == "workbook":
+        from svmtune.data.workbook import workbook_rows
+
         options.refuse(["separator"], f"{source.name}: a workbook")
         origin, rows = workbook_rows(source, options.sheet, expected.names)
         return table_of([row for row in rows if row.line > options.skip], origin, options, expected)
     if kind:
-        from svmtune.data.frames import binary_table
-
         options.refuse(TEXT_OPTIONS, f"{source.name}: its format is {kind}")
         return binary_table(source, kind, options)
 
-    def is_delimited(content: bytes) -> bool:
-        expects_one = bool(options.given()) or isinstance(training and training.layout, TableLayout)
-        return not ARFF.match(content) and bool(
-            options.separator or is_table(content, expected=expects_one)
-        )
-
-    def in_bulk(plain: Source) -> Table | None:
-        """Only the rows' own reader words a fault, so any fault is left to it."""
-        head = b"".join(plain.head.splitlines(keepends=True)[:-1][:SAMPLE_LINES])
-        is_long = len(plain.head) == sources.HEAD_BYTES
-        if is_long and is_delimited(head) and encoding_of(head).upper() == "UTF-8":
-            from svmtune.data.delimited import bulk_table
-
-            with suppress(ValueError):
-                return bulk_table(plain, parsed(decode(Source(plain.name, head), "utf-8"), False))
-        return None
-
-    def parsed(text: Text, is_whole: bool) -> Table:
-        options.refuse(["sheet"], f"{text.name}: not a workbook")
-        origin, rows = delimited_rows(text.name, text.content.decode(), options)
-        return table_of(rows, origin, options, expected, is_whole=is_whole)
-
-    if encoding is None and (table := in_bulk(source)):
-        return table
     text = decode(source, encoding)
     if ARFF.match(text.content):
         from svmtune.data.arff import arff_table
 
         options.refuse(TEXT_OPTIONS, f"{source.name}: its format is ARFF")
         return arff_table(text, options, is_training=training is None)
-    if not is_delimited(text.content):
+    expects_table = bool(options.given()) or isinstance(training and training.layout, TableLayout)
+    if not (options.separator or _is_table(text.content, expected=expects_table)):
         return text
-    is_recoded = (
-        encoding is not None or text.content[:-1] != source.content[: len(text.content) - 1]
-    )
-    return (is_recoded and in_bulk(Source(text.name, text.content))) or parsed(text, True)
+    options.refuse(["sheet"], f"{text.name}: not a workbook")
+    return delimited_table(text, options, expected)
+
+
+def _typed_format(source: Source) -> str | None:
+    if source.content.startswith(ZIP):
+        return zip_format(source)
+    found = (kind for start, kind in TYPED_FORMATS.items() if re.match(start, source.content))
+    return next(found, None)
+
+
+def _is_table(content: bytes, *, expected: bool) -> bool:
+    """Whether text is a table rather than LIBSVM data.
+
+    Lines of one word each could be either a column or bare labels, and are what is `expected`.
+    """
+    uncommented = (line.partition(b"#")[0].strip() for line in content[:SAMPLE_BYTES].splitlines())
+    lines = [line for line in uncommented if line][:SAMPLE_LINES]
+    divided = [line for line in lines if re.search(rb"[,;|:\t ]", line)]
+    if not divided:
+        return expected and bool(lines)
+    if text_lookalike(content):
+        return False
+    if 2 * sum(bool(re.fullmatch(LIBSVM_ROW, line)) for line in divided) >= len(divided):
+        return False
+    if re.fullmatch(TABLE_HEADER, divided[0]):
+        return True
+    if any(re.match(FAULTY_LIBSVM_ROW, line) for line in divided):
+        return False
+    return expected or 2 * len(divided) > len(lines)
 
 
 def _expectation(options: Options, training: Training | None) -> Expectation:

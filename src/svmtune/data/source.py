@@ -1,4 +1,7 @@
-"""The bytes of a file or of standard input, unpacked if their content is compressed."""
+"""Gets the bytes of a file or of standard input, unpacks them, and turns them into text.
+
+Compression and format are found from the content, never from the file's name.
+"""
 
 import bz2
 import errno
@@ -12,11 +15,9 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import IO, Any
-
-import chardetng_py
 
 from svmtune.data import limits
 from svmtune.data.cells import listed, quoted
@@ -24,7 +25,7 @@ from svmtune.runtime.messages import warn
 
 FilePath = str | os.PathLike[str]
 
-CHUNK_BYTES, HEAD_BYTES = 2**16, 2**20
+CHUNK_BYTES = 2**16
 ZIP = b"PK\x03\x04"
 DECOMPRESSORS: dict[bytes, tuple[str, Callable[[], Any]]] = {
     rb"\x1f\x8b": ("gzip", partial(zlib.decompressobj, wbits=16 + zlib.MAX_WBITS)),
@@ -34,6 +35,42 @@ DECOMPRESSORS: dict[bytes, tuple[str, Callable[[], Any]]] = {
 ZIP_FORMATS = {r"xl/workbook\.(xml|bin)|content\.xml": "workbook", r".*\.npy": "npz"}
 ZIP_CLUTTER = re.compile(r".*/|(.*/)?(__macosx/.*|\..*|(readme[^/]*|licen[cs]e(\.\w+)?))|.*\.names")
 DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError)
+
+SAMPLE_BYTES = 2**14
+
+UNPACK, CONVERT = "unpack it first", "save its table as CSV or Parquet"
+BINARY_SIGNATURES = {
+    rb"PK\x03\x04|\xd0\xcf\x11\xe0": f"a zip archive or an Excel workbook; {UNPACK}, or {CONVERT}",
+    rb"\x28\xb5\x2f\xfd": f"a Zstandard archive; {UNPACK}",
+    rb"7z\xbc\xaf": f"a 7-Zip archive; {UNPACK}",
+    rb"Rar!\x1a": f"a RAR archive; {UNPACK}",
+    rb"(?s).{257}ustar": f"a tar archive; {UNPACK}",
+    rb"\x80[\x02-\x05]": f"a Python pickle, which could run code; load it yourself and {CONVERT}",
+    rb"\x89HDF": f"an HDF5 file; {CONVERT}",
+    rb"MATLAB \d": f"a MATLAB file; {CONVERT}",
+    rb"SQLite format 3": f"an SQLite database; {CONVERT}",
+    rb"RD[AX][23]\n|X\n\0\0\0": f"one of R's data files; {CONVERT}",
+    rb"\$FL[23]|<stata_dta>": f"an SPSS or Stata file; {CONVERT}",
+    rb"%PDF-": f"a PDF document; {CONVERT}",
+}
+TEXT_SIGNATURES = {
+    rb"\Asvm_type ": "a LIBSVM model; name the data file here",
+    rb"\Aversion https://git-lfs": "a Git LFS pointer; fetch the file with git lfs pull",
+    rb"\A\s*<[!?a-zA-Z]": f"HTML or XML; download the raw file, or {CONVERT}",
+    rb'\A\s*(\{\s*"|\[\s*[\[{])': f"JSON; {CONVERT}",
+}
+
+# A table has too few words to tell similar code pages apart, so each alphabet has one candidate.
+CODE_PAGES = ["cp1252", "cp1251", "cp1253"]
+ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", *CODE_PAGES]
+# Invisible or lookalike characters that come with joined files and pasted text.
+PLAIN_FORMS = {
+    "\N{BYTE ORDER MARK}": "",
+    "\N{ZERO WIDTH SPACE}": "",
+    "\N{NO-BREAK SPACE}": " ",
+    "\N{MINUS SIGN}": "-",
+}
+DOS_END_OF_FILE = b"\x1a"
 
 
 def access_error(error: OSError, verb: str, name: str) -> OSError:
@@ -64,20 +101,7 @@ class Source:
     """A file's unpacked content, and what to call it in a message."""
 
     name: str
-    stored: bytes | Path
-    """A long plain file stays on the disk, for a reader that need not hold all of it."""
-
-    def open(self) -> IO[bytes]:
-        return self.stored.open("rb") if isinstance(self.stored, Path) else io.BytesIO(self.stored)
-
-    @cached_property
-    def head(self) -> bytes:
-        with self.open() as stream:
-            return stream.read(HEAD_BYTES)
-
-    @cached_property
-    def content(self) -> bytes:
-        return self.stored.read_bytes() if isinstance(self.stored, Path) else self.stored
+    content: bytes
 
 
 def read_source(path: FilePath) -> Source:
@@ -87,16 +111,16 @@ def read_source(path: FilePath) -> Source:
     """
     source = _read_stored(path)
     for signature, (kind, decompressor) in DECOMPRESSORS.items():
-        if re.match(signature, source.head):
+        if re.match(signature, source.content):
             return _unpack(source, kind, decompressor)
-    is_folder = source.head.startswith(ZIP) and not zip_format(source)
+    is_folder = source.content.startswith(ZIP) and not zip_format(source)
     return _only_member(source) if is_folder else source
 
 
 @contextmanager
 def open_zip(source: Source) -> Iterator[zipfile.ZipFile]:
     try:
-        with source.open() as stream, zipfile.ZipFile(stream) as archive:
+        with zipfile.ZipFile(io.BytesIO(source.content)) as archive:
             limit = limits.max_unpacked_bytes(len(source.content))
             if sum(part.file_size for part in archive.infolist()) > limit:
                 raise _too_large(f"{source.name}: the archive", limit)
@@ -108,7 +132,7 @@ def open_zip(source: Source) -> Iterator[zipfile.ZipFile]:
 
 
 def zip_format(source: Source) -> str | None:
-    """The format, if the zip archive is one's container."""
+    """Whether a zip archive is a "workbook" or an "npz" file; None if it is neither."""
     with open_zip(source) as archive:
         names = [name.lower() for name in archive.namelist()]
     found = (
@@ -141,8 +165,8 @@ def _read_stored(path: FilePath) -> Source:
         if Path(path).is_dir():  # Windows would call this a matter of permissions.
             raise system_error(errno.EISDIR)
         _check_size(size := Path(path).stat().st_size, name)
-        with Path(path).open("rb") as stream:
-            return Source(name, Path(path)) if size > HEAD_BYTES else _read_stream(stream, name)
+        with Path(path).open("rb") as stream:  # A pipe has no size.
+            return Source(name, stream.read()) if size else _read_stream(stream, name)
     except OSError as error:
         raise access_error(error, "read", name) from None
 
@@ -161,7 +185,7 @@ def _check_size(size: int, name: str) -> None:
 
 
 def _unpack(archive: Source, kind: str, decompressor: Callable[[], Any]) -> Source:
-    """`bz2.open` and `lzma.open` would pass over a damaged later stream, and lose its rows."""
+    """Unpack every stream. `bz2.open` and `lzma.open` would silently drop a damaged later one."""
     subject = f"{archive.name}: the {kind} archive"
     packed, unpacked, stream = io.BytesIO(archive.content), io.BytesIO(), decompressor()
     while chunk := packed.read(CHUNK_BYTES):
@@ -188,94 +212,10 @@ def _too_large(subject: str, limit: int) -> ValueError:
     )
 
 
-SAMPLE_BYTES = 2**14
-SAMPLE_LINES = 50
-
-WORKBOOK = rb"PK\x03\x04|\xd0\xcf\x11\xe0"
-LIBSVM_ROW = rb"([^\s,;]+[ \t]+)?((\d+|qid):[^\s,;:]*([ \t]+|$))+\d*"  # The sample may cut it.
-# Loose enough for a row with a bad label or value, but not for a CSV row with a time of day.
-FAULTY_LIBSVM_ROW = rb"(([^\s,;]+|[+-]?[\d,]+)[ \t]+)?(\d+|qid):[^\s,;:]*(,\d*)?(\s|$)"
-TABLE_HEADER = rb"[^:]*[,;\t][^:]*"
-
-UNPACK, CONVERT = "unpack it first", "save its table as CSV or Parquet"
-BINARY_SIGNATURES = {
-    WORKBOOK: f"a zip archive or an Excel workbook; {UNPACK}, or {CONVERT}",
-    rb"\x28\xb5\x2f\xfd": f"a Zstandard archive; {UNPACK}",
-    rb"7z\xbc\xaf": f"a 7-Zip archive; {UNPACK}",
-    rb"Rar!\x1a": f"a RAR archive; {UNPACK}",
-    rb"(?s).{257}ustar": f"a tar archive; {UNPACK}",
-    rb"\x80[\x02-\x05]": f"a Python pickle, which could run code; load it yourself and {CONVERT}",
-    rb"\x89HDF": f"an HDF5 file; {CONVERT}",
-    rb"MATLAB \d": f"a MATLAB file; {CONVERT}",
-    rb"SQLite format 3": f"an SQLite database; {CONVERT}",
-    rb"RD[AX][23]\n|X\n\0\0\0": f"one of R's data files; {CONVERT}",
-    rb"\$FL[23]|<stata_dta>": f"an SPSS or Stata file; {CONVERT}",
-    rb"%PDF-": f"a PDF document; {CONVERT}",
-}
-TYPED_FORMATS = {rb"PAR1\x15": "Parquet", rb"ARROW1\0|FEA1": "Feather", rb"\x93NUMPY": "npy"}
-ARFF = re.compile(rb"(?i)(\s*(%.*)?\n)*+\s*@relation\b")
-TEXT_SIGNATURES = {
-    rb"\Asvm_type ": "a LIBSVM model; name the data file here",
-    rb"\Aversion https://git-lfs": "a Git LFS pointer; fetch the file with git lfs pull",
-    rb"\A\s*<[!?a-zA-Z]": f"HTML or XML; download the raw file, or {CONVERT}",
-    rb'\A\s*(\{\s*"|\[\s*[\[{])': f"JSON; {CONVERT}",
-}
-
-# UTF-16 and UTF-32 show in their byte-order marks, or in the zero byte beside a Latin character.
-WIDE_ENCODINGS = {
-    rb"\xff\xfe\0\0|\0\0\xfe\xff": "UTF-32",
-    rb"\xff\xfe|\xfe\xff": "UTF-16",
-    rb"([\t-\xff]\0){3}": "UTF-16-LE",
-    rb"(\0[\t-\xff]){3}": "UTF-16-BE",
-}
-# What joined files and text pasted from a document bring along, unseen.
-PLAIN_FORMS = {
-    "\N{BYTE ORDER MARK}": "",
-    "\N{ZERO WIDTH SPACE}": "",
-    "\N{NO-BREAK SPACE}": " ",
-    "\N{MINUS SIGN}": "-",
-}
-DOS_END_OF_FILE = b"\x1a"
-
-
-def binary_lookalike(content: bytes) -> str | None:
-    """The binary format that the content begins like, if any, and what to do with it."""
-    return next(
-        (kind for start, kind in BINARY_SIGNATURES.items() if re.match(start, content)), None
-    )
-
-
 def text_lookalike(content: bytes) -> str | None:
     """The text format that the content resembles, if that is one which is not data to read."""
     sample = content[:SAMPLE_BYTES]
     return next((kind for mark, kind in TEXT_SIGNATURES.items() if re.search(mark, sample)), None)
-
-
-def typed_format(head: bytes) -> str | None:
-    if head.startswith(b"\xd0\xcf\x11\xe0"):
-        return "workbook"
-    return next((kind for start, kind in TYPED_FORMATS.items() if re.match(start, head)), None)
-
-
-def is_table(content: bytes, *, expected: bool) -> bool:
-    """Whether text is a table rather than LIBSVM data.
-
-    Lines of one word each could be either a column or bare labels, and are what is `expected`.
-    """
-    uncommented = (line.partition(b"#")[0].strip() for line in content[:SAMPLE_BYTES].splitlines())
-    lines = [line for line in uncommented if line][:SAMPLE_LINES]
-    divided = [line for line in lines if re.search(rb"[,;|:\t ]", line)]
-    if not divided:
-        return expected and bool(lines)
-    if text_lookalike(content):
-        return False
-    if 2 * sum(bool(re.fullmatch(LIBSVM_ROW, line)) for line in divided) >= len(divided):
-        return False
-    if re.fullmatch(TABLE_HEADER, divided[0]):
-        return True
-    if any(re.match(FAULTY_LIBSVM_ROW, line) for line in divided):
-        return False
-    return expected or 2 * len(divided) > len(lines)
 
 
 @dataclass(frozen=True)
@@ -302,52 +242,54 @@ class Text:
         return f"{self.place(position)}: {quoted(token)} {problem}"
 
 
-def encoding_of(content: bytes) -> str:
-    wide = (encoding for start, encoding in WIDE_ENCODINGS.items() if re.match(start, content))
-    # A table has few words to go by. A Western domain tips the close calls to the commonest page.
-    return next(wide, None) or chardetng_py.detect(content, allow_utf8=True, tld=b"fr")
-
-
-def in_plain_forms(text: str) -> str:
-    for form, plain in PLAIN_FORMS.items():
-        text = text.replace(form, plain)
-    return text
-
-
 def decode(source: Source, encoding: str | None = None) -> Text:
     """Undo the encoding and the line ends. Binary data and endless lines raise a `ValueError`."""
-    if advice := binary_lookalike(source.content):
-        raise ValueError(f"{source.name}: looks like {advice}")
-    taken = encoding or encoding_of(source.content)
-    try:
-        content = (
-            in_plain_forms(source.content.decode(taken)).encode().removesuffix(DOS_END_OF_FILE)
-        )
-    except LookupError:
-        raise ValueError(f"`encoding` is {taken!r}, which names no text encoding") from None
-    except UnicodeError as error:
-        line = source.content.count(b"\n", 0, getattr(error, "start", 0)) + 1
-        raise ValueError(
-            f"{source.name}, line {line}: taken for {taken} text, but is damaged or cut off, or is "
-            "binary; save the file as UTF-8, or give its `encoding`"
-        ) from None
-    if encoding is None and b"\0" not in content and not taken.upper().startswith("UTF"):
-        warn(
-            f"{source.name}: not UTF-8, and taken for {taken}; "
-            "if its words come out garbled, give the right `encoding`"
-        )
+    for start, advice in BINARY_SIGNATURES.items():
+        if re.match(start, source.content):
+            raise ValueError(f"{source.name}: looks like {advice}")
+    content, encoding_used = _as_utf8(source, encoding)
+    for form, plain in PLAIN_FORMS.items():
+        if form.encode()[0] in content:  # A search for one byte is far quicker.
+            content = content.replace(form.encode(), plain.encode())
+    content = content.removesuffix(DOS_END_OF_FILE)
     if b"\r" in content:
         content = content.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     is_ended = content.endswith(b"\n")
     text = Text(source.name, content if is_ended else content + b"\n", not is_ended)
-    _refuse_zero_bytes(text)
+    if (position := content.find(b"\0")) >= 0:
+        raise ValueError(f"{text.place(position)}: a zero byte; the file looks binary or damaged")
     _refuse_long_lines(text)
+    if encoding is None and encoding_used in CODE_PAGES:
+        warn(
+            f"{source.name}: taken for {encoding_used} text, not UTF-8; "
+            "if its words come out garbled, give the right `encoding`"
+        )
     return text
 
 
-def _refuse_zero_bytes(text: Text) -> None:
-    if (position := text.content.find(b"\0")) >= 0:
-        raise ValueError(f"{text.place(position)}: a zero byte; the file looks binary or damaged")
+def _as_utf8(source: Source, encoding: str | None) -> tuple[bytes, str]:
+    """The text in UTF-8, and the encoding that was given or found."""
+    remedy = "save the file as UTF-8, or give its `encoding`"
+    if encoding is None:
+        from charset_normalizer import from_bytes
+
+        found = from_bytes(
+            source.content, cp_isolation=ENCODINGS, preemptive_behaviour=False
+        ).best()
+        if found is None:
+            raise ValueError(f"{source.name}: binary, damaged or in an unknown encoding; {remedy}")
+        is_utf8 = found.encoding in ("ascii", "utf_8")  # Then a long file need not be copied.
+        return source.content if is_utf8 else str(found).encode(), found.encoding
+    try:
+        return source.content.decode(encoding).encode(), encoding
+    except LookupError:
+        raise ValueError(f"`encoding` is {encoding!r}, which names no text encoding") from None
+    except UnicodeError as error:
+        line = source.content.count(b"\n", 0, getattr(error, "start", 0)) + 1
+        raise ValueError(
+            f"{source.name}, line {line}: taken for {encoding} text, but is damaged or cut off, "
+            f"or is binary; {remedy}"
+        ) from None
 
 
 def _refuse_long_lines(text: Text) -> None:

@@ -131,7 +131,7 @@ def _rows_and_columns(span: str) -> tuple[range, range]:
 
 
 def is_open_document(source: Source) -> bool:
-    if not source.head.startswith(ZIP):
+    if not source.content.startswith(ZIP):
         return False
     with open_zip(source) as package:
         return "content.xml" in package.namelist()

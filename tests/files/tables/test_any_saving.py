@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 
 from svmtune import read_data
 
-pytestmark = pytest.mark.filterwarnings("ignore:.*taken for windows-1252")
+pytestmark = pytest.mark.filterwarnings("ignore:.*taken for cp1252")
 
 NAMES = ["größe", "net sum", "town", "class"]
 TOWNS = ["Århus", "Köln, Mitte", "San José"]

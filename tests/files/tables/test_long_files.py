@@ -1,4 +1,4 @@
-"""Arrow parses a long file, and must give what the rows' own reader gives, faults included."""
+"""Arrow splits a long file, which must give what a short one does, faults included."""
 
 import warnings
 
@@ -6,9 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from svmtune.data import delimited as bulk
-from svmtune.data import reading as reader
-from svmtune.data import source
+from svmtune.data import delimited, rows
 
 rng, N = np.random.default_rng(0), 1500
 FRAME = pd.DataFrame(
@@ -32,7 +30,7 @@ def with_line(line):
     return "".join([*LINES[:900], line, *LINES[900:]])
 
 
-IN_BULK = {
+CASES = {
     "clean": (CLEAN, {}),
     "title, crlf and blank end": (
         "\ufeffSurvey\r\n\r\n" + CLEAN.replace("\n", "\r\n") + "\r\n",
@@ -49,7 +47,7 @@ IN_BULK = {
     "hour alone": (with_line("9,1,1,1,2020-01-01T10,Oslo,007,-1\n"), {}),
     "stray unit": (CLEAN.replace(",010,", ",10 kg,") + "9,1,1,1,2020-01-01,Oslo,1 lb,-1\n", {}),
 }
-ROW_BY_ROW = {
+IRREGULAR = {
     "comment": with_line("# a remark\n"),
     "blank": with_line(",,,,,,,\n"),
     "header again": with_line(LINES[0]),
@@ -60,6 +58,27 @@ ROW_BY_ROW = {
     "open quote": with_line('9,1,1,1,2020-01-01,"Oslo,007,-1\n'),
     "last row of gaps": CLEAN + "NA,NA,,,,,,\n",
     "footnote": CLEAN + "Source: the clinic\n",
+    "padded footnote": CLEAN + ",,,,,,,\nSource: the clinic,,,,,,,\n",
+    "padded comment": with_line("#remark,,,,,,,\n"),
+    "empty lines": CLEAN.replace("\n", "\n\n"),
+    "blank with spaces": with_line(", , , , , , , \n"),
+    "total": WHOLE.replace("n;y", "k;n;y").replace("\n1", "\n3;1").replace("\n7", "\n5;7")
+    + "Total;585000;\n",
+    "no total": "k;n;y\n" + 3000 * "p;120;a\nq;75;b\n" + "Total;3;a\n",
+    "short row": with_line("9,1,1\n"),
+    "long row": with_line("9,1,1,1,2020-01-01,Oslo,007,-1,5\n"),
+    "spare separator": with_line("9,1,1,1,2020-01-01,Bern,007,-1,\n"),
+    "cell past the names": "n;y\n" + 1500 * "1;a;\n2;b;\n" + "3;a;4\n" + 50 * "1;a;\n",
+    "line break, then a fault": with_line(
+        '9,1,1,1,2020-01-01,"Os\n\nlo",007,-1\n# "a\nb"\n9,many,1,1,2020-01-01,Oslo,007,-1\n'
+    ),
+    "open quote at the end": WHOLE + '5;"a\n' + 100 * "6;b\n",
+    "padding": WHOLE.replace(";", " ; "),
+    "padded quotes": with_line('9,1,1,1,2020-01-01, "Oslo",007, -1\n'),
+    "aligned": WHOLE.replace(";", " \t ").replace("\n", "\n  "),
+    "spaces for a cell": '"n" k y\n' + 900 * "1 5 a\n2 7 b\n" + "1  a\n" + 900 * "1 5 a\n2 7 b\n",
+    "names of rows": '"n" "y"\n' + "".join(f'"r{k}" {k % 7} "{k % 2}"\n' for k in range(2000)),
+    "other gaps": with_line("9,NA,-,?,NULL,NA,007,-1\n"),
 }
 
 
@@ -75,14 +94,21 @@ def outcome(read_text, content, **options):
     return lists, data.layout, data.notes, [str(each.message) for each in caught]
 
 
-@pytest.mark.parametrize("name", IN_BULK | ROW_BY_ROW)
+@pytest.mark.parametrize("name", CASES | IRREGULAR)
 def test_a_long_file_gives_what_a_short_one_does(read_text, monkeypatch, name):
-    content, options = IN_BULK.get(name) or (ROW_BY_ROW[name], {})
-    expected, tables, real = outcome(read_text, content, **options), [], bulk.bulk_table
-    monkeypatch.setattr(source, "HEAD_BYTES", 2**14)
-    monkeypatch.setattr(reader, "SAMPLE_LINES", 100)
-    monkeypatch.setattr(
-        bulk, "bulk_table", lambda *given: tables.append(real(*given)) or tables[-1]
-    )
+    content, options = CASES.get(name) or (IRREGULAR[name], {})
+    expected = outcome(read_text, content, **options)
+    monkeypatch.setattr(delimited, "LONG_BYTES", 2**14)
+    monkeypatch.setattr(delimited, "BLOCK_BYTES", 2**14)
     assert outcome(read_text, content, **options) == expected
-    assert any(tables) == (name in IN_BULK)
+
+
+@pytest.mark.parametrize("name", ["comment", "blank", "header again", "footnote", "total"])
+def test_a_row_that_is_not_data_leaves_the_others_to_arrow(read_text, monkeypatch, name):
+    n_rows, table_of_rows = [], rows._rectangle
+    monkeypatch.setattr(delimited, "LONG_BYTES", 2**14)
+    monkeypatch.setattr(
+        rows, "_rectangle", lambda *given: n_rows.append(len(given[1])) or table_of_rows(*given)
+    )
+    outcome(read_text, IRREGULAR[name])
+    assert max(n_rows) < N / 5

@@ -133,7 +133,7 @@ def test_a_table_without_rows_is_refused(read_text, content, problem):
 
 
 def test_western_text_is_read_with_a_warning_that_names_its_encoding(read_text):
-    with pytest.warns(SvmtuneWarning, match="taken for windows-1252"):
+    with pytest.warns(SvmtuneWarning, match="taken for cp1252"):
         data = read_text("größe;prix;y\n1;2 €;été\n3;4 €;mañana\n".encode("cp1252"))
     assert (data.feature_names[0], data.y.tolist()) == ("größe", ["été", "mañana"])
 
