@@ -1,4 +1,8 @@
-"""Weka's ARFF files, dense or sparse, and KEEL's dialect of them."""
+"""Reads Weka's ARFF files, dense or sparse, and KEEL's dialect of them.
+
+liac-arff parses the rows. It knows no dates, row weights or KEEL keywords, so `_PlainLines` takes
+those out of each line before the library sees it.
+"""
 
 import math
 import re
@@ -45,6 +49,8 @@ _NOMINAL_VALUE = re.compile(rf"\s*+(?:({_QUOTED})\s*|([^,]*))(?:,|$)")
 
 
 class JavaDateFormat:
+    """A pattern of Java's SimpleDateFormat, translated for `strptime`."""
+
     def __init__(self, pattern: str) -> None:
         self._pattern = pattern
         self._parts = [self._translated(token) for token in _TOKEN.finditer(pattern)]
@@ -76,7 +82,7 @@ class JavaDateFormat:
 
 
 class _PlainLines:
-    """The file's lines in the words that the library knows, and what those leave out."""
+    """The file's lines in the form that liac-arff accepts, and what was taken out of them."""
 
     def __init__(self, text: Text) -> None:
         self.lines, self.number = text.content.decode().split("\n")[:-1], 0

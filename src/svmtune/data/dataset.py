@@ -1,4 +1,8 @@
-"""The rows that a file holds, as `read_data` returns them."""
+"""`Dataset`, which `read_data` returns, and how a table becomes one.
+
+`training_dataset` learns a layout from a table, and `dataset_like` applies a model's layout to it.
+Both read the target, the groups and the weights here. The features are the layout's job.
+"""
 
 import unicodedata
 from collections import Counter
@@ -36,6 +40,11 @@ from svmtune.data.numbers import (
 from svmtune.data.table import Cells, Column, Table, distinct_names
 from svmtune.data.treatments import Number, Target, Treatment, Unused
 from svmtune.runtime.arrays import Features, Floats, Labels, Mask
+
+STRAY_REMEDY = (
+    "correct it, or name the column in `numeric` to skip such rows, "
+    "or in `categorical` to read all the labels as text"
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +103,8 @@ class FittedModel(Protocol):
 
 @dataclass(frozen=True)
 class Training:
+    """What `like` tells of the training data."""
+
     layout: Layout | None  # None for a model that was fitted on arrays or a frame.
     n_features: int
     names: tuple[str, ...]  # The columns of the frame, if it was one.
@@ -119,14 +130,147 @@ class Training:
         )
 
 
-STRAY_REMEDY = (
-    "correct it, or name the column in `numeric` to skip such rows, "
-    "or in `categorical` to read all the labels as text"
-)
+def training_dataset(table: Table, has_target: bool) -> Dataset:
+    remarks, marks = table.origin.remarks, DecimalMarks(table)
+    y, kept, others = None, np.ones(len(table.columns[0].lines), bool), dict[str, Treatment]()
+    if has_target:
+        target, y, kept = _labelled_rows(table, marks)
+        others[target.name] = target
+    groups = weights = None
+    if column := table.named_in("groups"):
+        verbatim = "verbatim" in table.roles[column.name]
+        groups = _groups_in(column.only(kept), verbatim=verbatim)
+        others[column.name] = Unused(column.name)
+        remarks.note(counted(len(set(groups)), "group"), column.name, "groups")
+    if column := table.named_in("weights"):
+        weights = _weights_in(column.only(kept), marks)
+        others[column.name] = Unused(column.name)
+        remarks.note("the rows' weights", column.name, "weights")
+    elif table.weights is not None:
+        weights = table.weights[kept]
+        remarks.note("the rows have weights of their own")
+
+    layout, X = TableLayout.learned(table, kept, others)
+    places = {column.name: place for place, column in enumerate(table.columns)}
+    notes = sorted(remarks.notes, key=lambda note: places.get(note.column or "", -1))
+    return Dataset(X, y, layout, groups, weights, int(np.count_nonzero(~kept)), tuple(notes))
 
 
-def learn_target(column: Column, marks: DecimalMarks) -> tuple[Target, Labels]:
-    """The labels are objects, with None in the gaps, if some row has none."""
+def _labelled_rows(table: Table, marks: DecimalMarks) -> tuple[Target, Labels, Mask]:
+    """The target, its labels, and which rows have one."""
+    name, remarks = table.origin.name, table.origin.remarks
+    if not (column := table.named_in("target") or next(reversed(table.candidates), None)):
+        raise ValueError(f"{name}: no column is left to be the target")
+    target, y = _learn_target(column, marks)
+    kept = np.not_equal(y, np.array(None)) if y.dtype == object else np.ones(len(y), bool)
+    if not kept.any():
+        raise ValueError(
+            f"{name}: the target {quoted(target.name)} has no labels; name another with `target`"
+        )
+    if len(table.unpadded) == 1:
+        remedy = "; if it should have more, give the `separator`" * bool(table.origin.separator)
+        raise ValueError(f"{name}: the table has only one column{remedy}")
+    if n_skipped := int(np.count_nonzero(~kept)):
+        remarks.note(unlabelled(n_skipped))
+        y = np.array(y[kept].tolist())
+
+    why = "" if table.options.target is not None else ", being the last column"
+    held = {"text": f"labels {listed(target.spellings)}", "whole": "whole numbers"}
+    remarks.note(f"the target{why}; {held.get(target.kind, 'numbers')}", column.name, "target")
+    return target, y, kept
+
+
+def unlabelled(n_skipped: int) -> str:
+    return f"skipped {counted(n_skipped, 'row')} with no label"
+
+
+def dataset_like(table: Table, training: Training) -> Dataset:
+    """The table in the training data's features. Every row is kept, with a label or without."""
+    table.options.refuse(
+        ("categorical", "verbatim"), "the training data has settled the categories"
+    )
+    layout, remarks = _layout_for(table, training), table.origin.remarks
+    X, marks = layout.apply(table), layout.marks(table)
+    y, groups, weights = None, None, table.weights
+    matches = match_columns(table, layout.columns, layout.has_header)
+    if layout.target and (column := matches.get(layout.target.name)):
+        y = _labels_like(column, layout.target, marks)
+        remarks.note("the target", column.name, "target")
+    if column := table.named_in("groups"):
+        groups = _groups_in(column, verbatim=False)
+    if column := table.named_in("weights"):
+        weights = _weights_in(column, marks)
+    carried = (table.column_for("keep", name) for name in table.options.keep)
+    kept = {column.name: column.read_cells() for column in carried}
+    return Dataset(X, y, layout, groups, weights, notes=tuple(remarks.notes), _carried=kept)
+
+
+def _layout_for(table: Table, training: Training) -> TableLayout:
+    """The model's layout, completed if it lacks a target or was fitted on a frame or an array."""
+    layout, column = training.layout, table.named_in("target")
+    if isinstance(layout, TableLayout) and layout.target:
+        return layout
+    if training.names:
+        layout = TableLayout(tuple(map(Number, distinct_names(training.names)[0])))
+    elif not isinstance(layout, TableLayout):
+        features, column = _plain_columns(table, training, column)
+        table.origin.remarks.note("matched the columns by position, as the model knows no names")
+        unused = {one.name: Unused(one.name) for one in table.columns if one is not column}
+        treatments = unused | {one.name: Number(one.name) for one in features}
+        ordered = [treatments.get(one.name) or _target(column, training) for one in table.columns]
+        spare = [] if column else [_target(None, training)]
+        return TableLayout((*ordered, *spare), table.has_header)
+    if column and column.name in (feature.name for feature in layout.features):
+        raise ValueError(
+            f"`target` names {quoted(column.name)}, which is one of the model's features"
+        )
+    return replace(layout, columns=(*layout.columns, _target(column, training)))
+
+
+def _plain_columns(
+    table: Table, training: Training, target: Column | None
+) -> tuple[list[Column], Column | None]:
+    """The features and the target for a model that knows only how many features it has."""
+    columns = [column for column in table.candidates if column is not target]
+    kept = {column for column in columns if "keep" in table.roles[column.name]}
+    if len(columns) > training.n_features:
+        columns = [column for column in columns if not (column in kept and words_in(column))]
+    if len(columns) > training.n_features:
+        columns = [column for column in columns if not identifier_kind(column, table)]
+    # A kept column of numbers may be a feature or not, so it leaves the spare column in doubt.
+    if target is None and len(columns) == training.n_features + 1 and kept.isdisjoint(columns):
+        known = _spellings(training)
+        if not known or len(places_among(known, columns[-1].present)) == len(columns[-1].present):
+            target = columns.pop()
+    if len(columns) != training.n_features:
+        raise ValueError(
+            f"{table.origin.name}: has {counted(len(columns), 'column')} for a model of "
+            f"{counted(training.n_features, 'feature')}, whose names it does not know; "
+            f"name any others in `target` and `drop`{', even those in `keep`' * bool(kept)}"
+        )
+    return columns, target
+
+
+def _target(column: Column | None, training: Training) -> Treatment:
+    """The target of a model that stores none. If the table lacks it, its name is empty."""
+    name, labels = column.name if column else "", training.labels
+    if labels is None:
+        return Target(name, "real")
+    kind = "text" if is_text(labels) else "real" if labels.dtype.kind == "f" else "whole"
+    values = labels.astype(np.int64) if kind == "whole" else labels
+    return Target(name, kind, tuple(values.tolist()), tuple(_spellings(training)))
+
+
+def _spellings(training: Training) -> list[str]:
+    if training.labels is None:
+        return []
+    if isinstance(training.layout, LibsvmLayout):
+        return training.layout.spell(training.labels)
+    return list(map(plain_spelling, training.labels.tolist()))
+
+
+def _learn_target(column: Column, marks: DecimalMarks) -> tuple[Target, Labels]:
+    """The target and its labels. If some rows have none, those are None among objects."""
     roles = marks.table.roles[column.name]
     is_text_wanted, is_lenient = bool(roles & {"categorical", "verbatim"}), "numeric" in roles
     if column.kind == "category" and not is_lenient:  # Declared classes, even 1 and 01, differ.
@@ -150,7 +294,7 @@ def learn_target(column: Column, marks: DecimalMarks) -> tuple[Target, Labels]:
     return Target(column.name, "text", classes, classes), _by_row(column, label_of)
 
 
-def labels_like(column: Column, target: Target, marks: DecimalMarks) -> Labels | None:
+def _labels_like(column: Column, target: Target, marks: DecimalMarks) -> Labels | None:
     """Labels that compare equal with the training labels."""
     if column.is_empty and not target.spellings:
         return None
@@ -172,16 +316,7 @@ def labels_like(column: Column, target: Target, marks: DecimalMarks) -> Labels |
     return _by_row(column, known) if known else None
 
 
-def target_of_model(name: str, labels: Labels | None, spellings: list[str]) -> Target:
-    """The target of a model that has no table's layout."""
-    if labels is None:
-        return Target(name, "real")
-    kind = "text" if is_text(labels) else "real" if labels.dtype.kind == "f" else "whole"
-    values = labels.astype(np.int64) if kind == "whole" else labels
-    return Target(name, kind, tuple(values.tolist()), tuple(spellings))
-
-
-def groups_in(column: Column, *, verbatim: bool) -> Labels:
+def _groups_in(column: Column, *, verbatim: bool) -> Labels:
     """Each row's group, as its first row spells it."""
     first_spellings: dict[str, str] = {}
 
@@ -193,7 +328,7 @@ def groups_in(column: Column, *, verbatim: bool) -> Labels:
     return np.asarray(column.by_row(group, object))
 
 
-def weights_in(column: Column, marks: DecimalMarks) -> Floats:
+def _weights_in(column: Column, marks: DecimalMarks) -> Floats:
     weights = floats_in(column, marks.of(column), usual_unit(column), "every row needs a weight")
     if (wrong := ~(weights >= 0)).any():
         problem = "is not a weight, which is a number from 0 up"
@@ -258,138 +393,3 @@ def _check_text_labels(column: Column, counts: Counter[str]) -> None:
             raise ValueError(column.remark(cell, f"{problem}; is this the right `target`?"))
         if any(unicodedata.category(character) == "Cc" for character in tidy(cell)):
             raise ValueError(column.remark(cell, "is not a label: it has a control character"))
-
-
-def training_dataset(table: Table, has_target: bool) -> Dataset:
-    remarks, marks = table.origin.remarks, DecimalMarks(table)
-    y, kept, others = None, np.ones(len(table.columns[0].lines), bool), dict[str, Treatment]()
-    if has_target:
-        target, y, kept = _labelled_rows(table, marks)
-        others[target.name] = target
-    groups = weights = None
-    if column := table.named_in("groups"):
-        verbatim = "verbatim" in table.roles[column.name]
-        groups = groups_in(column.only(kept), verbatim=verbatim)
-        others[column.name] = Unused(column.name)
-        remarks.note(counted(len(set(groups)), "group"), column.name, "groups")
-    if column := table.named_in("weights"):
-        weights = weights_in(column.only(kept), marks)
-        others[column.name] = Unused(column.name)
-        remarks.note("the rows' weights", column.name, "weights")
-    elif table.weights is not None:
-        weights = table.weights[kept]
-        remarks.note("the rows have weights of their own")
-
-    layout, X = TableLayout.learned(table, kept, others)
-    places = {column.name: place for place, column in enumerate(table.columns)}
-    notes = sorted(remarks.notes, key=lambda note: places.get(note.column or "", -1))
-    return Dataset(X, y, layout, groups, weights, int(np.count_nonzero(~kept)), tuple(notes))
-
-
-def _labelled_rows(table: Table, marks: DecimalMarks) -> tuple[Target, Labels, Mask]:
-    """The target, its labels, and which rows have one."""
-    name, remarks = table.origin.name, table.origin.remarks
-    if not (column := table.named_in("target") or next(reversed(table.candidates), None)):
-        raise ValueError(f"{name}: no column is left to be the target")
-    target, y = learn_target(column, marks)
-    kept = np.not_equal(y, np.array(None)) if y.dtype == object else np.ones(len(y), bool)
-    if not kept.any():
-        raise ValueError(
-            f"{name}: the target {quoted(target.name)} has no labels; name another with `target`"
-        )
-    if len(table.unpadded) == 1:
-        remedy = "; if it should have more, give the `separator`" * bool(table.origin.separator)
-        raise ValueError(f"{name}: the table has only one column{remedy}")
-    if n_skipped := int(np.count_nonzero(~kept)):
-        remarks.note(unlabelled(n_skipped))
-        y = np.array(y[kept].tolist())
-
-    why = "" if table.options.target is not None else ", being the last column"
-    held = {"text": f"labels {listed(target.spellings)}", "whole": "whole numbers"}
-    remarks.note(f"the target{why}; {held.get(target.kind, 'numbers')}", column.name, "target")
-    return target, y, kept
-
-
-def unlabelled(n_skipped: int) -> str:
-    return f"skipped {counted(n_skipped, 'row')} with no label"
-
-
-def dataset_like(table: Table, training: Training) -> Dataset:
-    """Every row, with a label or without."""
-    table.options.refuse(
-        ("categorical", "verbatim"), "the training data has settled the categories"
-    )
-    layout, remarks = _layout_for(table, training), table.origin.remarks
-    X, marks = layout.apply(table), layout.marks(table)
-    y, groups, weights = None, None, table.weights
-    matches = match_columns(table, layout.columns, layout.has_header)
-    if layout.target and (column := matches.get(layout.target.name)):
-        y = labels_like(column, layout.target, marks)
-        remarks.note("the target", column.name, "target")
-    if column := table.named_in("groups"):
-        groups = groups_in(column, verbatim=False)
-    if column := table.named_in("weights"):
-        weights = weights_in(column, marks)
-    carried = (table.column_for("keep", name) for name in table.options.keep)
-    kept = {column.name: column.read_cells() for column in carried}
-    return Dataset(X, y, layout, groups, weights, notes=tuple(remarks.notes), _carried=kept)
-
-
-def _layout_for(table: Table, training: Training) -> TableLayout:
-    """A model that was fitted on a frame or an array knows no target, or no columns at all."""
-    layout, column = training.layout, table.named_in("target")
-    if isinstance(layout, TableLayout) and layout.target:
-        return layout
-    if training.names:
-        layout = TableLayout(tuple(map(Number, distinct_names(training.names)[0])))
-    elif not isinstance(layout, TableLayout):
-        features, column = _plain_columns(table, training, column)
-        table.origin.remarks.note("matched the columns by position, as the model knows no names")
-        unused = {one.name: Unused(one.name) for one in table.columns if one is not column}
-        treatments = unused | {one.name: Number(one.name) for one in features}
-        ordered = [treatments.get(one.name) or _target(column, training) for one in table.columns]
-        spare = [] if column else [_target(None, training)]
-        return TableLayout((*ordered, *spare), table.has_header)
-    if column and column.name in (feature.name for feature in layout.features):
-        raise ValueError(
-            f"`target` names {quoted(column.name)}, which is one of the model's features"
-        )
-    return replace(layout, columns=(*layout.columns, _target(column, training)))
-
-
-def _plain_columns(
-    table: Table, training: Training, target: Column | None
-) -> tuple[list[Column], Column | None]:
-    """The features and the target for a model that knows only how many features it has."""
-    columns = [column for column in table.candidates if column is not target]
-    kept = {column for column in columns if "keep" in table.roles[column.name]}
-    if len(columns) > training.n_features:
-        columns = [column for column in columns if not (column in kept and words_in(column))]
-    if len(columns) > training.n_features:
-        columns = [column for column in columns if not identifier_kind(column, table)]
-    # A kept column of numbers may be a feature or not, so it leaves the spare column in doubt.
-    if target is None and len(columns) == training.n_features + 1 and kept.isdisjoint(columns):
-        known = _spellings(training)
-        if not known or len(places_among(known, columns[-1].present)) == len(columns[-1].present):
-            target = columns.pop()
-    if len(columns) != training.n_features:
-        raise ValueError(
-            f"{table.origin.name}: has {counted(len(columns), 'column')} for a model of "
-            f"{counted(training.n_features, 'feature')}, whose names it does not know; "
-            f"name any others in `target` and `drop`{', even those in `keep`' * bool(kept)}"
-        )
-    return columns, target
-
-
-def _target(column: Column | None, training: Training) -> Treatment:
-    """A target that the table lacks has the empty name, which no column has."""
-    name = column.name if column else ""
-    return target_of_model(name, training.labels, _spellings(training))
-
-
-def _spellings(training: Training) -> list[str]:
-    if training.labels is None:
-        return []
-    if isinstance(training.layout, LibsvmLayout):
-        return training.layout.spell(training.labels)
-    return list(map(plain_spelling, training.labels.tolist()))

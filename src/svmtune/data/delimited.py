@@ -32,7 +32,7 @@ pa, pc, arrow_csv = map(deferred, ("pyarrow", "pyarrow.compute", "pyarrow.csv"))
 
 SEPARATORS = "\t;|,"  # The least likely to be part of a value comes first.
 SPACES = " "  # As a separator, it stands for any run of spaces and tabs.
-EXCEL_HINT = re.compile(rb'"?sep=(.)"?\n', re.IGNORECASE)
+EXCEL_HINT = re.compile(rb'"?sep=(.[\x80-\xbf]*)"?\n', re.IGNORECASE)
 SAMPLE_BYTES = 2**18
 SAMPLE_ROWS = SAMPLE_COLUMNS = 100
 
@@ -295,7 +295,7 @@ def _line_starts(content: bytes) -> Indices:
     text = np.frombuffer(content, np.uint8)
     blocks = range(0, len(text), BLOCK_BYTES)  # Blocks stay in the processor's cache.
     ends = [k + np.flatnonzero(text[k : k + BLOCK_BYTES] == ord("\n")) for k in blocks]
-    return np.concatenate([[-1], *ends]) + 1
+    return np.asarray(np.concatenate([[-1], *ends]) + 1)
 
 
 def _decimal_mark(sample: Table) -> str | None:

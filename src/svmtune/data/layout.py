@@ -11,7 +11,6 @@ from numpy.typing import ArrayLike
 
 from svmtune.data import limits
 from svmtune.data.cells import (
-    Labels,
     counted,
     label_problem,
     listed,
@@ -23,7 +22,7 @@ from svmtune.data.kinds import learn
 from svmtune.data.numbers import DecimalMarks
 from svmtune.data.table import Column, Table
 from svmtune.data.treatments import Encoded, Feature, Target, Treatment, Unused
-from svmtune.runtime.arrays import Features, Floats, Mask, sparse
+from svmtune.runtime.arrays import Features, Floats, Labels, Mask, sparse
 
 # A matrix is sparse if it is this large, and has this many features for each that a row can fill
 # or a column of so many categories.

@@ -1,4 +1,8 @@
-"""Data files in LIBSVM's format."""
+"""Reads data files in LIBSVM's format.
+
+`parse_libsvm` checks any text with the compiled scanner. `quick_dataset` takes a small, faultless
+file to predict without it, because loading Numba takes longer than the prediction.
+"""
 
 import re
 from dataclasses import dataclass
@@ -11,7 +15,7 @@ from svmtune.data import limits
 from svmtune.data.cells import (
     MAX_NUMERIC_SPELLINGS,
     NOT_FINITE,
-    Labels,
+    NUMBER,
     is_number,
     is_text,
     label_problem,
@@ -21,18 +25,22 @@ from svmtune.data.dataset import Dataset, Training
 from svmtune.data.layout import LibsvmLayout, TableLayout
 from svmtune.data.source import Text, text_lookalike
 from svmtune.data.table import NoRows
-from svmtune.runtime.arrays import Features, sparse
+from svmtune.runtime.arrays import Features, Labels, sparse
 from svmtune.runtime.messages import warn
 
 if TYPE_CHECKING:
     from svmtune.data.libsvm_scan import Scan
 
 MAX_LISTED_INDICES = 5
+PLAIN_FILE = re.compile(
+    rf"(?:{NUMBER.pattern}(?: +\d{{1,9}}:{NUMBER.pattern})++ *\r?\n)++".encode()
+)
+MAX_DENSE_CELLS = 2**24
 
 
 @dataclass(frozen=True)
 class LibsvmRows:
-    """A file's rows as it numbers and spells them."""
+    """A file's rows, with their indices and labels as they were written."""
 
     text: Text
     positions: NDArray[np.int64]  # Where in the text each row begins.
@@ -178,7 +186,7 @@ def _labels(rows: LibsvmRows, known: Labels | None) -> Labels:
     if known is None:
         if words and len(words) < len(labels):
             problem = "is a word among numbers, so all the labels are read as text"
-            _warn(rows.text.remark(rows.position_of(words[0]), problem))
+            warn(rows.text.remark(rows.position_of(words[0]), problem))
     elif not is_text(known):
         culprit = words[0] if words else max(rows.spellings, key=len)
         problem = "is not a number of the kind that the training labels are"
@@ -187,7 +195,7 @@ def _labels(rows: LibsvmRows, known: Labels | None) -> Labels:
 
 
 def _refuse_stray_words(rows: LibsvmRows, new_words: set[str]) -> None:
-    """A word that only ever stands alone is a title or a broken line, not a class of empty rows."""
+    """Refuse a label that no row with entries has, since it is a title or a broken line."""
     with_entries = set(rows.spelling_of_row[np.diff(rows.entries.indptr) > 0].tolist())
     for place, spelling in enumerate(rows.spellings):
         if spelling in new_words and place not in with_entries:
@@ -200,8 +208,8 @@ def _features(rows: LibsvmRows, layout: LibsvmLayout) -> Features:
     columns = entries.indices - layout.first_index
     is_outside = (columns < 0) | (columns >= layout.n_features)
     if is_outside.any():
-        _warn(_dropped_features(rows.text.name, np.unique(entries.indices[is_outside]), layout))
-        columns[is_outside] = entries.data[is_outside] = 0  # To go with the other zeros.
+        warn(_dropped_features(rows.text.name, np.unique(entries.indices[is_outside]), layout))
+        columns[is_outside] = entries.data[is_outside] = 0  # Removed with the other zeros.
     X = sparse.csr_matrix(
         (entries.data, columns, entries.indptr), (entries.shape[0], layout.n_features)
     )
@@ -223,24 +231,15 @@ def _dropped_features(name: str, indices: Labels, layout: LibsvmLayout) -> str:
     return message
 
 
-def _warn(message: str) -> None:
-    warn(message)
-
-
-_NUMBER = rb"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?"
-_FILE = re.compile(rb"(?:%s(?: +\d{1,9}:%s)++ *\r?\n)++" % (_NUMBER, _NUMBER))
-_MOST_CELLS = 2**24
-
-
 def quick_dataset(content: bytes, training: Training) -> Dataset | None:
-    """Dense rows for a model. None if there is anything to say of the file, or any doubt."""
-    if not _FILE.fullmatch(content):
+    """Dense rows to predict, or None if the file needs `parse_libsvm` to read or to refuse it."""
+    if not PLAIN_FILE.fullmatch(content):
         return None
     lines = content.decode().splitlines()
     spellings, entries = zip(*(line.split(maxsplit=1) for line in lines), strict=True)
     indices, values = np.array(" ".join(entries).replace(":", " ").split(), float).reshape(-1, 2).T
     layout = training.layout or LibsvmLayout(int(indices.min() > 0), training.n_features)
-    if not isinstance(layout, LibsvmLayout) or len(lines) * layout.n_features > _MOST_CELLS:
+    if not isinstance(layout, LibsvmLayout) or len(lines) * layout.n_features > MAX_DENSE_CELLS:
         return None
     columns = indices.astype(np.intp) - layout.first_index
     rows = np.arange(len(lines)).repeat([line.count(":") for line in entries])

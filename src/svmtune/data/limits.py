@@ -1,6 +1,6 @@
-"""The most that a data file may ask for.
+"""Limits on the size of a data file.
 
-Each limit lies far above real use, and stops a slip or a damaged file from filling the memory.
+Each lies far above real use, and stops a mistake or a damaged file from filling the memory.
 """
 
 MIB = 2**20
@@ -12,6 +12,7 @@ MAX_FEATURE_INDEX = 100_000_000
 
 MAX_COLUMNS = 1_000_000
 MAX_CELLS = 100_000_000
+MAX_CLASSES = 1000
 MAX_CATEGORIES = 10_000  # In one column, and among text labels.
 
 # A sheet is loaded as a full rectangle, so one far-off cell can ask for gigabytes.
@@ -36,6 +37,3 @@ def max_sheet_cells(filled_cells: int) -> int:
 
 def in_mib(size: int) -> str:
     return f"{size / MIB:,.0f} MiB"
-
-
-MAX_CLASSES = 1000

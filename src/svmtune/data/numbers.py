@@ -53,7 +53,7 @@ MIN_BARE_NUMBERS = 5
 CODES = (-999999, 999999, -99999, 99999, -9999, 9999, -999.9, 999.9, -999, 999, -99.9, -99, 99, -9)
 MIN_CODED_ROWS, MIN_OTHER_ROWS = 3, 10
 MIN_PILE_SHARE = 0.05
-# Values that are capped at 99 crowd up to it, and those that it is a code among do not.
+# If many values lie just below 99, then 99 is a cap and not a code.
 NEAR, MAX_NEAR_SHARE = 0.95, 0.01
 
 
@@ -134,7 +134,7 @@ def plain_number(column: Column, cell: str, mark: str, unit: str, remedy: str | 
 
 
 def floats_in(column: Column, mark: str, unit: str, remedy: str | None) -> Floats:
-    """With NaN where one is missing."""
+    """The column's numbers, with NaN where one is missing."""
     values = column.values
     if values is None or column.kind == "date" or unit == PERCENT:
         truths = TRUTH_VALUES if is_boolean(column) else {}
@@ -159,7 +159,7 @@ class DecimalMarks:
     """The decimal mark of each of a table's columns."""
 
     table: Table
-    habitual: str | None = None  # That of the training file, if this one is saved the same way.
+    habitual: str | None = None  # The training file's mark, if it had the same separator.
 
     @cached_property
     def of_table(self) -> str | None:
@@ -181,7 +181,7 @@ class DecimalMarks:
             return "."
         if mark := self.of_table or self.habitual:
             return mark
-        if self.table.origin.separator == ",":  # Where decimals take commas, fields do not.
+        if self.table.origin.separator == ",":  # A file with decimal commas has another separator.
             return "."
         if _is_grouping(doubtful, column):
             return OTHER["," if "," in doubtful[0] else "."]
@@ -207,7 +207,7 @@ def shown_mark(column: Column) -> str | None:
 
 
 def _is_grouping(doubtful: list[str], column: Column) -> bool:
-    """This column drops trailing zeros, so the comma in 1,230 marks thousands."""
+    """Whether the mark in 1,230 is for thousands: a column that has 5 and 12 would write 1,23."""
     n_bare = sum(cell.isdecimal() and len(cell) <= 3 for cell in column.counts)
     return n_bare >= MIN_BARE_NUMBERS and any(cell.endswith("0") for cell in doubtful)
 

@@ -1,4 +1,8 @@
-"""NumPy arrays and Python's own lists as tables, without Arrow."""
+"""`Table` and `Column`, the form that every table takes once it is read.
+
+A column holds each different cell once, so that a cell's meaning is worked out once. A typed column
+also holds its values as floats. This module needs NumPy only.
+"""
 
 import re
 from collections import Counter, defaultdict
@@ -37,7 +41,7 @@ Kind = Literal["text", "category", "number", "boolean", "date", "seconds"]
 
 
 class NoRows(ValueError):
-    """A file is sound but has no rows, which only a prediction can do without."""
+    """A valid file has no rows. That is an error everywhere but in `svmtune predict`."""
 
     def __init__(self, message: str, header: Sequence[str] = ()) -> None:
         super().__init__(message)
@@ -46,7 +50,7 @@ class NoRows(ValueError):
 
 @dataclass(frozen=True)
 class Origin:
-    """Where cells come from, and what there is to tell of reading them."""
+    """The file or frame that cells come from, with the notes and warnings of reading it."""
 
     name: str
     separator: str | None = None  # None for a sheet or a frame.
@@ -84,7 +88,7 @@ class Cells:
 
     @classmethod
     def coded(cls, cells: Sequence[str], codes: Indices) -> Self:
-        """`cells` may repeat, be in any order, or be of no row."""
+        """From rows that hold `cells[codes]`. `cells` may have repeats and unused entries."""
         firsts = np.full(len(cells), len(codes), np.int32)
         np.minimum.at(firsts, codes, np.arange(len(codes), dtype=firsts.dtype))
         used = np.argsort(firsts)[: np.count_nonzero(firsts < len(codes))]
@@ -156,7 +160,7 @@ class Column:
         )
 
     def without(self, cells: Iterable[str]) -> Self:
-        """With these cells empty."""
+        """The column with these cells emptied."""
         if not (emptied := set(cells)):
             return self
         kept = ["" if cell in emptied else cell for cell in self.cells.distinct]
@@ -176,7 +180,7 @@ class Column:
 
 
 def distinct_names(header: Sequence[str]) -> tuple[list[str], list[str]]:
-    """The names, and those that recur. No name is `column 3`, and a second `age` is `age (2)`."""
+    """Unique names, and those that recurred. A blank is `column 3`; a second `age`, `age (2)`."""
     names: dict[str, None] = {}
     copies = Counter[str]()
     for number, written in enumerate(header, 1):
@@ -195,7 +199,7 @@ class Table:
     has_header: bool
     options: Options
     weights: Floats | None = None
-    """Those that the rows carry themselves, as in ARFF. The option `weights` outranks them."""
+    """The weights of an ARFF file's rows. The option `weights` overrides them."""
 
     @classmethod
     def of(
@@ -236,7 +240,7 @@ class Table:
 
     @property
     def unpadded(self) -> list[Column]:
-        """The columns, less those that separators at the ends of the lines make."""
+        """The columns, without the empty ones that come of separators at the ends of lines."""
         columns = self.columns.copy()
         while columns and not (last := columns[-1]).is_named and last.is_empty:
             if any(last.counts):
@@ -287,6 +291,7 @@ class Table:
 
 
 def plain_table(names: Sequence[str] | None, columns: Sequence[Any], origin: Origin) -> Table:
+    """The table of NumPy arrays or lists, made without Arrow."""
     lengths = set(map(len, columns))
     if len(lengths) != 1 or lengths == {0}:
         raise ValueError(

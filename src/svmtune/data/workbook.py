@@ -1,4 +1,8 @@
-"""The rows of the sheet that holds a workbook's table."""
+"""Reads the rows of the sheet that holds a workbook's table.
+
+python-calamine reads the cells. The rest is what it leaves out: a check that a sheet will fit in
+memory, formulas that were never computed, and an OpenDocument file's merged cells and durations.
+"""
 
 import io
 import posixpath
@@ -39,12 +43,118 @@ _DURATION = re.compile(
 )
 
 
-def check_package(source: Source) -> None:
+class Formula(NamedTuple):
+    rows: range  # From 0. An array formula fills several cells.
+    columns: range
+    stored: str | None
+
+
+def workbook_rows(source: Source, sheet: str | None, names: set[str]) -> tuple[Origin, list[Row]]:
+    """The named sheet's rows, or those of the only sheet with a table, or with the `names`."""
+    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
+
+    parts = _checked_parts(source) if source.content.startswith(ZIP) else []
+    with _reworded_failures(source.name):
+        book = CalamineWorkbook.from_filelike(io.BytesIO(source.content))
+        titles = [
+            about.name
+            for about in book.sheets_metadata
+            if about.typ == SheetTypeEnum.WorkSheet
+            and (about.visible == SheetVisibleEnum.Visible or sheet is not None)
+        ]
+        wanted = [title for title in titles if sheet is None or _is_called(title, sheet)]
+        uncomputed = {one: _uncomputed_formulas(source, one) for one in wanted if WORKBOOK in parts}
+        sheets = {one: _rows(source, book, one, parts, uncomputed.get(one, [])) for one in wanted}
+    if sheet is not None and not sheets:
+        raise ValueError(
+            f"{source.name}: `sheet` names {quoted(sheet)}, but the sheets are {listed(titles)}"
+        )
+    title = _table_sheet(sheets, names, source.name)
+    origin = Origin(f"{source.name}, sheet {quoted(title)}")
+    if len(book.sheet_names) > 1:
+        origin.remarks.note(f"read the sheet {quoted(title)}")
+    if n_uncomputed := len(uncomputed.get(title, [])):
+        warn(  # At once, since the empty cells may be the cause of an error.
+            f"{source.name}: no value is stored for {counted(n_uncomputed, 'formula')}, so "
+            "those cells are read as empty; open the workbook in a spreadsheet program and save it"
+        )
+    return origin, sheets[title]
+
+
+def _is_called(title: str, sheet: str) -> bool:
+    return title.strip().casefold() == sheet.strip().casefold()
+
+
+def _rows(
+    source: Source,
+    book: "CalamineWorkbook",
+    title: str,
+    parts: list[str],
+    uncomputed: list[Formula],
+) -> list[Row]:
+    if "content.xml" in parts:  # OpenDocument.
+        sheet = book.get_sheet_by_name(title, load_merged_cells=False)
+        merged = _merged_ranges(source)[title]
+        grid = [list(map(_open_document_cell, values)) for values in sheet.to_python()]
+    else:
+        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
+        merged = sheet.merged_cell_ranges
+        grid = [list(map(cell_of, values)) for values in sheet.to_python()]
+    top, left = sheet.start or (0, 0)
+    for rows, columns, _ in uncomputed:
+        for cells in grid[max(rows.start - top, 0) : max(rows.stop - top, 0)]:
+            span = slice(max(columns.start - left, 0), max(columns.stop - left, 0))
+            cells[span] = [""] * len(cells[span])
+    # Cells that are merged downwards show one value beside several rows, but only the top has it.
+    for (first, column), (last, _) in merged:
+        if 0 <= first - top < len(grid) and 0 <= column - left < len(grid[0]):
+            for cells in filter(any, grid[first - top + 1 : last - top + 1]):
+                cells[column - left] = grid[first - top][column - left]
+    return [Row(line, cells) for line, cells in enumerate(grid, top + 1)]
+
+
+def _table_sheet(sheets: dict[str, list[Row]], names: set[str], file_name: str) -> str:
+    def rank(title: str) -> tuple[int, bool, bool]:
+        rows = sheets[title]
+        is_grid = sum(row.n_filled > 1 for row in rows) > 1
+        found = (len(names & set(map(name_key, row.cells))) for row in rows[:SEARCHED_ROWS])
+        return max(found, default=0), is_grid, bool(rows)
+
+    if not any(sheets.values()):
+        raise NoRows(f"{file_name}: the {'sheet' if len(sheets) == 1 else 'workbook'} is empty")
+    ranks = {title: rank(title) for title in sheets}
+    best = [title for title in sheets if ranks[title] == max(ranks.values())]
+    if len(best) > 1:
+        raise ValueError(
+            f"{file_name}: the sheets {listed(best)} each hold a table; choose one with `sheet`"
+        )
+    return best[0]
+
+
+@contextmanager
+def _reworded_failures(file_name: str) -> Iterator[None]:
+    from python_calamine import CalamineError, PasswordError
+
+    try:
+        yield
+    except PasswordError:
+        raise ValueError(f"{file_name}: the workbook needs a password; save it without") from None
+    except BaseException as error:
+        # A panic in Rust arrives as a class that is no `Exception`, and cannot be imported.
+        is_panic = type(error).__name__ == "PanicException"
+        if is_panic or isinstance(error, CalamineError | OSError | ParseError | KeyError):
+            raise ValueError(f"{file_name}: damaged, or not a workbook ({error})") from None
+        raise
+
+
+def _checked_parts(source: Source) -> list[str]:
+    """The names of the files in a zipped workbook, of which none is damaged or too large."""
     with open_zip(source) as package:
         for part in package.infolist():
             # Reading to the end checks the checksum, and with it the size that the part declares.
             with package.open(part) as stream:
                 _check_extent(stream, source.name)
+        return package.namelist()
 
 
 def _check_extent(part: IO[bytes], file_name: str) -> None:
@@ -58,32 +168,24 @@ def _check_extent(part: IO[bytes], file_name: str) -> None:
             columns, rows = map(set, zip(*cells, strict=True))
             n_filled += len(cells)
             height = max(height, *map(int, rows))
-            last_column = max(last_column, *columns, key=column_number)
-    if height * column_number(last_column) > limits.max_sheet_cells(n_filled):
+            last_column = max(last_column, *columns, key=_column_number)
+    if height * _column_number(last_column) > limits.max_sheet_cells(n_filled):
         raise ValueError(
             f"{file_name}: a sheet reaches column {last_column.decode()} and row {height:,}, "
             f"beyond the limit for its {n_filled:,} values; clear the far-off cells, or save as CSV"
         )
 
 
-def column_number(letters: bytes) -> int:
+def _column_number(letters: bytes) -> int:
     number = 0
     for letter in letters.upper():
         number = 26 * number + letter - ord("A") + 1
     return number
 
 
-class Formula(NamedTuple):
-    rows: range  # From 0. An array formula fills several cells.
-    columns: range
-    stored: str | None
-
-
-def uncomputed_formulas(source: Source, title: str) -> list[Formula]:
-    """Those with no stored value, and those whose stored 0 only holds the place of one."""
+def _uncomputed_formulas(source: Source, title: str) -> list[Formula]:
+    """The formulas that have no stored value, or only a 0 as a placeholder."""
     with open_zip(source) as package:
-        if WORKBOOK not in package.namelist():
-            return []
         book = ElementTree.fromstring(package.read(WORKBOOK))
         formulas = list(_formulas(package, _sheet_part(package, book, title)))
     # XlsxWriter asks for a calculation in every file, even if it is given the formulas' values.
@@ -122,22 +224,15 @@ def _formulas(package: ZipFile, part: str) -> Iterator[Formula]:
 
 
 def _rows_and_columns(span: str) -> tuple[range, range]:
-    """Of `B2` or `B2:C9`."""
+    """The rows and columns, from 0, of a span such as `B2` or `B2:C9`."""
     if not (corners := re.findall(r"([A-Za-z]+)(\d+)", span)):
         return range(0), range(0)
     (left, top), (right, bottom) = corners[0], corners[-1]
-    columns = range(column_number(left.encode()) - 1, column_number(right.encode()))
+    columns = range(_column_number(left.encode()) - 1, _column_number(right.encode()))
     return range(int(top) - 1, int(bottom)), columns
 
 
-def is_open_document(source: Source) -> bool:
-    if not source.content.startswith(ZIP):
-        return False
-    with open_zip(source) as package:
-        return "content.xml" in package.namelist()
-
-
-def merged_ranges(source: Source) -> dict[str, list[CellRange]]:
+def _merged_ranges(source: Source) -> dict[str, list[CellRange]]:
     """For each sheet's name, the cells that are merged downwards."""
     with open_zip(source) as package:
         markup = package.read("content.xml")
@@ -157,113 +252,15 @@ def merged_ranges(source: Source) -> dict[str, list[CellRange]]:
     return ranges
 
 
-def with_duration_parsed(value: object) -> object:
+def _open_document_cell(value: object) -> str:
     """A duration that is no time of day arrives as its ISO 8601 text."""
     if not (isinstance(value, str) and (match := _DURATION.fullmatch(value))):
-        return value
+        return cell_of(value)
     days, hours, minutes, seconds = (float(part or 0) for part in match.groups()[1:])
     duration = timedelta(days, seconds, minutes=minutes, hours=hours)
-    return -duration if match[1] else duration
+    return cell_of(-duration if match[1] else duration)
 
 
 def _count(element: ElementTree.Element, what: str) -> int:
     text = element.get(f"{_TABLE}number-{what}", "")
     return int(text) if text.isdecimal() else 1
-
-
-def workbook_rows(source: Source, sheet: str | None, names: set[str]) -> tuple[Origin, list[Row]]:
-    """The named sheet's rows, or those of the only sheet with a table, or with the `names`."""
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
-    if is_package := source.content.startswith(b"PK"):
-        check_package(source)
-    with _reworded_failures(source.name):
-        book = CalamineWorkbook.from_filelike(io.BytesIO(source.content))
-        titles = [
-            about.name
-            for about in book.sheets_metadata
-            if about.typ == SheetTypeEnum.WorkSheet
-            and (about.visible == SheetVisibleEnum.Visible or sheet is not None)
-        ]
-        wanted = [title for title in titles if sheet is None or _is_called(title, sheet)]
-        uncomputed = {one: uncomputed_formulas(source, one) if is_package else [] for one in wanted}
-        sheets = {title: _rows(source, book, title, uncomputed[title]) for title in wanted}
-    if sheet is not None and not sheets:
-        raise ValueError(
-            f"{source.name}: `sheet` names {quoted(sheet)}, but the sheets are {listed(titles)}"
-        )
-    title = _table_sheet(sheets, names, source.name)
-    origin = Origin(f"{source.name}, sheet {quoted(title)}")
-    if len(book.sheet_names) > 1:
-        origin.remarks.note(f"read the sheet {quoted(title)}")
-    if n_uncomputed := len(uncomputed[title]):
-        warn(  # At once, since the empty cells may be the cause of an error.
-            f"{source.name}: no value is stored for {counted(n_uncomputed, 'formula')}, so "
-            "those cells are read as empty; open the workbook in a spreadsheet program and save it"
-        )
-    return origin, sheets[title]
-
-
-def _is_called(title: str, sheet: str) -> bool:
-    return title.strip().casefold() == sheet.strip().casefold()
-
-
-def _rows(
-    source: Source, book: "CalamineWorkbook", title: str, uncomputed: list[Formula]
-) -> list[Row]:
-    if is_open_document(source):
-        sheet = book.get_sheet_by_name(title, load_merged_cells=False)
-        merged, parsed = (
-            merged_ranges(source)[title],
-            with_duration_parsed,
-        )
-        grid = [[cell_of(parsed(value)) for value in values] for values in sheet.to_python()]
-    else:
-        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
-        merged = sheet.merged_cell_ranges
-        grid = [list(map(cell_of, values)) for values in sheet.to_python()]
-    top, left = sheet.start or (0, 0)
-    for rows, columns, _ in uncomputed:
-        for cells in grid[max(rows.start - top, 0) : max(rows.stop - top, 0)]:
-            span = slice(max(columns.start - left, 0), max(columns.stop - left, 0))
-            cells[span] = [""] * len(cells[span])
-    # Cells that are merged downwards show one value beside several rows, but only the top has it.
-    for (first, column), (last, _) in merged:
-        if 0 <= first - top < len(grid) and 0 <= column - left < len(grid[0]):
-            for cells in filter(any, grid[first - top + 1 : last - top + 1]):
-                cells[column - left] = grid[first - top][column - left]
-    return [Row(line, cells) for line, cells in enumerate(grid, top + 1)]
-
-
-def _table_sheet(sheets: dict[str, list[Row]], names: set[str], file_name: str) -> str:
-    def promise(title: str) -> tuple[int, bool, bool]:
-        rows = sheets[title]
-        is_grid = sum(row.n_filled > 1 for row in rows) > 1
-        found = (len(names & set(map(name_key, row.cells))) for row in rows[:SEARCHED_ROWS])
-        return max(found, default=0), is_grid, bool(rows)
-
-    if not any(sheets.values()):
-        raise NoRows(f"{file_name}: the {'sheet' if len(sheets) == 1 else 'workbook'} is empty")
-    promises = {title: promise(title) for title in sheets}
-    best = [title for title in sheets if promises[title] == max(promises.values())]
-    if len(best) > 1:
-        raise ValueError(
-            f"{file_name}: the sheets {listed(best)} each hold a table; choose one with `sheet`"
-        )
-    return best[0]
-
-
-@contextmanager
-def _reworded_failures(file_name: str) -> Iterator[None]:
-    from python_calamine import CalamineError, PasswordError
-
-    try:
-        yield
-    except PasswordError:
-        raise ValueError(f"{file_name}: the workbook needs a password; save it without") from None
-    except BaseException as error:
-        # A panic in Rust arrives as a class that is no `Exception`, and cannot be imported.
-        is_panic = type(error).__name__ == "PanicException"
-        if is_panic or isinstance(error, CalamineError | OSError | ParseError | KeyError):
-            raise ValueError(f"{file_name}: damaged, or not a workbook ({error})") from None
-        raise

@@ -1,4 +1,7 @@
-"""A table of predictions as CSV, TSV, a workbook or Parquet, in which text stays text."""
+"""Writes files atomically, and formats a table of predictions as CSV, TSV, Excel or Parquet.
+
+A failure or an interruption leaves an existing file as it was.
+"""
 
 import csv
 import errno
@@ -17,6 +20,20 @@ from svmtune.data.cells import StoredNumber, StoredValue, as_inert_text, is_numb
 from svmtune.data.source import FilePath, access_error, printable_name, system_error
 
 STDOUT, STDERR = 1, 2
+
+Columns = Mapping[str, Sequence[Any]]
+"""A cell is a float, text, or a `StoredNumber` or `StoredValue`, which keeps its spelling."""
+
+SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
+UNWRITTEN_SUFFIXES = (".xls", ".xlsb", ".xlsm", ".ods", ".feather", ".npy", ".npz", ".gz", ".zip")
+SHEET_FORMATS = {
+    datetime: "yyyy-mm-dd hh:mm:ss",
+    date: "yyyy-mm-dd",
+    time: "hh:mm:ss",
+    timedelta: "[h]:mm:ss",
+}
+SHEET_FIRST_YEAR = 1901
+SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_UTF16_UNITS, SHEET_DIGITS = 2**20, 2**14, 2**15 - 1, 15
 
 
 @contextmanager
@@ -48,7 +65,7 @@ def check_writable(path: FilePath) -> None:
     try:
         existing = _existing_target(path)
         if existing is None or not _is_stream(existing):
-            trial = _temporary_beside(_resolved(path))
+            trial = _temporary_beside(Path(os.path.realpath(path)))
             trial.touch(exist_ok=False)
             trial.unlink()
     except OSError as error:
@@ -89,7 +106,7 @@ def _stream(path: FilePath) -> BinaryIO:
 
 @contextmanager
 def _replacement(path: FilePath, existing: os.stat_result | None) -> Iterator[BinaryIO]:
-    target = _resolved(path)
+    target = Path(os.path.realpath(path))
     temporary = _temporary_beside(target)
     try:
         with temporary.open("xb") as file:
@@ -106,30 +123,12 @@ def _replacement(path: FilePath, existing: os.stat_result | None) -> Iterator[Bi
         raise
 
 
-def _resolved(path: FilePath) -> Path:
-    return Path(os.path.realpath(path))
-
-
 def _temporary_beside(target: Path) -> Path:
     return target.with_name(f".svmtune-{secrets.token_hex(8)}.tmp")
 
 
-Columns = Mapping[str, Sequence[Any]]
-"""A cell is a float, text, or a `StoredNumber` or `StoredValue`, which keeps its spelling."""
-
-SUFFIXES = (".csv", ".tsv", ".xlsx", ".parquet")
-UNWRITTEN_SUFFIXES = (".xls", ".xlsb", ".xlsm", ".ods", ".feather", ".npy", ".npz", ".gz", ".zip")
-SHEET_FORMATS = {
-    datetime: "yyyy-mm-dd hh:mm:ss",
-    date: "yyyy-mm-dd",
-    time: "hh:mm:ss",
-    timedelta: "[h]:mm:ss",
-}
-SHEET_FIRST_YEAR = 1901
-SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_UTF16_UNITS, SHEET_DIGITS = 2**20, 2**14, 2**15 - 1, 15
-
-
 def table_bytes(columns: Columns, suffix: str) -> bytes:
+    """The content of a file with this suffix. No text in it can be taken for a formula."""
     if suffix == ".xlsx":
         return _workbook(columns)
     if suffix == ".parquet":
@@ -157,7 +156,7 @@ def stored_value(cell: Any) -> Any:
 
 
 def _sheet_time_type(value: Any) -> type | None:
-    """A sheet has no time zones, and no early dates."""
+    """Its key in `SHEET_FORMATS`. None for a time zone or an early date, which a sheet lacks."""
     year = getattr(value, "year", SHEET_FIRST_YEAR)
     if getattr(value, "tzinfo", None) or year < SHEET_FIRST_YEAR:
         return None

@@ -154,7 +154,7 @@ def test_another_code_page_is_guessed_with_a_warning(read_text, encoding, words)
 
 def test_a_stray_byte_in_utf8_is_never_passed_over(read_text):
     content = "x,y\n1,été\n2,été\n3,".encode() + b"caf\xe9\n"
-    with pytest.warns(SvmtuneWarning, match="not UTF-8"):
+    with pytest.raises(ValueError, match="save the file as UTF-8, or give its `encoding`"):
         read_text(content)
     with pytest.raises(ValueError, match="line 4: taken for utf-8"):
         read_text(content, encoding="utf-8")

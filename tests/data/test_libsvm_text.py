@@ -111,7 +111,7 @@ def test_an_empty_file_is_refused(read_text, content):
         (b"PK\x03\x04\x14\0", "zip archive"),
         (pickle.dumps([1]), "pickle"),
         (bytes(range(256)), "binary"),
-        (CLEAN.encode("utf-16")[:-1], "UTF-16 text, but is damaged or cut off"),
+        (CLEAN.encode("utf-16")[:-1], "damaged or in an unknown encoding"),
     ],
 )
 def test_another_kind_of_file_is_told_what_it_looks_like(read_text, content, resemblance):
