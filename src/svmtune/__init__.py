@@ -5,17 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from svmtune.data.reading import read_data
-    from svmtune.estimators.compressing import compress
     from svmtune.estimators.direct_search import DirectSearchCV
     from svmtune.estimators.grid_search import GridSearchCV
-    from svmtune.estimators.model_file import load, save
-    from svmtune.estimators.nu import NuSVC, NuSVR, OneClassSVM
-    from svmtune.estimators.svc import SVC
-    from svmtune.estimators.svr import SVR
-    from svmtune.estimators.tuned_svc import TunedSVC
-    from svmtune.estimators.tuned_svr import TunedSVR
-    from svmtune.export.onnx import to_onnx
-    from svmtune.export.sklearn import to_sklearn
+    from svmtune.estimators.shipping import compress, load, save, to_onnx, to_sklearn
+    from svmtune.estimators.svms import SVC, SVR, NuSVC, NuSVR, OneClassSVM
+    from svmtune.estimators.tuners import TunedSVC, TunedSVR
     from svmtune.runtime.messages import SvmtuneWarning
     from svmtune.search import Range, minimize
     from svmtune.tuning.merit import Parsimony, Psi
@@ -46,26 +40,26 @@ __all__ = [
 
 # Imported on first use, so that `svmtune --help` need not wait for scikit-learn and Numba.
 _HOMES = {
-    "SVC": "estimators.svc",
-    "SVR": "estimators.svr",
+    "SVC": "estimators.svms",
+    "SVR": "estimators.svms",
     "DirectSearchCV": "estimators.direct_search",
     "GridSearchCV": "estimators.grid_search",
-    "NuSVC": "estimators.nu",
-    "NuSVR": "estimators.nu",
-    "OneClassSVM": "estimators.nu",
+    "NuSVC": "estimators.svms",
+    "NuSVR": "estimators.svms",
+    "OneClassSVM": "estimators.svms",
     "Parsimony": "tuning.merit",
     "Psi": "tuning.merit",
     "Range": "search",
     "SvmtuneWarning": "runtime.messages",
-    "TunedSVC": "estimators.tuned_svc",
-    "TunedSVR": "estimators.tuned_svr",
-    "compress": "estimators.compressing",
-    "to_onnx": "export.onnx",
-    "to_sklearn": "export.sklearn",
-    "load": "estimators.model_file",
+    "TunedSVC": "estimators.tuners",
+    "TunedSVR": "estimators.tuners",
+    "compress": "estimators.shipping",
+    "to_onnx": "estimators.shipping",
+    "to_sklearn": "estimators.shipping",
+    "load": "estimators.shipping",
     "minimize": "search",
     "read_data": "data.reading",
-    "save": "estimators.model_file",
+    "save": "estimators.shipping",
 }
 
 

@@ -3,9 +3,21 @@
 Each function draws on the Matplotlib axes `ax`, or on a new pyplot figure, and returns the axes.
 """
 
-from svmtune.reports.plots.boundary import plot_decision_boundary
-from svmtune.reports.plots.profile import plot_performance_profile
-from svmtune.reports.plots.search import plot_pareto_front, plot_search_path
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.lines import Line2D
+from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
+from sklearn.utils.validation import check_is_fitted
+
+from svmtune.estimators.base import record_of
+from svmtune.estimators.tuners import BaseTuner
+from svmtune.reports import style
+from svmtune.reports.drawing import Tried, draw_pareto_front, draw_search_path
+from svmtune.reports.study.verdict import performance_ratios
+from svmtune.runtime.arrays import Floats, as_dense
 
 __all__ = [
     "plot_decision_boundary",
@@ -13,3 +25,136 @@ __all__ = [
     "plot_performance_profile",
     "plot_search_path",
 ]
+
+_DASHES = ("-", "--", "-.", ":")  # Profiles often coincide, and one must not hide another.
+_SAMPLES_PER_SIDE = 300
+_PADDING, _ROOM_FOR_LEGEND = 0.08, 0.25
+
+
+def plot_search_path(tuner: Any, *, kernel: str | None = None, ax: Axes | None = None) -> Axes:
+    """A fitted tuner's points in the (C, gamma) plane, joined in order and coloured by score.
+
+    Where only one of the two was searched, as with the linear kernel, the score is drawn against
+    that one. Of several kernels it shows `kernel`, and by default the chosen one.
+    """
+    return draw_search_path(ax, _tried(tuner), kernel)
+
+
+def plot_pareto_front(tuner: Any, *, ax: Axes | None = None) -> Axes:
+    """A fitted tuner's scores against their support-vector rates, with its `pareto_front_`."""
+    return draw_pareto_front(ax, _tried(tuner))
+
+
+def _tried(tuner: Any) -> Tried:
+    if not isinstance(tuner, BaseTuner):
+        raise TypeError(f"This plot needs a tuner, such as TunedSVC; got {type(tuner).__name__}.")
+    return Tried.of(record_of(tuner, "This plot"))
+
+
+def plot_decision_boundary(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
+    """The rows `X, y` over a fitted classifier's regions, with its support vectors ringed.
+
+    `model` is an `SVC` or a `TunedSVC` of two features. With two classes, the margin is drawn too.
+    """
+    check_is_fitted(model)
+    svm = getattr(model, "best_estimator_", model)
+    support, rows, labels = _dense(svm.support_vectors_), _dense(X), np.ravel(y)
+    if support.shape[1] != 2:
+        raise ValueError(f"A boundary needs a model of 2 features; this has {support.shape[1]}.")
+    if rows.shape != (len(labels), 2):
+        raise ValueError(f"X must be {len(labels)} rows of 2 features; got the shape {rows.shape}.")
+
+    x1, x2 = np.vstack([rows, support]).T
+    across, up = np.meshgrid(_padded_axis(x1, _PADDING), _padded_axis(x2, _ROOM_FOR_LEGEND))
+    plane = np.column_stack([across.ravel(), up.ravel()])
+    if hasattr(X, "columns"):  # A model that was fitted on named columns expects the names.
+        plane = type(X)(plane, columns=X.columns)
+    classes = svm.classes_.tolist()
+    ax = style.axes_or_new(ax)
+
+    if len(classes) == 2:
+        guides = _draw_margin(ax, across, up, svm.decision_function(plane).reshape(up.shape))
+    else:
+        predictions, guides = svm.predict(plane).reshape(up.shape), []
+        for number, label in enumerate(classes):
+            _draw_region(ax, across, up, (predictions == label) - 0.5, number)
+
+    entries: list[style.Entry] = []
+    for number, label in enumerate(dict.fromkeys([*classes, *labels.tolist()])):
+        x1, x2 = rows[labels == label].T
+        look: dict[str, Any] = {"color": style.colour(number), "marker": style.marker(number)}
+        entries.append((ax.scatter(x1, x2, s=20, linewidths=0, zorder=3, **look), label))
+    x1, x2 = support.T
+    rings = ax.scatter(x1, x2, s=85, facecolors="none", edgecolors=style.INK, linewidths=0.7)
+    x_label, y_label = map(str, getattr(X, "columns", ("feature 1", "feature 2")))
+    entries += [(rings, "support vector"), *guides]
+    return style.finish(ax, x_label, y_label, entries, on_top=True)
+
+
+def _draw_margin(ax: Axes, across: Floats, up: Floats, decisions: Floats) -> list[style.Entry]:
+    for number, side in enumerate((-decisions, decisions)):
+        _draw_region(ax, across, up, side, number)
+    edges = [level for level in (-1, 1) if decisions.min() < level < decisions.max()]
+    if edges:
+        ax.contour(across, up, decisions, edges, colors=style.INK, linestyles="--", linewidths=0.8)
+    return [
+        (Line2D([], [], color=style.INK, linewidth=1.2), "boundary"),
+        (Line2D([], [], color=style.INK, linewidth=0.8, linestyle="--"), "margin"),
+    ]
+
+
+def _draw_region(ax: Axes, across: Floats, up: Floats, inside: Floats, number: int) -> None:
+    """Tint and outline where `inside` is positive."""
+    if inside.max() > 0:
+        levels = [0, inside.max()]
+        ax.contourf(across, up, inside, levels, colors=[style.colour(number)], alpha=0.12)
+    if inside.min() < 0 < inside.max():
+        ax.contour(across, up, inside, [0], colors=style.INK, linewidths=1.2)
+
+
+def _padded_axis(values: Floats, beyond: float) -> Floats:
+    span = np.ptp(values) or abs(values[0]) or 1.0
+    return np.linspace(
+        values.min() - _PADDING * span, values.max() + beyond * span, _SAMPLES_PER_SIDE
+    )
+
+
+def _dense(X: Any) -> Floats:
+    return as_dense(X).astype(np.float64)
+
+
+def plot_performance_profile(
+    results: Iterable[Mapping[str, Any]], *, ax: Axes | None = None
+) -> Axes:
+    """For each factor tau, the share of problems solved within tau times the fewest evaluations.
+
+    `results` has an entry for every method on every problem, with `problem`, `method`,
+    `evaluations` and `solved`, as `svmtune compare --json` prints them.
+    """
+    ratios = {method: np.array(own) for method, own in performance_ratios(results).items()}
+    if not ratios:
+        raise ValueError("A performance profile needs at least one result.")
+    right = 2 * max(own[np.isfinite(own)].max(initial=1) for own in ratios.values())
+    ax = style.axes_or_new(ax)
+
+    entries: list[style.Entry] = []
+    for number, (method, own) in enumerate(ratios.items()):
+        taus = np.unique([1, *own[np.isfinite(own)], right])
+        (line,) = ax.step(
+            taus,
+            (own <= taus[:, None]).mean(axis=1),
+            where="post",
+            color=style.colour(number),
+            linestyle=_DASHES[number % len(_DASHES)],
+            linewidth=2,
+        )
+        entries.append((line, method))
+
+    ax.set_xscale("log", base=2)
+    ax.set(xlim=(1, right), ylim=(-0.02, 1.02))
+    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.yaxis.set_major_formatter(PercentFormatter(1))
+    ax.grid(alpha=0.25)
+    x_label = "\N{GREEK SMALL LETTER TAU}: evaluations, as a multiple of the fewest"
+    return style.finish(ax, x_label, "problems solved", entries)

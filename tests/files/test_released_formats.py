@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from svmtune import load, read_data
-from svmtune.estimators.model_file import VERSION
+from svmtune.model.archive import VERSION
 from tests.long.rows import rings
 
 FOLDER = Path(__file__).with_name("formats")

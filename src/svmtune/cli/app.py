@@ -10,14 +10,11 @@ import typer
 
 from svmtune import __version__
 from svmtune.cli.compare import compare
-from svmtune.cli.compress import compress
 from svmtune.cli.console import reporting
-from svmtune.cli.convert import convert
-from svmtune.cli.export import export
-from svmtune.cli.inspect import inspect
-from svmtune.cli.libsvm import libsvm
+from svmtune.cli.libsvm.commands import libsvm
 from svmtune.cli.options import SectionedCommand
 from svmtune.cli.predict import predict
+from svmtune.cli.shipping import compress, convert, export, inspect
 from svmtune.cli.train import train
 from svmtune.cli.tune import tune
 

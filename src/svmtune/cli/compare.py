@@ -181,7 +181,7 @@ def _write(results: Sequence[Any], table: Path, profile: Path) -> None:
     from matplotlib.figure import Figure
 
     from svmtune.data.writing import write_atomically
-    from svmtune.reports.plots.profile import plot_performance_profile
+    from svmtune.plots import plot_performance_profile
     from svmtune.reports.study.verdict import results_csv
 
     with write_atomically(table) as file:

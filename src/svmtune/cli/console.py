@@ -20,22 +20,14 @@ from svmtune.runtime.messages import listening
 
 PARAMETERS = (
     *("kernel", "C", "gamma", "degree", "coef0", "epsilon", "nu", "scale", "sharpness", "tol"),
-    *(
-        "max_vectors",
-        "log_target",
-        "class_weight",
-        "probability",
-        "threshold",
-        "tune_threshold",
-        "scoring",
-        "cv",
-    ),
+    *("max_vectors", "log_target", "class_weight", "probability", "threshold", "tune_threshold"),
     *("method", "merit", "theta1", "omega1", "theta2", "omega2", "start", "effort", "subsample"),
     *("max_evals", "time_budget", "checkpoint", "memory_limit", "n_jobs", "random_state"),
-    *("solver", "multi_class", "max_steps"),
+    *("scoring", "cv", "solver", "multi_class", "max_steps"),
     *("target", "drop", "categorical", "numeric", "verbatim", "keep", "groups", "weights"),
     *("sheet", "encoding", "separator", "skip", "header", "decimal", "dates"),
 )
+"""The library's parameters that are options too. A message that names one is reworded."""
 
 _NAME = "|".join(PARAMETERS)
 _MENTION = re.compile(

@@ -1,13 +1,16 @@
 """What `tune` and `train` share: from files, through a fit, to a saved model and a summary."""
 
+import secrets
 import shlex
 import sys
+import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from svmtune.cli.console import (
     REFUSALS,
@@ -21,16 +24,22 @@ from svmtune.cli.inputs import Inputs
 from svmtune.cli.interrupts import first_interrupt, was_interrupted
 from svmtune.cli.options import Columns, FileFormat, Request
 from svmtune.cli.paths import check_outputs
-from svmtune.cli.saving import save_somewhere
 from svmtune.cli.summary import print_summary, result_rows
 from svmtune.data.writing import write_atomically
-from svmtune.estimators.bare.tuned import BareTuner
-from svmtune.reports.assessment import Assessment, assess
+from svmtune.estimators.fitting import compressed, fit_svm, fit_tuner, warn_of_solve
+from svmtune.estimators.inputs import FitInputs
+from svmtune.estimators.parameters import Parameters
+from svmtune.export.model_file import Fitted, write_model_file
+from svmtune.reports.assessment import Assessment, assess, assess_held_out
 from svmtune.reports.facts import Facts, model_facts, nested_facts, tested_facts
+from svmtune.runtime.messages import warn
+
+# They are often on different disks.
+_FALLBACK_FOLDERS: tuple[Callable[[], Path | str], ...] = (Path.cwd, Path.home, tempfile.gettempdir)
 
 
 def fit_and_report(
-    build: Callable[[Inputs], Any],
+    choose: Callable[[Inputs], tuple[str, Parameters]],
     request: Request,
     columns: Columns,
     file_format: FileFormat,
@@ -38,24 +47,29 @@ def fit_and_report(
     checkpoint: Path | None = None,
     client: str | None = None,
     nested: bool = False,
-    shrink: Callable[[Any, Any, Any], None] | None = None,
+    compress: bool = False,
+    max_vectors: int | None = None,
 ) -> None:
-    """`build` makes the estimator, unfitted, and `shrink` compresses it on its rows."""
+    """`choose` gives the kind of estimator that suits the inputs, and its parameters."""
     check_outputs([request.output, request.report, checkpoint], [request.data, request.test])
     with telling_warnings() as warnings:
         inputs = Inputs.read(request, columns, file_format, client)
-        fitting = _Fitting(request, inputs, build(inputs), warnings, shrink)
-        if inputs.partitions and (nested or getattr(fitting.model, "solver", "exact") == "exact"):
+        kind, params = choose(inputs)
+        if inputs.partitions and (nested or params.get("solver", "exact") == "exact"):
             needy = "--nested" if nested else "The exact solver"
             raise ValueError(
                 f"{needy} needs all rows in memory, and so large a folder is read in parts, for "
                 "--solver low-rank."
             )
-        if isinstance(fitting.model, BareTuner):
-            fitting.search(nested=nested)
+        fitting = _Fitting(request, inputs, kind, params, warnings)
+        if kind.startswith("Tuned"):
+            fitted = fitting.search(compress, max_vectors)
+            fitting.facts |= nested_facts(None)
+            if nested and not was_interrupted():
+                fitting.estimate_nested()
         else:
-            fitting.train()
-        fitting.assess()
+            fitted = fitting.train()
+        fitting.assess(fitted)
     if request.as_json:
         print_json(fitting.facts)
     else:
@@ -70,91 +84,102 @@ class _Fitting:
 
     request: Request
     inputs: Inputs
-    model: Any
+    kind: str
+    params: Parameters
     warnings: list[str]
-    shrink: Callable[[Any, Any, Any], None] | None
     facts: Facts = field(default_factory=dict)
     setbacks: list[str] = field(default_factory=list)
 
-    def train(self) -> None:
+    def train(self) -> Fitted:
         with progress_bar("Training"):
-            self._fit_and_save()
+            began = time.perf_counter()
+            fitted = fit_svm(self.kind, self.params, self._rows())
+            warn_of_solve(fitted)
+            return self._save(fitted, time.perf_counter() - began)
 
-    def search(self, *, nested: bool) -> None:
-        tuner = self.model
+    def search(self, compress: bool, max_vectors: int | None) -> Fitted:
         with (
-            first_interrupt(
-                "fitting the best model so far.",
-                lambda: setattr(tuner, "_is_interrupted", True),
-            ),
-            search_progress(tuner.max_evals, self.inputs.scoring[0]) as tuner.callback,
+            first_interrupt("fitting the best model so far.", lambda: None),
+            search_progress(self.params["max_evals"], self.inputs.scoring[0]) as advance,
         ):
-            self._fit_and_save(groups=self.inputs.training.groups)
-        self.facts |= nested_facts(None)
-        if nested and not was_interrupted():
-            with self._surviving("There is no nested score"):
-                self._estimate_nested()
+            began = time.perf_counter()
+            fitted = fit_tuner(
+                self.kind,
+                self.params,
+                self._rows(),
+                on_trial=lambda trial: advance({"score": trial.score, "n_rows": trial.n_rows}),
+                is_interrupted=was_interrupted,
+            )
+            assert fitted.search is not None
+            warn_of_solve(fitted)
+            for diagnostic in fitted.search.result.diagnostics:
+                warn(diagnostic.message)
+            if compress and not was_interrupted():
+                training = self.inputs.training
+                with self._surviving("The model is not compressed"):
+                    fitted = compressed(fitted, training.X, training.y, max_vectors)
+            return self._save(fitted, time.perf_counter() - began)
 
-    def assess(self) -> None:
-        training, testing, scoring = (
-            self.inputs.training,
-            self.inputs.testing,
-            self.inputs.scoring,
-        )
+    def estimate_nested(self) -> None:
+        data = self.inputs.training
+        with (
+            self._surviving("There is no nested score"),
+            suppress(_Abandoned),
+            first_interrupt("leaving out the nested score.", _abandon),
+            search_progress(None, None, "Nested searches") as advance,
+        ):
+            from svmtune.estimators.tuners import TUNERS
+
+            tuner = TUNERS[self.kind](**self.params, callback=advance)
+            self.facts |= nested_facts(tuner.nested_score(*data, data.weights, data.groups))
+
+    def assess(self, fitted: Fitted) -> None:
+        training, testing, scoring = self.inputs.training, self.inputs.testing, self.inputs.scoring
         test = None
         self.facts |= tested_facts(None, scoring, training)
         if testing is not None:
             with self._surviving("The test failed"), progress_bar("Testing"):
-                test = assess(self.model, *testing)
+                test = assess(fitted, *testing)
                 self.facts |= tested_facts(test, scoring, training)
                 self.facts["test_rows_skipped"] = testing.n_skipped
         self.facts |= {"report": None, "warnings": self.warnings}
         if self.request.report is not None:
             with self._surviving("There is no report"), progress_bar("Writing the report"):
-                self._write_report(self.request.report, test)
+                self._write_report(fitted, self.request.report, test)
 
-    def _fit_and_save(self, **extra: Any) -> None:
-        training, output = self.inputs.training, self.request.output
-        began = time.perf_counter()
+    def _rows(self) -> FitInputs:
+        training = self.inputs.training
         X = self.inputs.partitions or training.X  # Partitions bring their own targets and weights.
-        self.model.fit(X, training.y, training.weights, **extra)
-        if self.shrink and not was_interrupted():
-            with self._surviving("The model is not compressed"):
-                self.shrink(self.model, training.X, training.y)
-        seconds = time.perf_counter() - began
-        save_error = None
+        y = np.ones(training.X.shape[0]) if self.kind == "OneClassSVM" else training.y
+        return FitInputs(X, y, training.weights, training.groups)
+
+    def _save(self, fitted: Fitted, seconds: float) -> Fitted:
+        """Returns the model with its file's layout."""
+        fitted = fitted.with_layout(self.inputs.training.layout)
+        output, save_error = self.request.output, None
         if output is not None:
-            output, save_error = save_somewhere(self.model, output, training.layout)
+            output, save_error = _save_somewhere(fitted, output)
             self.setbacks += [save_error] if save_error else []
         self.facts = {
-            **model_facts(self.model, training.layout),
+            **model_facts(fitted),
             **self.inputs.facts,
             "scoring": next(iter(self.inputs.scoring), None),
             "seconds": seconds,
             "model": output and str(output),
             "save_error": save_error,
         }
+        return fitted
 
-    def _estimate_nested(self) -> None:
-        data, tuner = self.inputs.training, self.model
-        with (
-            suppress(_Abandoned),
-            first_interrupt("leaving out the nested score.", _abandon),
-            search_progress(None, None, "Nested searches") as tuner.callback,
-        ):
-            self.facts |= nested_facts(tuner.nested_score(*data, data.weights, data.groups))
-
-    def _write_report(self, path: Path, test: Assessment | None) -> None:
-        from svmtune.reports.held_out import assess_held_out
-        from svmtune.reports.page.render import Report
+    def _write_report(self, fitted: Fitted, path: Path, test: Assessment | None) -> None:
+        from svmtune.reports.page import Report  # Matplotlib takes a second to load.
 
         report = Report(
             name="standard input" if str(self.request.data) == "-" else self.request.data.name,
-            model=self.model,
+            fitted=fitted,
             training=self.inputs.training,
             facts=self.facts,
             summary=list(result_rows(self.facts)),
-            assessment=test or assess_held_out(self.model, self.inputs.training),
+            assessment=test or assess_held_out(fitted, self.inputs.training),
             test_name=self.request.test.name if test and self.request.test else None,
             command=shlex.join(["svmtune", *sys.argv[1:]]),
         )
@@ -169,6 +194,20 @@ class _Fitting:
             yield
         except REFUSALS as error:
             self.setbacks.append(f"{consequence}: {in_words(error).removesuffix('.')}.")
+
+
+def _save_somewhere(fitted: Fitted, output: Path) -> tuple[Path | None, str | None]:
+    """Returns where the model is, and what went wrong if that is not `output`."""
+    try:
+        write_model_file(fitted, output)
+    except OSError as error:
+        for folder in _FALLBACK_FOLDERS:
+            with suppress(OSError, RuntimeError):
+                fallback = Path(folder(), f"svmtune-{secrets.token_hex(4)}.svm")
+                write_model_file(fitted, fallback)
+                return fallback, f"{error}. The model was saved to {fallback} instead."
+        return None, f"{error}. Nor could the model be saved anywhere else."
+    return output, None
 
 
 class _Abandoned(BaseException):

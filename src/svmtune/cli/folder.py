@@ -15,8 +15,7 @@ from svmtune.data.cells import Note, Options, listed
 from svmtune.data.dataset import Dataset, unlabelled
 from svmtune.data.frames import INT96_UNIT, PANDAS_INDEX, with_index_first
 from svmtune.data.reading import read_with
-from svmtune.estimators.on_cluster import Piece, computed, length_of
-from svmtune.estimators.partitions import Partitioned
+from svmtune.estimators.partitions import Partitioned, Piece, computed, length_of
 from svmtune.runtime.arrays import deferred
 from svmtune.runtime.connection import connected, require_dask
 from svmtune.runtime.messages import quietly, warn

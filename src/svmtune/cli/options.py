@@ -170,13 +170,15 @@ def parse_class_weight(text: str | None, labels: Any) -> Any:
 
 
 def parse_scoring(text: str | None) -> list[str]:
-    if text is None:
-        return []
+    from svmtune.tuning.metrics import NAMES
+
+    names = [] if text is None else list(dict.fromkeys(map(str.strip, text.split(","))))
+    if NAMES.issuperset(names):
+        return names
     from difflib import get_close_matches
 
     from sklearn.metrics import get_scorer_names
 
-    names = list(dict.fromkeys(map(str.strip, text.split(","))))
     for name in names:
         if name not in get_scorer_names():
             nearest = get_close_matches(name.lower(), get_scorer_names(), cutoff=0.55)
@@ -196,7 +198,7 @@ def with_option_groups(command: Callable[..., None]) -> Callable[..., None]:
     """Offer the fields of each parameter that is a dataclass as options of their own."""
     groups: dict[str, Any] = {}
     offered: list[inspect.Parameter] = []
-    for name, parameter in inspect.signature(command).parameters.items():
+    for name, parameter in inspect.signature(command, eval_str=True).parameters.items():
         if is_dataclass(parameter.annotation):
             groups[name] = parameter.annotation
             offered += inspect.signature(groups[name]).parameters.values()

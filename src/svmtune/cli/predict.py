@@ -1,19 +1,27 @@
 """`svmtune predict`."""
 
-import warnings
-from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
 from svmtune.cli import options
-from svmtune.cli import options as table_options
 from svmtune.cli.console import print_json, tell
 from svmtune.cli.options import Columns, FileFormat, with_option_groups
 from svmtune.cli.paths import check_outputs
 from svmtune.reports.wording import counted, printable, score_text
+
+if TYPE_CHECKING:
+    from svmtune.data.cells import Options
+    from svmtune.data.dataset import Dataset, Training
+    from svmtune.data.layout import Layout
+    from svmtune.model.function import Evaluator
+    from svmtune.model.model import Model
+    from svmtune.runtime.arrays import Floats, Labels
 
 _SMALL_FILE = 2**20
 _SMALL_WORK = 2**40
@@ -57,14 +65,16 @@ def predict(
         str | None,
         options.under(options.COLUMNS)("COLUMN", "The true labels, if named otherwise here."),
     ] = None,
-    drop: table_options.Drop = None,
-    numeric: table_options.Numeric = None,
+    drop: options.Drop = None,
+    numeric: options.Numeric = None,
 ) -> None:
     """Print a prediction for each row, with labels spelled as in the training file.
 
     If the file has the true answers, the accuracy or R2 goes to stderr. A model of outliers
     prints -1 for an outlier and 1 for an inlier.
     """
+    import numpy as np
+
     from svmtune.data.cells import Options
     from svmtune.data.writing import (
         SUFFIXES,
@@ -77,19 +87,18 @@ def predict(
     check_outputs([output], [model_path, data])
     if (suffix := output.suffix.lower() if output else "") in UNWRITTEN_SUFFIXES:
         raise ValueError(f"Predictions cannot be written as {suffix}. Use {', '.join(SUFFIXES)}.")
-    model = _model_for(model_path, data)
-    if model._model.n_outputs > 1:
+    model, evaluating = _open_model(model_path, data)
+    if model.n_outputs > 1:
         raise ValueError("A model with several outputs predicts only in Python. Use svmtune.load.")
     _check_offers(model, probability=probability, decision_values=decision_values)
     given = Columns(target, drop, numeric=numeric).for_reading() | file_format.for_reading()
     encoding = given.pop("encoding")
-    reading = Options(**given, keep=table_options.names_in(keep or ()))
+    reading = Options(**given, keep=options.names_in(keep or ()))
     rows = _rows(data, reading, model, encoding)
-    with warnings.catch_warnings():  # The reader has matched the names already.
-        warnings.filterwarnings("ignore", "X does not have valid feature names")
-        predictions = model.predict(rows.X)
-        probabilities = model.predict_proba(rows.X) if probability else None
-        decisions = _decision_values(model, rows.X) if decision_values else None
+    with evaluating as evaluator:
+        predictions = model.predict(rows.X, evaluator)
+        probabilities = np.exp(model.log_probabilities(rows.X, evaluator)) if probability else None
+        decisions = model.decision_function(rows.X, evaluator) if decision_values else None
     scoring, score = _score(model, rows, predictions)
 
     spelled = _spelled(model, rows.layout, predictions)
@@ -110,7 +119,7 @@ def predict(
                 "rows": len(predictions),
                 "scoring": scoring,
                 "score": score,
-                "classes": getattr(model, "classes_", None),
+                "classes": model.classes,
                 "kept": kept or None,
                 "predictions": predictions,
                 "probabilities": probabilities,
@@ -120,7 +129,7 @@ def predict(
         return
     if output is None:
         print(content.decode(), end="")
-    if _finds_outliers(model):
+    if model.task == "outliers":
         outliers = counted(int((predictions < 0).sum()), "outlier")
         tell(f"{outliers} (-1) in {counted(len(predictions), 'row')}")
     elif scoring and score is not None:
@@ -128,54 +137,64 @@ def predict(
         tell(f"{scoring.capitalize()} {score_text(scoring, score)} on {labelled}")
 
 
-def _model_for(path: Path, data: Path) -> Any:
-    """NumPy alone, where the solver's code would take longer to load than it could save."""
+def _open_model(path: Path, data: Path) -> tuple[Model, AbstractContextManager[Evaluator | None]]:
+    """A small job gets no evaluator, as compiled code would take longer to load than it saves."""
+    from svmtune import serve
     from svmtune.model.archive import SIGNATURE
 
     with suppress(OSError), path.open("rb") if path.is_file() else nullcontext() as file:
         is_ours = file is not None and file.read(len(SIGNATURE)) == SIGNATURE
         if is_ours and _is_small(data) and path.stat().st_size * data.stat().st_size < _SMALL_WORK:
-            from svmtune import serve
+            model = serve.load(path).model
+            if not model.takes_any_width:  # Its rows may be too wide to be dense.
+                return model, nullcontext()
+    from svmtune.export.model_file import read_fitted
 
-            if not (model := serve.load(path))._takes_any_width:
-                return model
-    from svmtune.estimators.model_file import load
+    fitted = read_fitted(path)
+    return fitted.model, _compiled(fitted.params.get("n_jobs"))
 
-    model = load(path)
-    return getattr(model, "best_estimator_", model)
+
+@contextmanager
+def _compiled(n_jobs: int | None) -> Iterator[Evaluator]:
+    from svmtune.runtime.threads import start_workers
+    from svmtune.solver.evaluator import CompiledEvaluator
+
+    with start_workers(n_jobs) as workers:
+        yield CompiledEvaluator(workers)
 
 
 def _is_small(data: Path) -> bool:
     return data.is_file() and data.stat().st_size < _SMALL_FILE and data.suffix not in _PACKED
 
 
-def _rows(data: Path, reading: Any, model: Any, encoding: str | None) -> Any:
+def _rows(data: Path, reading: Options, model: Model, encoding: str | None) -> Dataset:
     from svmtune.data.dataset import Training
     from svmtune.data.libsvm import quick_dataset
+    from svmtune.serve import Predictor
 
+    like = Predictor(model)
     is_plain = _is_small(data) and not (reading.given() or encoding)
-    if is_plain and (rows := quick_dataset(data.read_bytes(), Training.of(model))):
+    if is_plain and (rows := quick_dataset(data.read_bytes(), Training.of(like))):
         return rows
     from svmtune.data.reading import read_with
     from svmtune.data.table import NoRows
 
     try:
-        return read_with(data, reading, model, encoding)
+        return read_with(data, reading, like, encoding)
     except NoRows as empty:
-        return _no_rows(
-            "standard input" if str(data) == "-" else str(data), empty.header, reading, model
-        )
+        name = "standard input" if str(data) == "-" else str(data)
+        return _no_rows(name, empty.header, reading, Training.of(like))
 
 
-def _no_rows(name: str, header: Sequence[str], reading: Any, model: Any) -> Any:
+def _no_rows(name: str, header: Sequence[str], reading: Options, training: Training) -> Dataset:
     """A header must still suit the model, or a lone line of anything would pass for one."""
     import numpy as np
 
-    from svmtune.data.dataset import Dataset, Training, dataset_like
+    from svmtune.data.dataset import Dataset, dataset_like
     from svmtune.data.layout import LibsvmLayout, TableLayout
     from svmtune.data.table import Cells, Column, Origin, Table
 
-    training, no_cells = Training.of(model), Cells.of([])
+    no_cells = Cells.of([])
     layout = training.layout or LibsvmLayout(1, training.n_features)
     is_table = isinstance(layout, TableLayout)
     if len(header) == 1 and getattr(layout, "separator", None) == " ":
@@ -188,7 +207,7 @@ def _no_rows(name: str, header: Sequence[str], reading: Any, model: Any) -> Any:
 
 
 def _table(
-    rows: Any, name: str, predictions: Any, spelled: list[str], scores: dict[str, Any]
+    rows: Dataset, name: str, predictions: Labels, spelled: list[str], scores: dict[str, Any]
 ) -> dict[str, Any]:
     from svmtune.data.cells import StoredNumber, is_number
 
@@ -201,70 +220,54 @@ def _table(
     return table
 
 
-def _kept(rows: Any) -> dict[str, list[str]]:
+def _kept(rows: Dataset) -> dict[str, list[str]]:
     return {
         title: [cells.distinct[code] for code in cells.codes.tolist()]
         for title, cells in rows._carried.items()
     }
 
 
-def _finds_outliers(model: Any) -> bool:
-    from svmtune.model.output import Inliers
-
-    return isinstance(model._model.output, Inliers)
-
-
-def _check_offers(model: Any, *, probability: bool, decision_values: bool) -> None:
-    if probability and _finds_outliers(model):
+def _check_offers(model: Model, *, probability: bool, decision_values: bool) -> None:
+    if probability and model.task == "outliers":
         raise ValueError("A model of outliers has no probabilities. Ask for --decision-values.")
-    is_regression = not (hasattr(model, "classes_") or _finds_outliers(model))
-    if (probability or decision_values) and is_regression:
+    if (probability or decision_values) and model.task == "regression":
         raise ValueError("A regression model has neither probabilities nor decision values.")
-    if probability and model._model.output.calibration is None:
+    if probability and not model.has_probabilities:
         raise ValueError(
             "This model has no probabilities. Tune or train it with --probability, or ask for "
             "--decision-values."
         )
 
 
-def _decision_values(model: Any, X: Any) -> Any:
-    """One for each class, even if the model was saved with one for each pair."""
-    model.decision_function_shape = "ovr"
-    return model.decision_function(X)
-
-
-def _score(model: Any, rows: Any, predictions: Any) -> tuple[str | None, float | None]:
+def _score(model: Model, rows: Dataset, predictions: Labels) -> tuple[str | None, float | None]:
     """On the rows that have a label, if any do."""
-    if _finds_outliers(model):
+    if model.task == "outliers":
         return None, None
-    scoring = "accuracy" if hasattr(model, "classes_") else "r2"
+    scoring = "r2" if model.task == "regression" else "accuracy"
     if not rows.has_label.any():
         return scoring, None
-    truth, predicted = rows.labelled().y, predictions[rows.has_label]
-    if scoring == "accuracy":
-        return scoring, float((predicted == truth).mean())
-    errors, spread = ((predicted - truth) ** 2).sum(), ((truth - truth.mean()) ** 2).sum()
-    if len(truth) < 2:
-        return scoring, float("nan")
-    return scoring, float(1 - errors / spread if spread else errors == 0)
+    _, truth = rows.labelled()
+    return scoring, model.score(predictions[rows.has_label], truth)
 
 
-def _spelled(model: Any, layout: Any, predictions: Any) -> list[str]:
+def _spelled(model: Model, layout: Layout, predictions: Labels) -> list[str]:
     """A value has every digit that it takes to read it back exactly."""
-    if not hasattr(model, "classes_"):
+    if model.classes is None:
         return list(map(repr, predictions.tolist()))
     return list(map(printable, layout.spell(predictions)))
 
 
-def _score_columns(model: Any, layout: Any, probabilities: Any, decisions: Any) -> dict[str, Any]:
-    if _finds_outliers(model):
+def _score_columns(
+    model: Model, layout: Layout, probabilities: Floats | None, decisions: Floats | None
+) -> dict[str, Any]:
+    if model.classes is None:
         return {} if decisions is None else {"decision": decisions.tolist()}
     columns: dict[str, Any] = {}
     for kind, values in {"probability": probabilities, "decision": decisions}.items():
         if values is not None:
             by_class = values.T if values.ndim == 2 else values[None]
             # Two classes have one decision value, which is positive for the second.
-            labels = _spelled(model, layout, model.classes_)[-len(by_class) :]
+            labels = _spelled(model, layout, model.classes)[-len(by_class) :]
             columns |= dict(
                 zip((f"{kind}_{label}" for label in labels), by_class.tolist(), strict=True)
             )

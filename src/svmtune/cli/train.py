@@ -1,11 +1,24 @@
 """`svmtune train`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 from svmtune.cli import options
+from svmtune.cli.console import flag
 from svmtune.cli.options import Columns, FileFormat, with_option_groups
 
+if TYPE_CHECKING:
+    from svmtune.cli.inputs import Inputs
+
 _model = options.under(options.MODEL)
+
+_OWN_OPTIONS: dict[str, dict[str, Any]] = {
+    "SVC": {"C": 1.0, "sharpness": 0.0, "multi_class": "ovo", "solver": "exact"},
+    "SVR": {"C": 1.0, "epsilon": 0.1, "sharpness": 0.0, "log_target": False, "solver": "exact"},
+    "NuSVC": {"nu": 0.5, "sharpness": 0.0},
+    "NuSVR": {"nu": 0.5, "C": 1.0, "sharpness": 0.0},
+    "OneClassSVM": {"nu": 0.5},
+}
+"""The options that only some kinds of estimator take, with their defaults."""
 
 
 @with_option_groups
@@ -72,7 +85,7 @@ def train(
     Parameters found by `tune` belong to scaled features, so give its --scale too.
     """
     from svmtune.cli.fitting import fit_and_report
-    from svmtune.cli.inputs import CLASSIFICATION, Inputs, refuse_unless
+    from svmtune.cli.inputs import CLASSIFICATION, refuse_unless
 
     common: dict[str, Any] = {
         "kernel": kernel,
@@ -85,14 +98,14 @@ def train(
         "n_jobs": n_jobs,
     }
 
-    def build(inputs: Inputs) -> Any:
+    def choose(inputs: "Inputs") -> tuple[str, dict[str, Any]]:
         for_classes = inputs.options_for_classes(
             class_weight=class_weight, epsilon=epsilon, probability=probability, threshold=threshold
         )
         refuse_unless(CLASSIFICATION, inputs.task, multi_class=multi_class)
         if log_target and inputs.task == CLASSIFICATION:
             raise ValueError("--log-target is for regression, and this target has classes.")
-        svm = _estimator(
+        kind, params = _estimator(
             inputs.task,
             C=C and options.parse_value(C),
             nu=nu,
@@ -102,41 +115,38 @@ def train(
             multi_class=multi_class,
             solver=solver,
         )
-        svm.set_params(**common, **(for_classes if inputs.task == CLASSIFICATION else {}))
+        params |= common | (for_classes if inputs.task == CLASSIFICATION else {})
         if request.scoring is not None:
-            _check_scoring(svm, inputs)
-        return svm
+            _check_scoring(kind, params, inputs)
+        return kind, params
 
-    fit_and_report(build, request, columns, file_format)
+    fit_and_report(choose, request, columns, file_format)
 
 
-def _estimator(task: str, **given: Any) -> Any:
+def _estimator(task: str, **given: Any) -> tuple[str, dict[str, Any]]:
     """`given` has the options that only some estimators take, with None for those not given."""
-    from svmtune import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-    from svmtune.cli.console import flag
-    from svmtune.cli.inputs import CLASSIFICATION, OUTLIERS, REGRESSION
-
     given = {name: value for name, value in given.items() if value is not None}
-    by_nu = {CLASSIFICATION: NuSVC, REGRESSION: NuSVR, OUTLIERS: OneClassSVM}
-    svm = (by_nu if "nu" in given else by_nu | {CLASSIFICATION: SVC, REGRESSION: SVR})[task]()
-    if strangers := sorted(given.keys() - svm.get_params()):
-        reason = "--task outliers" if task == OUTLIERS else "--nu"
+    kind = "SVR" if task == "regression" else "SVC"
+    kind = "OneClassSVM" if task == "outliers" else f"Nu{kind}" if "nu" in given else kind
+    if strangers := sorted(given.keys() - _OWN_OPTIONS[kind].keys()):
+        reason = "--task outliers" if task == "outliers" else "--nu"
         raise ValueError(f"{flag(strangers[0])} cannot be given with {reason}.")
-    return svm.set_params(**given)
+    return kind, _OWN_OPTIONS[kind] | given
 
 
-def _check_scoring(svm: Any, inputs: Any) -> None:
+def _check_scoring(kind: str, params: dict[str, Any], inputs: "Inputs") -> None:
     """A search would refuse a score that does not suit the task, and so must a plain fit."""
-    from sklearn.metrics import get_scorer
-
-    from svmtune.estimators.inputs import training_data
+    from svmtune.estimators.inputs import FitInputs, training_data
     from svmtune.estimators.scorers import resolve_scoring
+    from svmtune.tuning.metrics import NAMES
 
     if inputs.testing is None:
         raise ValueError("train has only the rows of --test to score, so --scoring needs it.")
-    data = training_data(svm, inputs.training.X, inputs.training.y, inputs.training.weights)
-    resolve_scoring(inputs.scoring, True, data.task)
+    rows = FitInputs(inputs.training.X, inputs.training.y, inputs.training.weights)
+    resolve_scoring(inputs.scoring, True, training_data(kind, params, rows).task)
     for name in inputs.scoring:
-        needs_probabilities = get_scorer(name)._response_method == "predict_proba"
-        if needs_probabilities and not hasattr(svm, "predict_proba"):
-            raise ValueError(f"The score {name} needs a classifier with --probability.")
+        if name not in NAMES and not params.get("probability"):
+            from sklearn.metrics import get_scorer
+
+            if get_scorer(name)._response_method == "predict_proba":
+                raise ValueError(f"The score {name} needs a classifier with --probability.")

@@ -129,6 +129,7 @@ def tune(
         "solver": solver,
         "method": method,
         "merit": options.parse_merit(merit, **weights),
+        "refit": True,
         "cv": _in_time_order(cv) if time_order else cv,
         "scale": options.parse_optional(scale),
         "space": space or None,
@@ -144,45 +145,33 @@ def tune(
         "random_state": random_state,
     }
 
-    def build(inputs: Inputs) -> Any:
+    def choose(inputs: Inputs) -> tuple[str, dict[str, Any]]:
         for_classes = inputs.options_for_classes(
             class_weight=class_weight,
             epsilon=epsilon,
             probability=probability,
             tune_threshold=tune_threshold,
-            **({"multi_class": multi_class} if multi_class else {}),
+            multi_class=multi_class,
         )
         scoring = inputs.scoring if len(inputs.scoring) > 1 else inputs.scoring[0]
-        extras = nested, probability, compress, max_vectors, request.report, inputs.partitions
-        classifier, regressor = _tuners(needs_scikit_learn=any(extras))
         if inputs.task == REGRESSION:
-            return regressor(scoring=scoring, **common)
-        return classifier(scoring=scoring, **common, **for_classes)
-
-    def shrink(tuner: Any, X: Any, y: Any) -> None:
-        from svmtune.estimators import compressing
-
-        tuner.best_estimator_ = compressing.compress(tuner, X, y, max_vectors)
+            return "TunedSVR", common | {"scoring": scoring}
+        for_classes["multi_class"] = multi_class or "auto"
+        return "TunedSVC", common | {"scoring": scoring} | for_classes
 
     if max_vectors is not None and max_vectors < 1:
         raise ValueError(f"max_vectors must be at least 1; got {max_vectors}.")
-    more: dict[str, Any] = {
-        "checkpoint": checkpoint,
-        "client": scheduler,
-        "shrink": shrink if compress or max_vectors else None,
-    }
-    fit_and_report(build, request, columns, file_format, nested=nested, **more)
-
-
-def _tuners(*, needs_scikit_learn: bool) -> tuple[Any, Any]:
-    if needs_scikit_learn:
-        from svmtune import TunedSVC, TunedSVR
-
-        return TunedSVC, TunedSVR
-    from svmtune.estimators.bare.tuned_svc import BareTunedSVC
-    from svmtune.estimators.bare.tuned_svr import BareTunedSVR
-
-    return BareTunedSVC, BareTunedSVR
+    fit_and_report(
+        choose,
+        request,
+        columns,
+        file_format,
+        checkpoint=checkpoint,
+        client=scheduler,
+        nested=nested,
+        compress=compress or max_vectors is not None,
+        max_vectors=max_vectors,
+    )
 
 
 def _in_time_order(n_folds: int) -> Any:

@@ -1,1 +1,1 @@
-"""The scikit-learn faces of the package."""
+"""scikit-learn's interface. `fitting` and what it imports also serve the commands, without it."""

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from svmtune.estimators.space import check_entry, checked_start
+from svmtune.estimators.parameters import check_entry, checked_start
 from svmtune.runtime.arrays import Floats
 from svmtune.search import Range
 from svmtune.search.domain import Vector

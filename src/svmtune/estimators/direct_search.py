@@ -24,6 +24,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 
+from svmtune.estimators.base import forget_fit
 from svmtune.estimators.direct_plans import choices_in, plan_spaces, space_of
 from svmtune.estimators.experiment import (
     Experiment,
@@ -36,8 +37,7 @@ from svmtune.estimators.experiment import (
     is_routing,
     search_inside,
 )
-from svmtune.estimators.inputs import forget_fit
-from svmtune.estimators.parameters import check_parameters, seed_of
+from svmtune.estimators.parameters import check_parameters, seed_of, tuning_method
 from svmtune.estimators.scorers import (
     model_scorer,
     named_scorers,
@@ -47,7 +47,6 @@ from svmtune.estimators.scorers import (
 )
 from svmtune.estimators.searched import BaseSearch
 from svmtune.estimators.shortcut import Shortcut, SvmCandidate
-from svmtune.estimators.space import tuning_method
 from svmtune.runtime.messages import Diagnostic
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.search import Grid

@@ -1,103 +1,168 @@
-"""Users' arrays, checked and put into the one form that the rest of the package works on."""
+"""What `fit` was given, checked and turned into the `Data` that training works on."""
 
+import math
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from decimal import ROUND_DOWN, Context
 from typing import Any
 
 import numpy as np
-from scipy import sparse
 
 from svmtune.data.inputs import (
-    by_name,
-    column_names,
     encode_gaps,
     encode_table,
-    encoded_for,
     has_missing_codes,
     table_unless_numbers,
     with_distinct_names,
-    with_gaps_filled,
 )
-from svmtune.data.layout import TableLayout
 from svmtune.data.limits import MAX_CLASSES
-from svmtune.estimators.parameters import check_class_weight
-from svmtune.model.model import Model
+from svmtune.estimators.parameters import Parameters, check_class_weight, is_precomputed
+from svmtune.estimators.partitions import Partitioned, Survey
+from svmtune.model.kernels import kernel_of
+from svmtune.model.model import canonical, has_gaps
 from svmtune.model.transforms.used_columns import UsedColumns
-from svmtune.runtime.arrays import Features, Floats, Indices, Labels, deferred, is_frame
+from svmtune.runtime.arrays import Floats, Indices, Labels, as_dense, deferred, is_frame, is_sparse
 from svmtune.runtime.memory import free_memory
-from svmtune.training.classes import Classification
-from svmtune.training.data import Data
+from svmtune.training.classes import (
+    NO_AND_YES,
+    Classification,
+    MultiLabel,
+    MultiTarget,
+    NuClassification,
+    NuRegression,
+    OneClass,
+)
+from svmtune.training.data import Data, sampled
+from svmtune.training.params import ClassWeight
 from svmtune.training.task import Regression, Task, deviation
 
 _checks, _targets = deferred("sklearn.utils"), deferred("sklearn.utils.multiclass")
 
 _BYTES_PER_FEATURE = 160
-# An array of any other type becomes float64 at once.
-_KEPT_TYPES = [np.float64, np.float32, np.float16, np.int64, np.int32, np.int16, np.uint8]
 # The solver steps on float32 residuals, which are in the target's units.
 _WIDEST_SPREAD = 1e30
+_ROUNDING = 1e-12
+
+_FOR_SEVERAL_OUTPUTS = {"TunedSVC": "MultiLabelSVC", "TunedSVR": "MultiTargetSVR"}
+
+Check = Callable[[Any, Any, bool, bool], tuple[Any, Any, Any]]
+"""From X, y, whether X is a table and whether y has several columns, to X, y and X's names."""
 
 
-def training_data(
-    estimator: Any,
-    X: Any,
-    y: Any,
-    sample_weight: Any,
-    task_of_columns: Callable[[Labels], tuple[Task, Indices]] | None = None,
-) -> Data:
-    """It also tells the estimator the number and the names of its features.
+@dataclass(frozen=True)
+class FitInputs:
+    """The arguments of `fit` or, for a Dask collection, those of its sample."""
 
-    For a `y` with several columns, `task_of_columns` gives the task and the rows that it keeps.
-    """
-    y_rules = {"multi_output": task_of_columns is not None}
-    forget_fit(estimator)
-    is_square = is_precomputed(estimator)
-    X = X if is_square else with_distinct_names(X)
+    X: Any
+    y: Any
+    weights: Any = None
+    groups: Any = None
+    check: Check | None = None
+    """scikit-learn's checks of X and y. Rows from `read_data` need none."""
+    survey: Survey | None = None
+
+    @property
+    def is_partitioned(self) -> bool:
+        return Partitioned.is_one(self.X)
+
+    @property
+    def has_several_outputs(self) -> bool:
+        shape = self.y.shape if hasattr(self.y, "shape") else np.asarray(self.y, object).shape
+        return len(shape) == 2 and shape[1] > 1
+
+    def svm_for(self, tuner: str) -> str:
+        """The kind of SVM that this kind of tuner fits to these targets."""
+        is_several = self.has_several_outputs
+        return _FOR_SEVERAL_OUTPUTS[tuner] if is_several else tuner.removeprefix("Tuned")
+
+    def surveyed(self, kind: str, client: Any) -> "FitInputs":
+        """Replace a Dask collection by its sample. The client must stay open for the fit."""
+        if not self.is_partitioned:
+            return self
+        partitioned = Partitioned.of(self.X, self.y, self.weights, self.groups)
+        survey = partitioned.survey(client, has_classes=kind.endswith("SVC"))
+        return FitInputs(*survey.sample, self.check, survey)
+
+    def for_training(self, data: Data, *, may_sample: bool) -> Data:
+        """The `training_data` of these inputs, in float64 or as a sample of all rows."""
+        if self.survey:
+            return self.survey.with_whole(data.in_float64())
+        return sampled(data) if may_sample else data.in_float64()
+
+
+def training_data(kind: str, params: Parameters, inputs: FitInputs) -> Data:
+    """The features and the task for an SVM of this kind, without the rows of weight zero."""
+    is_square, is_several = is_precomputed(params), kind in _FOR_SEVERAL_OUTPUTS.values()
+    if is_several:
+        _check_suits_several(kind, params, inputs)
+    X, y, names = inputs.X if is_square else with_distinct_names(inputs.X), inputs.y, None
     finds_codes = is_frame(X) and not is_square  # An array may be features that are made already.
-    if (table := None if is_square else table_unless_numbers(X)) is not None:
-        estimator._checked_training(X, y, skip_check_array=True)
-        X, y = _checks.check_X_y(np.zeros((len(X), 1)), y, estimator=estimator, **y_rules)
-    else:
-        X, y = estimator._checked_training(
-            X, y, dtype=_KEPT_TYPES, **y_rules, **_array_rules(estimator, X)
-        )
+    table = None if is_square else table_unless_numbers(X)
+    if inputs.check:
+        X, y, names = inputs.check(X, y, table is not None, is_several)
     if is_square and X.shape[0] != X.shape[1]:
         raise ValueError(f"A precomputed kernel matrix must be square; got the shape {X.shape}.")
-    if task_of_columns:
-        task, kept = task_of_columns(y)
-    elif estimator._TASK == "classification":
-        task, kept = _classification(y, sample_weight, estimator.class_weight)
-    else:
-        task, kept = regression_task(y, sample_weight)
+
+    task, kept = _task(kind, params, y, inputs.weights)
     if len(kept) < (n_given := y.shape[0]):
         X = X[np.ix_(kept, kept)] if is_square else X[kept]
     layout = columns = None
     if table is not None:
         layout, columns, X = encode_table(table, np.isin(np.arange(n_given), kept))
-    elif _has_gaps(X) or (finds_codes and has_missing_codes(X)):
-        given_names = getattr(estimator, "feature_names_in_", None)
-        layout, columns, X = encode_gaps(canonical(X), given_names, finds_codes=finds_codes)
+    elif has_gaps(X) or (finds_codes and has_missing_codes(X)):
+        layout, columns, X = encode_gaps(canonical(X), names, finds_codes=finds_codes)
+
     # The low-rank solver reads a dense array in parts, so it is not converted until that is known.
-    can_wait = getattr(estimator, "solver", "exact") != "exact" and not sparse.issparse(X)
-    X, narrowing = X if can_wait else canonical(X), None
-    kernels = estimator.kernel if isinstance(estimator.kernel, list | tuple) else [estimator.kernel]
+    can_wait = params.get("solver", "exact") != "exact" and not is_sparse(X)
+    X, narrowing, kernel = X if can_wait else canonical(X), None, params.get("kernel")
+    kernels = kernel if isinstance(kernel, list | tuple) else [kernel]
     if UsedColumns.pays_for(X) and not any(map(callable, kernels)):
         narrowing = UsedColumns.fit(X, 2)
         X = narrowing.apply(X)
     _check_width(X)
-    names = layout.feature_names if layout else getattr(estimator, "feature_names_in_", None)
+    names = layout.feature_names if layout else names
     return Data(X, task, kept, n_given, is_square, (), layout, columns, narrowing, names)
 
 
-def _classification(y: Labels, sample_weight: Any, class_weight: Any) -> tuple[Task, Indices]:
+def _task(kind: str, params: Parameters, y: Any, weights: Any) -> tuple[Task, Indices]:
     """The task of the rows whose weight is not zero, and which rows those are."""
+    class_weight = params.get("class_weight")
+    match kind:
+        case "SVC":
+            return _classification(y, weights, class_weight)
+        case "NuSVC":
+            task, kept = _classification(y, weights, class_weight)
+            by_nu = NuClassification(task.y, task.weights, task.classes)
+            check_nu_is_feasible(params["nu"], by_nu, class_weight)
+            return by_nu, kept
+        case "NuSVR":
+            if math.isinf(params["C"]):
+                raise ValueError("C must be finite where nu is given, since nu is a share of it.")
+            task, kept = _regression(y, weights)
+            return NuRegression(task.y, task.weights), kept
+        case "OneClassSVM":
+            if kernel_of(params["kernel"]).is_learned:
+                raise ValueError(
+                    'kernel="learned" learns from labels, and a one-class SVM has none.'
+                )
+            task, kept = _regression(np.ones(len(y)), weights)
+            return OneClass(task.y, task.weights), kept
+        case "MultiLabelSVC":
+            return _several_labels(typed_labels(as_dense(y)), weights, class_weight)
+        case "MultiTargetSVR":
+            return _several_targets(as_dense(y), weights)
+    return _regression(y, weights)
+
+
+def _classification(y: Labels, sample_weight: Any, class_weight: Any) -> tuple[Task, Indices]:
     labels, codes = _classes(typed_labels(y))
     check_class_weight(class_weight, labels)
-    weights = checked_weights(sample_weight, len(y))
+    weights = _checked_weights(sample_weight, len(y))
 
-    counts = weights > 0
+    is_counted = weights > 0
     if isinstance(class_weight, Mapping):
-        counts &= np.array([class_weight.get(label, 1) > 0 for label in labels.tolist()])[codes]
-    kept = np.flatnonzero(counts)
+        is_counted &= np.array([class_weight.get(label, 1) > 0 for label in labels.tolist()])[codes]
+    kept = np.flatnonzero(is_counted)
     present, codes = np.unique(codes[kept], return_inverse=True)
     if len(present) < 2:
         weighted = " whose weight is not zero" if len(labels) > 1 else ""
@@ -108,14 +173,14 @@ def _classification(y: Labels, sample_weight: Any, class_weight: Any) -> tuple[T
     return Classification(codes, weights[kept], labels[present]), kept
 
 
-def regression_task(y: Labels, sample_weight: Any) -> tuple[Task, Indices]:
+def _regression(y: Labels, sample_weight: Any) -> tuple[Task, Indices]:
     try:
         y = y.astype(np.float64)
     except (TypeError, ValueError) as error:
         raise ValueError(f"A regression needs numbers as its target: {error}.") from None
     if not np.isfinite(y).all():
         _checks.assert_all_finite(y, input_name="y")
-    weights = checked_weights(sample_weight, len(y))
+    weights = _checked_weights(sample_weight, len(y))
     kept = np.flatnonzero(weights)
     task = Regression(y[kept], weights[kept])
     spread = deviation(task.y)
@@ -127,48 +192,64 @@ def regression_task(y: Labels, sample_weight: Any) -> tuple[Task, Indices]:
     return task, kept
 
 
-def is_precomputed(estimator: Any) -> bool:
-    return isinstance(estimator.kernel, str) and estimator.kernel == "precomputed"
+def _several_labels(y: Labels, sample_weight: Any, class_weight: Any) -> tuple[Task, Indices]:
+    if strangers := y[~np.isin(y, NO_AND_YES)][:1].tolist():
+        raise ValueError(
+            f"With several columns, y must hold only 0 and 1, and it has {strangers[0]!r}. "
+            "For several columns of classes, use scikit-learn's MultiOutputClassifier."
+        )
+    check_class_weight(class_weight, NO_AND_YES)
+    weights = _checked_weights(sample_weight, len(y))
+    kept = np.flatnonzero(weights)
+    return MultiLabel(y[kept].astype(np.intp), weights[kept]), kept
 
 
-def _array_rules(estimator: Any, X: Any) -> dict[str, Any]:
-    """A sparse matrix and a kernel matrix have no gaps."""
-    is_square = is_precomputed(estimator)
-    finite = is_square or sparse.issparse(X) or "allow-nan"
-    return {"accept_sparse": not is_square and "csr", "ensure_all_finite": finite}
+def _several_targets(y: Labels, sample_weight: Any) -> tuple[Task, Indices]:
+    tasks, (kept, *_) = zip(*(_regression(column, sample_weight) for column in y.T), strict=True)
+    targets, units = np.column_stack([task.y for task in tasks]), [task.unit for task in tasks]
+    return MultiTarget(targets, tasks[0].weights, units=np.array(units)), kept
 
 
-def _has_gaps(X: Features) -> bool:
-    return not sparse.issparse(X) and X.dtype.kind == "f" and bool(np.isnan(X.min()))
+def _check_suits_several(kind: str, params: Parameters, inputs: FitInputs) -> None:
+    if not inputs.has_several_outputs:
+        raise ValueError(f"{kind} needs a y with several columns.")
+    for name in "probability", "tune_threshold", "log_target":
+        if params.get(name):
+            raise ValueError(
+                f"{name}=True needs a y with one column. For a model of each column, use "
+                "scikit-learn's MultiOutputClassifier or MultiOutputRegressor."
+            )
 
 
-def forget_fit(estimator: Any) -> None:
-    """So that a fit that fails cannot leave an old model beside the new data's width and names."""
-    for name in ("_model", "_result", "best_estimator_", "layout_"):
-        vars(estimator).pop(name, None)
+def check_nu_is_feasible(nu: float, task: NuClassification, class_weight: ClassWeight) -> None:
+    largest, pair = task.largest_nu(class_weight)
+    if nu > (limit := largest + _ROUNDING):
+        first, second = task.classes[pair].tolist()
+        shown = Context(4, ROUND_DOWN).create_decimal(limit).normalize()
+        raise ValueError(
+            f"nu={nu:g} is infeasible, since the classes {first!r} and {second!r} differ too much "
+            f"in size. The largest feasible nu is {shown:f}."
+        )
 
 
-def prediction_rows(estimator: Any, model: Model, X: Any) -> Any:
-    """Checked and in the model's features, but not yet copied or converted if they were so."""
-    names, rules = getattr(estimator, "feature_names_in_", None), _array_rules(estimator, X)
-    X = X if is_precomputed(estimator) else with_distinct_names(X)
-    if isinstance(model.layout, TableLayout):
-        if (encoded := encoded_for(model.layout, X)) is not None:
-            return encoded
-        X = _checks.check_array(X, dtype="numeric", input_name="X", **rules)
-        if X.shape[1] != model.n_features:
-            raise ValueError(f"X has {X.shape[1]} features, and the model {model.n_features}.")
-    elif names is not None and _needs_matching(X, names) and not is_precomputed(estimator):
-        X = by_name(X, names)
-    else:
-        X = estimator._checked_queries(X, dtype="numeric", **rules)
-    return with_gaps_filled(X, model.typical_rows) if _has_gaps(X) else X
-
-
-def _needs_matching(X: Any, names: Labels) -> bool:
-    own = column_names(X)
-    is_named = any(isinstance(name, str) for name in own)
-    return is_named and (own != list(names) or table_unless_numbers(X) is not None)
+def _checked_weights(sample_weight: Any, n_rows: int) -> Floats:
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = np.full(n_rows, sample_weight) if np.isscalar(sample_weight) else sample_weight
+    # The commands' weights are finite floats already, and must not wait for scikit-learn.
+    if not (type(weights) is np.ndarray and weights.dtype == float and np.isfinite(weights).all()):
+        weights = _checks.check_array(
+            weights, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
+        )
+    if weights.shape != (n_rows,):
+        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows.")
+    if (weights < 0).any():
+        raise ValueError(
+            f"sample_weight must not be negative; row {weights.argmin()} has {weights.min():g}."
+        )
+    if not weights.any():
+        raise ValueError("Every sample weight is zero, which leaves no rows to train on.")
+    return np.asarray(weights)
 
 
 def checked_groups(groups: Any, n_rows: int) -> Labels | None:
@@ -178,16 +259,6 @@ def checked_groups(groups: Any, n_rows: int) -> Labels | None:
     if checked.shape != (n_rows,):
         raise ValueError(f"groups has shape {checked.shape}, but there are {n_rows} rows.")
     return checked
-
-
-def canonical(X: Any) -> Features:
-    """Float64 and, if sparse, a copy with sorted indices and no repeats or stored zeros."""
-    if not sparse.issparse(X):
-        return np.ascontiguousarray(X, dtype=np.float64)
-    X = sparse.csr_matrix(X, dtype=np.float64, copy=True)
-    X.sum_duplicates()
-    X.eliminate_zeros()
-    return X
 
 
 def typed_labels(y: Any) -> Any:
@@ -222,25 +293,6 @@ def _classes(y: Labels) -> tuple[Labels, Indices]:
             "classes. If it is a quantity, use regression."
         )
     return labels, codes
-
-
-def checked_weights(sample_weight: Any, n_rows: int) -> Floats:
-    if sample_weight is None:
-        return np.ones(n_rows)
-    if np.isscalar(sample_weight):
-        sample_weight = np.full(n_rows, sample_weight)
-    weights: Floats = _checks.check_array(
-        sample_weight, ensure_2d=False, dtype=np.float64, input_name="sample_weight"
-    )
-    if weights.shape != (n_rows,):
-        raise ValueError(f"sample_weight has shape {weights.shape}, but there are {n_rows} rows.")
-    if (weights < 0).any():
-        raise ValueError(
-            f"sample_weight must not be negative; row {weights.argmin()} has {weights.min():g}."
-        )
-    if not weights.any():
-        raise ValueError("Every sample weight is zero, which leaves no rows to train on.")
-    return weights
 
 
 def _check_width(X: Any) -> None:

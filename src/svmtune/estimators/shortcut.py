@@ -27,12 +27,11 @@ from sklearn.utils.multiclass import check_classification_targets
 
 from svmtune.data.inputs import has_missing_codes, table_unless_numbers
 from svmtune.estimators.experiment import Experiment
-from svmtune.estimators.inputs import canonical
+from svmtune.estimators.fitting import params_of
 from svmtune.estimators.scorers import needs_only_predictions, one_number, replayed
-from svmtune.estimators.svc import SVC
-from svmtune.estimators.svr import SVR
+from svmtune.estimators.svms import SVC, SVR
 from svmtune.model.kernels import typical_norm
-from svmtune.model.model import Status
+from svmtune.model.model import Status, canonical
 from svmtune.model.transforms.base import Examples
 from svmtune.model.transforms.recipe import fit_transforms, transformed
 from svmtune.runtime.arrays import Features, Floats, Labels, is_frame
@@ -206,7 +205,7 @@ def _params_of(svm: Any) -> Params | None:
         return None
     try:
         if type(svm) in (SVC, SVR):
-            params: Params = svm._checked_params()
+            params = params_of(svm.get_params())
         else:
             svm._validate_params()
             params = Params(**{name: getattr(svm, name) for name in _DEFINING})

@@ -22,9 +22,6 @@ from svmtune.data.cells import is_number, plain_spelling
 from svmtune.data.libsvm import parse_libsvm
 from svmtune.data.limits import MAX_CLASSES
 from svmtune.data.source import Source, Text, decode
-from svmtune.estimators.nu import NuSVC, NuSVR, OneClassSVM
-from svmtune.estimators.svc import SVC
-from svmtune.estimators.svr import SVR
 from svmtune.model.kernels import KERNELS, Kernel, kernel_of
 from svmtune.runtime.arrays import Floats, Indices
 
@@ -37,13 +34,13 @@ _TOKEN = re.compile(rb"[^ \t\n]+")
 _WHOLE_NUMBER = re.compile(r"[+-]?[0-9]{1,18}")
 
 SVM_TYPES = {
-    "c_svc": SVC,
-    "nu_svc": NuSVC,
-    "one_class": OneClassSVM,
-    "epsilon_svr": SVR,
-    "nu_svr": NuSVR,
+    "c_svc": "SVC",
+    "nu_svc": "NuSVC",
+    "one_class": "OneClassSVM",
+    "epsilon_svr": "SVR",
+    "nu_svr": "NuSVR",
 }
-"""What trains each of LIBSVM's types, in the order of svm-train's `-s`."""
+"""The kind of estimator for each of LIBSVM's types, in the order of svm-train's `-s`."""
 
 KERNEL_TYPES = {
     "linear": "linear",

@@ -1,4 +1,4 @@
-"""`to_sklearn`: a fitted model as a Pipeline of scikit-learn's own classes.
+"""A fitted model as a Pipeline of scikit-learn's own classes.
 
 Each step is fitted on a few made-up rows, and then given the model's own numbers.
 """
@@ -17,7 +17,6 @@ from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEnc
 
 from svmtune.data.layout import TableLayout
 from svmtune.data.treatments import Category, Date, Feature, Number
-from svmtune.estimators.fitted import fitted_svm
 from svmtune.model.function import DecisionFunction
 from svmtune.model.kernels import Linear
 from svmtune.model.model import Model
@@ -31,27 +30,26 @@ from svmtune.runtime.arrays import Floats, as_dense
 _KERNELS_OF_LIBSVM = ("linear", "poly", "rbf", "sigmoid")
 
 
-def to_sklearn(model: Any) -> Pipeline:
+def as_pipeline(model: Model) -> Pipeline:
     """A fitted Pipeline with the same answers. A `ValueError` says why if there is none."""
-    svm = fitted_svm(model, "to_sklearn")
-    fitted, layout = svm._model, getattr(svm, "layout_", None)
+    layout = model.layout
     try:
-        steps = [_encoder(layout, svm)] if isinstance(layout, TableLayout) else []
-        width = fitted.n_features
-        steps += [_transformer(step, width) for step in fitted.transforms]
-        steps += _machine(fitted, getattr(svm, "break_ties", False))
+        steps = [_encoder(layout)] if isinstance(layout, TableLayout) else []
+        width = model.n_features
+        steps += [_transformer(step, width) for step in model.transforms]
+        steps += _machine(model)
     except ValueError as reason:
         plain = ' Tuning with effort="standard" gives a plain kernel.'
         raise ValueError(
             f"scikit-learn cannot express this model: {reason}. to_onnx can, or svmtune.serve."
-            + plain * fitted.function.kernel.is_learned
+            + plain * model.function.kernel.is_learned
         ) from None
-    if hasattr(svm, "feature_names_in_") and not isinstance(layout, TableLayout):
-        steps[0].feature_names_in_ = svm.feature_names_in_
+    if model.names is not None and not isinstance(layout, TableLayout):
+        steps[0].feature_names_in_ = np.array(model.names, dtype=object)
     return make_pipeline(*steps)
 
 
-def _encoder(layout: TableLayout, svm: Any) -> ColumnTransformer:
+def _encoder(layout: TableLayout) -> ColumnTransformer:
     import pandas as pd  # Whoever has named columns to give scikit-learn has it.
 
     # An array that the model was fitted on comes again with the columns that were left out.
@@ -138,7 +136,7 @@ def _scaler(offset: Floats, spread: Floats) -> StandardScaler:
     return scaler
 
 
-def _machine(model: Model, break_ties: bool) -> list[Any]:
+def _machine(model: Model) -> list[Any]:
     """LIBSVM's own estimator if that can be it. Otherwise the decision values, and then a head."""
     function, output = model.function, model.output
     is_classes = isinstance(output, Classes)
@@ -168,7 +166,7 @@ def _machine(model: Model, break_ties: bool) -> list[Any]:
             [_decisions(function)],
             _passing_on(function, len(getattr(output, "labels", [0]))),
         )
-    head = _libsvm(function, output, break_ties)
+    head = _libsvm(function, output, model.breaks_ties)
     if output == Values(is_logarithm=True):
         head, inner = (
             TransformedTargetRegressor(libsvm.SVR(), func=np.log, inverse_func=np.exp),

@@ -88,14 +88,30 @@ def read_model(document: Document, *, prefers_dense: bool = False) -> Model:
     if (columns := features.get("columns")) is not None:
         require(isinstance(layout, TableLayout), "columns")
         columns = {name: str(text) for name, text in columns.items()}
-    kept = [
+    effects, medians = [
         _array(machine, key, n_features) if key in machine else None
         for key in ("effects", "medians")
     ]
     compression = _compression(document["compression"]) if "compression" in document else None
-    return Model(
-        transforms, function, output, support, vectors, report, layout, columns, compression, *kept
+    names = features["names"]
+    require(names is None or len(names) == features["count"], "feature names")
+    model = Model(
+        transforms,
+        function,
+        output,
+        support,
+        vectors,
+        report,
+        layout,
+        columns,
+        compression,
+        effects,
+        medians,
+        n_inputs=int(features["count"]),
+        names=None if names is None else tuple(names),
+        breaks_ties=document["estimator"]["params"].get("break_ties") is True,
     )
+    return model.of_any_width() if document.get("takes_any_width") else model
 
 
 def _compression(stored: Document) -> Compression:

@@ -9,9 +9,11 @@ import numpy as np
 
 from svmtune.data.cells import Note, plain_spelling
 from svmtune.data.dataset import Dataset
-from svmtune.data.layout import Layout, TableLayout
+from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
 from svmtune.data.treatments import Category, Feature, Target, Treatment
+from svmtune.export.model_file import Fitted, Searched
 from svmtune.model.importance import feature_effects, shares_of
+from svmtune.model.model import Model
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
 from svmtune.runtime.arrays import Labels
 from svmtune.tuning.metrics import positive_class
@@ -23,46 +25,40 @@ if TYPE_CHECKING:
 Facts = dict[str, Any]
 
 
-def model_facts(model: Any, layout: Layout | None) -> Facts:
-    """All that a model file holds. Only a tuner has the keys of a search."""
-    svm = getattr(model, "best_estimator_", model)
-    rows, features = svm.shape_fit_
-    kernel = svm._model.function.kernel
-    params = kernel.params
-    price, tube = (
-        {name: getattr(svm, name) for name in names if hasattr(svm, name)}
-        for names in (["nu", "C"], ["epsilon"])
-    )
+def model_facts(fitted: Fitted) -> Facts:
+    """All that a model file holds. Only a tuned model has the keys of a search."""
+    model, params, kernel = fitted.model, fitted.params, fitted.model.function.kernel
+    price = {name: params[name] for name in ("nu", "C") if name in params}
+    tube = {"epsilon": params["epsilon"]} if "epsilon" in params else {}
     facts = {
-        "task": svm._TASK,
-        "rows": rows,
-        "features": features,
-        **_class_facts(svm, layout),
+        "task": model.task,
+        "rows": fitted.n_rows,
+        "features": model.width,
+        **_class_facts(fitted),
         "kernel": kernel.name,
-        "params": price | params | tube,
-        "scale": svm.scale,
-        "sharpness": svm.sharpness,
-        "feature_weights": _feature_weights(svm, layout),
-        "feature_importances": _importances(svm, layout),
-        "log_target": getattr(svm, "log_target", None),
-        "support_vectors": len(svm.support_),
-        "sv_rate": len(svm.support_) / rows,
-        "compression": compression_facts(svm),
-        "solver": getattr(svm, "solver", "exact"),
-        "multi_class": getattr(svm, "multi_class", "ovo")
-        if svm._TASK == "classification"
-        else None,
-        "status": svm.status_,
+        "params": price | kernel.params | tube,
+        "scale": params.get("scale"),
+        "sharpness": params.get("sharpness", 0.0),
+        "feature_weights": _feature_weights(model),
+        "feature_importances": _importances(model),
+        "log_target": params.get("log_target", False) if model.task == "regression" else None,
+        "support_vectors": len(model.support),
+        "sv_rate": len(model.support) / fitted.n_rows,
+        "compression": compression_facts(model),
+        "solver": params.get("solver", "exact"),
+        "multi_class": params.get("multi_class", "ovo") if model.task == "classification" else None,
+        "status": model.report.status.value,
     }
-    if svm._TAKES_ANY_WIDTH:  # LIBSVM's file says nothing of how its model was trained.
-        return facts | {"params": params} | dict.fromkeys(("rows", "sv_rate", "status"))
-    return facts if svm is model else facts | _search_facts(model)
+    if model.takes_any_width:  # LIBSVM's file says nothing of how its model was trained.
+        return facts | {"params": kernel.params} | dict.fromkeys(("rows", "sv_rate", "status"))
+    return facts | _search_facts(fitted.search, fitted.n_rows) if fitted.search else facts
 
 
-def compression_facts(svm: Any) -> Facts | None:
-    if (compression := svm._model.compression) is None:
+def compression_facts(model: Model) -> Facts | None:
+    if model.compression is None:
         return None
-    return asdict(compression) | {"scoring": "r2" if svm._TASK == "regression" else "accuracy"}
+    scoring = "r2" if model.task == "regression" else "accuracy"
+    return asdict(model.compression) | {"scoring": scoring}
 
 
 def ranked_importances(facts: Facts) -> list[tuple[str, float]]:
@@ -111,83 +107,73 @@ def spelled(labels: Labels, layout: Layout | None) -> list[str]:
     return list(map(plain_spelling, labels.tolist())) if layout is None else layout.spell(labels)
 
 
-def _feature_weights(svm: Any, layout: Layout | None) -> list[Facts] | None:
-    if (weights := svm.feature_weights_) is None:
+def _feature_weights(model: Model) -> list[Facts] | None:
+    if (weights := model.feature_weights()) is None:
         return None
-    names = layout.feature_names if isinstance(layout, TableLayout) else None
-    return [
-        {"name": name, "weight": weight}
-        for name, weight in zip(
-            names or _names(svm, layout, range(len(weights))), weights.tolist(), strict=True
-        )
-    ]
+    pairs = zip(_names(model, range(len(weights))), weights.tolist(), strict=True)
+    return [{"name": name, "weight": weight} for name, weight in pairs]
 
 
-def _importances(svm: Any, layout: Layout | None) -> list[Facts] | None:
+def _importances(model: Model) -> list[Facts] | None:
     """A table's columns all have one. Of plain features, those that have none are left out."""
-    if (effects := feature_effects(svm._model)) is None:
+    if (effects := feature_effects(model)) is None:
         return None
-    if isinstance(layout, TableLayout):
-        by_column = layout.summed_by_column(effects)
+    if isinstance(model.layout, TableLayout):
+        by_column = model.layout.summed_by_column(effects)
         names, effects = list(by_column), np.array(list(by_column.values()))
     else:
-        names, effects = _names(svm, layout, np.flatnonzero(effects)), effects[effects > 0]
-    return [
-        {"name": name, "importance": share}
-        for name, share in zip(names, shares_of(effects).tolist(), strict=True)
-    ]
+        names, effects = _names(model, np.flatnonzero(effects).tolist()), effects[effects > 0]
+    pairs = zip(names, shares_of(effects).tolist(), strict=True)
+    return [{"name": name, "importance": share} for name, share in pairs]
 
 
-def _names(svm: Any, layout: Any, features: Iterable[Any]) -> list[str]:
-    if hasattr(svm, "feature_names_in_"):
-        return [svm.feature_names_in_[feature] for feature in features]
-    first = 0 if layout is None else layout.first_index
+def _names(model: Model, features: Iterable[int]) -> list[str]:
+    layout = model.layout
+    if names := layout.feature_names if isinstance(layout, TableLayout) else model.names:
+        return [names[feature] for feature in features]
+    first = layout.first_index if isinstance(layout, LibsvmLayout) else 0
     return [f"feature {first + feature}" for feature in features]
 
 
-def _class_facts(svm: Any, layout: Layout | None) -> Facts:
-    if svm._TASK != "classification":
+def _class_facts(fitted: Fitted) -> Facts:
+    model = fitted.model
+    if model.task != "classification":
         return dict.fromkeys(("classes", "labels", "positive_label", "probability", "threshold"))
-    labels = spelled(svm.classes_, layout)
-    is_binary = len(labels) == 2
+    classes = np.arange(model.n_outputs) if model.classes is None else model.classes
+    labels, is_binary = spelled(classes, model.layout), len(classes) == 2
     return {
-        "classes": svm.classes_.tolist(),
+        "classes": classes.tolist(),
         "labels": labels,
-        "positive_label": labels[positive_class(svm.classes_)] if is_binary else None,
-        "probability": bool(svm.probability),
-        "threshold": svm.threshold if is_binary else None,
+        "positive_label": labels[positive_class(classes)] if is_binary else None,
+        "probability": model.has_probabilities,
+        "threshold": fitted.params.get("threshold", 0.0) if is_binary else None,
     }
 
 
-def _search_facts(tuner: Any) -> Facts:
-    result = tuner._result
-    scores = {name: score.mean for name, score in result.best.scores.items()}
-    sizes, rows = (
-        np.unique(tuner.cv_results_["n_rows"]).tolist(),
-        tuner.best_estimator_.shape_fit_[0],
-    )
+def _search_facts(search: Searched, n_rows: int) -> Facts:
+    result, best = search.result, search.result.best
+    scores = {name: score.mean for name, score in best.scores.items()}
+    sizes = sorted({trial.n_rows for trial in result.trials})
     # Fewer rows alone prove nothing, as those of weight zero are in no sample.
-    has_stages = len(sizes) > 1 or len(stage_sizes(rows, tuner.subsample)) > 1
-    is_subsampled = sizes[0] < rows and (
-        has_stages or tuner.best_params_.get("solver") == "low-rank"
-    )
+    stages = stage_sizes(n_rows, search.params.get("subsample", "auto"))
+    has_stages = len(sizes) > 1 or len(stages) > 1 or best.params.get("solver") == "low-rank"
     return {
-        "best_params": tuner.best_params_,
-        "tuned_threshold": getattr(tuner, "tune_threshold", False),
+        "best_params": dict(best.params),
+        "tuned_threshold": search.params.get("tune_threshold", False),
         "effort": result.effort,
         "gain_over_plain": None if math.isnan(result.gain) else result.gain,
         "scoring": result.metric,
-        "cv_score": tuner.best_score_,
-        "cv_standard_error": tuner.best_score_error_,
+        "cv_score": best.score,
+        "cv_standard_error": best.standard_error,
         "cv_baseline": result.baseline,
-        "cv_rows": result.best.n_rows,
-        "cv_scores": scores if len(scores) > 1 else {result.metric: tuner.best_score_},
-        "splits": tuner.n_splits_,
-        "evaluations": tuner.n_evals_,
+        "cv_rows": best.n_rows,
+        "cv_scores": scores if len(scores) > 1 else {result.metric: best.score},
+        "splits": len(best.fit_seconds),
+        "evaluations": len(result.trials),
         "search_rows": sizes,
-        "subsampled": is_subsampled,
-        "stop_reason": tuner.stop_reason_,
-        "diagnostics": list(map(asdict, tuner.diagnostics_)),
+        "subsampled": sizes[0] < n_rows and has_stages,
+        "stop_reason": result.stop_reason,
+        "diagnostics": list(map(asdict, result.diagnostics)),
     }
 
 

@@ -14,7 +14,7 @@ from svmtune.model.transforms.base import Examples, Transform
 from svmtune.model.transforms.fences import Fences, reach_of
 from svmtune.model.transforms.recipe import Recipe, fit_transforms, transformed
 from svmtune.runtime.arrays import Features, Floats, is_sparse
-from svmtune.runtime.threads import Resources, Workers
+from svmtune.runtime.threads import Resources, Workers, start_resources
 from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.training.backend import Backend, Fold, SolveFailed, WarmStart
 from svmtune.training.data import Data
@@ -67,6 +67,14 @@ def exponentiated(model: Model, data: Data, workers: Workers) -> Model:
     intercepts = function.intercepts + smearing(data.task.take(rows), decisions)
     function = replace(function, intercepts=intercepts)
     return replace(model, function=function, output=Values(is_logarithm=True))
+
+
+def train(
+    data: Data, params: Params, n_jobs: int | None = None, memory_limit: float | str | None = None
+) -> Model:
+    """One SVM on all rows. For probabilities, the data must have its splits."""
+    with start_resources(n_jobs, memory_limit) as resources:
+        return Trainer(data, resources).fit(params)
 
 
 class Trainer:
@@ -127,6 +135,7 @@ class Trainer:
             report,
             data.layout,
             data.columns,
+            n_inputs=data.n_given if data.is_precomputed else data.n_features,
         )
 
     def cross_predict(

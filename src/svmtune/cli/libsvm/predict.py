@@ -1,46 +1,45 @@
-"""`svmtune libsvm predict`."""
+"""What svm-predict does: write a LIBSVM model's prediction for each row, and print the score."""
 
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 
-from typer import Context
+import numpy as np
 
-from svmtune.cli.libsvm.flags import ON_OR_OFF, Flags
-from svmtune.cli.paths import check_outputs
+from svmtune.cli.libsvm.text import (
+    accuracy,
+    laplace_lines,
+    read_rows,
+    squared_correlation,
+    squared_error,
+    targets,
+)
+from svmtune.data.cells import is_number
+from svmtune.data.source import read_source
+from svmtune.data.table import NoRows
+from svmtune.data.writing import write_atomically
+from svmtune.export.libsvm import import_model
+from svmtune.export.libsvm_format import LibsvmModel, is_libsvm_model, read_libsvm_model
+from svmtune.runtime.arrays import Features, Floats, Labels
+from svmtune.runtime.threads import start_workers
+from svmtune.solver.evaluator import CompiledEvaluator
 
-if TYPE_CHECKING:
-    from svmtune.export.libsvm_format import LibsvmModel
-    from svmtune.runtime.arrays import Features, Labels
 
-FILES = "DATA MODEL OUTPUT"
-
-
-def predict(context: Context) -> None:
-    """Stand in for svm-predict.
-
-    \b
-    -b 0|1  1 writes the most probable label and each label's probability (0)
-    -q      print no score
-    """
-    flags = Flags.of(context.args, switches=["-q"])
-    probability, quiet = flags.take("-b", ON_OR_OFF, False), bool(flags.take_all("-q"))
-    data, model_path, output = flags.files(FILES)
-    check_outputs([output], [data, model_path])
-
-    from svmtune.cli.libsvm.figures import laplace_lines
-    from svmtune.data.writing import write_atomically
-    from svmtune.estimators.imported import import_model
-
+def predict_to_file(
+    data: Path, model_path: Path, output: Path, *, probability: bool, quiet: bool
+) -> None:
     model = _read_model(model_path, probability=probability)
-    svm = import_model(model, first_index=0)
-    X, y = _read_rows(data, svm.n_features_in_, is_precomputed=model.kernel.is_precomputed)
-    predictions = svm.predict(X)
+    ours = import_model(model, first_index=0).model
+    X, y = _read_rows(data, ours.n_inputs, is_precomputed=model.kernel.is_precomputed)
+    with start_workers(None) as workers:
+        fast = CompiledEvaluator(workers)
+        predictions = ours.predict(X, fast)
+        logs = ours.log_probabilities(X, fast) if ours.has_probabilities else None
 
     lines = [f"{prediction:.17g}" for prediction in predictions.tolist()]
-    if model.prob_b is not None:
-        lines = list(_with_probabilities(lines, svm, X, model.labels))
+    if logs is not None and ours.classes is not None:
+        columns = list(map(ours.classes.tolist().index, model.labels))
+        lines = list(_with_probabilities(lines, np.exp(logs)[:, columns], model.labels))
     with write_atomically(output) as file:
         file.writelines(f"{line}\n".encode() for line in lines)
     if not quiet and model.prob_a is not None and model.is_regression:
@@ -49,11 +48,8 @@ def predict(context: Context) -> None:
         _print_scores(predictions, y, is_classifier=not model.is_regression)
 
 
-def _read_model(path: Path, *, probability: bool) -> "LibsvmModel":
+def _read_model(path: Path, *, probability: bool) -> LibsvmModel:
     """Without its probabilities unless they are wanted, since it then predicts by votes."""
-    from svmtune.data.source import read_source
-    from svmtune.export.libsvm_format import is_libsvm_model, read_libsvm_model
-
     source = read_source(path)
     if not is_libsvm_model(source.content):
         raise ValueError(
@@ -66,16 +62,8 @@ def _read_model(path: Path, *, probability: bool) -> "LibsvmModel":
     return model if probability else replace(model, prob_a=None, prob_b=None)
 
 
-def _read_rows(
-    path: Path, width: int, *, is_precomputed: bool
-) -> tuple["Features", "Labels | None"]:
-    """With at least this many columns."""
-    import numpy as np
-
-    from svmtune.cli.libsvm.rows import read_rows, targets
-    from svmtune.data.cells import is_number
-    from svmtune.data.table import NoRows
-
+def _read_rows(path: Path, width: int, *, is_precomputed: bool) -> tuple[Features, Labels | None]:
+    """The rows, with at least this many columns, and their labels if they have any."""
     try:
         rows = read_rows(path)
     except NoRows:
@@ -91,18 +79,13 @@ def _read_rows(
     return X, y
 
 
-def _with_probabilities(
-    lines: list[str], svm: Any, X: "Features", labels: tuple[int, ...]
-) -> Iterator[str]:
-    columns = list(map(svm.classes_.tolist().index, labels))
+def _with_probabilities(lines: list[str], rows: Floats, labels: tuple[int, ...]) -> Iterator[str]:
     yield " ".join(["labels", *map(str, labels)])
-    for line, probabilities in zip(lines, svm.predict_proba(X)[:, columns], strict=True):
+    for line, probabilities in zip(lines, rows, strict=True):
         yield " ".join([line, *(f"{probability:g}" for probability in probabilities)])
 
 
-def _print_scores(predictions: "Labels", y: "Labels", *, is_classifier: bool) -> None:
-    from svmtune.cli.libsvm.figures import accuracy, squared_correlation, squared_error
-
+def _print_scores(predictions: Labels, y: Labels, *, is_classifier: bool) -> None:
     if is_classifier:
         counts = f"{(predictions == y).sum()}/{len(y)}"
         print(f"Accuracy = {accuracy(predictions, y):g}% ({counts}) (classification)")

@@ -1,61 +1,117 @@
-"""`svmtune libsvm train`."""
+"""What svm-train does: read a training file, and then cross-validate or write a model."""
 
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, Self
 
-from typer import Context
+import numpy as np
 
-from svmtune.cli.libsvm.flags import Flags
-from svmtune.cli.libsvm.recipe import Recipe
-from svmtune.cli.paths import check_outputs
+from svmtune.cli.libsvm.flags import TrainFlags
+from svmtune.cli.libsvm.text import (
+    accuracy,
+    laplace_lines,
+    laplace_scale,
+    read_rows,
+    solve_lines,
+    squared_correlation,
+    squared_error,
+    targets,
+)
+from svmtune.data.cells import is_number
+from svmtune.data.writing import write_atomically
+from svmtune.estimators.fitting import params_of, warn_of_solve
+from svmtune.estimators.inputs import FitInputs, check_nu_is_feasible, training_data
+from svmtune.export.libsvm import as_libsvm_model, is_libsvm_label
+from svmtune.export.libsvm_format import SVM_TYPES, as_vectors, training_matrix, write_libsvm_model
+from svmtune.export.model_file import Fitted
+from svmtune.model.model import Status
+from svmtune.runtime.arrays import Features, Floats, Indices, Labels
+from svmtune.runtime.messages import warn
+from svmtune.runtime.threads import start_resources
+from svmtune.training.classes import NuClassification
+from svmtune.training.data import Data, Split
+from svmtune.training.predictions import Predictions
+from svmtune.training.task import Task
+from svmtune.training.trainer import Trainer, train
 
-if TYPE_CHECKING:
-    from svmtune.cli.libsvm.training_set import TrainingSet
-
-FILES = "DATA [MODEL]"
 _FOLDS_FOR_PROBABILITIES = 5
+_NOT_A_VALUE = "is not a number, which this type of SVM needs"
+_NOT_A_CLASS = (
+    "is not a 32-bit whole number, as LIBSVM's classes are; for a regression add -s 3, and for "
+    "other labels use svmtune train"
+)
 
 
-def train(context: Context) -> None:
-    """Stand in for svm-train. MODEL is by default DATA's name plus .model, in this folder.
+@dataclass(frozen=True)
+class TrainingSet:
+    """A training file and svm-train's flags, as an SVM's parameters and the arrays to fit."""
 
-    \b
-    -s TYPE     0 C-SVC (the default), 1 nu-SVC, 2 one-class, 3 epsilon-SVR, 4 nu-SVR
-    -t KERNEL   0 linear, 1 polynomial, 2 Gaussian (the default), 3 sigmoid, 4 precomputed
-    -d DEGREE   of the polynomial (3)
-    -g GAMMA    0 means the default, which is 1 / the highest index
-    -r COEF0    the polynomial's and the sigmoid's constant (0)
-    -c C        the price of a margin violation (1)
-    -n NU       at most this share of the rows lie beyond the margin (0.5)
-    -p EPSILON  errors of a regression up to this size cost nothing (0.1)
-    -e GAP      the solver's tolerance (0.001)
-    -m MB       memory for kernel values (half of what is free)
-    -h 0|1      accepted; it changes nothing
-    -b 0|1      1 adds probabilities to the model (0)
-    -wLABEL W   multiplies C for one class, as in -w-1 5
-    -v FOLDS    cross-validate, and write no model
-    -q          say nothing of the solve
-    """
-    flags = Flags.of(context.args, switches=["-q"])
-    recipe = Recipe.take(flags)
-    data, *named = flags.files(FILES)
-    output = None if recipe.n_folds else named[0] if named else Path(f"{data.name}.model")
-    check_outputs([output], [data])
+    kind: str
+    params: dict[str, Any]
+    X: Features
+    """Column j holds index j, unless it is a precomputed kernel's square matrix."""
+    y: Labels
+    """Numbers, or each row's position in `labels`, so that the classes keep LIBSVM's order."""
+    labels: list[int]
+    """Empty unless it is a classifier."""
+    serial_numbers: Indices | None
+    """Of the rows of a precomputed kernel."""
 
-    from svmtune.cli.libsvm.training_set import TrainingSet
+    @classmethod
+    def read(cls, path: Path, recipe: TrainFlags) -> Self:
+        rows = read_rows(path)
+        if not rows.entries.nnz:
+            raise ValueError(f"{rows.text.name}: no row has an index:value entry")
+        kind, highest_index = SVM_TYPES[recipe.svm_type], max(rows.entries.shape[1] - 1, 1)
+        params = recipe.params | {"gamma": recipe.params["gamma"] or 1 / highest_index}
+        if recipe.svm_type != "epsilon_svr":
+            del params["epsilon"]
+        X, serial_numbers = rows.entries, None
+        if recipe.params["kernel"] == "precomputed":
+            X, serial_numbers = training_matrix(rows.entries, rows.text.name)
+        if not kind.endswith("SVC"):
+            if recipe.probability and not recipe.is_regression:
+                raise ValueError("A one-class SVM has no probabilities. Leave out -b 1.")
+            _warn_of_unused_weights(recipe, [])
+            is_labelled = recipe.is_regression or rows.spellings
+            y = targets(rows, is_number, _NOT_A_VALUE) if is_labelled else np.ones(X.shape[0])
+            return cls(kind, params, X, y, [], serial_numbers)
 
-    training = TrainingSet.read(data, recipe)
-    if output is None:
-        _cross_validate(training, recipe)
-    else:
-        _fit(training, recipe, output)
+        y = targets(rows, is_libsvm_label, _NOT_A_CLASS)
+        labels = _in_libsvm_order(y)
+        if len(labels) < 2:
+            raise ValueError(f"{rows.text.name} has only the class {labels[0]}, and needs two.")
+        _warn_of_unused_weights(recipe, labels)
+        places = np.argsort(labels)[np.searchsorted(sorted(labels), y)]
+        params["probability"] = recipe.probability
+        if recipe.svm_type == "nu_svc":
+            # Checked here, where the classes still have the file's labels.
+            task = NuClassification(places, np.ones(len(y)), np.array(labels))
+            check_nu_is_feasible(recipe.params["nu"], task, None)
+        else:
+            weights = [recipe.weights.get(label, 1.0) for label in labels]
+            params["class_weight"] = dict(enumerate(weights))
+        return cls(kind, params, X, places, labels, serial_numbers)
+
+    def data(self) -> Data:
+        return training_data(self.kind, self.params, FitInputs(self.X, self.y))
 
 
-def _cross_validate(training: "TrainingSet", recipe: Recipe) -> None:
-    from svmtune.cli.libsvm.figures import accuracy, squared_correlation, squared_error
-    from svmtune.cli.libsvm.validation import cross_validation
+def _in_libsvm_order(y: Floats) -> list[int]:
+    labels = list(map(int, dict.fromkeys(y.tolist())))
+    return [1, -1] if labels == [-1, 1] else labels
 
+
+def _warn_of_unused_weights(recipe: TrainFlags, labels: list[int]) -> None:
+    for label in sorted(recipe.weights):
+        if label not in labels or recipe.svm_type == "nu_svc":
+            reason = "nu-SVC has no C" if label in labels else f"there is no class {label}"
+            warn(f"-w{label} has no effect, since {reason}.")
+
+
+def print_cross_validation(training: TrainingSet, recipe: TrainFlags) -> None:
     with cross_validation(training, recipe.n_folds) as validate:
         held_out = validate({})
     both = held_out.predicted, held_out.task.y
@@ -66,30 +122,22 @@ def _cross_validate(training: "TrainingSet", recipe: Recipe) -> None:
         print(f"Cross Validation Squared correlation coefficient = {squared_correlation(*both):g}")
 
 
-def _fit(training: "TrainingSet", recipe: Recipe, output: Path) -> None:
-    import numpy as np
-
-    from svmtune.cli.libsvm.figures import laplace_lines, laplace_scale, solve_lines
-    from svmtune.cli.libsvm.validation import cross_validation, in_folds
-    from svmtune.data.writing import write_atomically
-    from svmtune.export.libsvm import as_libsvm_model
-    from svmtune.export.libsvm_format import as_vectors, write_libsvm_model
-
-    svm, scale, n_folds = training.svm, None, min(_FOLDS_FOR_PROBABILITIES, len(training.y))
+def train_to_file(training: TrainingSet, recipe: TrainFlags, output: Path) -> None:
+    scale, n_folds = None, min(_FOLDS_FOR_PROBABILITIES, len(training.y))
     if recipe.is_regression and recipe.probability:
         with cross_validation(training, n_folds) as validate:
             held_out = validate({})
         scale = laplace_scale(held_out.predicted, held_out.task.y)
-    if training.labels and recipe.probability:  # The folds of `fit` refuse a class of one row.
-        data = in_folds(training, n_folds)
-        svm._adopt(svm._train(data, svm._checked_params()), data)
-    else:
-        svm.fit(training.X, training.y)
+    is_calibrated = training.labels and recipe.probability
+    data = in_folds(training, n_folds) if is_calibrated else training.data()
+    trained = train(data, params_of(training.params), None, training.params["memory_limit"])
+    fitted = Fitted(training.kind, training.params, trained, len(data))
+    warn_of_solve(fitted)
 
-    model = as_libsvm_model(svm, training.labels, first_index=0)
+    model = as_libsvm_model(training.kind, trained, training.labels, first_index=0)
     if training.serial_numbers is not None:
-        model = replace(model, vectors=as_vectors(training.serial_numbers[svm.support_]))
-    lines = list(solve_lines(svm, model, training.y))
+        model = replace(model, vectors=as_vectors(training.serial_numbers[trained.support]))
+    lines = list(solve_lines(fitted, model, training.y))
     if scale is not None:
         model = replace(model, prob_a=np.array([scale]))
         lines.append(laplace_lines(scale))
@@ -97,3 +145,51 @@ def _fit(training: "TrainingSet", recipe: Recipe, output: Path) -> None:
         write_libsvm_model(model, file)
     if not recipe.quiet:
         print(*lines, sep="\n")
+
+
+Validate = Callable[[Mapping[str, float]], Predictions]
+
+
+@contextmanager
+def cross_validation(training: TrainingSet, n_folds: int) -> Iterator[Validate]:
+    """Yields a function from parameters, which override the flags, to the held-out predictions.
+
+    As with svm-train's `-v`, every row is predicted once, and all are pooled.
+    """
+    params = params_of(training.params)
+    with start_resources(None, training.params["memory_limit"]) as resources:
+        trainer = Trainer(in_folds(training, n_folds), resources)
+
+        def validate(point: Mapping[str, float]) -> Predictions:
+            held_out, folds = trainer.cross_predict(params.at(point))
+            if any(fold.status is not Status.SOLVED for fold in folds):
+                warn("The solver stopped short of its tolerance. Scale the features, or lower C.")
+            if held_out.log_probabilities is None:
+                return held_out
+            # LIBSVM's calibrated model gives the most probable class, whatever the weights were.
+            return replace(held_out, predicted=held_out.log_probabilities.argmax(axis=1))
+
+        yield validate
+
+
+def in_folds(training: TrainingSet, n_folds: int) -> Data:
+    data = training.data()
+    # A one-class SVM learns nothing from the file's labels, but it is scored against them.
+    task = replace(data.task, y=training.y)
+    return replace(data, task=task, splits=_splits(task, n_folds))
+
+
+def _splits(task: Task, n_folds: int) -> list[Split]:
+    """Shuffled rows, dealt out class by class. A class may have fewer rows than there are folds."""
+    n_rows = len(task.y)
+    if n_rows < 2:
+        raise ValueError("Cannot cross-validate on one row.")
+    if n_folds > n_rows:
+        warn(f"There are only {n_rows:,} rows, so each is a fold of its own.")
+        n_folds = n_rows
+    order = np.lexsort((np.random.default_rng(0).random(n_rows), task.groups))
+    fold_of_row = np.argsort(order) % n_folds
+    return [
+        Split(np.flatnonzero(fold_of_row != fold), np.flatnonzero(fold_of_row == fold))
+        for fold in range(n_folds)
+    ]

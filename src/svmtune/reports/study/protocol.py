@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.estimators.tuned_svc import TunedSVC
+from svmtune.estimators.tuners import TunedSVC
 from svmtune.model.model import Status
 from svmtune.reports.study.objective import HeldOutAccuracy
 from svmtune.reports.study.problem import HeldOutProblem

@@ -1,13 +1,17 @@
-"""The figures that LIBSVM's tools print."""
+"""The data files that LIBSVM's tools read, and the figures and lines that they print."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 
-from svmtune.estimators.svm import BaseSVM
+from svmtune.data.libsvm import LibsvmRows, parse_libsvm, refusal
+from svmtune.data.source import decode, read_source
 from svmtune.export.libsvm_format import LibsvmModel
+from svmtune.export.model_file import Fitted
+from svmtune.model.output import Classes
 from svmtune.runtime.arrays import Floats, Indices, Labels
 
 _AT_THE_BOUND = 1 - 1e-9
@@ -42,23 +46,20 @@ def laplace_lines(scale: float) -> str:
     )
 
 
-def solve_lines(svm: BaseSVM, model: LibsvmModel, y: Labels) -> Iterator[str]:
+def solve_lines(fitted: Fitted, model: LibsvmModel, y: Labels) -> Iterator[str]:
     """What svm-train says of each pair of classes. `y` holds positions in the model's labels."""
-    report = svm._model.report
-    for pair, (multipliers, weights, n_vectors, n_rows) in enumerate(_pairs(svm, model, y)):
-        C, total, objective = (
-            getattr(svm, "C", 1.0),
-            multipliers.sum(),
-            -report.dual_objectives[pair],
-        )
+    report = fitted.model.report
+    for pair, (multipliers, weights, n_vectors, n_rows) in enumerate(_pairs(fitted, model, y)):
+        C, total, objective = fitted.params["C"], multipliers.sum(), -report.dual_objectives[pair]
         yield f"optimization finished, #iter = {report.steps[pair]}"
         # A nu machine's own objective lacks the term that the equivalent ordinary one has.
         if model.svm_type == "nu_svc":
-            C, objective = total / (svm.get_params()["nu"] * n_rows), objective + total
+            C, objective = total / (fitted.params["nu"] * n_rows), objective + total
             yield f"C = {C:f}"
         elif model.svm_type == "nu_svr":
             ordinary = objective
-            objective = 0.5 / report.margins[0] ** 2 - model.coefficients[0] @ y[svm.support_]
+            pull = model.coefficients[0] @ y[fitted.model.support]
+            objective = 0.5 / report.margins[0] ** 2 - pull
             yield f"epsilon = {(ordinary - objective) / (total or 1.0):f}"
         elif model.svm_type != "one_class" and np.ptp(weights) == 0:
             yield f"nu = {total / (C * weights[0] * n_rows):f}"
@@ -71,14 +72,27 @@ def solve_lines(svm: BaseSVM, model: LibsvmModel, y: Labels) -> Iterator[str]:
 
 
 def _pairs(
-    svm: BaseSVM, model: LibsvmModel, y: Labels
+    fitted: Fitted, model: LibsvmModel, y: Labels
 ) -> Iterator[tuple[Floats, Floats, Indices, int]]:
     """Each pair's multipliers, its classes' weights and support vectors, and its number of rows."""
     sizes, groups = np.abs(model.coefficients), model.groups
-    if not model.labels:
+    if not isinstance(output := fitted.model.output, Classes):
         yield sizes[0], np.ones(1), model.group_sizes, len(y)
         return
     for i, j in combinations(range(len(groups)), 2):
         multipliers = np.concatenate([sizes[j - 1, groups[i]], sizes[i, groups[j]]])
         n_rows = int(np.bincount(y)[[i, j]].sum())
-        yield multipliers, svm.class_weight_[[i, j]], model.group_sizes[[i, j]], n_rows
+        yield multipliers, output.weights[[i, j]], model.group_sizes[[i, j]], n_rows
+
+
+def read_rows(path: Path) -> LibsvmRows:
+    return parse_libsvm(decode(read_source(path)))
+
+
+def targets(rows: LibsvmRows, is_allowed: Callable[[str], bool], problem: str) -> Floats:
+    if not rows.spellings:
+        raise ValueError(f"{rows.text.name} has no labels, which training needs.")
+    for spelling in rows.spellings:
+        if not is_allowed(spelling):
+            raise refusal(rows.text, rows.position_of(spelling), problem)
+    return np.array(list(map(float, rows.spellings)))[rows.spelling_of_row]

@@ -1,25 +1,36 @@
-"""The plots of a search: its path, and its Pareto front."""
+"""The report's plots: of a search, of predictions, of compression and of the columns."""
 
 import math
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from numbers import Real
 from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
-from matplotlib.ticker import LogLocator, NullFormatter
+from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
-from svmtune.reports.plots import style
+from svmtune.export.model_file import Fitted
+from svmtune.reports import style
+from svmtune.reports.assessment import ClassAssessment, ValueAssessment
+from svmtune.reports.wording import shortened
 from svmtune.runtime.arrays import Floats, Labels, Mask
+from svmtune.tuning.merit import finalists, pareto_front
+from svmtune.tuning.metrics import positive_class
+from svmtune.tuning.trial import Trial
 
 SCORE_LABEL = "cross-validated score"
+MOST_CURVES = 7
 
 _HEADROOM = 0.15
+_LONGEST_NAME = 24
+
+Curve = tuple[Floats, Floats]
 
 
 @dataclass(frozen=True)
 class Tried:
-    """In the order of the search. A point that failed has a score of NaN."""
+    """The points of a search, in its order. A point that failed has a score of NaN."""
 
     params: list[dict[str, Any]]
     kernels: Labels
@@ -28,24 +39,23 @@ class Tried:
     chosen: int
     comparable: Mask
     """The points that were scored on as many rows as the chosen one."""
+    front: list[int]
+    """The points on the Pareto front, from the smallest model up."""
 
     @classmethod
-    def by(cls, tuner: Any) -> "Tried":
-        if not hasattr(type(tuner), "pareto_front_"):
-            raise TypeError(
-                f"This plot needs a tuner, such as TunedSVC; got {type(tuner).__name__}."
-            )
-        results = tuner.cv_results_
-        steering = next(column for column in results if column.startswith("mean_test_"))
-        n_rows = np.asarray(results.get("n_rows", np.zeros(len(results["params"]))))
-        sole_kernel = tuner.best_estimator_.kernel
+    def of(cls, fitted: Fitted, trials: list[Trial] | None = None) -> "Tried":
+        """All of a tuned model's trials, or only these, which must include the chosen one."""
+        assert fitted.search is not None
+        best, kernel = fitted.search.result.best, fitted.params["kernel"]
+        trials = trials or fitted.search.result.trials
         return cls(
-            results["params"],
-            np.array([params.get("kernel", sole_kernel) for params in results["params"]]),
-            np.asarray(results[steering], dtype=np.float64),
-            np.asarray(results["sv_rate"], dtype=np.float64),
-            tuner.best_index_,
-            n_rows == n_rows[tuner.best_index_],
+            [trial.params for trial in trials],
+            np.array([trial.params.get("kernel", kernel) for trial in trials]),
+            np.array([trial.score for trial in trials]),
+            np.array([trial.sv_rate for trial in trials]),
+            trials.index(best),
+            np.array([trial.n_rows == best.n_rows for trial in trials]),
+            list(map(trials.index, pareto_front(finalists(trials)))),
         )
 
     @property
@@ -71,13 +81,7 @@ def lowest_of_interest(scores: Floats) -> float:
     return float(finite[finite >= fence].min())
 
 
-def plot_search_path(tuner: Any, *, kernel: str | None = None, ax: Axes | None = None) -> Axes:
-    """A fitted tuner's points in the (C, gamma) plane, joined in order and coloured by score.
-
-    Where only one of the two was searched, as with the linear kernel, the score is drawn against
-    that one. Of several kernels it shows `kernel`, and by default the chosen one.
-    """
-    tried = Tried.by(tuner)
+def draw_search_path(ax: Axes | None, tried: Tried, kernel: str | None = None) -> Axes:
     kernel = kernel or str(tried.kernels[tried.chosen])
     if kernel not in tried.kernel_names:
         raise ValueError(
@@ -164,9 +168,7 @@ def _draw_line(ax: Axes, values: Floats, scores: Floats) -> list[style.Entry]:
     return [(crosses, "no score")]
 
 
-def plot_pareto_front(tuner: Any, *, ax: Axes | None = None) -> Axes:
-    """A fitted tuner's scores against their support-vector rates, with its `pareto_front_`."""
-    tried = Tried.by(tuner)
+def draw_pareto_front(ax: Axes | None, tried: Tried) -> Axes:
     rates, scores = tried.sv_rates, np.where(tried.comparable, tried.scores, np.nan)
     floor = min(lowest_of_interest(scores), scores[tried.chosen])
     ax = style.axes_or_new(ax)
@@ -186,7 +188,7 @@ def plot_pareto_front(tuner: Any, *, ax: Axes | None = None) -> Axes:
         )
         entries.append((dots, f"{kernel} kernel"))
 
-    front = [point["index"] for point in tuner.pareto_front_ if point["score"] >= floor]
+    front = [point for point in tried.front if tried.scores[point] >= floor]
     (steps,) = ax.step(rates[front], scores[front], where="post", color=style.INK, linewidth=1.2)
     entries.append((steps, "Pareto front"))
     entries.append(style.mark_chosen(ax, rates[tried.chosen], scores[tried.chosen]))
@@ -213,3 +215,106 @@ def _scale_rates(ax: Axes, rates: Floats) -> None:
         ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         ax.xaxis.set_minor_formatter(NullFormatter())
     ax.xaxis.set_major_formatter(lambda rate, _: f"{100 * rate:.3g}%")
+
+
+def roc_curves(assessment: ClassAssessment) -> dict[int, Curve]:
+    """For each class against the rest, or of two for the positive one. Only the worst of many."""
+    decisions = assessment.decisions()
+    if decisions.ndim == 1:
+        positive = positive_class(assessment.labels)
+        by_class = {positive: decisions if positive else -decisions}
+    else:
+        by_class = dict(enumerate(decisions.T))
+    curves = {
+        number: _roc_curve(assessment.truth == number, values)
+        for number, values in by_class.items()
+        if 0 < np.mean(assessment.truth == number) < 1
+    }
+    worst = sorted(curves, key=lambda number: _area(curves[number]))[:MOST_CURVES]
+    return {number: curves[number] for number in sorted(worst)}
+
+
+def _roc_curve(is_positive: Mask, values: Floats) -> Curve:
+    """The false and the true positive rates, as the threshold falls through each distinct value."""
+    levels = np.unique(-values, return_inverse=True)[1]
+    false, true = (
+        np.append(0, np.bincount(levels, side).cumsum()) for side in (~is_positive, is_positive)
+    )
+    return false / false[-1], true / true[-1]
+
+
+def _area(curve: Curve) -> float:
+    return float(np.trapezoid(curve[1], curve[0]))
+
+
+def draw_roc(
+    ax: Axes, assessment: ClassAssessment, curves: dict[int, Curve], labels: Sequence[str]
+) -> None:
+    entries: list[style.Entry] = []
+    for order, (number, curve) in enumerate(curves.items()):
+        (line,) = ax.plot(*curve, color=style.colour(order), linewidth=1.8, clip_on=False)
+        entries.append(
+            (line, f"{shortened(labels[number], _LONGEST_NAME)}: area {_area(curve):.3f}")
+        )
+        is_own, is_said = assessment.truth == number, assessment.predicted == number
+        rates = is_said[~is_own].mean(), is_said[is_own].mean()
+        ax.plot(*rates, "o", color=style.colour(order), markeredgecolor="white", markersize=8)
+    ax.plot([0, 1], [0, 1], color=style.FAINT, linestyle="--", linewidth=1)
+    ax.margins(0.02)
+    ax.grid(alpha=0.25)
+    for axis in ax.xaxis, ax.yaxis:
+        axis.set_major_formatter(PercentFormatter(1))
+    style.finish(ax, "false positive rate", "true positive rate (recall)", entries)
+    if legend := ax.get_legend():
+        legend.set_loc("lower right")
+
+
+def draw_agreement(ax: Axes, assessment: ValueAssessment, target: str) -> None:
+    _scatter(ax, assessment.predicted, assessment.truth)
+    middle = float(np.median(assessment.predicted))
+    exact = ax.axline((middle, middle), slope=1, color=style.INK, linewidth=1)
+    target = shortened(target, _LONGEST_NAME)
+    style.finish(ax, f"predicted {target}", f"true {target}", [(exact, "no error")])
+
+
+def draw_residuals(ax: Axes, assessment: ValueAssessment, target: str, epsilon: float) -> None:
+    _scatter(ax, assessment.predicted, assessment.truth - assessment.predicted)
+    ax.axhline(0, color=style.INK, linewidth=1)
+    tube = ax.axhspan(-epsilon, epsilon, color=style.colour(1), alpha=0.25, linewidth=0, zorder=0)
+    x_label = f"predicted {shortened(target, _LONGEST_NAME)}"
+    style.finish(
+        ax, x_label, "residual: true minus predicted", [(tube, "within epsilon")] * (epsilon > 0)
+    )
+
+
+def draw_compression(ax: Axes, compression: Mapping[str, Any]) -> None:
+    sizes = [*compression["sizes"], {"vectors": compression["original_vectors"], "loss": 0.0}]
+    vectors, changes = [size["vectors"] for size in sizes], [-100 * size["loss"] for size in sizes]
+    (tried,) = ax.plot(vectors, changes, "o-", color=style.colour(0), markersize=4)
+    chosen = compression["vectors"], -100 * compression["loss"]
+    (star,) = ax.plot(*chosen, "*", color=style.colour(1), markersize=14)
+    ax.set_xscale("log")
+    ax.xaxis.set_major_formatter("{x:,.0f}")
+    ax.xaxis.set_minor_formatter(NullFormatter())
+    ax.grid(alpha=0.25)
+    y_label = f"expected change in {compression['scoring']}, in points"
+    style.finish(
+        ax, "vectors", y_label, [(tried, "sizes tried, and the original"), (star, "chosen")]
+    )
+
+
+def draw_importances(ax: Axes, shares: Sequence[tuple[str, float]]) -> None:
+    places = range(len(shares))
+    ax.barh(places, [share for _, share in shares], color=style.colour(0), height=0.7)
+    ax.set_yticks(places, [shortened(name, _LONGEST_NAME) for name, _ in shares], **style.VERBATIM)
+    ax.set(xlabel="share of the effect on the model", ylim=(len(shares) - 0.4, -0.6))
+    ax.locator_params(axis="x", nbins=5)
+    ax.xaxis.set_major_formatter(PercentFormatter(1.0))
+    ax.spines[["top", "right"]].set_visible(False)
+
+
+def _scatter(ax: Axes, x: Floats, y: Floats) -> None:
+    """As pixels, so that the page's size does not grow with the rows."""
+    opacity = float(np.clip(12 / np.sqrt(len(x)), 0.1, 0.7))
+    ax.scatter(x, y, s=14, color=style.colour(0), alpha=opacity, linewidths=0, rasterized=True)
+    ax.grid(alpha=0.25)

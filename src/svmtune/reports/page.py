@@ -1,13 +1,12 @@
-"""From a fitted model and its facts to the page."""
+"""The report: a fitted model and its facts as one web page that needs no other file."""
 
 import base64
-import copy
 import io
 import platform
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
@@ -20,11 +19,10 @@ from matplotlib.figure import Figure
 
 from svmtune import __version__
 from svmtune.data.dataset import Dataset
-from svmtune.reports import wording
+from svmtune.export.model_file import Fitted
+from svmtune.reports import drawing, wording
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
 from svmtune.reports.facts import Facts, confusion_facts, ranked_importances
-from svmtune.reports.page import plots
-from svmtune.reports.plots.search import plot_pareto_front, plot_search_path
 from svmtune.tuning.efforts import EFFORTS
 from svmtune.tuning.merit import OneStandardError, Parsimony, Psi, finalists, resolve_merit
 from svmtune.tuning.trial import Trial
@@ -65,23 +63,23 @@ class SearchSection:
     front_points: list[dict[str, Any]]
 
     @classmethod
-    def of(cls, tuner: Any) -> "SearchSection":
-        result = tuner._result
+    def of(cls, fitted: Fitted) -> "SearchSection | None":
+        if (search := fitted.search) is None:
+            return None
+        result, method = search.result, str(search.params["method"])
         alike = [trial for trial in result.trials if _features(trial) == _features(result.best)]
         try:
-            path = picture(lambda ax: plot_search_path(_showing(tuner, alike), ax=ax))
+            path = picture(lambda ax: drawing.draw_search_path(ax, drawing.Tried.of(fitted, alike)))
         except ValueError:
             path = None
-        compared = _showing(tuner, finalists(result.trials))
+        compared = drawing.Tried.of(fitted, finalists(result.trials))
+        front = search.pareto_front()
         return cls(
-            _METHODS.get(str(tuner.method).lower(), str(tuner.method)),
-            _in_words(EFFORTS[result.effort].merit(resolve_merit(tuner.merit))),
+            _METHODS.get(method.lower(), method),
+            _in_words(EFFORTS[result.effort].merit(resolve_merit(search.params["merit"]))),
             path,
-            picture(lambda ax: plot_pareto_front(compared, ax=ax)),
-            [
-                point | {"is_chosen": point["index"] == result.best_index}
-                for point in tuner.pareto_front_
-            ],
+            picture(lambda ax: drawing.draw_pareto_front(ax, compared)),
+            [point | {"is_chosen": point["index"] == result.best_index} for point in front],
         )
 
 
@@ -89,17 +87,6 @@ def _features(trial: Trial) -> tuple[Any, ...]:
     """C and gamma mean the same only within one kind of model."""
     names = ("scale", "sharpness", "log_target", "multi_class", "threshold")
     return tuple(map(trial.params.get, names))
-
-
-def _showing(tuner: Any, trials: list[Trial]) -> Any:
-    """The tuner as if it had tried these points alone."""
-    shown = copy.copy(tuner)
-    shown._result = replace(
-        tuner._result,
-        trials=trials,
-        best_index=trials.index(tuner._result.best),
-    )
-    return shown
 
 
 def _in_words(merit: Any) -> str:
@@ -122,7 +109,7 @@ def _in_words(merit: Any) -> str:
 class Report:
     name: str
     """Of the training file."""
-    model: Any
+    fitted: Fitted
     training: Dataset
     facts: Facts
     summary: list[tuple[str, str]]
@@ -133,34 +120,27 @@ class Report:
     command: str
 
     def html(self) -> str:
-        assessment = self.assessment
-        return (
-            _environment()
-            .get_template("report.html")
-            .render(
-                report=self,
-                facts=self.facts,
-                search=SearchSection.of(self.model) if "evaluations" in self.facts else None,
-                classes=self._classes(assessment)
-                if isinstance(assessment, ClassAssessment)
-                else None,
-                values=self._values(assessment)
-                if isinstance(assessment, ValueAssessment)
-                else None,
-                compression=(found := self.facts["compression"])
-                and picture(lambda ax: plots.draw_compression(ax, found)),
-                importances=self._importances(),
-                column_groups=self._column_groups(),
-                versions=_versions(),
-            )
+        found, compression = self.assessment, self.facts["compression"]
+        template = _environment().get_template("report.html")
+        return template.render(
+            report=self,
+            facts=self.facts,
+            search=SearchSection.of(self.fitted),
+            classes=self._classes(found) if isinstance(found, ClassAssessment) else None,
+            values=self._values(found) if isinstance(found, ValueAssessment) else None,
+            compression=compression
+            and picture(lambda ax: drawing.draw_compression(ax, compression)),
+            importances=self._importances(),
+            column_groups=self._column_groups(),
+            versions=_versions(),
         )
 
     def _classes(self, assessment: ClassAssessment) -> Facts:
         confusion = confusion_facts(assessment, self.training.layout)
-        curves, labels = plots.roc_curves(assessment), confusion["labels"]
+        curves, labels = drawing.roc_curves(assessment), confusion["labels"]
         return confusion | {
-            "roc": curves and picture(lambda ax: plots.draw_roc(ax, assessment, curves, labels)),
-            "most_curves": plots.MOST_CURVES,
+            "roc": curves and picture(lambda ax: drawing.draw_roc(ax, assessment, curves, labels)),
+            "most_curves": drawing.MOST_CURVES,
             "sizes": [int(np.sum(self.training.y == label)) for label in self.facts["classes"]],
         }
 
@@ -170,8 +150,10 @@ class Report:
         return {
             "errors": assessment.errors(),
             "r2": assessment.score("r2"),
-            "agreement": picture(lambda ax: plots.draw_agreement(ax, assessment, target)),
-            "residuals": picture(lambda ax: plots.draw_residuals(ax, assessment, target, epsilon)),
+            "agreement": picture(lambda ax: drawing.draw_agreement(ax, assessment, target)),
+            "residuals": picture(
+                lambda ax: drawing.draw_residuals(ax, assessment, target, epsilon)
+            ),
         }
 
     def _column_groups(self) -> list[tuple[str, list[str]]]:
@@ -184,13 +166,15 @@ class Report:
     def _importances(self) -> Facts | None:
         if not (shown := ranked_importances(self.facts)[:_MOST_BARS]):
             return None
-        bars = picture(lambda ax: plots.draw_importances(ax, shown), height=0.8 + 0.22 * len(shown))
+        bars = picture(
+            lambda ax: drawing.draw_importances(ax, shown), height=0.8 + 0.22 * len(shown)
+        )
         return {"bars": bars, "shown": len(shown)}
 
 
 def _environment() -> Environment:
     environment = Environment(
-        loader=PackageLoader(__package__, "."),
+        loader=PackageLoader("svmtune.reports"),
         autoescape=True,
         undefined=StrictUndefined,
         trim_blocks=True,

@@ -1,0 +1,278 @@
+"""The SVMs that find their own parameters. docs/api.md describes every parameter and attribute."""
+
+import math
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassifierMixin, RegressorMixin, clone
+from sklearn.utils import indexable
+from sklearn.utils.metaestimators import available_if
+
+from svmtune.data.layout import Layout
+from svmtune.estimators.base import ConvergenceWarning, Estimator, assignable
+from svmtune.estimators.experiment import Experiment, NestedScore, by_convention, search_inside
+from svmtune.estimators.fitting import fit_tuner, tuning_data, warn_of_solve
+from svmtune.estimators.inputs import FitInputs, checked_groups
+from svmtune.estimators.parameters import Parameters, seed_of
+from svmtune.estimators.scorers import resolve_scoring
+from svmtune.estimators.searched import BaseSearch
+from svmtune.estimators.svms import SVMS, BaseSVM, has_probabilities, svm_from
+from svmtune.export.model_file import Fitted, Searched
+from svmtune.runtime.arrays import Floats, Labels
+from svmtune.training.data import Data
+from svmtune.training.folds import with_splits
+from svmtune.training.params import ClassWeight
+from svmtune.tuning.merit import choose, finalists, pareto_front, resolve_merit
+from svmtune.tuning.metrics import Scorer
+from svmtune.tuning.validation import Refitter
+
+
+@dataclass(eq=False, repr=False)
+class BaseTuner(BaseSearch, Estimator):
+    _REPORTED = ("score", "sv_rate", "status", "n_rows")
+
+    kernel: Any = "auto"
+    _: KW_ONLY
+    method: Any = "mads"
+    merit: Any = "parsimony"
+    scoring: Any = None
+    refit: bool | str = True
+    cv: Any = 5
+    scale: str | None = "auto"
+    space: Mapping[str, Any] | None = None
+    start: Mapping[str, Any] | None = None
+    effort: str = "auto"
+    solver: str = "auto"
+    tol: float = 1e-3
+    subsample: int | str | None = "auto"
+    max_evals: int | None = None
+    time_budget: float | None = None
+    checkpoint: str | os.PathLike[str] | None = None
+    callback: Callable[[dict[str, Any]], object] | None = None
+    memory_limit: float | str | None = None
+    n_jobs: int | None = None
+    client: Any = None
+    random_state: Any = 0
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Search, and then train on all rows of an array, a sparse matrix or a frame.
+
+        Weights count in both training and scoring. Rows of one group stay in one fold.
+        """
+        fitted = fit_tuner(
+            self._KIND,
+            self._parameters(),
+            self._inputs(X, y, sample_weight, groups),
+            on_trial=self._report,
+            refitter=_refitter,
+            clock=self._clock,
+        )
+        assert fitted.search is not None
+        self.best_estimator_ = svm_from(self._with_inputs(fitted))
+        warn_of_solve(fitted, ConvergenceWarning)
+        self._adopt(fitted.search.result)
+        return self
+
+    def predict(self, X: Any) -> Labels:
+        """The label or the value of each raw row."""
+        return self._svm.predict(X)
+
+    def nested_score(
+        self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, cv: Any = None
+    ) -> NestedScore:
+        """Estimate the score on new rows, free of the optimism in `best_score_`.
+
+        A copy of this tuner is fitted, scaling and search included, inside each split of `cv`,
+        which by default is the tuner's own. This tuner is left as it is.
+        """
+        inputs = clone(self)._inputs(X, y, sample_weight)
+        data = tuning_data(self._KIND, self._parameters(), inputs).in_float64()
+        groups, seed = checked_groups(groups, data.n_given), seed_of(self.random_state)
+        data, _ = with_splits(data, self.cv if cv is None else cv, seed, X, y, groups)
+        scorers = resolve_scoring(self.scoring, self.refit, data.task)
+        steering = next(iter(scorers.values()))
+        if not all(steering.is_sound_on(data.task.take(split.test)) for split in data.splits):
+            raise ValueError(
+                f"The outer folds are too small for the score {steering.name}. Use fewer of them."
+            )
+        experiment = _experiment(self, inputs, data, scorers)
+        arguments = experiment.metadata.fit | {"groups": groups}
+        return search_inside(self, experiment, data.given_splits(), arguments)
+
+    def choose(self, merit: Any = None, *, max_support_vectors: int | None = None) -> BaseSVM:
+        """Choose again from the points already tried. Returns that point's estimator, unfitted.
+
+        `merit` is as for the constructor, and by default the same: "one-se" gives the smallest
+        model within one standard error of the best score. `max_support_vectors` is held against
+        the folds' support-vector rate, so the fitted model may have a few more or fewer.
+        """
+        trials = finalists(self._outcome.trials)
+        if max_support_vectors is not None:
+            rows = self._svm.shape_fit_[0]
+            fewest = pareto_front(trials)[0].sv_rate * rows
+            if not fewest <= max_support_vectors:
+                raise ValueError(
+                    f"No point that was tried has at most {max_support_vectors} support vectors. "
+                    f"The fewest is about {math.ceil(fewest)}."
+                )
+            trials = [trial for trial in trials if trial.sv_rate * rows <= max_support_vectors]
+        chosen = self._outcome.best
+        if merit is not None or chosen not in trials:
+            chosen = choose(resolve_merit(self.merit if merit is None else merit), trials)
+        svm: BaseSVM = clone(self._svm)
+        if chosen is not self._outcome.best:
+            # The winner's own choices and any tuned threshold do not carry over to another point.
+            unraced = {"sharpness": 0.0, "log_target": False, "multi_class": "ovo"}
+            undone = {name: unraced[name] for name in unraced.keys() & self.best_params_}
+            if isinstance(self, TunedSVC):
+                undone |= {"threshold": 0.0, "class_weight": self.class_weight}
+            svm.set_params(**undone | chosen.params)
+        return svm
+
+    @property
+    def pareto_front_(self) -> list[dict[str, Any]]:
+        """The points that no other beats on both score and size, from the smallest model up.
+
+        Each has its `index` in `cv_results_`, and its `params`, `score` and `sv_rate`.
+        """
+        return self._searched().pareto_front()
+
+    @assignable
+    def layout_(self) -> Layout:
+        return self._svm.layout_
+
+    @property
+    def columns_(self) -> dict[str, str]:
+        """What was done with each column of the training table, in words."""
+        return self._svm.columns_
+
+    @property
+    def coef_(self) -> Floats:
+        """Those of `best_estimator_`, if its kernel is linear."""
+        return self._svm.coef_
+
+    @property
+    def intercept_(self) -> Floats:
+        """Those of `best_estimator_`."""
+        return self._svm.intercept_
+
+    @property
+    def feature_importances_(self) -> Floats:
+        """Those of `best_estimator_`."""
+        return self._svm.feature_importances_
+
+    @property
+    def n_support_vectors_(self) -> int:
+        """Of the final model, which is trained on all rows."""
+        return len(self._svm.support_)
+
+    @property
+    def _svm(self) -> BaseSVM:
+        svm: BaseSVM = self._best
+        return svm
+
+    def _searched(self) -> Searched:
+        return Searched(self._KIND, self._parameters(), self._outcome)
+
+    def _record(self) -> Fitted:
+        fitted = replace(self._svm._record(), search=self._searched())
+        return fitted.with_model(layout=self.layout_) if "layout_" in vars(self) else fitted
+
+
+@dataclass(eq=False, repr=False, kw_only=True)
+class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
+    """A support vector classifier that scales its features and finds its kernel and parameters.
+
+    A `y` with several columns of 0 and 1 is multi-label. All labels then share the parameters.
+    docs/api.md describes the parameters, and the attributes that a fit sets.
+    """
+
+    _KIND = "TunedSVC"
+
+    class_weight: ClassWeight = None
+    probability: bool = False
+    tune_threshold: bool = False
+    multi_class: str = "auto"
+
+    score = BaseTuner.score  # The mixin's would ignore `scoring`.
+
+    def decision_function(self, X: Any) -> Floats:
+        """As `SVC.decision_function`."""
+        return np.asarray(self._best.decision_function(X))
+
+    @available_if(has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_proba(self, X: Any) -> Floats:
+        """The probability of each class in `classes_`, for each raw row."""
+        return np.asarray(self._best.predict_proba(X))
+
+    @available_if(has_probabilities)  # type: ignore[untyped-decorator]
+    def predict_log_proba(self, X: Any) -> Floats:
+        """The logarithm of `predict_proba`."""
+        return np.asarray(self._best.predict_log_proba(X))
+
+    @property
+    def classes_(self) -> Labels:
+        return np.asarray(self._best.classes_)
+
+    @property
+    def threshold_(self) -> float:
+        """What `tune_threshold` took off the decision values. It is part of the model."""
+        return float(self._best.threshold)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.classifier_tags.multi_label = True
+        return tags
+
+
+class TunedSVR(RegressorMixin, BaseTuner):  # type: ignore[misc]
+    """Support vector regression that scales its features and finds C, gamma and epsilon.
+
+    The search works in units of the target's standard deviation, so the target needs no scaling.
+    docs/api.md describes the parameters, and the attributes that a fit sets.
+    """
+
+    _KIND = "TunedSVR"
+
+    score = BaseTuner.score  # The mixin's would ignore `scoring`.
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.multi_output = True
+        return tags
+
+
+TUNERS: dict[str, type[BaseTuner]] = {"TunedSVC": TunedSVC, "TunedSVR": TunedSVR}
+
+
+def estimator_from(fitted: Fitted) -> BaseSVM | BaseTuner:
+    """The fitted estimator of a record: a tuner if it has a search, and otherwise an SVM."""
+    if fitted.search is None:
+        return svm_from(fitted)
+    tuner = TUNERS[fitted.search.kind](**fitted.search.params)
+    tuner.best_estimator_, tuner._result = svm_from(fitted), fitted.search.result
+    tuner._show_inputs(fitted.model)
+    return tuner
+
+
+def _refitter(
+    kind: str, params: Parameters, inputs: FitInputs, data: Data, scorers: dict[str, Scorer]
+) -> Refitter | None:
+    """A user's own scorer may look at anything in an estimator, so one is fitted for it."""
+    if all(scorer.metric for scorer in scorers.values()):
+        return None
+    return _experiment(SVMS[kind](**params), inputs, data, scorers).fit_and_score
+
+
+def _experiment(
+    estimator: Estimator, inputs: FitInputs, data: Data, scorers: dict[str, Scorer]
+) -> Experiment:
+    arguments = {}
+    if inputs.weights is not None:  # It may be one number for all rows.
+        arguments["sample_weight"] = np.bincount(data.rows, data.task.weights, data.n_given)
+    X, y = indexable(np.asarray(inputs.X) if data.is_precomputed else inputs.X, inputs.y)
+    of_models = {name: scorer.of_model for name, scorer in scorers.items()}
+    return Experiment(estimator, X, y, of_models, by_convention(of_models, arguments))

@@ -1,0 +1,316 @@
+"""A fitted model with its parameters and its search, and the one file that holds them.
+
+docs/model-files.md describes the format. Keys are written out by hand, so that renaming something
+in the code cannot change it. Only a transform's and a kernel's fields go by their own names.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import asdict, dataclass, fields, replace
+from pathlib import Path
+from typing import Any, Self, TypeVar
+
+import numpy as np
+
+from svmtune import __version__
+from svmtune.data.layout import Layout
+from svmtune.data.source import FilePath, Source, access_error, printable_name
+from svmtune.data.writing import write_atomically
+from svmtune.model.archive import FORMAT, SIGNATURE, VERSION, Document, opened, write_archive
+from svmtune.model.model import Model
+from svmtune.model.output import BestClass, Classes, Indicators, Inliers, Output, Targets, Values
+from svmtune.model.reading import read_model, require
+from svmtune.runtime.arrays import Features, Labels, is_sparse
+from svmtune.runtime.messages import Diagnostic
+from svmtune.search import GPS, MADS, Coordinate, Grid, Range
+from svmtune.tuning.merit import Parsimony, Psi, finalists, pareto_front
+from svmtune.tuning.trial import SearchResult, Trial
+
+Restored = TypeVar("Restored")
+
+_SETTINGS = {kind.__name__: kind for kind in (Range, Coordinate, GPS, MADS, Grid, Parsimony, Psi)}
+_LONGEST_LIST = 10_000
+# These served one run, and are no part of what was learned.
+_NEVER_STORED = ("callback", "checkpoint", "client")
+
+
+@dataclass(frozen=True)
+class Searched:
+    """The search that chose a model's parameters."""
+
+    kind: str
+    """The tuner's name, "TunedSVC" or "TunedSVR"."""
+    params: Mapping[str, Any]
+    """The tuner's parameters. One that is left out has its default."""
+    result: SearchResult
+
+    def pareto_front(self) -> list[dict[str, Any]]:
+        trials = self.result.trials
+        return [
+            {
+                "index": trials.index(trial),
+                "params": dict(trial.params),
+                "score": trial.score,
+                "sv_rate": trial.sv_rate,
+            }
+            for trial in pareto_front(finalists(trials))
+        ]
+
+
+@dataclass(frozen=True)
+class Fitted:
+    """A model and how it was made. Saving, exporting and reports take this, not an estimator."""
+
+    kind: str
+    """The name of the estimator that fits such a model, such as "SVC"."""
+    params: Mapping[str, Any]
+    """That estimator's parameters. One that is left out has its default."""
+    model: Model
+    n_rows: int
+    search: Searched | None = None
+
+    def with_model(self, **changes: Any) -> Self:
+        return replace(self, model=replace(self.model, **changes))
+
+    def with_layout(self, layout: Layout) -> Self:
+        """With the layout of the data file that the model was trained on."""
+        if layout == self.model.layout:
+            return self
+        model = self.model.of_fixed_width()
+        if layout.n_features != model.width:
+            raise ValueError(
+                f"The layout has {layout.n_features} features, and the model {model.width}."
+            )
+        if model.columns is not None:
+            raise ValueError("The model has encoded its table itself, so it takes no other layout.")
+        return replace(self, model=replace(model, layout=layout))
+
+
+@dataclass(frozen=True)
+class NotStored:
+    """Stands in for a function or a splitter. The model predicts without it; a new fit needs it."""
+
+    description: str
+
+
+def write_model_file(fitted: Fitted, path: FilePath) -> None:
+    """The file replaces `path` only when it is whole."""
+    model, search = fitted.model.of_fixed_width(), fitted.search
+    if callable(fitted.params.get("kernel")):
+        raise ValueError(
+            "A model file holds no code, so it cannot hold a kernel function. Use a precomputed "
+            "kernel, or pickle the model."
+        )
+    document = {
+        "format": FORMAT,
+        "version": VERSION,
+        "written_by": __version__,
+        "estimator": _estimator(fitted.kind, fitted.params),
+        "layout": None if model.layout is None else model.layout.to_json(),
+        "features": _features(model),
+        "transforms": [{"kind": step.kind, **vars(step)} for step in model.transforms],
+        "machine": _machine(model),
+        "output": _output(model.output),
+        "training": _training(model) | {"rows": int(fitted.n_rows)},
+        "search": search and _search(search),
+    }
+    if model.compression:
+        document["compression"] = asdict(model.compression)
+    if fitted.model.takes_any_width:
+        document["takes_any_width"] = True
+    with write_atomically(path) as file:
+        write_archive(document, file)
+
+
+def read_model_file(path: FilePath, restore: Callable[[Fitted], Restored]) -> Restored:
+    """What `restore` makes of our own file or of svm-train's. Its errors count as damage too."""
+    from svmtune.export.libsvm import import_model  # It needs this module's record.
+    from svmtune.export.libsvm_format import HEAD_BYTES, is_libsvm_model, read_libsvm_model
+
+    name = printable_name(path)
+    try:
+        with Path(path).open("rb") as file:
+            head = file.read(HEAD_BYTES)
+            if not (head.startswith(SIGNATURE) or is_libsvm_model(head)):
+                raise ValueError(f"{name} is not a model file written by svmtune or by svm-train.")
+            content = head + file.read()
+    except OSError as error:
+        raise access_error(error, "read", name) from None
+    if content.startswith(SIGNATURE):
+        return opened(content, name, lambda document: restore(_read_fitted(document)))
+    return restore(import_model(read_libsvm_model(Source(name, content))))
+
+
+def read_fitted(path: FilePath) -> Fitted:
+    return read_model_file(path, lambda fitted: fitted)
+
+
+def _estimator(kind: str, params: Mapping[str, Any]) -> Document:
+    stored = {name: _to_json(params[name]) for name in sorted(params) if name not in _NEVER_STORED}
+    return {"kind": kind, "params": stored}
+
+
+def _features(model: Model) -> Document:
+    stored: Document = {"count": int(model.n_inputs), "names": model.names and list(model.names)}
+    if model.columns is not None:
+        stored |= {"columns": dict(model.columns), "encoded": int(model.width)}
+    return stored
+
+
+def _machine(model: Model) -> Document:
+    function, kernel = model.function, model.function.kernel
+    optional = {
+        "centres": _matrix(function.vectors) if model.compression else None,
+        "effects": model.effects,
+        "medians": model.medians,
+    }
+    return {
+        "kernel": {"name": kernel.name, "gamma": 1.0, "degree": 3, "coef0": 0.0} | kernel.params,
+        "vectors": _matrix(model.support_vectors),
+        **{key: value for key, value in optional.items() if value is not None},
+        "group_sizes": function.group_sizes,
+        "coefficients": function.coefficients,
+        "intercepts": function.intercepts,
+    }
+
+
+def _matrix(X: Features) -> Any:
+    return {"data": X.data, "indices": X.indices, "indptr": X.indptr} if is_sparse(X) else X
+
+
+def _output(output: Output) -> Document:
+    match output:
+        case Values(is_logarithm):
+            return {"kind": "exponential" if is_logarithm else "value"}
+        case Inliers():
+            return {"kind": "inliers"}
+        case Indicators(count):
+            return {"kind": "indicators", "count": count}
+        case Targets(units):
+            return {"kind": "targets", "units": units}
+        case Classes(labels, weights, calibration, preferences):
+            is_by_class = isinstance(output, BestClass)
+            sigmoids = calibration and {
+                "kind": "softmax" if is_by_class else "pairwise sigmoid",
+                "slopes": calibration.slopes,
+                "offsets": calibration.offsets,
+            }
+            return {
+                "kind": "best class" if is_by_class else "classes",
+                "classes": _labels(labels),
+                "class_weight": weights,
+                "calibration": sigmoids,
+                **({} if preferences is None else {"preferences": preferences}),
+            }
+
+
+def _labels(labels: Labels) -> Any:
+    """An array of objects has no form in .npy but a pickle, so it becomes a list."""
+    if labels.dtype != object:
+        return labels
+    if not all(isinstance(label, str | int | float | np.generic) for label in labels):
+        raise TypeError(f"Only labels that are text or numbers can be saved; got {labels[0]!r}.")
+    return _to_json(labels)
+
+
+def _training(model: Model) -> Document:
+    report = model.report
+    return {
+        "support": model.support,
+        "status": report.status.value,
+        "met_negative_curvature": bool(report.met_negative_curvature),
+        "steps": report.steps,
+        "kkt_gaps": report.kkt_gaps,
+        "margins": report.margins,
+        "primal_objectives": report.primal_objectives,
+        "dual_objectives": report.dual_objectives,
+    }
+
+
+def _search(search: Searched) -> Document:
+    result = search.result
+    return {
+        "tuner": _estimator(search.kind, search.params),
+        "best_index": result.best_index,
+        "stop_reason": result.stop_reason,
+        "metric": result.metric,
+        "baseline": _to_json(result.baseline),
+        "diagnostics": [{"code": one.code, "message": one.message} for one in result.diagnostics],
+        "seconds": result.seconds,
+        "effort": result.effort,
+        "gain": _to_json(result.gain),
+        "trials": [{"params": _to_json(one.params), **one.findings()} for one in result.trials],
+    }
+
+
+def _read_fitted(document: Document) -> Fitted:
+    model, (kind, params) = read_model(document), _read_estimator(document["estimator"])
+    require(params.get("kernel", "rbf") == model.function.kernel.name, "kernel")
+    search = document["search"] and _read_search(document["search"])
+    return Fitted(kind, params, model, int(document["training"]["rows"]), search)
+
+
+def _read_estimator(stored: Document) -> tuple[str, dict[str, Any]]:
+    return stored["kind"], {name: _from_json(value) for name, value in stored["params"].items()}
+
+
+def _read_search(stored: Document) -> Searched:
+    kind, params = _read_estimator(stored["tuner"])
+    trials = [Trial.from_findings(dict(_from_json(one["params"])), one) for one in stored["trials"]]
+    require(0 <= stored["best_index"] < len(trials), "best_index")
+    result = SearchResult(
+        trials,
+        int(stored["best_index"]),
+        str(stored["stop_reason"]),
+        str(stored["metric"]),
+        float(_from_json(stored["baseline"])),
+        [Diagnostic(str(note["code"]), str(note["message"])) for note in stored["diagnostics"]],
+        float(stored["seconds"]),
+        str(stored.get("effort", params.get("effort", "standard"))),
+        float(_from_json(stored.get("gain", math.nan))),
+    )
+    return Searched(kind, params, result)
+
+
+def _to_json(value: Any) -> Any:
+    """A parameter's value as strict JSON."""
+    match value:
+        case np.generic():
+            return _to_json(value.item())
+        case float() if not math.isfinite(value):
+            return {"$float": str(value)}
+        case None | bool() | int() | float() | str():
+            return value
+        case Mapping():
+            return {"$dict": [[_to_json(key), _to_json(item)] for key, item in value.items()]}
+        case tuple():
+            return {"$tuple": [_to_json(item) for item in value]}
+        case list() | range() | np.ndarray() if len(value) <= _LONGEST_LIST:
+            return [_to_json(item) for item in value]
+        case NotStored():
+            return {"$not_stored": value.description}
+    if type(value) in _SETTINGS.values():
+        own = {field.name: getattr(value, field.name) for field in fields(value)}
+        if not any(map(callable, own.values())):
+            return {"$settings": type(value).__name__, "fields": _to_json(own)}
+    return {"$not_stored": getattr(value, "__name__", type(value).__name__)}
+
+
+def _from_json(stored: Any) -> Any:
+    """Nothing that is read can run code."""
+    match stored:
+        case {"$float": text}:
+            return float(text)
+        case {"$dict": pairs}:
+            return {_from_json(key): _from_json(item) for key, item in pairs}
+        case {"$tuple": items}:
+            return tuple(map(_from_json, items))
+        case {"$not_stored": description}:
+            return NotStored(str(description))
+        case {"$settings": name, "fields": own}:
+            return _SETTINGS[name](**_from_json(own))
+        case list():
+            return list(map(_from_json, stored))
+        case None | bool() | int() | float() | str():
+            return stored
+    raise ValueError(f"{stored!r:.60} is not a stored value")

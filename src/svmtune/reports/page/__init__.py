@@ -1,1 +1,0 @@
-"""The report: one web page that needs no other file."""

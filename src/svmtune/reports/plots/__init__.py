@@ -1,1 +1,0 @@
-"""One plot a file. Users import them from `svmtune.plots`."""
