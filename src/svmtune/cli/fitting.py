@@ -131,7 +131,9 @@ class _Fitting:
             from svmtune.estimators.tuners import TUNERS
 
             tuner = TUNERS[self.kind](**self.params, callback=advance)
-            self.facts |= nested_facts(tuner.nested_score(*data, data.weights, data.groups))
+            self.facts |= nested_facts(
+                tuner.nested_score(data.X, data.y, data.weights, data.groups)
+            )
 
     def assess(self, fitted: Fitted) -> None:
         training, testing, scoring = self.inputs.training, self.inputs.testing, self.inputs.scoring

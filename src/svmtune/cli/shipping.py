@@ -163,7 +163,7 @@ def convert(
 
     check_outputs([output], [data, model_path])
     model = read_fitted(model_path).model if model_path else None
-    like = model and Predictor(model)
+    like = Predictor(model) if model else None
     rows = read_data(data, like=like, **columns.for_reading(), **file_format.for_reading())
     y: Any = np.full(rows.X.shape[0], None) if rows.y is None else rows.y
     classes = model.classes if model else np.unique(y) if is_text(y) else None

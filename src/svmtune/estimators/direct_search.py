@@ -50,7 +50,7 @@ from svmtune.estimators.shortcut import Shortcut, SvmCandidate
 from svmtune.runtime.messages import Diagnostic
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.search import Grid
-from svmtune.search.minimize import Method
+from svmtune.search.methods import Method
 from svmtune.training.data import Split
 from svmtune.training.folds import is_fold_count
 from svmtune.training.params import Point
@@ -114,7 +114,7 @@ class DelegatingSearch(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
         return self._best.classes_
 
     @property
-    def n_features_in_(self) -> Any:  # type: ignore[override]
+    def n_features_in_(self) -> Any:
         return self._best.n_features_in_
 
     @property
@@ -438,7 +438,7 @@ class EstimatorValidation(Objective):
         with config_context(**self.experiment.config), joblib.parallel_config(backend="threading"):
             return self._cross_validate(point, workers.count, workers.check)
 
-    def is_whole(self, trial: Trial, n_rows: int) -> bool:
+    def is_complete(self, trial: Trial, n_rows: int) -> bool:
         return trial.has_shape(self.experiment.scorers, len(self.splits), len(self.experiment))
 
     def baseline(self, metric: str) -> float:

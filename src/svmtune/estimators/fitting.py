@@ -34,6 +34,7 @@ from svmtune.runtime.connection import connected
 from svmtune.runtime.messages import SvmtuneWarning, warn
 from svmtune.runtime.threads import start_workers
 from svmtune.search import Grid
+from svmtune.search.space import is_choices
 from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.training.compression import shrink
 from svmtune.training.data import FEWEST_SAMPLED, Data
@@ -44,7 +45,7 @@ from svmtune.training.trainer import train
 from svmtune.tuning.checkpoint import describe
 from svmtune.tuning.merit import resolve_merit
 from svmtune.tuning.metrics import Scorer
-from svmtune.tuning.plan import SearchSpace, is_choices
+from svmtune.tuning.plan import SearchSpace
 from svmtune.tuning.search import Budget
 from svmtune.tuning.settings import Settings
 from svmtune.tuning.trial import Trial

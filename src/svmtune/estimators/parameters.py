@@ -14,8 +14,9 @@ from svmtune.model.kernels import KERNELS, kernel_of
 from svmtune.model.transforms.recipe import SCALES
 from svmtune.runtime.arrays import Labels
 from svmtune.search import MADS, Grid, Range
-from svmtune.search.minimize import Method, resolve_method
-from svmtune.tuning.plan import IN_OCTAVES, SearchSpace, is_choices
+from svmtune.search.methods import Method, resolve_method
+from svmtune.search.space import is_choices
+from svmtune.tuning.plan import IN_OCTAVES, SearchSpace
 
 Parameters = Mapping[str, Any]
 """An estimator's parameters by name."""

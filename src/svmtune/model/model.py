@@ -26,8 +26,8 @@ from svmtune.model.function import DecisionFunction, Evaluator
 from svmtune.model.output import Classes, Indicators, Inliers, Output
 from svmtune.model.transforms.base import Plane, Transform
 from svmtune.model.transforms.recipe import transformed
+from svmtune.model.transforms.scaling import Weights
 from svmtune.model.transforms.used_columns import UsedColumns
-from svmtune.model.transforms.weights import Weights
 from svmtune.runtime.arrays import (
     Features,
     Floats,

@@ -49,7 +49,7 @@ class ClassAssessment:
             logs = self.decisions()
             logs = -np.logaddexp(0, np.outer(logs, [1, -1])) if logs.ndim == 1 else logs
         unused = np.empty((len(self.truth), 0))
-        return _score(scoring, _ClassPredictions(task, self.predicted, unused, logs, of=self))
+        return _score(scoring, _ClassPredictions(task, self.predicted, unused, logs, source=self))
 
     def baseline(self, y: Labels, weights: Floats | None) -> "ClassAssessment":
         """Of always giving the most common class among the training labels `y`."""
@@ -107,13 +107,13 @@ Assessment = ClassAssessment | ValueAssessment
 class _ClassPredictions(Predictions):
     """Predictions whose decision values are computed only if a score asks for them."""
 
-    of: ClassAssessment = field(kw_only=True)
+    source: ClassAssessment = field(kw_only=True)
 
     @property
     def scores(self) -> Floats:
-        if len(self.of.labels) > self.of.n_classes:
+        if len(self.source.labels) > self.source.n_classes:
             raise ValueError("a label that the model has never seen has no decision value")
-        return self.of.decisions()
+        return self.source.decisions()
 
 
 def _score(scoring: str, predictions: Predictions) -> float:
