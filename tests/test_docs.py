@@ -5,6 +5,8 @@ A block that needs the reader's own files is passed over if the line above it gi
     <!-- not run: needs your data files -->
 """
 
+import inspect
+import math
 import re
 import textwrap
 from pathlib import Path
@@ -16,6 +18,8 @@ import svmtune
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+REFERENCE = (ROOT / "docs" / "api.md").read_text(encoding="utf-8")
+SHARED = "What the tuners and DirectSearchCV share"
 BLOCK = re.compile(
     r"(?P<marker><!-- not run: [^\n]+ -->\s*?)?^ *```python\n(?P<code>.*?)^ *```", re.M | re.S
 )
@@ -51,10 +55,36 @@ def test_blocks_share_their_names_and_only_marked_ones_are_passed_over(tmp_path)
     assert run_page(page)["ran"] == [1, 3]
 
 
-def test_the_reference_names_every_export_and_every_estimators_parameter():
-    quoted = " ".join(re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "api.md").read_text("utf-8")))
-    estimators = [svmtune.SVC(), svmtune.SVR(), svmtune.TunedSVC(), svmtune.TunedSVR()]
-    estimators += [svmtune.NuSVC(), svmtune.NuSVR(), svmtune.OneClassSVM()]
-    estimators.append(svmtune.DirectSearchCV(None, {}))
-    names = {*svmtune.__all__, *(name for each in estimators for name in each.get_params())}
-    assert names - set(re.findall(r"\w+", quoted)) == set()
+def test_the_reference_names_every_export():
+    quoted = " ".join(re.findall(r"`([^`\n]+)`", REFERENCE))
+    assert set(svmtune.__all__) <= set(re.findall(r"\w+", quoted))
+
+
+def documented_parameters(headings):
+    """From the first column of these sections' tables of parameters, with any default as text."""
+    found = {}
+    for heading in headings:
+        section = REFERENCE.split(f"\n## {heading}\n")[1].split("\n## ")[0]
+        table = section.split("| parameter | meaning |")[1].split("\n\n")[0]
+        cells = " ".join(re.findall(r"^\|([^|]*)\|", table, re.M))
+        found |= dict(re.findall(r"`(\w+)=?([^`]*)`", cells))
+    return found
+
+
+@pytest.mark.parametrize(
+    ("names", "headings"),
+    [
+        ("TunedSVC TunedSVR", [SHARED, "TunedSVC and TunedSVR"]),
+        ("DirectSearchCV", [SHARED, "DirectSearchCV"]),
+        ("SVC SVR NuSVC NuSVR OneClassSVM", ["SVC and SVR", "NuSVC, NuSVR and OneClassSVM"]),
+    ],
+)
+def test_the_reference_has_exactly_the_real_parameters_and_defaults(names, headings):
+    documented, real = documented_parameters(headings), set()
+    for name in names.split():
+        for parameter in inspect.signature(getattr(svmtune, name)).parameters.values():
+            real.add(parameter.name)
+            if parameter.default is not parameter.empty:
+                default = eval(documented[parameter.name], {"nan": math.nan})
+                assert repr(default) == repr(parameter.default), (name, parameter.name)
+    assert documented.keys() == real

@@ -3,6 +3,7 @@
 import errno
 import json
 import signal
+from contextlib import nullcontext
 import subprocess
 import sys
 import time
@@ -78,7 +79,7 @@ def test_sigterm_saves_the_best_model_though_it_comes_twice_to_a_background_job(
         signal.raise_signal(signal.SIGTERM)
         signal.raise_signal(signal.SIGTERM)
 
-    monkeypatch.setattr(fitting.BareTuner, "_report", terminate_twice)
+    monkeypatch.setattr(fitting, "search_progress", lambda *_: nullcontext(terminate_twice))
     usual = signal.signal(signal.SIGINT, signal.SIG_IGN), signal.signal(signal.SIGTERM, print)
     try:
         svmtune("tune wine -o m", status=143)
@@ -191,7 +192,7 @@ def test_the_summary_survives_when_nothing_can_be_written(svmtune, wine, monkeyp
     def refuse(*_, **__):
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr("svmtune.cli.saving.save", refuse)
+    monkeypatch.setattr("svmtune.cli.fitting.write_model_file", refuse)
     result = svmtune("tune wine -o m --report /dev/full", status=2)
     assert "Selection score" in result.stdout
     assert "saved to" not in result.stdout

@@ -12,6 +12,7 @@ from sklearn.multiclass import OneVsRestClassifier
 
 from svmtune import SVR, SvmtuneWarning, TunedSVC, TunedSVR, load, save
 from svmtune.export.libsvm import export_model
+from svmtune.export.model_file import read_fitted
 from svmtune.solver.streamed import SharedKernels
 
 
@@ -76,7 +77,7 @@ def test_a_search_gives_a_good_model_that_saves_and_ignores_the_threads(kind, y,
     assert tuner.choose().fit(X, y).score(X, y) == pytest.approx(tuner.score(X, y), abs=0.01)
     assert clone(tuner).set_params(max_evals=2).nested_score(X, y, cv=2).score > 0.6
     with pytest.raises(ValueError, match="several outputs"):
-        export_model(tuner)
+        export_model(read_fitted(tmp_path / "model.svm"))
 
 
 def test_all_labels_share_one_pass_over_the_features(monkeypatch):

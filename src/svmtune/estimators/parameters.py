@@ -11,7 +11,7 @@ import numpy as np
 
 from svmtune.export.model_file import NotStored
 from svmtune.model.kernels import KERNELS, kernel_of
-from svmtune.model.transforms.recipe import SCALES
+from svmtune.training.params import SCALES
 from svmtune.runtime.arrays import Labels
 from svmtune.search import MADS, Grid, Range
 from svmtune.search.methods import Method, resolve_method

@@ -32,19 +32,18 @@ from svmtune.estimators.scorers import needs_only_predictions, one_number, repla
 from svmtune.estimators.svms import SVC, SVR
 from svmtune.model.kernels import typical_norm
 from svmtune.model.model import Status, canonical
-from svmtune.model.transforms.base import Examples
-from svmtune.model.transforms.recipe import fit_transforms, transformed
-from svmtune.runtime.arrays import Features, Floats, Labels, is_frame
+from svmtune.model.transforms import transformed
+from svmtune.runtime.arrays import Features, Floats, Labels, even_slices, is_frame
 from svmtune.runtime.memory import resolve_limit
 from svmtune.runtime.threads import Resources, Workers, start_workers
-from svmtune.solver.tiles import even_slices
 from svmtune.solver.working_set import INSIDE
 from svmtune.training.classes import Classification
-from svmtune.training.data import Data, Split
+from svmtune.training.data import Data, Split, TrainingRows
 from svmtune.training.exact import ExactBackend
 from svmtune.training.params import Params, Point
 from svmtune.training.predictions import Predictions
 from svmtune.training.task import Regression, Task
+from svmtune.training.trainer import fit_transforms
 from svmtune.tuning import metrics
 
 # Each of these gains, or at least does not lose, when a prediction moves towards the truth.
@@ -326,7 +325,7 @@ def _data(candidate: SvmCandidate, parts: list[Rows]) -> Data:
     X = sparse.vstack(matrices, "csr") if sparse.issparse(matrices[0]) else np.vstack(matrices)
     task, rows = _task(candidate.svm, targets), np.arange(X.shape[0])
     split = Split(*np.split(rows, [len(targets[0])]))
-    examples = Examples(matrices[0], task.take(split.train), Workers())
+    examples = TrainingRows.of(matrices[0], task.take(split.train), Workers())
     transforms, _ = fit_transforms(candidate.params.recipe, matrices[0], examples)
     return Data(transformed(X, transforms), task, rows, len(rows), splits=[split])
 

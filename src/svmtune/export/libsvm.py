@@ -25,9 +25,8 @@ from svmtune.export.model_file import Fitted
 from svmtune.model.function import DecisionFunction
 from svmtune.model.model import Model, SolveReport, Status
 from svmtune.model.output import BestClass, Calibration, Classes, Inliers, Output, Values
-from svmtune.model.transforms.base import Transform
+from svmtune.model.transforms import Transform, transformed
 from svmtune.model.transforms.fences import Fences
-from svmtune.model.transforms.recipe import transformed
 from svmtune.model.transforms.used_columns import UsedColumns
 from svmtune.runtime.arrays import Floats, Labels
 from svmtune.runtime.messages import warn

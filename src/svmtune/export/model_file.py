@@ -108,7 +108,7 @@ def write_model_file(fitted: Fitted, path: FilePath) -> None:
         "estimator": _estimator(fitted.kind, fitted.params),
         "layout": None if model.layout is None else model.layout.to_json(),
         "features": _features(model),
-        "transforms": [{"kind": step.kind, **vars(step)} for step in model.transforms],
+        "transforms": [step.stored() for step in model.transforms],
         "machine": _machine(model),
         "output": _output(model.output),
         "training": _training(model) | {"rows": int(fitted.n_rows)},
@@ -124,7 +124,7 @@ def write_model_file(fitted: Fitted, path: FilePath) -> None:
 
 def read_model_file(path: FilePath, restore: Callable[[Fitted], Restored]) -> Restored:
     """What `restore` makes of our own file or of svm-train's. Its errors count as damage too."""
-    from svmtune.export.libsvm import import_model  # It needs this module's record.
+    from svmtune.export.libsvm import import_model  # Only reading needs LIBSVM's parser.
     from svmtune.export.libsvm_format import HEAD_BYTES, is_libsvm_model, read_libsvm_model
 
     name = printable_name(path)

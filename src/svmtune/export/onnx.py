@@ -6,7 +6,7 @@ import numpy as np
 
 from svmtune.data.layout import TableLayout
 from svmtune.data.treatments import Category
-from svmtune.export.onnx_steps import (
+from svmtune.export.onnx_graph import (
     BOOL,
     DOUBLE,
     FLOAT,
@@ -14,11 +14,9 @@ from svmtune.export.onnx_steps import (
     STRING,
     Graph,
     Tensor,
-    answers,
-    encoded,
-    labels_of,
     side_by_side,
 )
+from svmtune.export.onnx_steps import answers, encoded, labels_of
 from svmtune.model.kernels import GivenKernel
 from svmtune.model.model import Model
 from svmtune.model.output import Classes

@@ -21,10 +21,9 @@ from svmtune.model.function import DecisionFunction
 from svmtune.model.kernels import Linear
 from svmtune.model.model import Model
 from svmtune.model.output import BestClass, Classes, Inliers, Output, Targets, Values
-from svmtune.model.transforms.base import Transform
+from svmtune.model.transforms import Transform
 from svmtune.model.transforms.fences import Fences
-from svmtune.model.transforms.scaling import Scaling
-from svmtune.model.transforms.weights import Weights
+from svmtune.model.transforms.scaling import Scaling, Weights
 from svmtune.runtime.arrays import Floats, as_dense
 
 _KERNELS_OF_LIBSVM = ("linear", "poly", "rbf", "sigmoid")
@@ -191,7 +190,9 @@ def _decisions(function: DecisionFunction) -> Nystroem:
     kernel, vectors, coefficients = function.kernel, as_dense(function.vectors), function.by_pair()
     options = {"kernel": kernel.name, **kernel.params}
     if kernel.name == "matern":
-        options = {"kernel": Matern(length_scale=(options["gamma"] or 1e-300) ** -0.5, nu=1.5)}
+        options = {
+            "kernel": Matern(length_scale=(kernel.params["gamma"] or 1e-300) ** -0.5, nu=1.5)
+        }
     elif kernel.name not in (*_KERNELS_OF_LIBSVM, "laplacian"):
         raise ValueError(f"it has no {kernel.name} kernel to put in a Pipeline")
     origin = np.zeros((1, vectors.shape[1]))

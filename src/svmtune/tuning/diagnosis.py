@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.model.model import Status
-from svmtune.model.transforms.base import Transform, dense_columns, filled_cells
+from svmtune.model.transforms import Transform, dense_columns, filled_cells
 from svmtune.model.transforms.fences import Fences
 from svmtune.runtime.arrays import Floats, Indices, Mask
 from svmtune.runtime.messages import Diagnostic

@@ -17,18 +17,18 @@ from scipy import sparse
 
 from svmtune.model.kernels import Gaussian, Kernel
 from svmtune.model.model import Status
-from svmtune.runtime.arrays import Features, Floats, Indices
+from svmtune.runtime.arrays import Features, Floats, Indices, even_slices
 from svmtune.runtime.compiled import fused
 from svmtune.runtime.memory import largest_block
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.solver.ascent import ascend
+from svmtune.solver.formulas import apply_formula
 from svmtune.solver.points import PointLayout
 from svmtune.solver.problem import Problem, Solution, Start
 from svmtune.solver.reductions import Copies
 from svmtune.solver.solve import DEFAULT_MAX_STEPS, SPARE, Matrix, solve
 from svmtune.solver.stored import Entries, StoredMatrix
 from svmtune.solver.streamed import SharedKernels, StreamedMatrix, kernel_product
-from svmtune.solver.tiles import even_slices
 from svmtune.solver.working_set import INSIDE
 from svmtune.training.backend import Fold
 from svmtune.training.params import Params
@@ -91,7 +91,7 @@ class HammingDistances:
 
     def table(self, kernel: Kernel) -> Floats:
         values = self.unit * np.arange(_TABLE_SIZE, dtype=np.float64)
-        kernel.apply(values[None])
+        apply_formula(kernel, values[None])
         return values
 
     def test_product(

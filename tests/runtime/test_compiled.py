@@ -204,10 +204,10 @@ def test_with_the_compiler_switched_off_the_results_are_the_same(tmp_path, monke
 
 SEARCH = """
 import numpy as np
-from svmtune.estimators.bare.tuned_svc import BareTunedSVC
+from svmtune import TunedSVC
 
 X = np.random.default_rng(0).normal(size=(600, 5))
-tuner = BareTunedSVC().fit(X, X[:, 0] * X[:, 1] > X[:, 2] ** 2 - 0.5)
+tuner = TunedSVC().fit(X, X[:, 0] * X[:, 1] > X[:, 2] ** 2 - 0.5)
 print(tuner.best_params_, tuner.best_estimator_.dual_coef_.tobytes().hex())
 """
 
