@@ -3,10 +3,10 @@
 import errno
 import json
 import signal
-from contextlib import nullcontext
 import subprocess
 import sys
 import time
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np

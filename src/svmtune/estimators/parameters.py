@@ -11,11 +11,11 @@ import numpy as np
 
 from svmtune.export.model_file import NotStored
 from svmtune.model.kernels import KERNELS, kernel_of
-from svmtune.training.params import SCALES
 from svmtune.runtime.arrays import Labels
 from svmtune.search import MADS, Grid, Range
 from svmtune.search.methods import Method, resolve_method
 from svmtune.search.space import is_choices
+from svmtune.training.params import SCALES
 from svmtune.tuning.plan import IN_OCTAVES, SearchSpace
 
 Parameters = Mapping[str, Any]

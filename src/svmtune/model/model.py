@@ -24,8 +24,7 @@ from svmtune.data.limits import MAX_FEATURE_INDEX
 from svmtune.data.table import Origin, Table, plain_table
 from svmtune.model.function import DecisionFunction, Evaluator
 from svmtune.model.output import Classes, Indicators, Inliers, Output
-from svmtune.model.transforms import Plane, Transform
-from svmtune.model.transforms import transformed
+from svmtune.model.transforms import Plane, Transform, transformed
 from svmtune.model.transforms.scaling import Weights
 from svmtune.model.transforms.used_columns import UsedColumns
 from svmtune.runtime.arrays import (
