@@ -291,7 +291,8 @@ class Model:
         if self.takes_any_width and not self.function.kernel.is_precomputed:
             used, model = self._folded
             is_dense = not is_sparse(model.function.vectors)
-            X = UsedColumns(used, X.shape[1], 2).apply(X if is_dense else sparse.csr_matrix(X))
+            X = canonical(X if is_dense else sparse.csr_matrix(X))
+            X = UsedColumns(used, X.shape[1], 2).apply(X)
 
         chunks: Iterable[Features]
         if evaluator is None:
