@@ -38,7 +38,7 @@ from svmtune.search.space import is_choices
 from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.training.compression import shrink
 from svmtune.training.data import FEWEST_SAMPLED, Data
-from svmtune.training.folds import is_fold_count, with_splits, without_wild_tests
+from svmtune.estimators.folds import is_fold_count, with_splits, without_wild_tests
 from svmtune.training.params import Params
 from svmtune.training.task import Regression
 from svmtune.training.trainer import train

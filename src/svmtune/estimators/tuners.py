@@ -23,7 +23,7 @@ from svmtune.estimators.svms import SVMS, BaseSVM, has_probabilities, svm_from
 from svmtune.export.model_file import Fitted, Searched
 from svmtune.runtime.arrays import Floats, Labels
 from svmtune.training.data import Data
-from svmtune.training.folds import with_splits
+from svmtune.estimators.folds import with_splits
 from svmtune.training.params import ClassWeight
 from svmtune.tuning.merit import choose, finalists, pareto_front, resolve_merit
 from svmtune.tuning.metrics import Scorer

@@ -19,7 +19,7 @@ from svmtune.runtime.messages import quietly
 from svmtune.runtime.threads import start_workers
 from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.training.classes import Classification
-from svmtune.training.folds import with_splits
+from svmtune.estimators.folds import with_splits
 from svmtune.training.predictions import Predictions
 from svmtune.training.task import Regression
 from svmtune.tuning.metrics import NAMES, positive_class
