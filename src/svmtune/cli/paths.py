@@ -9,7 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-
 _TRIAL_BYTES = 2**14
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 

@@ -39,7 +39,6 @@ from svmtune.estimators.experiment import (
 )
 from svmtune.estimators.folds import is_fold_count
 from svmtune.estimators.parameters import check_parameters, seed_of, tuning_method
-from svmtune.estimators.base import forget_fit
 from svmtune.estimators.scorers import (
     model_scorer,
     named_scorers,

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.data.cells import counted
+from svmtune.estimators.folds import is_fold_count, with_splits, without_wild_tests
 from svmtune.estimators.inputs import FitInputs, checked_groups, training_data
 from svmtune.estimators.parameters import (
     TUNERS_RULES,
@@ -38,7 +39,6 @@ from svmtune.search.space import is_choices
 from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.training.compression import shrink
 from svmtune.training.data import FEWEST_SAMPLED, Data
-from svmtune.estimators.folds import is_fold_count, with_splits, without_wild_tests
 from svmtune.training.params import Params
 from svmtune.training.task import Regression
 from svmtune.training.trainer import train

@@ -10,6 +10,7 @@ import numpy as np
 
 from svmtune.data.dataset import Dataset
 from svmtune.estimators.fitting import fit_svm
+from svmtune.estimators.folds import with_splits
 from svmtune.estimators.inputs import FitInputs, training_data
 from svmtune.estimators.scorers import resolve_scoring
 from svmtune.export.model_file import Fitted
@@ -19,7 +20,6 @@ from svmtune.runtime.messages import quietly
 from svmtune.runtime.threads import start_workers
 from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.training.classes import Classification
-from svmtune.estimators.folds import with_splits
 from svmtune.training.predictions import Predictions
 from svmtune.training.task import Regression
 from svmtune.tuning.metrics import NAMES, positive_class
