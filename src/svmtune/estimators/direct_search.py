@@ -295,7 +295,7 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
         return self._best.classes_
 
     @property
-    def n_features_in_(self) -> Any:  # type: ignore[override]
+    def n_features_in_(self) -> Any:
         return self._best.n_features_in_
 
     @property
