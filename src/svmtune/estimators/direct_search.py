@@ -24,6 +24,7 @@ from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, proces
 from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 
+from svmtune.estimators.base import forget_fit
 from svmtune.estimators.direct_plans import choices_in, plan_spaces, space_of
 from svmtune.estimators.experiment import (
     Experiment,
@@ -37,8 +38,7 @@ from svmtune.estimators.experiment import (
     search_inside,
 )
 from svmtune.estimators.folds import is_fold_count
-from svmtune.estimators.inputs import forget_fit
-from svmtune.estimators.parameters import check_parameters, seed_of
+from svmtune.estimators.parameters import check_parameters, seed_of, tuning_method
 from svmtune.estimators.scorers import (
     model_scorer,
     named_scorers,
@@ -48,7 +48,6 @@ from svmtune.estimators.scorers import (
 )
 from svmtune.estimators.searched import BaseSearch
 from svmtune.estimators.shortcut import Shortcut, SvmCandidate
-from svmtune.estimators.space import tuning_method
 from svmtune.runtime.messages import Diagnostic
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.search import Grid
@@ -296,7 +295,7 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
         return self._best.classes_
 
     @property
-    def n_features_in_(self) -> Any:  # type: ignore[override]
+    def n_features_in_(self) -> Any:
         return self._best.n_features_in_
 
     @property

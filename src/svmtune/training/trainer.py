@@ -15,7 +15,7 @@ from svmtune.model.transforms.fences import Fences, reach_of
 from svmtune.model.transforms.ranks import Embedding
 from svmtune.model.transforms.scaling import Weights
 from svmtune.runtime.arrays import Features, Floats, is_sparse
-from svmtune.runtime.threads import Resources, Workers
+from svmtune.runtime.threads import Resources, Workers, start_resources
 from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.training.backend import Backend, Fold, SolveFailed, WarmStart
 from svmtune.training.data import Data, TrainingRows
@@ -91,6 +91,14 @@ def exponentiated(model: Model, data: Data, workers: Workers) -> Model:
     return replace(model, function=function, output=Values(is_logarithm=True))
 
 
+def train(
+    data: Data, params: Params, n_jobs: int | None = None, memory_limit: float | str | None = None
+) -> Model:
+    """One SVM on all rows. For probabilities, the data must have its splits."""
+    with start_resources(n_jobs, memory_limit) as resources:
+        return Trainer(data, resources).fit(params)
+
+
 class Trainer:
     """Fits the transforms so that nothing leaks, and hands their output to a `Backend`."""
 
@@ -147,6 +155,7 @@ class Trainer:
             report,
             data.layout,
             data.columns,
+            n_inputs=data.n_given if data.is_precomputed else data.n_features,
         )
 
     def cross_predict(
