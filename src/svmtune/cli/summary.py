@@ -19,7 +19,7 @@ from svmtune.reports.wording import (
 Row = tuple[str, str]
 """A heading, which is empty if the line goes on from the last, and its text."""
 
-_KINDS = {"number": "numbers", "category": "categories", "date": "dates"}
+_KINDS = {"number": "numbers", "category": "categories", "date": "dates", "text": "text"}
 _MOST_REMARKS = 8
 _LONGEST_NAME = 30
 # More numbered classes than this may well be grades or counts.

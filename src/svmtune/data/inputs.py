@@ -1,20 +1,21 @@
 """Frames, and arrays with gaps, on their way into an estimator."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
+from itertools import starmap
 from typing import Any
 
 import numpy as np
 
 from svmtune.data.cells import Clock, Options, counted, listed
-from svmtune.data.kinds import FREE_TEXT, filling, number_for
-from svmtune.data.layout import TableLayout, match_columns
+from svmtune.data.kinds import FREE_TEXT, code_levels, filling, is_named_as_code, number_for
+from svmtune.data.layout import EncodedTable, TableLayout, match_columns
 from svmtune.data.numbers import floats_in, missing_codes
 from svmtune.data.table import Origin, Table, distinct_names, plain_table
 from svmtune.data.treatments import Number
-from svmtune.runtime.arrays import Features, Mask, as_dense, is_frame, is_sparse
+from svmtune.runtime.arrays import Features, Labels, Mask, as_dense, is_frame, is_sparse
 from svmtune.runtime.messages import warn
 
 
@@ -52,26 +53,23 @@ def table_unless_numbers(X: Any) -> Table | None:
     return None if all(are_numbers) else table
 
 
-def has_missing_codes(X: Features) -> bool:
-    return not is_sparse(X) and any(map(missing_codes, X.T))
+def has_codes(X: Features, names: Iterable[str]) -> bool:
+    """Whether a frame's numbers have codes for gaps, or a column of codes such as `zip_code`."""
+    named = ((name, X[:, k]) for k, name in enumerate(names) if is_named_as_code(name))
+    return not is_sparse(X) and (any(map(missing_codes, X.T)) or any(starmap(code_levels, named)))
 
 
-def encode_table(table: Table, rows: Mask) -> tuple[TableLayout, dict[str, str], Features]:
-    """The layout, what it does with each column, and the features of these rows."""
+def encode_table(table: Table, rows: Mask, y: Labels | None) -> tuple[EncodedTable, dict[str, str]]:
+    """These rows, whose labels are `y`, and what was done with each column."""
     with _telling(table):
-        layout, X = TableLayout.learned(table, rows, {})
+        encoded = TableLayout.learned(table, rows, {}, y)
         notes = {note.column: note.text for note in table.origin.remarks.notes if note.column}
         if texts := [name for name, text in notes.items() if text.endswith(FREE_TEXT)]:
-            table.origin.warn(
-                f"left out {listed(texts)} as {FREE_TEXT}, since few of the values recur; "
-                "to learn from text, turn it into features first, as TfidfVectorizer does"
-            )
-    return layout, notes, X
+            table.origin.warn(f"left out {listed(texts)} as {FREE_TEXT} to learn from")
+    return encoded, notes
 
 
-def encode_gaps(
-    X: Features, names: Any, *, finds_codes: bool
-) -> tuple[TableLayout, dict[str, str], Features]:
+def encode_gaps(X: Features, names: Any, *, finds_codes: bool) -> tuple[EncodedTable, dict[str, str]]:
     """As `encode_table`, for numbers with NaN or codes among them. Every column is kept."""
     table = _table(X)
     if names is not None:
@@ -79,16 +77,21 @@ def encode_gaps(
     elif np.isnan(X).any():
         _warn_of_gaps(X, "its column's median")
     columns = (
-        number_for(one.name, values, missing_codes(values) if finds_codes else ())
+        replace(
+            number_for(one.name, values, missing_codes(values) if finds_codes else ()),
+            levels=code_levels(one.name, values) if is_named_as_code(one.name) else (),
+        )
         for one, values in zip(table.columns, X.T, strict=True)
     )
     layout = TableLayout(tuple(columns), table.has_header)
-    X = layout.apply(table)
-    return layout, {note.column or "": note.text for note in table.origin.remarks.notes}, X
+    encoded = layout.encode(table)
+    return encoded, {note.column or "": note.text for note in table.origin.remarks.notes}
 
 
 def encoded_for(layout: TableLayout, X: Any) -> Features | None:
     """The features of a frame or an array of raw columns. None if they are features already."""
+    if isinstance(X, EncodedTable):
+        return layout.with_scores(X)
     names, raw_names = column_names(X), [column.name for column in layout.features]
     # Numbers are names too, unless they only count a frame's columns and lack some of the model's.
     n_known = len(set(raw_names) & set(map(str, names)))

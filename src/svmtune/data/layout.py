@@ -2,17 +2,16 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, NamedTuple, Self, get_args
+from typing import Any, Self, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from svmtune.data import limits
 from svmtune.data.cells import (
-    Labels,
     counted,
     label_problem,
     listed,
@@ -27,7 +26,7 @@ from svmtune.data.terms import Terms
 from svmtune.runtime.arrays import side_by_side
 from svmtune.data.table import Column, Table
 from svmtune.data.treatments import DAYS_IN, Encoded, Feature, Score, Text, n_terms, Target, Treatment, Unused
-from svmtune.runtime.arrays import Features, Floats, Mask, sparse
+from svmtune.runtime.arrays import Features, Floats, Labels, Mask, sparse
 
 # A matrix is sparse if it is this large, and has this many features for each that a row can fill
 # or a column of so many categories.
@@ -91,14 +90,29 @@ def _by_position(table: Table, trained: Sequence[Treatment]) -> dict[str, Column
     )
 
 
-class Learned(NamedTuple):
-    """A training table's layout, and what it makes of that table."""
+@dataclass(frozen=True)
+class EncodedTable:
+    """A table's features, with all else that a model needs of its rows. It slices like a matrix."""
 
     layout: "TableLayout"
     X: Features
+    """The columns' own features, without any scores."""
     terms: dict[str, Terms]
     """By column, for those that training may add scores for."""
     subjects: Subjects | None = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return tuple(self.X.shape)
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, key: Any) -> "EncodedTable":
+        rows = np.arange(len(self))[key]
+        terms = {name: each.take(rows) for name, each in self.terms.items()}
+        subjects = self.subjects and replace(self.subjects, groups=self.subjects.groups[rows])
+        return EncodedTable(self.layout, self.X[rows], terms, subjects)
 
 
 @dataclass(frozen=True)
@@ -116,7 +130,7 @@ class TableLayout:
     @classmethod
     def learned(
         cls, table: Table, rows: Mask, others: dict[str, Treatment], y: Labels | None
-    ) -> Learned:
+    ) -> EncodedTable:
         """From these rows, whose labels are `y`. `others` are the columns that have no features.
 
         The labels serve only to find columns that give them away.
@@ -146,13 +160,12 @@ class TableLayout:
         treatments = tuple(known.get(one.name, Unused(one.name)) for one in table.unpadded)
         layout = cls(treatments, table.has_header, table.origin.separator, marks.of_table)
         found = list(encoded.values())
-        return Learned(layout, feature_matrix(found), _terms_of(found), subjects)
+        return EncodedTable(layout, feature_matrix(found), _terms_of(found), subjects)
 
     def apply(self, table: Table) -> Features:
-        return self.with_scores(*self.encode(table))
+        return self.with_scores(self.encode(table))
 
-    def encode(self, table: Table) -> tuple[Features, dict[str, Terms]]:
-        """The columns' own features, and the terms of those that have any."""
+    def encode(self, table: Table) -> EncodedTable:
         matches, marks = match_columns(table, self.columns, self.has_header), self.marks(table)
         encoded = []
         for feature in self.features:
@@ -160,12 +173,12 @@ class TableLayout:
             table.origin.remarks.note(encoded[-1].description, column.name, feature.role)
             if encoded[-1].n_missing == len(column.lines) > 1 and not feature.flags_missing:
                 table.origin.warn(f"the column {quoted(column.name)} has no values")
-        return feature_matrix(encoded), _terms_of(encoded)
+        return EncodedTable(self, feature_matrix(encoded), _terms_of(encoded))
 
-    def with_scores(self, X: Features, terms: dict[str, Terms]) -> Features:
-        """From what `encode` gives to all of the features."""
-        scores = [terms[score.column].times(score.by_term) for score in self.scores]
-        return side_by_side(X, np.column_stack(scores)) if scores else X
+    def with_scores(self, rows: EncodedTable) -> Features:
+        """All features of rows that this layout's columns have encoded."""
+        scores = [rows.terms[score.column].times(score.by_term) for score in self.scores]
+        return side_by_side(rows.X, np.column_stack(scores)) if scores else rows.X
 
     def marks(self, table: Table) -> DecimalMarks:
         is_saved_alike = table.origin.separator == self.separator

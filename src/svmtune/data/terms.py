@@ -53,6 +53,12 @@ class Terms:
         entries += np.arange(len(entries))
         return Terms(starts, self.places[entries], self.values[entries], self.width)
 
+    def spread(self, rows: Indices, n_rows: int) -> "Terms":
+        """At these places among so many rows, of which the others are empty."""
+        lengths = np.zeros(n_rows, np.int64)
+        lengths[rows] = np.diff(self.starts)
+        return Terms(np.r_[0, np.cumsum(lengths)], self.places, self.values, self.width)
+
     def times(self, weights: Floats) -> Floats:
         """Each row's sum of its terms' weights."""
         sums, is_filled = np.zeros(len(self.starts) - 1), np.diff(self.starts) > 0
