@@ -10,8 +10,7 @@ from sklearn import svm
 from svmtune import SVC, SVR, load, save
 from svmtune.runtime.threads import Workers
 from svmtune.training.classes import Classification
-from svmtune.training.likelihood import _inverse
-from svmtune.training.metric import Metric, even_embedding, standard_targets
+from svmtune.training.metric import Metric, _inverse, even_embedding, standard_targets
 from svmtune.training.task import Regression
 
 

@@ -4,7 +4,7 @@ from scipy import sparse
 from sklearn.preprocessing import normalize
 
 from svmtune import SVC, SVR, TunedSVC
-from svmtune.solver.streamed import SharedKernels, StreamedMatrix
+from svmtune.solver.matrices import SharedKernels, StreamedMatrix
 from tests.reference import dense, dual_objectives, kkt_gap, model_kkt_gap
 
 

@@ -12,7 +12,7 @@ from sklearn.multiclass import OneVsRestClassifier
 
 from svmtune import SVR, SvmtuneWarning, TunedSVC, TunedSVR, load, save
 from svmtune.export.libsvm import export_model
-from svmtune.solver.streamed import SharedKernels
+from svmtune.solver.matrices import SharedKernels
 
 
 def sample(n_rows, seed):

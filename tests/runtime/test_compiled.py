@@ -1,12 +1,14 @@
 """Where compiled code is kept, when it goes stale, and running without it."""
 
 import errno
+import inspect
 import os
 import runpy
 import shutil
 import subprocess
 import sys
 import tempfile
+from importlib import import_module
 from pathlib import Path
 
 import numba
@@ -15,16 +17,17 @@ import pytest
 from numba.core import caching
 
 import svmtune
-from svmtune.runtime import code_cache
+from svmtune.runtime import compiled
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache by XDG")
 
 PROGRAM = """
 import numpy as np
-from svmtune.kernels import catalogue
+from svmtune.model.kernels import Gaussian
+from svmtune.solver import formulas
 
-catalogue.Gaussian(1.0).apply(tile := np.ones((1, 1)))
-print(catalogue.__file__, f"{tile.item():.4f}")
+formulas.apply_formula(Gaussian(1.0), tile := np.ones((1, 1)))
+print(formulas.__file__, f"{tile.item():.4f}")
 """
 
 
@@ -34,7 +37,7 @@ def compiles(tmp_path):
     package = tmp_path / "site" / "svmtune"
     source = Path(svmtune.__file__).parent
     shutil.copytree(source, package, ignore=shutil.ignore_patterns("__pycache__"))
-    (package / "kernels" / "__pycache__").touch()
+    (package / "solver" / "__pycache__").touch()
 
     def run(user_cache):
         variables = {name: value for name, value in os.environ.items() if "NUMBA" not in name}
@@ -42,7 +45,7 @@ def compiles(tmp_path):
         done = subprocess.run(
             [sys.executable, "-c", PROGRAM], env=variables, capture_output=True, text=True
         )
-        assert done.stdout == f"{package / 'kernels' / 'catalogue.py'} -0.6321\n", done.stderr
+        assert done.stdout == f"{package / 'solver' / 'formulas.py'} -0.6321\n", done.stderr
         return "Compiling for this processor" in done.stderr
 
     return run
@@ -59,7 +62,7 @@ def test_with_nowhere_to_keep_compiled_code_it_still_runs(compiles, tmp_path):
 
 
 TINY = """
-from svmtune.compiled import compiled
+from svmtune.runtime.compiled import compiled
 
 @compiled
 def double(x):
@@ -75,13 +78,13 @@ def run_tiny(tmp_path, monkeypatch):
     monkeypatch.setattr(numba.config, "CACHE_DIR", "")
 
     def run(x=21):
-        code_cache._checksum.cache_clear()
+        compiled._checksum.cache_clear()
         double = runpy.run_path(str(tmp_path / "tiny.py"), run_name=__name__)["double"]
         assert double(x) == 2 * x
         return bool(double.stats.cache_misses)
 
     yield run
-    code_cache._checksum.cache_clear()
+    compiled._checksum.cache_clear()
 
 
 DAMAGE = {
@@ -113,7 +116,7 @@ def test_a_full_disk_costs_only_the_cache(run_tiny, monkeypatch, caplog):
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(caching.IndexDataCacheFile, "_open_for_write", refuse)
-    monkeypatch.setattr(code_cache._Cache, "_has_warned", False)
+    monkeypatch.setattr(compiled._Cache, "_has_warned", False)
     assert [run_tiny(), run_tiny()] == [True, True]
     assert caplog.text.count("No space left") == 1
 
@@ -154,9 +157,10 @@ def test_a_cache_that_has_become_read_only_is_used(
 @pytest.mark.parametrize(
     ("edited", "is_stale"),
     [
-        ("compiled.py", True),
-        ("kernels/exponential.py", True),
-        ("arrays.py", True),
+        ("runtime/compiled.py", True),
+        ("solver/formulas.py", True),
+        ("model/kernels.py", True),
+        ("runtime/arrays.py", True),
         ("plots.py", False),
     ],
 )
@@ -164,12 +168,41 @@ def test_an_edit_to_what_compiled_code_imports_makes_it_stale(
     run_tiny, tmp_path, monkeypatch, edited, is_stale
 ):
     package = tmp_path / "svmtune"
-    shutil.copytree(code_cache._PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__"))
-    monkeypatch.setattr(code_cache, "_PACKAGE", package)
+    shutil.copytree(compiled._PACKAGE, package, ignore=shutil.ignore_patterns("__pycache__"))
+    monkeypatch.setattr(compiled, "_PACKAGE", package)
     run_tiny()
     with (package / edited).open("a") as file:
         file.write("EDITED = True\n")
     assert run_tiny() == is_stale
+
+
+def callees_of(function):
+    """The package's functions that a compiled function names, directly or through others."""
+    found, pending = set(), [function]
+    while pending:
+        found.add(caller := pending.pop())
+        for name in caller.__code__.co_names:
+            value = caller.__globals__.get(name)
+            callee = getattr(value, "py_func", None) or getattr(value, "_defn", value)
+            is_ours = inspect.isfunction(callee) and callee.__module__.startswith("svmtune.")
+            if is_ours and callee not in found:
+                pending.append(callee)
+    return found
+
+
+def test_the_checksum_covers_every_callee():
+    package, checked = Path(svmtune.__file__).parent, 0
+    for path in package.rglob("*.py"):
+        if b"from svmtune.runtime.compiled import" not in path.read_bytes():
+            continue
+        module = import_module(".".join(path.relative_to(package.parent).with_suffix("").parts))
+        for value in vars(module).values():
+            if isinstance(value, numba.core.dispatcher.Dispatcher):
+                covered = compiled._sources(Path(inspect.getfile(value.py_func)).parent)
+                files = {Path(inspect.getfile(each)) for each in callees_of(value.py_func)}
+                assert files <= covered.keys(), value
+                checked += 1
+    assert checked > 50
 
 
 EVERY_LOOP = """

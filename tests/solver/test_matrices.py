@@ -4,10 +4,10 @@ from scipy import sparse
 
 from svmtune.model.kernels import Gaussian, Laplacian, Linear, Matern, Polynomial, Sigmoid
 from svmtune.runtime.threads import Resources, Workers
+from svmtune.solver.evaluator import kernel_product, kernel_values
 from svmtune.solver.formulas import apply_formula
+from svmtune.solver.matrices import Entries, SharedKernels, StoredMatrix, StreamedMatrix
 from svmtune.solver.points import PointLayout
-from svmtune.solver.stored import Entries, StoredMatrix
-from svmtune.solver.streamed import SharedKernels, StreamedMatrix, kernel_product, kernel_values
 from tests.reference import kernel_matrix
 
 KERNELS = [

@@ -7,10 +7,10 @@ from svmtune.model.kernels import Gaussian, kernel_of
 from svmtune.model.model import Status
 from svmtune.runtime.threads import Workers
 from svmtune.solver.batch import Batch, BatchSolution, HeldOut, solve_batch
+from svmtune.solver.matrices import StreamedMatrix
 from svmtune.solver.points import PointLayout
-from svmtune.solver.problem import Problem, start_near, warm_start
+from svmtune.solver.problem import Problem, Start, rescale, start_near
 from svmtune.solver.solve import solve
-from svmtune.solver.streamed import StreamedMatrix
 from tests.reference import kernel_matrix, kkt_gap
 
 kernels = st.builds(
@@ -25,6 +25,14 @@ tolerances = st.sampled_from([1e-2, 1e-3, 1e-6])
 
 
 @st.composite
+def warm_start(problem, earlier, *, same_kernel):
+    """As `solve_batch` starts each of its problems."""
+    old, beta = earlier.problem, np.empty(len(problem.rows))
+    factor = rescale(earlier.beta, old.lower, old.upper, problem.lower, problem.upper, beta)
+    residual = problem.target - factor * (old.target - earlier.residual)
+    return Start(beta, residual if same_kernel else None)
+
+
 def labelled_rows(draw):
     """Noisy and unbalanced, sometimes with repeated rows that disagree."""
     rng = np.random.default_rng(draw(st.integers(0, 10_000)))

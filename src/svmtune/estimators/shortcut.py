@@ -37,12 +37,12 @@ from svmtune.model.transforms import transformed
 from svmtune.runtime.arrays import Features, Floats, Labels, even_slices, is_frame
 from svmtune.runtime.memory import resolve_limit
 from svmtune.runtime.threads import Resources, Workers, start_workers
-from svmtune.solver.working_set import INSIDE
+from svmtune.solver.smo import INSIDE
 from svmtune.training.classes import Classification
 from svmtune.training.data import Data, Split, TrainingRows
 from svmtune.training.exact import ExactBackend
+from svmtune.training.folds import Predictions
 from svmtune.training.params import Params, Point
-from svmtune.training.predictions import Predictions
 from svmtune.training.task import Regression, Task
 from svmtune.training.trainer import fit_transforms
 from svmtune.tuning import metrics

@@ -40,7 +40,7 @@ def feature_effects(model: Model) -> Floats | None:
 
 
 def _squared_slopes(function: DecisionFunction) -> Floats:
-    """Of the decisions along each feature, summed over some of the vectors."""
+    """The decisions' squared slopes along each feature, summed over some of the vectors."""
     vectors, kernel = function.vectors, function.kernel
     count = np.clip(_MOST_CELLS // max(vectors.shape), 2, _MOST_POINTS)
     points = as_dense(vectors[:: -(-vectors.shape[0] // count)])

@@ -30,6 +30,7 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Indices: TypeAlias = NDArray[np.integer[Any]]
 Mask: TypeAlias = NDArray[np.bool_]
 Labels: TypeAlias = NDArray[Any]
+Selection: TypeAlias = Indices | Mask | slice
 
 Features: TypeAlias = Any
 """A float64 matrix with one sample a row: a NumPy array, or a SciPy matrix in CSR form."""
@@ -41,7 +42,7 @@ def is_frame(X: Any) -> bool:
 
 
 def is_sparse(X: Any) -> bool:
-    """Without importing SciPy."""
+    """Whether it is a SciPy sparse matrix, without importing SciPy."""
     return hasattr(X, "tocsr")
 
 
@@ -55,12 +56,12 @@ def as_dense(X: Features) -> Floats:
 
 
 def stacked(pieces: Sequence[Features]) -> Features:
-    """One above the other."""
+    """The pieces one above the other, sparse if the first is."""
     return sparse.vstack(pieces, "csr") if is_sparse(pieces[0]) else np.concatenate(pieces)
 
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any, alignment: int) -> Floats:
-    """It starts at a multiple of so many bytes, and has room up to another."""
+    """An empty array that starts at a multiple of `alignment` bytes, with room up to another."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.empty(size + 2 * alignment, np.uint8)
     return np.ndarray(shape, dtype, room, -room.ctypes.data % alignment)

@@ -1,19 +1,36 @@
-"""How every inner loop is compiled."""
+"""The decorators that compile every inner loop, and how the compiled code is kept and linked.
 
+The cache and the linking extend Numba's private classes, for these reasons:
+
+- Numba's cache misses an edit to a callee in another file, so entries carry a checksum of those.
+- It crashes on a damaged entry, raises on a full disk, and ignores a read-only folder.
+- Numba optimises a callee again inside every caller above it, and all callers then share whichever
+  copy was loaded first. That makes compiling slow, and lets the last digits depend on the order.
+"""
+
+import functools
+import inspect
 import logging
+import os
+import pickle
+import re
+import zlib
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from llvmlite.binding import Linkage
+from numba.core import caching, codegen, compiler, event, serialize
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.runtime import rtsys
 from numba.extending import intrinsic
 
 from svmtune.runtime.clock import around_forks, working_clock
-from svmtune.runtime.code_cache import Pipeline, cache_for
 
 IS_INTERPRETED = bool(numba.config.DISABLE_JIT)
 """Under NUMBA_DISABLE_JIT=1, which debuggers and coverage tools need, every loop runs as Python."""
@@ -22,6 +39,10 @@ Function = TypeVar("Function", bound=Callable[..., object])
 
 index = cast(Callable[[Any], int], np.int64)
 """Numba compiles a callee anew for each literal or narrower integer. This makes all of them one."""
+
+_PACKAGE = Path(__file__).parents[1]
+_IMPORTED_MODULE = re.compile(rb"^from svmtune(?:\.| import )([\w.]+)", re.MULTILINE)
+_NAMED_FOLDER, _BESIDE_THE_SOURCE, _USERS_FOLDER, *_ = caching.CacheImpl._locator_classes
 
 
 def compiled(function: Function) -> Function:
@@ -38,7 +59,7 @@ def fused_by_address(function: Callable[..., None], signature: Any) -> Any:
     """Like `fused`, but compiled now, as a C function whose `address` other code may call."""
     if IS_INTERPRETED:
         return SimpleNamespace(address=function)
-    options, cache = {"error_model": "numpy", "fastmath": {"contract"}}, cache_for(function)
+    options, cache = {"error_model": "numpy", "fastmath": {"contract"}}, _cache_for(function)
     c_function: Any = CFunc(function, (signature.args, signature.return_type), {}, options)
     c_function._cache = cache
     with working_clock.stopped():  # Numba announces no compilation of a C function.
@@ -85,14 +106,14 @@ fence = cast(Callable[[], None], (lambda: None) if IS_INTERPRETED else _fence)
 def _compile(function: Function, fastmath: set[str] | bool) -> Function:
     if IS_INTERPRETED:  # Compiled code overflows and divides by zero without a warning.
         return np.errstate(all="ignore")(function)
-    cache = cache_for(function)
+    cache = _cache_for(function)
     dispatcher = numba.njit(
         function,
         nogil=True,
         error_model="numpy",
         fastmath=fastmath,
         no_cfunc_wrapper=True,
-        pipeline_class=Pipeline,
+        pipeline_class=_Pipeline,
     )
     dispatcher._cache = cache
     return cast(Function, dispatcher)
@@ -119,6 +140,158 @@ class _CompilationNotice(event.Listener):  # type: ignore[misc]
 
     def on_end(self, ended: Any) -> None:
         pass
+
+
+def _cache_for(function: Callable[..., object]) -> Any:
+    """The function's cache. This renames the function, so call it before Numba sees that."""
+    # Numba's cache misses edits to a callee in another file. It names its entries after the
+    # function, so a name that carries the sources' checksum goes stale with any of them.
+    function.__qualname__ += f"_{_checksum(Path(inspect.getfile(function)).parent)}"
+    try:
+        return _Cache(function)
+    except RuntimeError:  # The function has no source file.
+        return caching.NullCache()
+
+
+class _ReadOnly(_BESIDE_THE_SOURCE):  # type: ignore[misc,valid-type]
+    """The last choice of folder. Without it, Numba reads no cache if it can write to none."""
+
+    def ensure_cache_path(self) -> None:
+        pass
+
+
+class _Serialiser(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    _locator_classes = (*caching.CacheImpl._locator_classes, _ReadOnly)
+
+
+class _Files(caching.IndexDataCacheFile):  # type: ignore[misc]
+    """One function's index and entries in one folder.
+
+    An entry has a checksum, as damaged machine code would crash the process. It repeats its key,
+    as a failed write or a race between processes can leave the index pointing at another entry.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        content = serialize.dumps((self._version, self._source_stamp, key, data))
+        super().save(key, (zlib.crc32(content), content))
+
+    def load(self, key: Any) -> Any:
+        with suppress(Exception):  # Unpickling a damaged file can raise anything.
+            checksum, content = super().load(key)
+            if checksum == zlib.crc32(content):
+                *identity, data = pickle.loads(content)
+                if identity == [self._version, self._source_stamp, key]:
+                    return data
+        return None
+
+    def _load_index(self) -> dict[Any, str]:
+        with suppress(Exception):
+            index = super()._load_index()
+            own = {self._data_name(number + 1) for number in range(len(index))}
+            if set(index.values()) == own:
+                return dict(index)
+        return {}
+
+
+class _Folders:
+    """Writes to the first folder, and reads from any."""
+
+    def __init__(self, files: list[_Files]) -> None:
+        self._files, self.save, self.flush = files, files[0].save, files[0].flush
+
+    def load(self, key: Any) -> Any:
+        return next(filter(None, (files.load(key) for files in self._files)), None)
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    _impl_class = _Serialiser
+    _has_warned = False
+
+    def __init__(self, function: Callable[..., object]) -> None:
+        super().__init__(function)
+        name, stamp = self._impl.filename_base, self._impl.locator.get_source_stamp()
+        folders = dict.fromkeys([self.cache_path, *self._read_only_folders(function)])
+        self._cache_file = _Folders([_Files(folder, name, stamp) for folder in folders])
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        """As Numba's own, but without first importing all that Numba can compile."""
+        rtsys.initialize(context)
+        return self._load_overload(signature, context)
+
+    def save_overload(self, signature: Any, result: Any) -> None:
+        try:
+            super().save_overload(signature, result)
+        except OSError as error:
+            if not _Cache._has_warned:
+                _Cache._has_warned = True
+                logging.getLogger("svmtune").warning(
+                    f"Cannot keep the compiled code in {self.cache_path}: {error.strerror}. The "
+                    "next run will compile again. NUMBA_CACHE_DIR can name another folder."
+                )
+
+    def _read_only_folders(self, function: Callable[..., object]) -> list[str]:
+        """Other folders to read, which whoever installed the package may have filled."""
+        kinds = [_NAMED_FOLDER] * bool(numba.config.CACHE_DIR) + [_BESIDE_THE_SOURCE, _USERS_FOLDER]
+        folders = [kind(function, inspect.getfile(function)).get_cache_path() for kind in kinds]
+        # Numba has found those before its choice to be unwritable.
+        chosen = folders.index(self.cache_path) if self.cache_path in folders else 0
+        later = folders[chosen + 1 :]
+        return folders[:chosen] + [folder for folder in later if not os.access(folder, os.W_OK)]
+
+
+@functools.cache
+def _checksum(folder: Path) -> str:
+    return f"{zlib.crc32(b''.join(_sources(folder).values())):08x}"
+
+
+def _sources(folder: Path) -> dict[Path, bytes]:
+    """The files that compiled code in `folder` may take callees, constants or options from.
+
+    They are the compiled modules of that folder and of the solver's, and all that those import.
+    """
+    paths = sorted({*folder.glob("*.py"), *(_PACKAGE / "solver").glob("*.py")})
+    texts = {path: path.read_bytes() for path in paths}
+    own = {path: text for path, text in texts.items() if b"svmtune.runtime.compiled" in text}
+    names = {name.decode() for text in own.values() for name in _IMPORTED_MODULE.findall(text)}
+    imported = (_PACKAGE / f"{name.replace('.', '/')}.py" for name in sorted(names))
+    return own | {path: path.read_bytes() for path in imported if path.is_file()}
+
+
+class _Pipeline(compiler.Compiler):  # type: ignore[misc]
+    def __init__(self, *arguments: Any) -> None:
+        super().__init__(*arguments)
+        kind = _CalleeLibrary if self.state.flags.no_cpython_wrapper else _Library
+        self.state.library = kind(self.state.targetctx.codegen(), "svmtune")
+        self.state.library.enable_object_caching()
+
+
+class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
+    _PRIVATE: tuple[Linkage, ...] = (Linkage.linkonce_odr,)
+
+    def _optimize_functions(self, module: Any) -> None:
+        """Skips the passes on each function, which those on the whole module repeat."""
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        for function in self._final_module.functions:
+            # Only the names of compiled Python begin so. Numba's runtime must stay shared.
+            is_python = function.name.startswith("_ZN") and not function.is_declaration
+            if is_python and function.linkage in self._PRIVATE:
+                function.linkage = Linkage.internal
+        super()._optimize_final_module()
+
+
+class _CalleeLibrary(_Library):
+    """For a function that only compiled code calls. Only its callers' copies are optimised."""
+
+    _PRIVATE = (Linkage.linkonce_odr, Linkage.external)
+
+    def _optimize_final_module(self) -> None:
+        self._shared_module = self._final_module.clone()
+        for function in self._shared_module.functions:
+            if function.linkage == Linkage.external and not function.is_declaration:
+                function.linkage = Linkage.linkonce_odr
+        super()._optimize_final_module()
 
 
 event.register("numba:compile", _CompilationNotice())

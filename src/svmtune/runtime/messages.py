@@ -1,4 +1,4 @@
-"""How svmtune tells of its progress, and says that a result deserves a second look."""
+"""Warnings, a search's diagnostics, and lines of progress."""
 
 import logging
 import sys
@@ -21,7 +21,7 @@ class SvmtuneWarning(UserWarning):
 
 
 def warn(message: str, category: type[Warning] = SvmtuneWarning) -> None:
-    """At the line that called svmtune, however deep the finding was made."""
+    """Warn at the line that called svmtune, however deep the finding was made."""
     if _is_quiet.get():
         return
     modules = (frame.f_globals.get("__name__", "") for frame, _ in walk_stack(sys._getframe()))
@@ -51,6 +51,7 @@ class Diagnostic:
 
 
 def tell(words: str) -> None:
+    """Send a line of progress to the log, and to whoever is `listening`."""
     _logger.debug(words)
     for listener in _listeners:
         listener(words)

@@ -34,7 +34,7 @@ _lock = threading.RLock()
 
 @contextmanager
 def serial_blas() -> Iterator[int | None]:
-    """Yields the threads that BLAS had before, or None if nothing says how many it may have."""
+    """Holds BLAS to one thread. Yields the number that it had before, or None if unknown."""
     thread, held = threading.get_ident(), list[_Limit]()
     try:
         with _lock:
@@ -56,7 +56,7 @@ def serial_blas() -> Iterator[int | None]:
 
 
 def limit_helper_thread() -> None:
-    """A limit that is set per thread does not reach a new thread. This one ends with its thread."""
+    """Hold BLAS to one thread on a new thread, which a limit that is per thread does not reach."""
     with _lock:
         for library, is_per_thread in _libraries():
             if is_per_thread:

@@ -1,21 +1,21 @@
-"""The compiled heart of the solver: working sets of a stored matrix, by SMO and Newton steps.
+"""The solver's compiled main loop: SMO and Newton steps on working sets of a stored matrix.
 
 Work is counted in entries that SMO would pass over in the same time, never in seconds, so that a
 solve is reproducible.
 
-Each side then has a bias of its own. Adding a `shift` to the residuals of one side, and taking it
-from the other's, makes the two agree. That shift is the second equality's multiplier, so with it
-the conditions for an optimum are the ordinary ones, and only the steps must keep to one side.
+A nu problem fixes two sums: that of the variables above zero, and that of those below. Each side
+then has a bias of its own. Adding a `shift` to the residuals of one side, and taking it from the
+other's, makes the two agree. That shift is the second equality's multiplier, so with it the
+conditions for an optimum are the ordinary ones, and only the steps must keep to one side.
 """
 
 import numpy as np
 
 from svmtune.runtime.arrays import Floats, Indices
 from svmtune.runtime.compiled import borrowing, compiled, index, inner
+from svmtune.solver.matrices import Entries, stored_product
 from svmtune.solver.newton import free_variables, newton
-from svmtune.solver.smo import Block, gather_block, smo
-from svmtune.solver.stored import Entries, stored_product
-from svmtune.solver.working_set import choose_working_set, extremes
+from svmtune.solver.smo import Block, choose_working_set, extremes, gather_block, smo
 
 # Each side's steps undo some of the other's, so neither is solved closely on its own.
 _STEPS_PER_TURN = 8
@@ -32,65 +32,6 @@ _RUNAWAY = 1e16
 _BLOCK_GAP_SHARE = 0.2
 # A problem this small is its own working set, and only float32's digits limit that solve.
 _SMALL, _WHOLE_GAP_SHARE = 128, 1e-4
-
-
-@compiled
-def level_sides(beta: Floats, residual: Floats, lower: Floats, upper: Floats) -> float:
-    """Shift `residual` in place, so that the whole gap is the wider side's. Returns the shift."""
-    above = _middle(beta, residual, _held(beta, lower, upper, True))
-    below = _middle(beta, residual, _held(beta, lower, upper, False))
-    shift = (below - above) / 2
-    for k in range(len(beta)):
-        residual[k] += shift if upper[k] > 0 else -shift
-    return shift
-
-
-@compiled
-def choose_on_each_side(
-    beta: Floats, residual: Floats, lower: Floats, upper: Floats, extra: int, most: int
-) -> Indices:
-    """As `choose_working_set`, which alone might find no two violators on the same side."""
-    low, high = _held(beta, lower, upper, True)
-    above = choose_working_set(beta, residual, low, high, extra // 2, max(most // 2, 2))
-    low, high = _held(beta, lower, upper, False)
-    below = choose_working_set(beta, residual, low, high, extra // 2, max(most // 2, 2))
-    members = np.empty(len(above) + len(below), np.int64)
-    for k in range(len(members)):
-        members[k] = above[k] if k < len(above) else below[k - len(above)]
-    return members
-
-
-@inner
-@borrowing
-@compiled
-def smo_by_turns(block: Block, tol: float, max_steps: int) -> tuple[int, float]:
-    """As `smo`, with both variables of each pair on one side."""
-    steps, least_curvature, side, idle_turns = 0, 0.0, index(1), 0
-    while steps < max_steps and idle_turns < 2:
-        taken, curvature = smo(block, tol, min(_STEPS_PER_TURN, max_steps - steps), side)
-        steps += taken
-        least_curvature = min(least_curvature, curvature)
-        side, idle_turns = -side, 0 if taken else idle_turns + 1
-    return steps, least_curvature
-
-
-@inner
-@compiled
-def _held(beta: Floats, lower: Floats, upper: Floats, above: bool) -> tuple[Floats, Floats]:
-    """Bounds that let only the variables above zero move, or only those below."""
-    low, high = np.empty(len(beta)), np.empty(len(beta))
-    for k in range(len(beta)):
-        moves = (upper[k] > 0) == above
-        low[k], high[k] = (lower[k], upper[k]) if moves else (beta[k], beta[k])
-    return low, high
-
-
-@inner
-@compiled
-def _middle(beta: Floats, residual: Floats, bounds: tuple[Floats, Floats]) -> float:
-    """Of the gap. It has only one end if the sum holds every variable on a bound."""
-    top, bottom = extremes(beta, residual, bounds[0], bounds[1])
-    return bottom if top == -np.inf else top if bottom == np.inf else (top + bottom) / 2
 
 
 @compiled
@@ -156,8 +97,9 @@ def _ascend_one(
     credit: float,
     shift: Floats | None,
 ) -> tuple[int, float, float, float]:
-    """SMO earns `credit` by its work, and a Newton step is taken whenever the credit covers one.
+    """Improve one problem. Returns the steps, the work, the least curvature and the credit.
 
+    SMO earns `credit` by its work, and a Newton step is taken whenever the credit covers one.
     Neither method can then take much longer than the better of the two would alone.
     """
     steps, work, least_curvature, extra = 0, 0.0, 0.0, index(_NEWCOMERS)
@@ -193,7 +135,7 @@ def _ascend_one(
             if shift is None:
                 taken, curvature = smo(block, block_tol, min(burst, max_steps - steps), index(0))
             else:
-                taken, curvature = smo_by_turns(block, block_tol, min(burst, max_steps - steps))
+                taken, curvature = _smo_by_turns(block, block_tol, min(burst, max_steps - steps))
             steps += taken
             work += taken * step_work
             credit += taken * step_work
@@ -241,3 +183,64 @@ def _write_back(
     for k in range(len(rows)):
         residual[k] -= product[k]
     return count
+
+
+@compiled
+def level_sides(beta: Floats, residual: Floats, lower: Floats, upper: Floats) -> float:
+    """Shift `residual` in place, so that the whole gap is the wider side's. Returns the shift."""
+    above = _middle_of_gap(beta, residual, _bounds_of_side(beta, lower, upper, True))
+    below = _middle_of_gap(beta, residual, _bounds_of_side(beta, lower, upper, False))
+    shift = (below - above) / 2
+    for k in range(len(beta)):
+        residual[k] += shift if upper[k] > 0 else -shift
+    return shift
+
+
+@compiled
+def choose_on_each_side(
+    beta: Floats, residual: Floats, lower: Floats, upper: Floats, extra: int, most: int
+) -> Indices:
+    """As `choose_working_set`, which alone might find no two violators on the same side."""
+    low, high = _bounds_of_side(beta, lower, upper, True)
+    above = choose_working_set(beta, residual, low, high, extra // 2, max(most // 2, 2))
+    low, high = _bounds_of_side(beta, lower, upper, False)
+    below = choose_working_set(beta, residual, low, high, extra // 2, max(most // 2, 2))
+    members = np.empty(len(above) + len(below), np.int64)
+    for k in range(len(members)):
+        members[k] = above[k] if k < len(above) else below[k - len(above)]
+    return members
+
+
+@inner
+@borrowing
+@compiled
+def _smo_by_turns(block: Block, tol: float, max_steps: int) -> tuple[int, float]:
+    """As `smo`, with both variables of each pair on one side."""
+    steps, least_curvature, side, idle_turns = 0, 0.0, index(1), 0
+    while steps < max_steps and idle_turns < 2:
+        taken, curvature = smo(block, tol, min(_STEPS_PER_TURN, max_steps - steps), side)
+        steps += taken
+        least_curvature = min(least_curvature, curvature)
+        side, idle_turns = -side, 0 if taken else idle_turns + 1
+    return steps, least_curvature
+
+
+@inner
+@compiled
+def _bounds_of_side(
+    beta: Floats, lower: Floats, upper: Floats, above: bool
+) -> tuple[Floats, Floats]:
+    """Bounds that let only the variables above zero move, or only those below."""
+    low, high = np.empty(len(beta)), np.empty(len(beta))
+    for k in range(len(beta)):
+        moves = (upper[k] > 0) == above
+        low[k], high[k] = (lower[k], upper[k]) if moves else (beta[k], beta[k])
+    return low, high
+
+
+@inner
+@compiled
+def _middle_of_gap(beta: Floats, residual: Floats, bounds: tuple[Floats, Floats]) -> float:
+    """The gap has only one end if the sum holds every variable on a bound."""
+    top, bottom = extremes(beta, residual, bounds[0], bounds[1])
+    return bottom if top == -np.inf else top if bottom == np.inf else (top + bottom) / 2

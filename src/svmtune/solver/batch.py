@@ -1,4 +1,4 @@
-"""Many problems on one matrix, such as all folds' class pairs, in a few compiled calls a thread.
+"""Solves many problems on one matrix, such as all folds' class pairs, in a few compiled calls.
 
 Python costs about 0.1 ms a problem, and holds the GIL meanwhile. That is more than a small pair
 takes to solve. Whatever one compiled pass leaves unsolved goes to `solve`.
@@ -15,18 +15,10 @@ from svmtune.runtime.arrays import Floats, Indices
 from svmtune.runtime.compiled import borrowing, brief, compiled
 from svmtune.runtime.threads import Workers
 from svmtune.solver.ascent import ascend
+from svmtune.solver.matrices import Entries, Matrix, StoredMatrix, stored_product
 from svmtune.solver.problem import Expansion, Problem, Solution, Start, rescale
-from svmtune.solver.smo import LARGEST_BLOCK
-from svmtune.solver.solve import (
-    DEFAULT_MAX_STEPS,
-    SPARE,
-    Matrix,
-    is_far_from_rounding,
-    is_negative,
-    solve,
-)
-from svmtune.solver.stored import Entries, StoredMatrix, stored_product
-from svmtune.solver.working_set import bias_of, extremes
+from svmtune.solver.smo import LARGEST_BLOCK, bias_of, extremes
+from svmtune.solver.solve import DEFAULT_MAX_STEPS, SPARE, is_far_from_rounding, is_negative, solve
 
 # In variables, over all problems.
 _FEWEST_FOR_THREADS, _LONG = 1000, 20_000
@@ -89,10 +81,10 @@ class BatchSolution:
     gaps: Floats
     steps: Indices
     status: Status
-    """The worst of the problems'."""
+    """The worst status of any problem."""
     met_negative_curvature: bool = False
     decisions: Floats | None = None
-    """Each problem's at its `HeldOut`, laid end to end."""
+    """Each problem's decision values on its `HeldOut` rows, laid end to end."""
 
     @classmethod
     def of(cls, solution: Solution) -> "BatchSolution":
@@ -136,7 +128,7 @@ def solve_batch(
     workers: Workers,
     tests: HeldOut | None = None,
 ) -> BatchSolution:
-    """As `solve` for each problem, warm-started from `earlier` as by `warm_start`."""
+    """As `solve` for each problem. It starts from `earlier`, rescaled to the new bounds."""
     joined, ends, aim = batch.joined, batch.ends, (1 - SPARE) * tol
     rows, bounds = joined.rows, (joined.lower, joined.upper)
     beta, residual = np.zeros(len(rows)), joined.target.copy()
@@ -176,13 +168,15 @@ def solve_batch(
                 pulls = _products(matrix.entries, own, rows, beta, rows, own[:-1], own[1:])
                 residual[own[0] : own[-1]] = joined.target[own[0] : own[-1]] - pulls
             ascend_all(matrix, some.start, some.stop)
-            _review(own, beta, residual, *bounds, gaps[some], biases[some])
+            _gaps_and_biases(own, beta, residual, *bounds, gaps[some], biases[some])
         for k, gap in enumerate(gaps[some].tolist(), some.start):
             if not gap <= aim:
                 finish(k)
-        return np.empty(0) if tests is None else _tested(matrix, own, rows, beta, tests, some)
+        return (
+            np.empty(0) if tests is None else _held_out_sums(matrix, own, rows, beta, tests, some)
+        )
 
-    sums = workers.map(solve_and_test, _shares(batch, workers.count))
+    sums = workers.map(solve_and_test, _runs_for_threads(batch, workers.count))
     decisions = None
     if tests is not None:
         decisions = np.concatenate(sums) + biases.repeat(tests.stops - tests.starts)
@@ -190,15 +184,15 @@ def solve_batch(
     return BatchSolution(batch, beta, residual, biases, gaps, steps, *outcome)
 
 
-def _shares(batch: Batch, n_threads: int) -> list[slice]:
-    """Only long work is worth dealing out in pieces. The first thread is the first to begin."""
+def _runs_for_threads(batch: Batch, n_threads: int) -> list[slice]:
+    """The runs of problems that threads take. Only a long batch has several for each thread."""
     size = len(batch.joined.rows)
     count = 1 if size < _FEWEST_FOR_THREADS else n_threads * (1 if size < _LONG else 4)
     cuts = sorted({-(-len(batch) * k // count) for k in range(count + 1)})
     return [slice(*run) for run in pairwise(cuts)]
 
 
-def _tested(
+def _held_out_sums(
     matrix: Matrix, ends: Indices, rows: Indices, beta: Floats, tests: HeldOut, some: slice
 ) -> Floats:
     starts, stops = tests.starts[some], tests.stops[some]
@@ -268,7 +262,7 @@ def _products(
 @brief
 @borrowing
 @compiled
-def _review(
+def _gaps_and_biases(
     ends: Indices,
     beta: Floats,
     residual: Floats,

@@ -1,4 +1,7 @@
-"""A fitted model's decision values, from compiled code on several threads."""
+"""Kernel values and their weighted sums between two sets of points, and so a model's decisions.
+
+All of it runs in compiled code on several threads, and gives the same sums on any number of them.
+"""
 
 from dataclasses import dataclass, field
 from weakref import WeakKeyDictionary
@@ -6,12 +9,73 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from svmtune.model.function import MOST_GROUPS_APART, DecisionFunction, pair_sums
+from svmtune.model.kernels import Kernel
 from svmtune.runtime.arrays import Features, Floats
 from svmtune.runtime.threads import Workers
-from svmtune.solver.points import PointLayout, Points
-from svmtune.solver.streamed import kernel_product, kernel_values
+from svmtune.solver.formulas import apply_formula
+from svmtune.solver.narrow import MOST_SUMS, apply_kernel, is_narrow
+from svmtune.solver.points import PointLayout, Points, TileUser, for_each_tile
 
 _ROUNDING = 1e-9
+
+
+def kernel_product(
+    kernel: Kernel, targets: Points, sources: Points, coefficients: Floats, workers: Workers
+) -> Floats:
+    """K[targets, sources] @ coefficients, in memory that does not grow with the matrix."""
+    if kernel.is_linear:
+        product = targets.dense @ (sources.dense.T @ coefficients)
+        if targets.sparse is not None and sources.sparse is not None:
+            product += targets.sparse @ (sources.sparse.T @ coefficients)
+        return product
+
+    product = np.zeros((len(targets), *coefficients.shape[1:]))
+
+    if _is_quick(kernel, targets, sources) and 0 < coefficients.size <= MOST_SUMS * len(sources):
+        columns = coefficients.reshape(len(sources), -1), product.reshape(len(targets), -1)
+        apply_kernel(kernel, targets, sources, *columns, workers)
+        return product
+
+    def accumulate(rows: slice, columns: slice, tile: Floats) -> None:
+        product[rows] += np.dot(tile, coefficients[columns])
+
+    for_each_kernel_tile(kernel, targets, sources, accumulate, workers)
+    return product
+
+
+def kernel_values(
+    kernel: Kernel,
+    left: Points,
+    right: Points,
+    workers: Workers,
+    dtype: type[np.floating] | None = None,
+) -> Floats:
+    """K[left, right], computed in full, and by default stored in the points' precision."""
+    values = np.empty((len(left), len(right)), dtype or left.dense.dtype)
+    if _is_quick(kernel, left, right):
+        apply_kernel(kernel, left, right, None, values, workers)
+        return values
+
+    def store(rows: slice, columns: slice, tile: Floats) -> None:
+        values[rows, columns] = tile
+
+    for_each_kernel_tile(kernel, left, right, store, workers)
+    return values
+
+
+def _is_quick(kernel: Kernel, left: Points, right: Points) -> bool:
+    return is_narrow(kernel, left) and not kernel.needs_differences(right.largest_norm)
+
+
+def for_each_kernel_tile(
+    kernel: Kernel, left: Points, right: Points, use: TileUser, workers: Workers
+) -> None:
+    def use_values(rows: slice, columns: slice, tile: Floats) -> None:
+        apply_formula(kernel, tile)
+        use(rows, columns, tile)
+
+    exact = kernel.needs_differences(right.largest_norm)
+    for_each_tile(kernel, left, right, use_values, workers, exact=exact)
 
 
 @dataclass(frozen=True)

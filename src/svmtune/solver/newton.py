@@ -1,4 +1,4 @@
-"""Newton's method on the free variables: the cure for a large C, where SMO zigzags.
+"""Newton's method on the free variables, for a large C, where SMO zigzags.
 
 The free variables' Hessian is factorised once, as L L'. In the coordinates L' beta the objective
 is round, so the Newton step under linear constraints is a projection of the gradient. The first
@@ -35,11 +35,8 @@ def newton(block: Block, free: Indices, max_pinned: int, has_two_sums: bool) -> 
     beta, gradient, normal = np.empty(size), np.empty(size), np.empty(size)
     lower, upper, moving = np.empty(size), np.empty(size), np.empty(size)
     for k in range(size):
-        beta[k], lower[k], upper[k] = (
-            block.beta[free[k]],
-            block.lower[free[k]],
-            block.upper[free[k]],
-        )
+        beta[k], lower[k] = block.beta[free[k]], block.lower[free[k]]
+        upper[k] = block.upper[free[k]]
         gradient[k], normal[k], moving[k] = block.residual[free[k]], 1.0, factor[k, k] > 0
     pinned = index(0)
     _solve_lower(factor, gradient, pinned)

@@ -1,9 +1,12 @@
-"""Rows laid out for pairwise work, the same way whether they came dense or sparse.
+"""Rows laid out for pairwise work, and their inner products or distances, a tile at a time.
 
-Well-filled columns form a dense part, whose inner products come from BLAS. The others form a
-sparse part, whose inner products cost only the entries that two rows share.
+The layout is the same whether the rows came dense or sparse. Well-filled columns form a dense part,
+whose inner products come from BLAS. The others form a sparse part, whose inner products cost only
+the entries that two rows share. A tile is small enough to stay in the processor's cache.
 """
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -11,15 +14,28 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from svmtune.model.kernels import Kernel
-from svmtune.runtime.arrays import Features, Floats, Indices, as_dense
+from svmtune.model.kernels import Kernel, Laplacian, Matern
+from svmtune.runtime.arrays import Features, Floats, Indices, Mask, as_dense, even_slices
+from svmtune.runtime.compiled import fused, index
+from svmtune.runtime.threads import Workers
+from svmtune.solver.formulas import compiled_decay
 
-# BLAS pays a fixed price for a column, and the sparse loop the square of its fill. They meet here.
+# At this fill a column costs BLAS as much as the sparse loop, whose cost is the fill's square.
 _DENSE_FILL = 0.2
 NARROW = 64
 """Up to so many dense columns have a product that skips zeros, and so they may be emptier."""
 _NARROW_FILL = 0.04
 _ROWS_FOR_CENTRE = 101
+
+TileUser = Callable[[slice, slice, Floats], None]
+
+WIDEST_PANEL = 2000
+"""Up to so many points on the right, each tile has all of them."""
+_PANEL_WIDTH = 1024
+_TILE_ENTRIES = 2**16
+
+# Below this share of |x|^2 + |z|^2, a distance got by subtraction is all rounding.
+CANCELLED = np.float32(8 * np.finfo(np.float64).eps)
 
 
 class Compressed(NamedTuple):
@@ -85,7 +101,7 @@ class Points:
         return Points.of(dense, rest)
 
     def in_float32(self) -> "Points":
-        """Their tiles take half the time, and have seven digits."""
+        """The same points in float32. Their tiles take half the time, and have seven digits."""
         return Points(self.dense.astype(np.float32), self.sparse, self.norms.astype(np.float32))
 
     def take(self, rows: Indices) -> "Points":
@@ -102,7 +118,7 @@ class PointLayout:
 
     @classmethod
     def around(cls, X: Features, *, centred: bool, all_dense: bool = False) -> "PointLayout":
-        """Centring keeps the differences between far-from-origin rows out of the rounding."""
+        """The layout that suits X. Centring keeps the distances of far-off rows precise."""
         n_rows, n_columns = X.shape
         if sparse.issparse(X):
             filled = np.bincount(X.indices, minlength=n_columns)
@@ -134,6 +150,10 @@ class PointLayout:
         """Where a row of zeros lies."""
         return self.place(sparse.csr_matrix((1, n_features)))
 
+    def offsets(self, kernel: Kernel, points: Points) -> Floats:
+        """What a unit of each point's coefficient adds to an intercept, as the origin has moved."""
+        return -(points.dense @ self.centre) if kernel.is_linear else np.zeros(len(points))
+
     def _sparse_part(self, X: Features) -> sparse.csr_array:
         is_sparse = np.ones(X.shape[1], dtype=bool)
         is_sparse[self.dense_columns] = False
@@ -144,3 +164,164 @@ class PointLayout:
         renumbered = np.cumsum(is_sparse) - 1
         shape = (len(X), np.count_nonzero(is_sparse))
         return sparse.csr_array((X[rows, columns], renumbered[columns], starts), shape=shape)
+
+
+def for_each_tile(
+    kernel: Kernel, left: Points, right: Points, use: TileUser, workers: Workers, *, exact: bool
+) -> None:
+    """Call `use(rows, columns, tile)` until all of `left` has met all of `right`.
+
+    A tile holds the inner products or distances that the kernel is a function of. `exact`
+    distances are right however far the points are from the origin, but slow.
+
+    Calls for the same rows come one after another, from left to right, so `use` may accumulate
+    without a lock and gets the same sums on any number of threads. It may overwrite the tile.
+    """
+    if kernel.is_learned:
+        _for_each_learned_tile(left, right, use, workers)
+    else:
+        _for_each_plain_tile(
+            left, right, use, workers, power=kernel.distance_power, by_differences=exact
+        )
+
+
+def _for_each_plain_tile(
+    left: Points,
+    right: Points,
+    use: TileUser,
+    workers: Workers,
+    *,
+    power: int,
+    by_differences: bool,
+) -> None:
+    """Inner products if `power` is 0, or else distances. The power 1 needs `by_differences`."""
+    if not len(left) or not len(right):
+        return
+    left_sparse = None if left.sparse is None else left.compressed
+
+    def fill_panel(columns: slice) -> None:
+        panel, panel_sparse = right.dense[columns], None
+        by_feature = np.ascontiguousarray(panel.T) if by_differences else panel.T
+        if right.sparse is not None:
+            part = right.sparse[columns]
+            panel_sparse = Compressed.of(part if by_differences else part.tocsc())
+
+        def fill(rows: slice) -> None:
+            workers.check()
+            dense = left.dense[rows]
+            tile = _differences(dense, by_feature, power) if by_differences else dense @ by_feature
+            if left_sparse and panel_sparse and by_differences:
+                _add_sparse_distances(left_sparse, rows.start, panel_sparse, power, tile)
+            elif left_sparse and panel_sparse:
+                add_sparse_products(left_sparse, rows.start, panel_sparse, tile)
+            if power and not by_differences:
+                _products_to_distances(tile, left.norms[rows], right.norms[columns])
+            use(rows, columns, tile)
+
+        # Wide data needs tall tiles, or BLAS spends its time repacking the panel.
+        height = max(_TILE_ENTRIES // len(panel), min(panel.shape[1], 256))
+        workers.map(fill, even_slices(len(left), height))
+
+    for columns in panels_of(len(right)):
+        fill_panel(columns)
+
+
+def panels_of(n_points: int) -> list[slice]:
+    return even_slices(n_points, _PANEL_WIDTH if n_points > WIDEST_PANEL else WIDEST_PANEL)
+
+
+@fused
+def _differences(rows: Floats, by_feature: Floats, power: int) -> Floats:
+    tile = np.zeros((len(rows), by_feature.shape[1]), rows.dtype)
+    for i in range(len(rows)):
+        for feature in range(len(by_feature)):
+            own = rows[i, feature]
+            for k in range(tile.shape[1]):
+                difference = abs(own - by_feature[feature, k])
+                tile[i, k] += difference if power == 1 else difference * difference
+    return tile
+
+
+@fused
+def _add_sparse_distances(
+    rows: Compressed, first: int, others: Compressed, power: int, tile: Floats
+) -> None:
+    """Walks two rows' sorted entries side by side."""
+    for i in range(tile.shape[0]):
+        for k in range(tile.shape[1]):
+            a, a_end = index(rows.starts[first + i]), index(rows.starts[first + i + 1])
+            b, b_end = index(others.starts[k]), index(others.starts[k + 1])
+            while a < a_end or b < b_end:
+                in_a = b == b_end or (a < a_end and rows.indices[a] <= others.indices[b])
+                in_b = a == a_end or (b < b_end and others.indices[b] <= rows.indices[a])
+                difference = abs(
+                    (rows.values[a] if in_a else 0.0) - (others.values[b] if in_b else 0.0)
+                )
+                tile[i, k] += difference if power == 1 else difference * difference
+                a, b = a + in_a, b + in_b
+
+
+@fused
+def add_sparse_products(rows: Compressed, first: int, columns: Compressed, tile: Floats) -> None:
+    row_starts, features, row_values = rows
+    feature_starts, owners, column_values = columns
+    for i in range(len(tile)):
+        for entry in range(row_starts[first + i], row_starts[first + i + 1]):
+            feature, value = features[entry], row_values[entry]
+            for other in range(feature_starts[feature], feature_starts[feature + 1]):
+                tile[i, owners[other]] += value * column_values[other]
+
+
+@fused
+def _products_to_distances(tile: Floats, row_norms: Floats, column_norms: Floats) -> None:
+    for i in range(len(row_norms)):
+        own = row_norms[i]
+        for k in range(len(column_norms)):
+            norms = own + column_norms[k]
+            distance = norms - np.float32(2) * tile[i, k]
+            tile[i, k] = np.float32(0) if distance < CANCELLED * norms else distance
+
+
+def _for_each_learned_tile(left: Points, right: Points, use: TileUser, workers: Workers) -> None:
+    """Tiles of the learned kernel's distance, which is 1 minus the mean of its two kernels."""
+    half = left.dense.shape[1] // 2
+    ours, by_feature = left.dense[:, :half].copy(), right.dense[:, :half].T
+    # The points are centred on their medians, so a category's column is zero in most rows.
+    is_rare = 2 * np.count_nonzero(by_feature, axis=1) < len(right)
+
+    @functools.cache
+    def panel(start: int, stop: int) -> tuple[Floats, Floats]:
+        values = np.ascontiguousarray(by_feature[:, start:stop])
+        return values, np.abs(values[is_rare]).sum(axis=0)
+
+    def mix(rows: slice, columns: slice, squares: Floats) -> None:
+        _mix(ours[rows], is_rare, *panel(columns.start, columns.stop), squares)
+        use(rows, columns, squares)
+
+    left, right = (Points.of(each.dense[:, half:].copy(), None) for each in (left, right))
+    _for_each_plain_tile(left, right, mix, workers, power=2, by_differences=False)
+
+
+_laplacian, _matern = compiled_decay(Laplacian.decay), compiled_decay(Matern.decay)
+
+
+@fused
+def _mix(
+    rows: Floats, is_rare: Mask, by_feature: Floats, from_zero: Floats, squares: Floats
+) -> None:
+    """`from_zero` has the distances in the rare features, from a row that is zero in them all."""
+    sums = np.empty_like(from_zero)
+    for i in range(len(rows)):
+        for k in range(len(sums)):
+            sums[k] = from_zero[k]
+        for feature in range(len(by_feature)):
+            own = rows[i, feature]
+            if not is_rare[feature]:
+                for k in range(len(sums)):
+                    sums[k] += abs(own - by_feature[feature, k])
+            elif own != 0:
+                for k in range(len(sums)):
+                    sums[k] += abs(own - by_feature[feature, k]) - abs(by_feature[feature, k])
+        for k in range(len(sums)):
+            rough = _laplacian(max(sums[k], np.float32(0)))  # A zero may round to just below.
+            squares[i, k] = np.float32(-0.5) * (rough + _matern(squares[i, k]))

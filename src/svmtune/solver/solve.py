@@ -1,4 +1,4 @@
-"""Solving a problem on a stored or a streamed kernel matrix, and saying honestly how it ended."""
+"""Solves one problem on a stored or a streamed kernel matrix, and reports how the solve ended."""
 
 import math
 from collections.abc import Callable
@@ -10,15 +10,19 @@ from svmtune.model.model import Status
 from svmtune.runtime.arrays import Floats, Indices
 from svmtune.runtime.messages import tell
 from svmtune.solver.ascent import ascend, choose_on_each_side, level_sides
-from svmtune.solver.problem import Problem, Solution, Start
-from svmtune.solver.reductions import Copies, as_ordinary, first_point, thinned, thinnest_margin
-from svmtune.solver.smo import LARGEST_BLOCK
-from svmtune.solver.stored import StoredMatrix
-from svmtune.solver.streamed import StreamedMatrix
+from svmtune.solver.matrices import Matrix, StoredMatrix, StreamedMatrix
+from svmtune.solver.problem import (
+    Copies,
+    Problem,
+    Solution,
+    Start,
+    as_ordinary,
+    first_point,
+    thinned,
+    thinnest_margin,
+)
+from svmtune.solver.smo import LARGEST_BLOCK, bias_of, choose_working_set, extremes
 from svmtune.solver.sweeps import sweep
-from svmtune.solver.working_set import bias_of, choose_working_set, extremes
-
-Matrix = StoredMatrix | StreamedMatrix
 
 # Far more than a well-scaled problem needs, yet every solve ends.
 DEFAULT_MAX_STEPS = 5_000_000
@@ -36,6 +40,12 @@ _ROUGH = 30
 # The hard margin's multipliers sum to 1 / margin^2. Past this, in the kernel's own units, the
 # margin is too thin for float64 to tell from none.
 _HARD_MARGIN_CEILING = 1e12
+
+
+@dataclass(frozen=True)
+class _Limits:
+    max_steps: int
+    check: Callable[[], None]
 
 
 def solve(
@@ -68,9 +78,9 @@ def _suits_sweeps(problem: Problem, matrix: StreamedMatrix) -> bool:
 
 
 def _solve_with_weights(
-    problem: Problem, matrix: StreamedMatrix, tol: float, start: Start | None, limits: "_Limits"
+    problem: Problem, matrix: StreamedMatrix, tol: float, start: Start | None, limits: _Limits
 ) -> Solution:
-    """Blocks of the matrix finish what sweeps are slow at, which is a large C on few columns."""
+    """Sweep first. Where that is slow, as with a large C on few columns, blocks finish the solve."""
 
     def is_due(steps: int) -> bool:
         limits.check()
@@ -89,7 +99,7 @@ def _solve_with_weights(
 
 
 def _solve_with_kernel(
-    problem: Problem, matrix: Matrix, tol: float, start: Start | None, limits: "_Limits"
+    problem: Problem, matrix: Matrix, tol: float, start: Start | None, limits: _Limits
 ) -> Solution:
     if isinstance(matrix, StoredMatrix) or len(problem.rows) <= WHOLE_BLOCK:
         solution = _solve(problem, matrix, tol, start, limits)
@@ -107,7 +117,7 @@ def is_far_from_rounding(problem: Problem, matrix: Matrix, tol: float) -> bool:
 
 
 def is_negative(curvature: float, matrix: Matrix) -> bool:
-    """By more than rounding."""
+    """Whether a curvature is below zero by more than rounding."""
     return curvature < -1e-9 * matrix.bound
 
 
@@ -120,12 +130,6 @@ def _require_sums(beta: Floats, problem: Problem) -> None:
         raise ValueError(f"The solver needs a start that sums to {wanted}; got {beta.sum():g}.")
     if problem.total is not None and abs(beta[beta > 0].sum() - problem.total) > slack:
         raise ValueError(f"The solver needs a start whose positive side sums to {problem.total:g}.")
-
-
-@dataclass(frozen=True)
-class _Limits:
-    max_steps: int
-    check: Callable[[], None]
 
 
 @dataclass
@@ -194,7 +198,7 @@ def _solve(
 
 
 def _cold_start(problem: Problem, matrix: Matrix, tol: float, limits: _Limits) -> Start:
-    """A total puts many variables on their bounds at once, so it pays to find out which."""
+    """Zero or, with a total, a feasible point. A rough solve finds which variables to fill."""
     if problem.total is None:
         return Start(np.zeros(len(problem.rows)))
     residual = problem.target
@@ -208,11 +212,9 @@ def _maximise(point: _Iterate, matrix: Matrix, tol: float, limits: _Limits) -> S
     sizes = math.sqrt(matrix.bound) if matrix.sizes is None else matrix.sizes[point.rows]
     travelled, stalled = _length(point.beta * sizes), False
     is_hard_margin = point.upper.max(initial=0) == np.inf
+    diagonal = sizes**2 if matrix.bound else 1.0
     while True:
-        if (
-            is_hard_margin
-            and not _length(point.beta * (sizes**2 if matrix.bound else 1.0)) < _HARD_MARGIN_CEILING
-        ):
+        if is_hard_margin and not _length(point.beta * diagonal) < _HARD_MARGIN_CEILING:
             return Status.UNBOUNDED
         point.level()
         gap, allowed = point.gap(), point.tolerance(tol)
@@ -267,7 +269,7 @@ def _advance_in_memory(point: _Iterate, matrix: StoredMatrix, tol: float, max_st
 
 
 def _advance_by_block(point: _Iterate, matrix: StreamedMatrix, tol: float, limits: _Limits) -> None:
-    """Store the kernel of the variables that matter now, solve for those, and tell the others."""
+    """Store the kernel of the variables that matter now, solve for them, and update all residuals."""
     beta, residual, lower, upper = point.beta, point.residual, point.lower, point.upper
     members = _block_members(point, matrix.largest_block)
     part = _Iterate(

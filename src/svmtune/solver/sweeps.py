@@ -12,7 +12,7 @@ from svmtune.runtime.arrays import Floats, Indices
 from svmtune.runtime.compiled import inner, vectorised
 from svmtune.solver.points import Compressed, Points
 from svmtune.solver.problem import Problem, Start
-from svmtune.solver.working_set import extremes
+from svmtune.solver.smo import extremes
 
 # The sum weighs as much as a feature with this share of a typical row's squared length.
 _WEIGHT_OF_SUM = 0.01
@@ -33,16 +33,16 @@ def sweep(
     """
     rows, bounds = problem.rows, (problem.lower, problem.upper)
     beta = np.zeros(len(rows)) if start is None else start.beta.copy()
-    rest = points.compressed
+    dense, rest = points.dense, points.compressed
     width = points.dense.shape[1] + (0 if points.sparse is None else points.sparse.shape[1])
     box = float(np.median(problem.upper - problem.lower))
     penalty = max(_WEIGHT_OF_SUM * float(np.median(points.norms[rows])), _WEIGHT_IN_BOXES / box)
     weights, residual = np.zeros(width), np.empty(len(rows))
-    layout = points.dense, rest, points.norms + penalty, rows
+    curvatures = points.norms + penalty
     rng, steps, least_gap, setbacks = np.random.default_rng(0), 0, np.inf, 0
     bias = None
     while True:
-        _refresh(*layout, problem.target, beta, weights, residual)
+        _refresh(dense, rest, rows, problem.target, beta, weights, residual)
         top, bottom = extremes(beta, residual, *bounds)
         setbacks = 0 if top - bottom < least_gap / 2 else setbacks + 1
         least_gap = min(least_gap, top - bottom) if not setbacks else least_gap
@@ -50,8 +50,9 @@ def sweep(
             return Start(beta, residual), steps
         bias = (top + bottom) / 2 if bias is None else bias
         order = rng.permutation(len(rows))
+        by_row = dense, rest, curvatures
         taken, bias = _ascend(
-            *layout, problem.target, *bounds, beta, weights, order, bias, penalty, tol
+            *by_row, rows, problem.target, *bounds, beta, weights, order, bias, penalty, tol
         )
         steps += taken
         _balance(beta, *bounds)
@@ -71,13 +72,13 @@ def _balance(beta: Floats, lower: Floats, upper: Floats) -> None:
 def _refresh(
     dense: Floats,
     rest: Compressed,
-    curvatures: Floats,
     rows: Indices,
     target: Floats,
     beta: Floats,
     weights: Floats,
     residual: Floats,
 ) -> None:
+    """Compute `weights` and `residual` anew, free of the rounding that the steps have gathered."""
     weights[:] = 0.0
     for k in range(len(rows)):
         if beta[k] != 0:
@@ -102,7 +103,7 @@ def _ascend(
     penalty: float,
     tol: float,
 ) -> tuple[int, float]:
-    """One round. A variable that is pressed hard against its bound sits the rest of it out."""
+    """One round of sweeps. A variable that is pressed hard against its bound is then skipped."""
     active, total, pressure = len(order), 0.0, np.inf
     visits, sweeps, state = 0, 0, np.uint64(order[0] + 1)
     for _ in range(_MOST_SWEEPS_PER_ROUND):

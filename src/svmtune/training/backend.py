@@ -1,4 +1,4 @@
-"""A way to solve SVMs: what a `Trainer` may ask of one, and how its solutions become a function."""
+"""What a `Trainer` may ask of a solver's backend, and how solutions become a decision function."""
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
@@ -40,7 +40,7 @@ class Fold:
 class Backend(ABC):
     """Bound to rows that are already transformed, so it may keep anything between calls.
 
-    The parameters that it gets are `settled`.
+    The parameters that it gets have a numeric gamma.
     """
 
     data: Data
@@ -87,7 +87,7 @@ class Backend(ABC):
 
 
 class Assembly:
-    """Problems may be added in any order and from any thread, since each has its own cells."""
+    """Gathers a task's solved problems into one function, in any order and from any thread."""
 
     def __init__(self, data: Data, kernel: Kernel) -> None:
         self._data, self._kernel, task = data, kernel, data.task

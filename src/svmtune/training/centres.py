@@ -1,4 +1,7 @@
-"""Choosing centres greedily and moving them, with the coefficients solved for at every step."""
+"""A compressed model's vectors: choosing them, moving them, and measuring what the model loses.
+
+They are called centres, as they need not be rows. Their coefficients are solved for at every step.
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,8 +16,8 @@ from svmtune.model.model import Size
 from svmtune.model.output import BestClass, Classes, Inliers, Output, Targets, Values, best_class
 from svmtune.runtime.arrays import Features, Floats, Indices, is_sparse
 from svmtune.runtime.threads import Workers
+from svmtune.solver.evaluator import kernel_product
 from svmtune.solver.points import PointLayout
-from svmtune.solver.streamed import kernel_product
 
 _LEAST_WEIGHT = 0.03
 # A rare class may lose this many times the share that all rows may, and so may the probabilities.
@@ -43,11 +46,8 @@ def importance_of(output: Output, decisions: Floats) -> Importance:
     """Points near a boundary count most, and in the pairs of their own class."""
     one_group = np.zeros(len(decisions), np.intp), np.ones((1, decisions.shape[1]))
     if isinstance(output, Values | Targets):
-        values = (
-            output.predict(decisions)
-            if output == Values(is_logarithm=True)
-            else np.ones(len(decisions))
-        )
+        is_logarithm = isinstance(output, Values) and output.is_logarithm
+        values = output.predict(decisions) if is_logarithm else np.ones(len(decisions))
         return Importance((values / values.mean()).clip(0.3, 10), *one_group)
     if isinstance(output, BestClass):
         runner_up, best = np.sort(output.scores(decisions), axis=1)[:, -2:].T
@@ -62,10 +62,10 @@ def importance_of(output: Output, decisions: Floats) -> Importance:
     return Importance(_LEAST_WEIGHT + 1 / (1 + nearest**4), winners, np.where(is_own, 1.0, others))
 
 
-def judge(
+def measure_loss(
     output: Output, original: Floats, found: Floats, vectors: int, variance: Floats | None
 ) -> tuple[Size, float]:
-    """Also the loss that decides, which guards rare classes and probabilities too.
+    """The figures of this size, and a stricter loss that guards rare classes and probabilities.
 
     A regression loses what its changes add to the error, out of the target's `variance`.
     """
@@ -100,9 +100,8 @@ def _costs(
             np.exp(output.calibration.log_probabilities(each, n_classes))
             for each in (original, found)
         )
-        return np.abs(old[rows, before] - old[rows, after]), float(
-            np.abs(new - old).sum(axis=1).mean() / 2
-        )
+        drift = float(np.abs(new - old).sum(axis=1).mean() / 2)
+        return np.abs(old[rows, before] - old[rows, after]), drift
     if isinstance(output, BestClass):
         leads = original[rows, before] - original[rows, after]
     else:
@@ -115,21 +114,18 @@ def _winners(output: Classes, decisions: Floats) -> Indices:
 
 
 def _in_margins(output: Output, decisions: Floats) -> Floats:
-    """One class has no margin, so its unit is its decisions' spread."""
+    """Decision values in units of the margin or, for a one-class model, of their own spread."""
     if isinstance(output, Inliers):
         return np.asarray(decisions / (decisions.std() or 1.0))
     if isinstance(output, Classes) and (calibration := output.calibration):
-        shift = (
-            np.diff(output.preferences)
-            if output.preferences is not None and len(output.labels) == 2
-            else 0
-        )
+        preferences = output.preferences if len(output.labels) == 2 else None
+        shift = 0 if preferences is None else np.diff(preferences)
         return np.asarray((decisions * calibration.slopes + calibration.offsets + shift) / 2)
     return decisions
 
 
 @dataclass(frozen=True)
-class Expansion:
+class LeastSquaresFit:
     coefficients: Floats
     """Of shape (centres, pairs)."""
     intercepts: Floats
@@ -150,19 +146,16 @@ class Imitation:
     """About the largest coefficient to allow. A huge one would spike near its centre."""
 
     def values(self, centres: Features) -> Floats:
-        """Of shape (points, centres)."""
+        """The kernel values, of shape (points, centres)."""
         if not is_sparse(self.points):
             return np.asarray(self.kernel.of(*self._tiles(centres)))
         layout = PointLayout.for_kernel(self.kernel, centres, sums_to_zero=False)
         sides = layout.place(self.points), layout.place(centres)
         return kernel_product(self.kernel, *sides, np.eye(centres.shape[0]), Workers())
 
-    def fit(self, values: Floats) -> Expansion:
-        weights, groups, of_groups = (
-            self.importance.weights,
-            self.importance.groups,
-            self.importance.of_groups,
-        )
+    def fit(self, values: Floats) -> LeastSquaresFit:
+        weights, groups = self.importance.weights, self.importance.groups
+        of_groups = self.importance.of_groups
         means, spreads = values.mean(axis=0), values.std(axis=0).clip(1e-100)
         design = np.column_stack([(values - means) / spreads, np.ones(len(values))])
         rooted = design * np.sqrt(weights)[:, None]
@@ -180,7 +173,7 @@ class Imitation:
         errors = design @ solved - self.targets
         coefficients, pulls = solved[:-1] / spreads[:, None], self._weights * errors
         error = float(np.vdot(pulls, errors) + price * (coefficients**2).sum())
-        return Expansion(coefficients, solved[-1] - means @ coefficients, pulls, error)
+        return LeastSquaresFit(coefficients, solved[-1] - means @ coefficients, pulls, error)
 
     def function_of(self, centres: Features) -> DecisionFunction:
         fitted, sizes = self.fit(self.values(centres)), np.array([centres.shape[0]])
@@ -206,7 +199,7 @@ class Imitation:
         return np.array(picks)
 
     def move(self, centres: Floats, steps: int) -> Floats:
-        """By L-BFGS. The coefficients are optimal, so they add nothing to the gradient."""
+        """Move the centres by L-BFGS. Optimal coefficients add nothing to the gradient."""
         parts, unit = self.kernel.parts(centres.shape[1]), self.points.std() or 1.0
         moving = [
             k

@@ -1,7 +1,8 @@
-"""The tasks beyond one regression: classes, the nu problems, and several outputs.
+"""The tasks besides one regression: classes, the nu problems, and several outputs.
 
-So nu is an upper bound on the share of rows beyond the margin, and a lower bound on the share
-that are support vectors.
+A nu problem fixes the sum of the variables, in place of the margin's or the tube's width. So nu is
+an upper bound on the share of rows beyond the margin, and a lower bound on the share that are
+support vectors.
 """
 
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from svmtune.model.function import pair_number, pairs_of
 from svmtune.model.output import (
@@ -23,13 +25,13 @@ from svmtune.model.output import (
     class_scores,
     vote,
 )
-from svmtune.runtime.arrays import Floats, Indices, Mask
+from svmtune.runtime.arrays import Floats, Indices, Mask, Selection
 from svmtune.solver.problem import Problem
 from svmtune.training.params import ClassWeight, Params
 from svmtune.training.task import Regression, Task
 
 # With more classes, the pairs' variables and decisions outweigh the kernel matrix.
-_FEW = 32
+_MOST_CLASSES_SHARING = 32
 
 NO_AND_YES = np.array([0, 1])
 
@@ -61,7 +63,7 @@ class Classification(Task):
 
     @property
     def folds_share_matrix(self) -> bool:
-        return self.n_groups <= _FEW
+        return self.n_groups <= _MOST_CLASSES_SHARING
 
     def row_weights(self, class_weight: ClassWeight, rows: Indices) -> Floats:
         return self.weights[rows] * self.class_weights(class_weight, rows)[self.y[rows]]
@@ -70,7 +72,7 @@ class Classification(Task):
         kind = Classification
         if params.multi_class == "ovr" and self.n_groups > 2:
             kind = OneVersusRest
-        elif self.n_groups > _FEW and not params.probability:
+        elif self.n_groups > _MOST_CLASSES_SHARING and not params.probability:
             kind = ManyPairs
         return kind(self.y, self.weights, self.classes)
 
@@ -87,12 +89,12 @@ class Classification(Task):
             return np.array(
                 [float(class_weight.get(label, 1.0)) for label in self.classes.tolist()]
             )
-        return _evening(np.bincount(self.y[rows], self.weights[rows], len(self.classes)))
+        return _balancing_weights(np.bincount(self.y[rows], self.weights[rows], len(self.classes)))
 
     def with_fixed_weights(self, params: Params, totals: Floats | None = None) -> Params:
         if params.class_weight != "balanced":
             return params
-        weights = _evening(
+        weights = _balancing_weights(
             np.bincount(self.y, self.weights, self.n_groups) if totals is None else totals
         )
         by_label = dict(zip(self.classes.tolist(), weights.tolist(), strict=True))
@@ -180,12 +182,12 @@ def margin_problem(rows: Indices, is_positive: Mask, boxes: Floats) -> Problem:
     return Problem(rows, np.where(is_positive, 1.0, -1.0), lower, upper)
 
 
-def _evening(totals: Any) -> Floats:
+def _balancing_weights(totals: NDArray[Any]) -> Floats:
     return np.asarray(totals[totals > 0].mean() / np.where(totals > 0, totals, np.inf))
 
 
 class _WithTotal(Task):
-    """A shared matrix is centred and in float32, and rescaling a solution changes its sum."""
+    """A nu problem. Each fold is fitted alone, since rescaling a solution would change its sum."""
 
     @property
     def folds_share_matrix(self) -> bool:
@@ -202,7 +204,7 @@ class NuClassification(_WithTotal, Classification):
         return _with_free_margin(super().problem(number, rows, replace(params, C=1.0)), params.nu)
 
     def largest_nu(self, class_weight: ClassWeight) -> tuple[float, Indices]:
-        """Beyond it, one class is too small for its half. Also gives that pair of classes."""
+        """The largest nu for which each class can carry its half, and the pair that limits it."""
         weights = self.row_weights(class_weight, np.arange(len(self.y)))
         sizes = np.bincount(self.y, weights)
         pairs = np.column_stack(pairs_of(len(sizes)))
@@ -248,7 +250,7 @@ class OneClass(_WithTotal):
 class _SeveralOutputs(Task):
     """`y` and the decisions have the shape (rows, outputs)."""
 
-    def take(self, rows: Any) -> Self:
+    def take(self, rows: Selection) -> Self:
         return replace(self, y=self.y[rows], weights=self.weights[rows])
 
     def problem(self, number: int, rows: Indices, params: Params) -> Problem:
@@ -288,7 +290,7 @@ class MultiTarget(_SeveralOutputs):
     """Each target is learned in its own unit, so that one C and one epsilon can suit all."""
 
     units: Floats = field(kw_only=True)
-    """Of shape (outputs,). A part of the rows keeps those of the whole."""
+    """Of shape (outputs,). A subset of the rows keeps the units of all rows."""
 
     default_score = "r2"
     why_unbounded = Regression.why_unbounded

@@ -1,4 +1,7 @@
-"""Growing a small model until it answers like the original."""
+"""Compression: grows a small model, a few vectors at a time, until it answers like the original.
+
+The small model is fitted to the original's decision values, on rows and on points near them.
+"""
 
 import math
 from dataclasses import replace
@@ -10,10 +13,10 @@ from svmtune.model.importance import feature_effects
 from svmtune.model.model import Compression, Model, Size
 from svmtune.model.transforms import transformed
 from svmtune.model.transforms.used_columns import UsedColumns
-from svmtune.runtime.arrays import Features, Floats, Indices, as_dense, is_sparse, sparse
+from svmtune.runtime.arrays import Features, Floats, Indices, as_dense, is_sparse, sparse, stacked
 from svmtune.runtime.threads import Workers
 from svmtune.solver.evaluator import CompiledEvaluator
-from svmtune.training.centres import Imitation, importance_of, judge
+from svmtune.training.centres import Imitation, importance_of, measure_loss
 
 # Points nearer to the rows than this would be easier than new rows are.
 _NEIGHBOURS, _BEYOND = 12, 0.4
@@ -24,7 +27,7 @@ NEGLIGIBLE = 0.006
 The estimate trusts the original where the two differ, so the real loss is usually far less.
 """
 
-_ENOUGH_ROWS, _MOST_ROWS, _JUDGING_POINTS = 500, 4000, 3000
+_ENOUGH_ROWS, _MOST_ROWS, _TEST_POINTS = 500, 4000, 3000
 _FEWEST_POINTS, _MOST_POINTS = 2000, 8000
 _MOST_BY_DEFAULT = 600
 _STEPS, _STEPS_WHEN_MANY, _MANY = 35, 15, 64
@@ -32,47 +35,10 @@ _WIDEST_DENSE = 1000
 _SPIKE = 2.0
 
 
-def neighbours_of(seen: Features) -> Indices:
-    """The nearest other rows, as the kernel sees them: (rows, neighbours)."""
-    seen = seen if is_sparse(seen) else seen - seen.mean(axis=0)
-    products = as_dense(seen @ seen.T)
-    distances = products.diagonal() - 2 * products
-    np.fill_diagonal(distances, np.inf)
-    count = max(min(_NEIGHBOURS, len(distances) - 1), 1)
-    return np.argpartition(distances, count - 1, axis=1)[:, :count]
-
-
-def points_near(
-    X: Features, rows: Indices, neighbours: Indices, rng: np.random.Generator
-) -> Features:
-    """For each of `rows`, a point that takes each feature from it, from a neighbour, or between."""
-    own, other = X[rows], X[neighbours[rows, rng.integers(neighbours.shape[1], size=len(rows))]]
-    if is_sparse(X):
-        steps = other - own
-        steps.data *= rng.integers(2, size=steps.nnz)
-        return own + steps
-    low, high = X.min(axis=0), X.max(axis=0)
-    shares: Floats = rng.uniform(-_BEYOND, 1 + _BEYOND, own.shape)
-    shares = np.where(((low == X) | (high == X)).all(axis=0), shares > 0.5, shares)
-    return (own + shares * (other - own)).clip(low, high)
-
-
-def with_other_rows(X: Features, others: Features) -> Features:
-    """X, and then those of `others` that it lacks."""
-    both, count = stacked(sparse.csr_matrix(X), sparse.csr_matrix(others)), X.shape[0]
-    contents = [(row.indices.tobytes(), row.data.tobytes()) for row in both.sorted_indices()]
-    known = set(contents[:count])
-    return both[np.array([True] * count + [row not in known for row in contents[count:]])]
-
-
-def stacked(first: Features, second: Features) -> Features:
-    return sparse.vstack([first, second], "csr") if is_sparse(first) else np.vstack([first, second])
-
-
 def shrink(
     model: Model, X: Features, most: int | None, variance: Floats | None, workers: Workers
 ) -> Model:
-    """With `most` vectors or, by default, the fewest whose loss is negligible.
+    """The model with `most` vectors or, by default, the fewest whose loss is negligible.
 
     X are rows like those that it will get, and `variance` is that of a regression's targets. A
     model that cannot shrink keeps its function.
@@ -84,20 +50,14 @@ def shrink(
     if not 1 <= limit < count:
         return _unchanged(model, ())
 
-    rng = np.random.default_rng(0)
-    points, judges = _samples(
-        model,
-        X,
-        int(np.clip(2 * count if most is None else 10 * most, _FEWEST_POINTS, _MOST_POINTS)),
-        rng,
-    )
-    verdicts, largest = (
-        function.decide(judges, CompiledEvaluator(workers)),
-        np.linalg.norm(function.by_pair(), axis=0).max(),
-    )
+    rng, evaluator = np.random.default_rng(0), CompiledEvaluator(workers)
+    n_points = np.clip(2 * count if most is None else 10 * most, _FEWEST_POINTS, _MOST_POINTS)
+    points, tests = _samples(model, X, int(n_points), rng)
+    expected = function.decide(tests, evaluator)
+    largest = np.linalg.norm(function.by_pair(), axis=0).max()
 
     def imitation_at(points: Features) -> Imitation:
-        targets = function.decide(points, CompiledEvaluator(workers))
+        targets = function.decide(points, evaluator)
         return Imitation(
             function.kernel, points, targets, importance_of(model.output, targets), largest
         )
@@ -116,7 +76,7 @@ def shrink(
         picks = offered[
             imitation.choose(present, imitation.values(vectors[offered]), size - len(origins))
         ]
-        origins, centres = np.r_[origins, picks], stacked(centres, vectors[picks])
+        origins, centres = np.r_[origins, picks], stacked([centres, vectors[picks]])
         if not is_sparse(centres):
             centres = imitation.move(
                 centres, _STEPS if size <= _MANY or size == most else _STEPS_WHEN_MANY
@@ -125,15 +85,12 @@ def shrink(
         if function.kernel.distance_power and not is_sparse(centres):
             # A centre in an empty corner of the data may be a spike, which a new row could meet.
             peaks = centres.clip(points.min(axis=0), points.max(axis=0))
-            errors = np.abs(
-                small.decide(peaks, CompiledEvaluator(workers))
-                - function.decide(peaks, CompiledEvaluator(workers))
-            )
+            errors = np.abs(small.decide(peaks, evaluator) - function.decide(peaks, evaluator))
             if (spikes := (errors > _SPIKE * np.ptp(imitation.targets, axis=0)).any(axis=1)).any():
-                imitation = imitation_at(stacked(imitation.points, peaks[spikes]))
+                imitation = imitation_at(stacked([imitation.points, peaks[spikes]]))
                 small = imitation.function_of(centres)
-        found, loss = judge(
-            model.output, verdicts, small.decide(judges, CompiledEvaluator(workers)), size, variance
+        found, loss = measure_loss(
+            model.output, expected, small.decide(tests, evaluator), size, variance
         )
         sizes.append(found)
         if size == most or (most is None and loss <= NEGLIGIBLE):
@@ -146,7 +103,7 @@ def _samples(
 ) -> tuple[Features, Features]:
     """Points to fit and others to judge by, as the kernel sees them. No row serves both."""
     if X.shape[0] < _ENOUGH_ROWS:  # Points near a few rows would miss most of what the model knows.
-        X = with_other_rows(
+        X = _with_other_rows(
             X, model.support_vectors[rng.permutation(len(model.support))[:_MOST_ROWS]]
         )
     X, steps = X[rng.permutation(X.shape[0])[:_MOST_ROWS]], model.transforms
@@ -157,25 +114,53 @@ def _samples(
         if X.shape[1] <= _WIDEST_DENSE or not is_sparse(model.function.vectors)
         else sparse.csr_matrix(X)
     )
-    neighbours, n_judges = neighbours_of(transformed(X, steps)), X.shape[0] // 4
+    neighbours, n_tests = _neighbours(transformed(X, steps)), X.shape[0] // 4
 
     def sample(rows: Indices, count: int) -> Features:
         rows = rows if len(rows) else np.arange(X.shape[0])
         own = rows[: count // 2]
-        return transformed(
-            stacked(
-                X[own], points_near(X, np.resize(rows[::-1], count - len(own)), neighbours, rng)
-            ),
-            steps,
-        )
+        near = _points_near(X, np.resize(rows[::-1], count - len(own)), neighbours, rng)
+        return transformed(stacked([X[own], near]), steps)
 
-    return sample(np.arange(n_judges, X.shape[0]), n_points), sample(
-        np.arange(n_judges), _JUDGING_POINTS
-    )
+    points = sample(np.arange(n_tests, X.shape[0]), n_points)
+    return points, sample(np.arange(n_tests), _TEST_POINTS)
+
+
+def _neighbours(seen: Features) -> Indices:
+    """The nearest other rows, as the kernel sees them: (rows, neighbours)."""
+    seen = seen if is_sparse(seen) else seen - seen.mean(axis=0)
+    products = as_dense(seen @ seen.T)
+    distances = products.diagonal() - 2 * products
+    np.fill_diagonal(distances, np.inf)
+    count = max(min(_NEIGHBOURS, len(distances) - 1), 1)
+    return np.argpartition(distances, count - 1, axis=1)[:, :count]
+
+
+def _points_near(
+    X: Features, rows: Indices, neighbours: Indices, rng: np.random.Generator
+) -> Features:
+    """For each of `rows`, a point that takes each feature from it, from a neighbour, or between."""
+    own, other = X[rows], X[neighbours[rows, rng.integers(neighbours.shape[1], size=len(rows))]]
+    if is_sparse(X):
+        steps = other - own
+        steps.data *= rng.integers(2, size=steps.nnz)
+        return own + steps
+    low, high = X.min(axis=0), X.max(axis=0)
+    shares: Floats = rng.uniform(-_BEYOND, 1 + _BEYOND, own.shape)
+    shares = np.where(((low == X) | (high == X)).all(axis=0), shares > 0.5, shares)
+    return (own + shares * (other - own)).clip(low, high)
+
+
+def _with_other_rows(X: Features, others: Features) -> Features:
+    """X, and then those of `others` that it lacks."""
+    both, count = stacked([sparse.csr_matrix(X), sparse.csr_matrix(others)]), X.shape[0]
+    contents = [(row.indices.tobytes(), row.data.tobytes()) for row in both.sorted_indices()]
+    known = set(contents[:count])
+    return both[np.array([True] * count + [row not in known for row in contents[count:]])]
 
 
 def _as_weights(model: Model, most: int | None) -> Model:
-    """Exactly: a vector for each pair's weights or, if they are fewer, for each feature."""
+    """A linear model, exactly, with a vector for each pair or, if they are fewer, each feature."""
     function, weights = model.function, as_dense(model.function.weights())
     n_pairs, width = weights.shape
     vectors, coefficients = (
@@ -201,7 +186,7 @@ def _unchanged(model: Model, sizes: tuple[Size, ...]) -> Model:
 def _with_function(
     model: Model, small: DecisionFunction, origins: Indices, sizes: tuple[Size, ...]
 ) -> Model:
-    """`origins` are the vectors that its own began as."""
+    """The compressed model. `origins` are the original's vectors that its own started from."""
     if len(model.function.group_sizes) == 2:  # Two classes keep their layout, by the signs.
         is_second = small.coefficients[0] > 0
         order, counts = np.argsort(is_second, kind="stable"), np.bincount(is_second, minlength=2)

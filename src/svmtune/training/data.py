@@ -27,7 +27,7 @@ class Split:
 
 @dataclass(frozen=True)
 class Data:
-    """A row of weight zero is left out, as if it had never been given."""
+    """Rows, their targets and their splits. A row of weight zero is left out altogether."""
 
     X: Features
     """Of shape (rows, features), or (rows, rows) if it `is_precomputed`.
@@ -48,7 +48,7 @@ class Data:
     narrowing: UsedColumns | None = None
     """What made `X` of a much wider matrix, if anything did."""
     names: Sequence[str] | None = None
-    """Of the features before any narrowing."""
+    """The features' names, before any narrowing."""
     all_rows: "AllRows | None" = None
     """All rows, if these are only a sample of them."""
 
@@ -61,14 +61,14 @@ class Data:
 
     @property
     def n_features(self) -> int:
-        """Before any narrowing."""
+        """The number of features before any narrowing."""
         return self.narrowing.width if self.narrowing else int(self.X.shape[1])
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A search's workers need only the sample."""
+        """A pickle leaves `all_rows` out, since a search's workers need only the sample."""
         return vars(self) | {"all_rows": None}
 
     def take(self, rows: Indices) -> "Data":
@@ -104,15 +104,15 @@ class Data:
 
     @property
     def is_in_memory(self) -> bool:
-        """Whether all rows are, and not only a sample."""
+        """Whether all rows are in memory, and not only a sample."""
         return self.all_rows is None or self.all_rows.is_in_memory
 
     def mapped(self, step: "Callable[[Data], Data]") -> "Data":
-        """After a step that treats each row alike, which the `all_rows` then takes too."""
+        """The data after a step that treats each row alike. `all_rows` takes the step too."""
         return replace(step(self), all_rows=self.all_rows and self.all_rows.then(step))
 
     def of_classes(self, count: int, seed: int) -> "Data":
-        """The rows of so many classes, drawn at random."""
+        """The rows of `count` classes, drawn at random."""
         task = self.task
         chosen = np.sort(np.random.default_rng(seed).permutation(task.n_groups)[:count])
         some = self.take(np.flatnonzero(np.isin(task.y, chosen)))
@@ -173,20 +173,22 @@ FEWEST_SAMPLED, MOST_SAMPLED = 20_000, 64_000
 
 @dataclass(frozen=True, kw_only=True)
 class AllRows(ABC):
+    """All rows behind a sample, in memory or on a cluster. They are visited a part at a time."""
+
     n_rows: int
-    """Of the user's arrays."""
+    """The length of the user's arrays."""
     totals: Floats
     """The weight of each of the task's groups."""
     steps: tuple[Step, ...] = ()
     share: float = 1.0
-    """Only the rows whose `row_hash` are below this are visited."""
+    """Only the rows whose `row_hash` is below this are visited."""
     groups: tuple[int, ...] | None = None
     """If given, only these groups' rows are visited."""
 
     is_in_memory: ClassVar[bool] = False
 
     def then(self, step: Step) -> Self:
-        """Each part goes through this step too."""
+        """The same rows, with one more step for each part to go through."""
         return replace(self, steps=(*self.steps, step))
 
     @abstractmethod
@@ -269,7 +271,7 @@ def row_hash(rows: Indices, draw: int = 0) -> Floats:
 
 
 def sample_size(cells_per_row: float) -> int:
-    """The rows that a search, the transforms and the landmarks are drawn from."""
+    """The size of the sample that a search, the transforms and the landmarks use."""
     return int(np.clip(_SAMPLED_CELLS / max(cells_per_row, 1), FEWEST_SAMPLED, MOST_SAMPLED))
 
 

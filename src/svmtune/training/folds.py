@@ -1,77 +1,113 @@
-"""The splits of a cross-validation, checked before any work is done.
+"""Cross-validation: its splits, checked before any work is done, and its held-out predictions.
 
-A copy in the test fold rewards a model for memorising. Natural repeats will recur in new rows too,
-so they should count. They arise where features have few values, and so do near repeats.
+Copies of a row stay in one fold, since a copy among the test rows rewards a model for memorising.
+Natural repeats are not treated so, as they will recur in new rows too. They arise where features
+have few values, and can be told from copies because near repeats then arise as well.
 """
 
 import warnings
 from collections.abc import Mapping
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from svmtune.runtime.arrays import Features, Floats, Indices, Labels, as_dense
+from svmtune.model.output import Calibration, best_class, calibrated_scores
+from svmtune.runtime.arrays import Features, Floats, Indices, Labels, Mask, Selection, as_dense
 from svmtune.runtime.messages import Diagnostic
 from svmtune.training.data import Data, Split
+from svmtune.training.params import Params
 from svmtune.training.task import Task
 
 _FEWEST_COPIED = 3
 # Fewer copies than this hardly move a score.
 _LEAST_SHARE_COPIED = 0.15
-_PARTS, _COLLAPSE = 4, 12
+_COLUMN_GROUPS, _COLLAPSE = 4, 12
 _COPIES_PER_NEAR_REPEAT = 2
 
 _DEFAULT_FOLDS = 5
 
-
-def originals(X: Features, task: Task) -> Indices | None:
-    """For each row, the first with its features and target. None unless some are copies."""
-    rng = np.random.default_rng(0)
-    # In each column's own size, or a huge one would round the others away.
-    largest = np.ravel(as_dense(abs(X).max(axis=0))).clip(1e-300)
-    multipliers = rng.random(X.shape[1]) / largest
-    of_target = np.sum([each.y / each.unit * rng.random() for each in task.outputs], axis=0)
-    _, firsts, places, counts = np.unique(
-        _marks(X, multipliers) + of_target,
-        return_index=True,
-        return_inverse=True,
-        return_counts=True,
-    )
-    groups = task.groups[firsts]
-    sizes, copied = (np.bincount(groups, each, task.n_groups) for each in (None, counts > 1))
-    suspects = (copied >= _FEWEST_COPIED) & (copied >= _LEAST_SHARE_COPIED * sizes)
-    if not suspects.any():
-        return None
-
-    def near_repeats(ignored: Indices) -> Floats:
-        """In each class, the distinct rows that equal another but for these columns."""
-        partial = multipliers.copy()
-        partial[ignored] = 0
-        marks = _marks(X[firsts], partial) + of_target[firsts]
-        _, places, counts = np.unique(marks, return_inverse=True, return_counts=True)
-        # One column that alone tells the rows apart is a measurement, and has no near repeats.
-        if len(ignored) == 1 and len(counts) * _COLLAPSE < len(firsts):
-            return np.zeros(task.n_groups)
-        return np.asarray(np.bincount(groups, counts[places] > 1, task.n_groups), dtype=float)
-
-    parts = np.array_split(rng.permutation(X.shape[1]), min(_PARTS, X.shape[1]))
-    near = np.median([near_repeats(part) for part in parts], axis=0)
-    unexplained = copied - _COPIES_PER_NEAR_REPEAT * near
-    return (
-        firsts[places] if (suspects & (unexplained >= _LEAST_SHARE_COPIED * sizes)).any() else None
-    )
+_CALIBRATION_PARTS = 5
 
 
-def _marks(X: Features, multipliers: Floats) -> Floats:
-    """A number that equal rows share. BLAS could round them differently."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        return np.asarray(
-            X @ multipliers if sparse.issparse(X) else np.einsum("ij,j->i", X, multipliers)
-        )
+@dataclass(frozen=True)
+class Predictions:
+    """What models predict for rows that they were not trained on."""
+
+    task: Task
+    """The true targets of the same rows, in the same order."""
+    predicted: Labels
+    """Of shape (rows,), like `task.y`."""
+    decisions: Floats
+    """Of shape (rows, pairs)."""
+    log_probabilities: Floats | None = None
+    """Of shape (rows, classes)."""
+    preferences: Floats | None = None
+
+    @classmethod
+    def of(cls, task: Task, decisions: Floats, params: Params | None = None) -> "Predictions":
+        """From decision values. No row's label helps to calibrate its own probabilities."""
+        task = task.with_class_scheme(params) if params else task
+        plain = cls(task, task.predict(decisions), decisions)
+        if not (params and params.probability):
+            return plain
+        logs = np.empty((len(decisions), task.n_groups))
+        for part in plain.parts():
+            calibration = plain.take(~part).calibration()
+            logs[part] = calibration.log_probabilities(decisions[part], task.n_groups)
+        preferences = task.preferences(params)
+        chosen = best_class(calibrated_scores(logs, preferences))
+        return cls(task, chosen, decisions, logs, preferences)
+
+    @classmethod
+    def constant(cls, data: Data) -> "Predictions":
+        """The predictions of a model that sees no features: the most common class, or the mean."""
+        tested, sizes = data.tested(), [len(split.test) for split in data.splits]
+        trains = [data.task.take(split.train) for split in data.splits]
+        if tested.classes is None:
+            return cls.of(tested, np.repeat([train.guess() for train in trains], sizes, axis=0))
+        counts = [np.bincount(train.y, train.weights, tested.n_groups) for train in trains]
+        totals = np.array(counts).clip(1e-15)
+        logs = np.log(totals / totals.sum(axis=1, keepdims=True)).repeat(sizes, axis=0)
+        return cls(tested, logs.argmax(axis=1), np.empty((len(logs), 0)), logs)
+
+    @property
+    def scores(self) -> Floats:
+        """What `decision_function` would give."""
+        if self.log_probabilities is not None:
+            return calibrated_scores(self.log_probabilities, self.preferences)
+        return self.task.scores(self.decisions)
+
+    def take(self, rows: Selection) -> "Predictions":
+        logs = None if self.log_probabilities is None else self.log_probabilities[rows]
+        parts = self.task.take(rows), self.predicted[rows], self.decisions[rows], logs
+        return Predictions(*parts, self.preferences)
+
+    def above(self, threshold: float) -> "Predictions":
+        """For two classes, with the boundary moved. The decisions stay, and so does their order."""
+        return replace(self, predicted=best_class(self.scores - threshold))
+
+    def row_losses(self) -> Floats:
+        """Each row's error. For two classes it is the Brier score, calibrated on all rows."""
+        task = self.task
+        if task.n_groups == 2:
+            logs = self.calibration().log_probabilities(self.decisions, 2)
+            return np.asarray((np.exp(logs[:, 1]) - task.y) ** 2)
+        if task.classes is not None:
+            return np.asarray(self.predicted != task.y, float)
+        errors = np.abs(self.predicted - task.y).reshape(len(task.y), -1)
+        return np.asarray(errors.sum(axis=1))
+
+    def calibration(self) -> Calibration:
+        return self.task.calibration(self.decisions)
+
+    def parts(self) -> list[Mask]:
+        """The rows dealt out evenly, in the order of their targets."""
+        dealt = np.argsort(np.argsort(self.task.outputs[0].y, kind="stable")) % _CALIBRATION_PARTS
+        return [dealt == part for part in range(min(_CALIBRATION_PARTS, len(dealt)))]
 
 
 def with_splits(
@@ -82,9 +118,9 @@ def with_splits(
     y: Any = None,
     groups: Labels | None = None,
 ) -> tuple[Data, list[Diagnostic]]:
-    """`X`, `y` and `groups` are the user's own, which their splitter may want to see.
+    """The data with the splits that `cv` asks for, and notes on any folds that were given up.
 
-    In folds of our own making, a row's copies stay with it.
+    `X`, `y` and `groups` are the user's own, which their splitter may want to see.
     """
     if is_fold_count(cv) and groups is None:
         firsts = originals(data.X, data.task)
@@ -118,7 +154,7 @@ def _with_copies_together(
 
 
 def without_wild_tests(data: Data) -> Data:
-    """One wild target would outweigh all others in a score, and so would steer a search."""
+    """Leaves wild targets out of the test rows, as one would outweigh all others in a score."""
     splits = [Split(split.train, split.test[~data.task.wild[split.test]]) for split in data.splits]
     return replace(data, splits=[split for split in splits if len(split.test)] or data.splits)
 
@@ -130,10 +166,10 @@ def make_splits(
     n_folds = _DEFAULT_FOLDS if cv is None else int(cv)
     if n_folds < 2:
         raise ValueError(f"cv must be at least 2 folds; got {n_folds}.")
-    afford = _folds_of_few_rows if task.classes is None else _affordable_folds
+    afford = _folds_for_values if task.classes is None else _folds_for_classes
     n_folds, notes = afford(n_folds, task, groups)
     if groups is None:
-        folds = _dealt(task, n_folds, seed)
+        folds = _fold_numbers(task, n_folds, seed)
         pairs = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds)]
     else:
         from sklearn.model_selection import GroupKFold, StratifiedGroupKFold  # Slow to import.
@@ -148,8 +184,8 @@ def make_splits(
     return [Split(train, test) for train, test in pairs if len(test) and len(train)], notes
 
 
-def _dealt(task: Task, n_folds: int, seed: int) -> Indices:
-    """Each row's fold. They are those of `StratifiedKFold` and `KFold`, as checkpoints expect."""
+def _fold_numbers(task: Task, n_folds: int, seed: int) -> Indices:
+    """Each row's fold, exactly as scikit-learn's `StratifiedKFold` or `KFold` would choose it."""
     random, folds = np.random.RandomState(seed), np.empty(len(task.y), np.intp)
     cards = np.arange(len(folds)) % n_folds
     if task.classes is None:
@@ -162,7 +198,7 @@ def _dealt(task: Task, n_folds: int, seed: int) -> Indices:
 
 
 def is_fold_count(cv: Any) -> bool:
-    """None stands for the default number."""
+    """Whether `cv` is a number of folds, or None for the default number."""
     return cv is None or (isinstance(cv, Integral) and not isinstance(cv, bool))
 
 
@@ -197,16 +233,14 @@ def _testable(splits: list[Split]) -> list[Split]:
     return splits
 
 
-def _affordable_folds(
+def _folds_for_classes(
     wanted: int, task: Task, groups: Labels | None
 ) -> tuple[int, list[Diagnostic]]:
-    """As many folds as can each hold two classes."""
+    """The number of folds to use, which is as many as can each hold two classes."""
     unit, members = "row", task.y
     if groups is not None:
-        unit, members = (
-            "group",
-            np.unique([task.y, np.unique(groups, return_inverse=True)[1]], axis=1)[0],
-        )
+        codes = np.unique(groups, return_inverse=True)[1]
+        unit, members = "group", np.unique([task.y, codes], axis=1)[0]
     counts = np.bincount(members)
     rare = [
         f"class {label!r} has {count} {unit}{'s' * (count != 1)}"
@@ -236,7 +270,7 @@ def _affordable_folds(
     return possible, [Diagnostic("small_classes", message)]
 
 
-def _folds_of_few_rows(
+def _folds_for_values(
     wanted: int, task: Task, groups: Labels | None
 ) -> tuple[int, list[Diagnostic]]:
     unit, count = ("sample", len(task.y)) if groups is None else ("group", len(np.unique(groups)))
@@ -249,3 +283,49 @@ def _folds_of_few_rows(
         "more."
     )
     return count, [Diagnostic("few_rows", message)]
+
+
+def originals(X: Features, task: Task) -> Indices | None:
+    """For each row, the first with its features and target. None unless some are copies."""
+    rng = np.random.default_rng(0)
+    # In each column's own size, or a huge one would round the others away.
+    largest = np.ravel(as_dense(abs(X).max(axis=0))).clip(1e-300)
+    multipliers = rng.random(X.shape[1]) / largest
+    of_target = np.sum([each.y / each.unit * rng.random() for each in task.outputs], axis=0)
+    _, firsts, places, counts = np.unique(
+        _fingerprints(X, multipliers) + of_target,
+        return_index=True,
+        return_inverse=True,
+        return_counts=True,
+    )
+    groups = task.groups[firsts]
+    sizes, copied = (np.bincount(groups, each, task.n_groups) for each in (None, counts > 1))
+    suspects = (copied >= _FEWEST_COPIED) & (copied >= _LEAST_SHARE_COPIED * sizes)
+    if not suspects.any():
+        return None
+
+    def near_repeats(ignored: Indices) -> Floats:
+        """In each class, the distinct rows that equal another but for these columns."""
+        partial = multipliers.copy()
+        partial[ignored] = 0
+        fingerprints = _fingerprints(X[firsts], partial) + of_target[firsts]
+        _, places, counts = np.unique(fingerprints, return_inverse=True, return_counts=True)
+        # One column that alone tells the rows apart is a measurement, and has no near repeats.
+        if len(ignored) == 1 and len(counts) * _COLLAPSE < len(firsts):
+            return np.zeros(task.n_groups)
+        return np.asarray(np.bincount(groups, counts[places] > 1, task.n_groups), dtype=float)
+
+    parts = np.array_split(rng.permutation(X.shape[1]), min(_COLUMN_GROUPS, X.shape[1]))
+    near = np.median([near_repeats(part) for part in parts], axis=0)
+    unexplained = copied - _COPIES_PER_NEAR_REPEAT * near
+    return (
+        firsts[places] if (suspects & (unexplained >= _LEAST_SHARE_COPIED * sizes)).any() else None
+    )
+
+
+def _fingerprints(X: Features, multipliers: Floats) -> Floats:
+    """A number that equal rows share. BLAS could round them differently."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.asarray(
+            X @ multipliers if sparse.issparse(X) else np.einsum("ij,j->i", X, multipliers)
+        )

@@ -1,10 +1,10 @@
-"""The functions of a few landmark rows, and the loss's sums over all rows.
-
-The hinge's corner is rounded over a `width`. Each variable of the dual problem is then a function
-of its row's slack: it grows in proportion until it reaches its bound, at a slack of `width`.
+"""The low-rank backend's functions of a few landmark rows, and their loss summed over rows.
 
 The coefficients sum to zero, as an exact SVM's do. So the first landmark has none of its own, and
 each other one stands for its kernel less the first's. A constant in the kernel then drops out.
+
+The hinge's corner is rounded over a `width`. Each variable of the dual problem is then a function
+of its row's slack: it grows in proportion until it reaches its bound, at a slack of `width`.
 """
 
 from dataclasses import dataclass, replace
@@ -17,9 +17,9 @@ from svmtune.model.kernels import GivenKernel, Kernel
 from svmtune.runtime.arrays import Features, Floats, Indices
 from svmtune.runtime.compiled import vectorised
 from svmtune.runtime.threads import Workers
-from svmtune.solver.points import PointLayout, Points
-from svmtune.solver.streamed import checked_bound, for_each_kernel_tile, linear_offsets
-from svmtune.solver.tiles import TileUser
+from svmtune.solver.evaluator import for_each_kernel_tile
+from svmtune.solver.matrices import checked_bound
+from svmtune.solver.points import PointLayout, Points, TileUser
 from svmtune.training.data import Data, row_hash
 from svmtune.training.params import Params
 
@@ -35,12 +35,12 @@ class Landmarks:
 
     kernel: Kernel
     rows: Indices
-    """In the data that they were drawn from."""
+    """Their row numbers in the data that they were drawn from."""
     X: Features
     in_float32: bool = False
 
     def for_each_tile(self, X: Features, use: TileUser, workers: Workers) -> None:
-        """Of kernel values. Each has some of the rows and every landmark."""
+        """Call `use` on tiles of kernel values, each with some of the rows and every landmark."""
         every = slice(None)
         if self.kernel.is_precomputed:
             use(every, every, X.take(self.rows, axis=1))
@@ -51,7 +51,7 @@ class Landmarks:
             for_each_kernel_tile(self.kernel, self._rounded(points), self._points, use, workers)
 
     def values(self, X: Features, workers: Workers) -> Floats:
-        """Of shape (rows, landmarks)."""
+        """The kernel values, of shape (rows, landmarks)."""
         values = np.empty((X.shape[0], len(self.rows)))
         self.for_each_tile(X, lambda rows, _, tile: np.copyto(values[rows], tile), workers)
         return values
@@ -60,7 +60,7 @@ class Landmarks:
         """What a unit of each one's coefficient adds to the intercept."""
         if not self.kernel.is_linear:
             return np.zeros(len(self.rows))
-        return linear_offsets(self.kernel, self._layout, self._points)
+        return self._layout.offsets(self.kernel, self._points)
 
     @cached_property
     def _layout(self) -> PointLayout:
@@ -86,7 +86,7 @@ class Basis:
 
     @classmethod
     def of(cls, candidates: Landmarks, workers: Workers) -> "Basis":
-        """Pivoting keeps the independent ones: for the linear kernel, one for each feature."""
+        """Keeps the independent candidates, which for the linear kernel is one for each feature."""
         values = candidates.values(candidates.X, workers)
         gram = values[1:, 1:] - values[1:, :1] - values[:1, 1:] + values[0, 0]
         factor, kept, largest = gram[:0, :0], np.arange(0), gram.diagonal().max(initial=0)
@@ -112,14 +112,13 @@ class Basis:
         """The point whose function has these values at the landmarks."""
         rises = decisions[1:] - decisions[0]
         point = np.append(cho_solve((self.factor, True), rises) if len(rises) else rises, 0.0)
-        point[-1] = decisions[0] - self.landmarks.values(self.landmarks.X[:1], workers)[
-            0
-        ] @ coefficients_of(point)
+        at_first = self.landmarks.values(self.landmarks.X[:1], workers)[0]
+        point[-1] = decisions[0] - at_first @ coefficients_of(point)
         return point
 
 
 def coefficients_of(point: Floats) -> Floats:
-    """One for every landmark."""
+    """Every landmark's coefficient, the first one's too."""
     return np.asarray(np.r_[-point[:-1].sum(), point[:-1]])
 
 
@@ -155,7 +154,7 @@ class Hinge:
     landmarks: Landmarks
 
     def sums(self, point: Floats, share: float, part: Data) -> Sums:
-        """The sample of curved rows is this `share` of them."""
+        """The sums over one part of the rows, with this `share` of its curved rows."""
         slacks, boxes, pulls = self.measure(point, part)
         reached = np.minimum(slacks, self.width)
         curvatures = boxes * ((slacks > 0) & (slacks < self.width)) / self.width

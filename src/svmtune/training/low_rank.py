@@ -1,7 +1,8 @@
-"""A fit whose time follows the rows, and whose memory does not.
+"""The low-rank backend, whose time grows in step with the rows and whose memory does not grow.
 
-The gradient is always of all rows. The Hessian is of a sample of those that add to it, and L-BFGS
-mends what the sample gets wrong. Where such rows are few, that is Newton's method itself.
+It minimises the primal objective over the functions of a few landmark rows. The gradient is always
+of all rows. The Hessian is of a sample of the rows that add to it, and L-BFGS corrects what the
+sample gets wrong. Where such rows are few, that is Newton's method itself.
 """
 
 import math
@@ -17,7 +18,7 @@ from svmtune.model.model import SolveReport, Status
 from svmtune.runtime.arrays import Features, Floats, Indices, even_slices, stacked
 from svmtune.runtime.messages import tell
 from svmtune.runtime.threads import Resources, Workers
-from svmtune.solver.tiles import WIDEST_PANEL
+from svmtune.solver.points import WIDEST_PANEL
 from svmtune.training.backend import Assembly, Backend, SolveFailed, WarmStart
 from svmtune.training.data import AllRows, Data, InMemory, row_hash
 from svmtune.training.landmarks import Basis, Hinge, Landmarks, Sums, coefficients_of
@@ -43,150 +44,17 @@ _ROUGH_AIM = 3e-3
 _FLOAT32_ERROR = 3e-3
 
 
-@dataclass(frozen=True)
-class Place:
-    """A point, with what a pass found there."""
-
-    point: Floats
-    norm: float
-    """|w|^2"""
-    objective: float
-    gradient: Floats
-    sums: Sums
-    share: float
-    """Of the curved rows, the share that `sums` holds."""
-
-    @property
-    def yardstick(self) -> float:
-        """What a tolerance is a share of. One wild row's loss would make any point seem near."""
-        return self.objective - self.sums.far_loss
-
-
-@dataclass(frozen=True)
-class Descent:
-    place: Place
-    excess: float
-    """How much lower the objective can still go, as the last Newton step reckons it."""
-    passes: int
-    status: Status
-
-    @property
-    def gap(self) -> float:
-        return self.excess / (self.place.yardstick or 1.0)
-
-
-def descend(
-    basis: Basis,
-    hinge: Hinge,
-    rows: AllRows,
-    start: Floats,
-    *,
-    n_curved: float,
-    aim: float,
-    most_passes: int,
-    workers: Workers,
-    tell: Callable[[int], object],
-) -> Descent:
-    """Until the objective is within a share `aim` of its least. `n_curved` is a first guess."""
-    passes = 0
-
-    def visit(point: Floats, n_curved: float) -> Place:
-        nonlocal passes
-        passes += 1
-        tell(passes)
-        share = min(max(_CURVED_PER_LANDMARK * len(point), _FEWEST_CURVED) / (n_curved + 1), 1.0)
-        sums = rows.total(partial(hinge.sums, point, share), workers)
-        stiffness = np.append(basis.gram @ point[:-1], 0.0)
-        gradient = stiffness - np.append(sums.pulls[1:-1] - sums.pulls[0], sums.pulls[-1])
-        norm = float(stiffness @ point)
-        return Place(point, norm, norm / 2 + sums.loss, gradient, sums, share)
-
-    here, history = visit(start, n_curved), list[tuple[Floats, Floats]]()
-    factor, last_excess, is_fresh = _factorised(basis, hinge, here, workers), np.inf, True
-    while True:
-        step = -_divided(here.gradient, factor, history)
-        excess = -float(here.gradient @ step) / 2
-        # A start from fewer rows may be near enough, and one step still lets all rows count.
-        if not excess > aim * here.yardstick * (1 if passes > 1 else _FIRST_AIM):
-            if here.sums.far_loss <= here.yardstick or (is_fresh and not history):
-                return Descent(here, max(excess, 0.0), passes, Status.SOLVED)
-            # So far from the corner, the curvature that was met on the way no longer holds.
-            factor, history, is_fresh = _factorised(basis, hinge, here, workers), [], True
-            continue
-        if passes >= most_passes:
-            return Descent(here, excess, passes, Status.WORK_LIMIT)
-        if excess > _SLOW * last_excess and not is_fresh:
-            factor, is_fresh = _factorised(basis, hinge, here, workers), True
-            history = history[-3:] if here.share < 1 else []
-            continue
-        length = 1.0
-        while (there := visit(here.point + length * step, here.sums.n_curved)).objective > (
-            here.objective - 2e-4 * length * excess
-        ):
-            # To the lowest point of the parabola through both ends.
-            rise = there.objective - here.objective + 2 * length * excess
-            if (length := length * max(length * excess / rise, 0.05)) < _SHORTEST_STEP:
-                return Descent(here, excess, passes, Status.PRECISION_LIMIT)
-        if (change := there.gradient - here.gradient) @ step > 0:
-            history = [*history[-20:], (length * step, change)]
-        here, last_excess, is_fresh = there, excess, False
-
-
-def _divided(gradient: Floats, factor: Floats, history: list[tuple[Floats, Floats]]) -> Floats:
-    """By the Hessian, as the factor and the steps so far make it out: L-BFGS's two loops."""
-    if not history:
-        return np.asarray(cho_solve((factor, True), gradient, check_finite=False))
-    *earlier, (step, change) = history
-    along = step @ gradient / (step @ change)
-    rest = _divided(gradient - along * change, factor, earlier)
-    return np.asarray(rest + (along - change @ rest / (step @ change)) * step)
-
-
-def _factorised(basis: Basis, hinge: Hinge, place: Place, workers: Workers) -> Floats:
-    """The landmarks stand in for the curved rows near them that the sample has missed."""
-    pieces, curvatures = zip(*place.sums.curved, strict=True)
-    weights, size = np.concatenate(curvatures) / place.share, len(place.point)
-    typical = float(np.median(weights)) if len(weights) else hinge.params.C / hinge.width
-    if place.share < 1 or not len(weights):
-        pieces = (*pieces, basis.landmarks.X)
-        weights = np.append(weights, np.full(size, typical * max(1 - place.share, 0.1) / 2))
-    X = stacked(pieces)
-    halves = even_slices(len(weights), -(-len(weights) // _HESSIAN_TASKS))
-    hessian, *others = workers.map(lambda own: _gram(basis, X[own], weights[own], workers), halves)
-    for other in others:
-        hessian += other
-    hessian[:-1, :-1] += basis.gram
-    damping = 1e-13
-    while True:  # Rounding can leave it just short of definite.
-        np.fill_diagonal(hessian, hessian.diagonal() * (1 + damping))
-        factor, has_failed = lapack.dpotrf(hessian, lower=True)
-        if not has_failed or damping > 1:
-            return np.asarray(factor)
-        damping *= 100
-
-
-def _gram(basis: Basis, X: Features, weights: Floats, workers: Workers) -> Floats:
-    size = len(basis.landmarks.rows)
-    height = max(size, _ROWS_PER_PRODUCT)
-    total, product, room = np.zeros((size, size)), np.empty((size, size)), np.empty((height, size))
-    for rows in even_slices(len(weights), height):
-        factors = np.sqrt(weights[rows])
-        features = basis.features(X[rows], factors, room[: len(factors)], workers)
-        total += np.matmul(features.T, features, out=product)
-    return total
-
-
 def landmarks_for(n_rows: float) -> int:
     return int(np.clip(2.5 * math.sqrt(n_rows), _FEWEST_LANDMARKS, WIDEST_PANEL))
 
 
 def _renumbered(data: Data) -> InMemory:
-    """Lots are drawn by the rows' numbers, which differ in a sample that came from a cluster."""
+    """With rows numbered from 0, so that `row_hash` picks the same ones wherever they came from."""
     return InMemory.of(replace(data, rows=np.arange(len(data))))
 
 
 class LowRankBackend(Backend):
-    """Each problem draws its landmarks from the data, and is solved on the data's whole."""
+    """Each problem draws its landmarks from the data, and is solved on `all_rows`."""
 
     def fit(
         self, params: Params, start: WarmStart | None
@@ -200,15 +68,15 @@ class LowRankBackend(Backend):
             output = task.outputs[number % task.n_outputs]
             own = output.with_fixed_weights(params)  # Each part of the rows would balance itself.
             landmarks, found = _Fit(data, all_rows, number, own, self.resources).solve()
-            coefficients, place = coefficients_of(found.place.point), found.place
+            coefficients, iterate = coefficients_of(found.iterate.point), found.iterate
             assembly.add_terms(np.full(len(coefficients), number), landmarks.rows, coefficients)
             assembly.add_outcome(
                 np.array([number]),
                 found.status,
-                intercepts=place.point[-1] + coefficients @ landmarks.offsets(),
+                intercepts=iterate.point[-1] + coefficients @ landmarks.offsets(),
                 steps=found.passes,
                 gaps=found.gap,
-                objectives=(place.norm, place.objective, place.objective - found.excess),
+                objectives=(iterate.norm, iterate.objective, iterate.objective - found.excess),
             )
 
         # Many pairs are small, so each takes a thread. Any other problem shares out its rows.
@@ -223,7 +91,7 @@ class LowRankBackend(Backend):
 
 @dataclass
 class _Fit:
-    """Of one problem: a small pilot finds the boundary, and the landmarks are drawn near that."""
+    """One problem's fit. A small pilot finds the boundary, and the landmarks are drawn near it."""
 
     data: Data
     all_rows: AllRows
@@ -231,35 +99,39 @@ class _Fit:
     params: Params
     resources: Resources
 
-    def solve(self) -> tuple[Landmarks, Descent]:
+    def solve(self) -> tuple[Landmarks, "Descent"]:
         workers = self.resources.workers
         pilot, found = self._pilot()
         candidates = self._rows[: 2 * _PILOT_ROWS_PER_LANDMARK * self._n_landmarks]
-        slacks, _, _ = pilot.measure(found.place.point, self.data.part(candidates))
+        slacks, _, _ = pilot.measure(found.iterate.point, self.data.part(candidates))
         chances = np.minimum(2 * slacks / pilot.width, 1) + _CHANCE_FAR_FROM_BOUNDARY
         order = np.argsort(row_hash(candidates, 2) / chances, kind="stable")
         basis = self._basis(candidates[order[: self._n_landmarks]])
 
         hinge = replace(pilot, landmarks=basis.landmarks, width=self._width(slacks))
         point = basis.nearest(
-            pilot.decisions(found.place.point, basis.landmarks.X, workers), workers
+            pilot.decisions(found.iterate.point, basis.landmarks.X, workers), workers
         )
         curved_share = 1.0
         for n_rows, rows in self._levels():
             is_last = n_rows == self._n_rows
             aim = min(self.params.tol / self.data.task.unit if is_last else 1.0, _ROUGH_AIM)
             found = self._descend(
-                basis, self._rounded(hinge, point), rows, n_rows, point, aim, curved_share
+                basis,
+                self._in_float32_if_safe(hinge, point),
+                rows,
+                n_rows,
+                point,
+                aim,
+                curved_share,
             )
-            point, curved_share = found.place.point, found.place.sums.n_curved / n_rows
+            point, curved_share = found.iterate.point, found.iterate.sums.n_curved / n_rows
         return basis.landmarks, found
 
-    def _pilot(self) -> tuple[Hinge, Descent]:
+    def _pilot(self) -> tuple[Hinge, "Descent"]:
         size, task = math.ceil(_PILOT_SHARE * self._n_landmarks), self.data.task
-        basis, rows = (
-            self._basis(self._rows[:size]),
-            self._first(_PILOT_ROWS_PER_LANDMARK * size * 2),
-        )
+        basis = self._basis(self._rows[:size])
+        rows = self._first(_PILOT_ROWS_PER_LANDMARK * size * 2)
         hinge = Hinge(self.number, self.params, _WIDEST * task.unit, basis.landmarks)
         start = np.zeros(len(basis.landmarks.rows))
         start[-1] = task.problem(self.number, self._rows, self.params).target.mean()
@@ -274,7 +146,7 @@ class _Fit:
         start: Floats,
         aim: float,
         curved_share: float,
-    ) -> Descent:
+    ) -> "Descent":
         return descend(
             basis,
             hinge,
@@ -284,11 +156,11 @@ class _Fit:
             aim=aim,
             most_passes=MOST_PASSES if self.params.max_iter == -1 else self.params.max_iter,
             workers=self.resources.workers,
-            tell=lambda passes: tell(f"pass {passes} over {n_rows:,.0f} rows"),
+            on_pass=lambda passes: tell(f"pass {passes} over {n_rows:,.0f} rows"),
         )
 
     def _levels(self) -> Iterator[tuple[float, AllRows]]:
-        """Ever more rows. Each solution starts the next, so few passes are over all of them."""
+        """Growing shares of the rows. Each solution starts the next, so few passes see all rows."""
         sizes = [self._n_rows]
         while sizes[0] / _GROWTH > 3 * self._n_landmarks:
             sizes.insert(0, sizes[0] / _GROWTH)
@@ -299,7 +171,7 @@ class _Fit:
                 share = self.all_rows.share * size / self._n_rows
                 yield size, replace(self.all_rows, share=share, groups=self._groups)
 
-    def _rounded(self, hinge: Hinge, point: Floats) -> Hinge:
+    def _in_float32_if_safe(self, hinge: Hinge, point: Floats) -> Hinge:
         """In float32 if its decisions near this point are all but those of float64."""
         if not hinge.landmarks.kernel.distance_power:
             return hinge
@@ -310,7 +182,7 @@ class _Fit:
         return rough if np.abs(errors).max() < _FLOAT32_ERROR * hinge.width else hinge
 
     def _width(self, slacks: Floats) -> float:
-        """Most of the slacks lie within it, and so the optimum stays near the hinge's own."""
+        """The corner's width. Most slacks lie within it, so the optimum stays near the hinge's."""
         unit, typical = self.data.task.unit, slacks.sum() / max(np.count_nonzero(slacks), 1)
         return float(np.clip(2 * typical, _NARROWEST * unit, _WIDEST * unit))
 
@@ -342,7 +214,7 @@ class _Fit:
 
     @cached_property
     def _n_rows(self) -> float:
-        """Of the problem, in the whole."""
+        """The problem's number of rows among `all_rows`."""
         if self.data.all_rows is None:
             return len(self._rows)
         return max(
@@ -356,3 +228,138 @@ class _Fit:
         if task.is_paired:
             count = max(int(count / math.sqrt(task.n_problems)), _FEWEST_FOR_A_PAIR)
         return min(count, math.isqrt(self.resources.memory // (8 * _MATRICES_AT_ONCE)))
+
+
+@dataclass(frozen=True)
+class Iterate:
+    """A point, with what a pass found there."""
+
+    point: Floats
+    norm: float
+    """|w|^2"""
+    objective: float
+    gradient: Floats
+    sums: Sums
+    share: float
+    """Of the curved rows, the share that `sums` holds."""
+
+    @property
+    def ordinary_objective(self) -> float:
+        """The objective without wild rows' losses, next to which any point would seem optimal."""
+        return self.objective - self.sums.far_loss
+
+
+@dataclass(frozen=True)
+class Descent:
+    iterate: Iterate
+    excess: float
+    """How much lower the objective can still go, as the last Newton step reckons it."""
+    passes: int
+    status: Status
+
+    @property
+    def gap(self) -> float:
+        return self.excess / (self.iterate.ordinary_objective or 1.0)
+
+
+def descend(
+    basis: Basis,
+    hinge: Hinge,
+    rows: AllRows,
+    start: Floats,
+    *,
+    n_curved: float,
+    aim: float,
+    most_passes: int,
+    workers: Workers,
+    on_pass: Callable[[int], object],
+) -> Descent:
+    """Descend until within a share `aim` of the least objective. `n_curved` is a first guess."""
+    passes = 0
+
+    def visit(point: Floats, n_curved: float) -> Iterate:
+        nonlocal passes
+        passes += 1
+        on_pass(passes)
+        share = min(max(_CURVED_PER_LANDMARK * len(point), _FEWEST_CURVED) / (n_curved + 1), 1.0)
+        sums = rows.total(partial(hinge.sums, point, share), workers)
+        stiffness = np.append(basis.gram @ point[:-1], 0.0)
+        gradient = stiffness - np.append(sums.pulls[1:-1] - sums.pulls[0], sums.pulls[-1])
+        norm = float(stiffness @ point)
+        return Iterate(point, norm, norm / 2 + sums.loss, gradient, sums, share)
+
+    here, history = visit(start, n_curved), list[tuple[Floats, Floats]]()
+    factor, last_excess, is_fresh = _hessian_factor(basis, hinge, here, workers), np.inf, True
+    while True:
+        step = -_inverse_hessian_times(here.gradient, factor, history)
+        excess = -float(here.gradient @ step) / 2
+        # A start from fewer rows may be near enough, and one step still lets all rows count.
+        if not excess > aim * here.ordinary_objective * (1 if passes > 1 else _FIRST_AIM):
+            if here.sums.far_loss <= here.ordinary_objective or (is_fresh and not history):
+                return Descent(here, max(excess, 0.0), passes, Status.SOLVED)
+            # So far from the corner, the curvature that was met on the way no longer holds.
+            factor, history, is_fresh = _hessian_factor(basis, hinge, here, workers), [], True
+            continue
+        if passes >= most_passes:
+            return Descent(here, excess, passes, Status.WORK_LIMIT)
+        if excess > _SLOW * last_excess and not is_fresh:
+            factor, is_fresh = _hessian_factor(basis, hinge, here, workers), True
+            history = history[-3:] if here.share < 1 else []
+            continue
+        length = 1.0
+        while (there := visit(here.point + length * step, here.sums.n_curved)).objective > (
+            here.objective - 2e-4 * length * excess
+        ):
+            # To the lowest point of the parabola through both ends.
+            rise = there.objective - here.objective + 2 * length * excess
+            if (length := length * max(length * excess / rise, 0.05)) < _SHORTEST_STEP:
+                return Descent(here, excess, passes, Status.PRECISION_LIMIT)
+        if (change := there.gradient - here.gradient) @ step > 0:
+            history = [*history[-20:], (length * step, change)]
+        here, last_excess, is_fresh = there, excess, False
+
+
+def _inverse_hessian_times(
+    gradient: Floats, factor: Floats, history: list[tuple[Floats, Floats]]
+) -> Floats:
+    """L-BFGS's two loops, with the factorised Hessian as the first estimate."""
+    if not history:
+        return np.asarray(cho_solve((factor, True), gradient, check_finite=False))
+    *earlier, (step, change) = history
+    along = step @ gradient / (step @ change)
+    rest = _inverse_hessian_times(gradient - along * change, factor, earlier)
+    return np.asarray(rest + (along - change @ rest / (step @ change)) * step)
+
+
+def _hessian_factor(basis: Basis, hinge: Hinge, iterate: Iterate, workers: Workers) -> Floats:
+    """The Hessian's Cholesky factor. Landmarks stand in for curved rows that the sample missed."""
+    pieces, curvatures = zip(*iterate.sums.curved, strict=True)
+    weights, size = np.concatenate(curvatures) / iterate.share, len(iterate.point)
+    typical = float(np.median(weights)) if len(weights) else hinge.params.C / hinge.width
+    if iterate.share < 1 or not len(weights):
+        pieces = (*pieces, basis.landmarks.X)
+        weights = np.append(weights, np.full(size, typical * max(1 - iterate.share, 0.1) / 2))
+    X = stacked(pieces)
+    halves = even_slices(len(weights), -(-len(weights) // _HESSIAN_TASKS))
+    hessian, *others = workers.map(lambda own: _gram(basis, X[own], weights[own], workers), halves)
+    for other in others:
+        hessian += other
+    hessian[:-1, :-1] += basis.gram
+    damping = 1e-13
+    while True:  # Rounding can leave it just short of definite.
+        np.fill_diagonal(hessian, hessian.diagonal() * (1 + damping))
+        factor, has_failed = lapack.dpotrf(hessian, lower=True)
+        if not has_failed or damping > 1:
+            return np.asarray(factor)
+        damping *= 100
+
+
+def _gram(basis: Basis, X: Features, weights: Floats, workers: Workers) -> Floats:
+    size = len(basis.landmarks.rows)
+    height = max(size, _ROWS_PER_PRODUCT)
+    total, product, room = np.zeros((size, size)), np.empty((size, size)), np.empty((height, size))
+    for rows in even_slices(len(weights), height):
+        factors = np.sqrt(weights[rows])
+        features = basis.features(X[rows], factors, room[: len(factors)], workers)
+        total += np.matmul(features.T, features, out=product)
+    return total

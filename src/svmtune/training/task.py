@@ -10,13 +10,15 @@ import numpy as np
 
 from svmtune.model.output import Calibration, Output, Values
 from svmtune.model.transforms.fences import Fences
-from svmtune.runtime.arrays import Floats, Indices, Labels, Mask
+from svmtune.runtime.arrays import Floats, Indices, Labels, Mask, Selection
 from svmtune.solver.problem import Problem
 from svmtune.training.params import ClassWeight, Params
 
 
 @dataclass(frozen=True)
 class Task(ABC):
+    """Classes are its groups. Any other task has all rows in one group."""
+
     y: Labels
     """Of shape (rows,): numbers, or each row's position in `classes`."""
     weights: Floats
@@ -73,7 +75,7 @@ class Task(ABC):
     def uneven_weights(self) -> Floats | None:
         return self.weights if self.weights.min() < self.weights.max() else None
 
-    def take(self, rows: Any) -> Self:
+    def take(self, rows: Selection) -> Self:
         return type(self)(self.y[rows], self.weights[rows], self.classes)
 
     def wild_value(self, row: int) -> float:
@@ -88,7 +90,7 @@ class Task(ABC):
         return self.weights[rows]
 
     def with_fixed_weights(self, params: Params, totals: Floats | None = None) -> Params:
-        """With what "balanced" means for these rows, or for groups of these total weights."""
+        """The parameters with "balanced" worked out, on these rows or from the groups' `totals`."""
         return params
 
     def preferences(self, params: Params) -> Floats | None:
@@ -100,7 +102,7 @@ class Task(ABC):
         return {"C": C}
 
     def with_class_scheme(self, params: Params) -> "Task":
-        """The same targets, as the problems that these parameters call for."""
+        """The same targets, split into the problems that `multi_class` calls for."""
         return self
 
     def problems(self, rows: Indices, params: Params) -> list[Problem]:

@@ -20,10 +20,10 @@ from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.training.backend import Backend, Fold, SolveFailed, WarmStart
 from svmtune.training.data import Data, TrainingRows
 from svmtune.training.exact import ExactBackend
+from svmtune.training.folds import Predictions
 from svmtune.training.low_rank import LowRankBackend
 from svmtune.training.metric import fit_embedding
 from svmtune.training.params import Params, Recipe
-from svmtune.training.predictions import Predictions
 from svmtune.training.task import Regression, Task
 from svmtune.training.trees import fit_weights
 
@@ -92,7 +92,7 @@ def exponentiated(model: Model, data: Data, workers: Workers) -> Model:
 
 
 class Trainer:
-    """Fits the transforms so that nothing leaks, and hands their output to a `Backend`."""
+    """Fits the transforms, and hands their output to a `Backend`. No fold sees its test labels."""
 
     def __init__(self, data: Data, resources: Resources) -> None:
         self.data, self.resources = data, resources
@@ -108,7 +108,7 @@ class Trainer:
         start: WarmStart | None = None,
         held_out: Predictions | None = None,
     ) -> Model:
-        """On all rows. Probabilities are calibrated on `held_out`, or else on the data's splits."""
+        """Fit on all rows. Probabilities are calibrated on `held_out`, or on the data's splits."""
         data = replace(self.data, task=self.data.task.with_class_scheme(params))
         if params.log_target:
             model = self.of_logarithm.fit(self._in_logarithms(params), start)
@@ -203,7 +203,7 @@ class Trainer:
         return decisions, folds
 
     def warm_start(self, params: Params) -> WarmStart | None:
-        """For a `fit` on these rows or on more, if the solutions at hand are of these features."""
+        """A start for a `fit` on these rows or on more, if a solution on these features is kept."""
         if params.log_target:
             return self.of_logarithm.warm_start(self._in_logarithms(params))
         backends = self._backends.get(self._key(params), {})
@@ -221,7 +221,7 @@ class Trainer:
         return self._scaled[recipe]
 
     def _backends_for(self, params: Params) -> dict[int | None, Backend]:
-        """Each backend holds two matrices, so the last recipe's stay only if they are small."""
+        """This recipe's backends. The last recipe's are kept too, if their matrices are small."""
         if (key := self._key(params)) not in self._backends:
             is_small = self._bytes_of_splits < min(self.resources.memory // 4, _MOST_IDLE_BYTES)
             self._backends = dict(list(self._backends.items())[-1:] * is_small) | {key: {}}
@@ -253,7 +253,7 @@ class Trainer:
         return all(split.train.max() < split.test.min() for split in self.data.splits)
 
     def _check_room(self, params: Params) -> None:
-        """Only probabilities need every pair's decision on every held-out row."""
+        """Refuse probabilities if every pair's decision on every held-out row would not fit."""
         task = self._tested.with_class_scheme(params)
         needed = _BYTES_PER_DECISION * len(task.y) * task.n_problems
         if (

@@ -28,7 +28,7 @@ from svmtune.cli.app import app
 from svmtune.reports.study.problem import HeldOutProblem
 from svmtune.reports.study.protocol import Study, run_on_cluster, run_problem
 from svmtune.runtime.clock import working_clock
-from svmtune.solver.streamed import SharedKernels
+from svmtune.solver.matrices import SharedKernels
 from svmtune.tuning import cluster as cluster_module
 from svmtune.tuning.checkpoint import Checkpoint
 from tests.tuning.long.rows import rings

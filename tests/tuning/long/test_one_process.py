@@ -8,7 +8,7 @@ import psutil
 from threadpoolctl import threadpool_info
 
 from svmtune import TunedSVC, TunedSVR
-from svmtune.solver.streamed import SharedKernels
+from svmtune.solver.matrices import SharedKernels
 from tests.tuning.long.rows import rings
 
 

@@ -22,14 +22,13 @@ from svmtune.runtime.compiled import fused
 from svmtune.runtime.memory import largest_block
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.solver.ascent import ascend
+from svmtune.solver.evaluator import kernel_product
 from svmtune.solver.formulas import apply_formula
+from svmtune.solver.matrices import Entries, Matrix, SharedKernels, StoredMatrix, StreamedMatrix
 from svmtune.solver.points import PointLayout
-from svmtune.solver.problem import Problem, Solution, Start
-from svmtune.solver.reductions import Copies
-from svmtune.solver.solve import DEFAULT_MAX_STEPS, SPARE, Matrix, solve
-from svmtune.solver.stored import Entries, StoredMatrix
-from svmtune.solver.streamed import SharedKernels, StreamedMatrix, kernel_product
-from svmtune.solver.working_set import INSIDE
+from svmtune.solver.problem import Copies, Problem, Solution, Start
+from svmtune.solver.smo import INSIDE
+from svmtune.solver.solve import DEFAULT_MAX_STEPS, SPARE, solve
 from svmtune.training.backend import Fold
 from svmtune.training.params import Params
 from svmtune.training.task import Task

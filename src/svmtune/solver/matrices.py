@@ -1,20 +1,29 @@
-"""Kernel matrices that are computed as they are needed, or shared by a whole search."""
+"""The kernel matrices that the solver works on.
+
+A `StoredMatrix` is in memory, though its rows may be made only when they are first read. A
+`StreamedMatrix` computes what is asked of it, and keeps nothing. `SharedKernels` gives a search
+one or the other for each point, and reuses the distances between them.
+"""
 
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from svmtune.model.kernels import DistanceKernel, GivenKernel, Kernel, KernelOverflowError
-from svmtune.runtime.arrays import Features, Floats, Indices, aligned_empty, even_slices
+from svmtune.runtime.arrays import Features, Floats, Indices, Mask, aligned_empty, even_slices
+from svmtune.runtime.compiled import borrowing, fence, fused, inner, vectorised
 from svmtune.runtime.memory import largest_block
 from svmtune.runtime.threads import Resources, Workers
-from svmtune.solver.formulas import apply_formula
-from svmtune.solver.narrow import MOST_SUMS, apply_kernel, is_narrow, store_distances
-from svmtune.solver.points import PointLayout, Points
-from svmtune.solver.stored import Entries, StoredMatrix
-from svmtune.solver.tiles import TileUser, for_each_tile
+from svmtune.solver.evaluator import kernel_product, kernel_values
+from svmtune.solver.formulas import Decay, apply_formula, call_row_loop, row_loop
+from svmtune.solver.narrow import is_narrow, store_distances
+from svmtune.solver.points import PointLayout, Points, for_each_tile
+
+# Reading through a gap this short costs less than starting a new run.
+_BRIDGED_GAP = 48
 
 _LARGEST_SAFE_VALUE = 1e150
 _ASYMMETRY = 1e-5
@@ -28,6 +37,116 @@ _HUGE_PAGE = 2**21
 _LARGEST_FLOAT32_TERM = 2.0**18
 # Past this many bytes, filling the matrices costs more than streaming the support vectors' rows.
 _MOST_WORTH_STORING = 6 * 2**30
+
+
+class Entries(NamedTuple):
+    """A symmetric matrix, in float32 or float64. Call `fill_row` before reading a row of it."""
+
+    values: Floats
+    diagonal: Floats
+    is_filled: Mask
+    is_begun: Mask
+    """Only a hint, so that two threads seldom make the same row."""
+    distances: Floats
+    """In float32. A row that is not filled yet is `decay(gamma * distances)`."""
+    gamma: np.float32
+    row_loop: int
+    """The address of the compiled loop that applies the kernel's decay."""
+
+    @classmethod
+    def filled(cls, values: Floats) -> "Entries":
+        no_distances, every_row = np.empty((0, 0), np.float32), np.ones(len(values), dtype=bool)
+        return cls(
+            values, values.diagonal().copy(), every_row, every_row, no_distances, np.float32(0), 0
+        )
+
+    @classmethod
+    def on_demand(cls, distances: Floats, decay: Decay, gamma: float, room: Floats) -> "Entries":
+        """With no row made yet. A solve reads only the rows of the few variables that move."""
+        zeros, no_row = np.zeros(len(room), room.dtype), np.zeros(len(room), dtype=bool)
+        loop = row_loop(decay, "float32").address
+        return cls(room, zeros, no_row, no_row.copy(), distances, np.float32(gamma), loop)
+
+
+@dataclass(frozen=True)
+class StoredMatrix:
+    entries: Entries
+    bound: float
+    """No value is larger in magnitude."""
+    sizes: Floats | None = None
+    """Where rows differ in size: no value is larger than the product of its two rows' sizes."""
+
+    def __len__(self) -> int:
+        return len(self.entries.values)
+
+    @cached_property
+    def typical(self) -> float:
+        """The size of an ordinary value, which one far row does not change."""
+        return (self.bound if self.sizes is None else float(np.median(self.sizes)) ** 2) or 1.0
+
+    def product(self, targets: Indices, sources: Indices, coefficients: Floats) -> Floats:
+        """K[targets, sources] @ coefficients. It is fastest for targets in ascending runs."""
+        return stored_product(self.entries, targets, sources, coefficients)
+
+
+@inner
+@borrowing
+@fused
+def fill_row(matrix: Entries, row: int) -> None:
+    """Threads need no lock: two that fill one row at once write the same values."""
+    if not matrix.is_filled[row]:
+        matrix.is_begun[row] = True
+        size = len(matrix.values)
+        start, stop = row * size, (row + 1) * size
+        call_row_loop(matrix.row_loop, matrix.distances, matrix.values, start, stop, matrix.gamma)
+        fence()
+        matrix.is_filled[row] = True
+    fence()
+
+
+@vectorised
+def stored_product(matrix: Entries, targets: Indices, sources: Indices, weights: Floats) -> Floats:
+    """matrix[targets][:, sources] @ weights, summed in float64."""
+    # Folds want much the same rows in the same order, so each first skips those that another makes.
+    for source in sources:
+        if not matrix.is_begun[source]:
+            fill_row(matrix, source)
+    for source in sources:
+        if not matrix.is_filled[source]:
+            fill_row(matrix, source)
+    fence()
+    values, product = matrix.values, np.empty(len(targets))
+    first = 0
+    while first < len(targets):
+        last = first
+        while last + 1 < len(targets) and 0 <= targets[last + 1] - targets[last] <= _BRIDGED_GAP:
+            last += 1
+        sums = _sum_rows(values, sources, weights, targets[first], targets[last] + 1)
+        for k in range(first, last + 1):
+            product[k] = sums[targets[k] - targets[first]]
+        first = last + 1
+    return product
+
+
+@inner
+@vectorised
+def _sum_rows(values: Floats, rows: Indices, weights: Floats, start: int, stop: int) -> Floats:
+    sums = np.empty(stop - start)
+    sums.fill(0.0)
+    offset, last = np.uint64(start), len(rows) - 1
+    # Four rows a pass, so that the sums are loaded and stored a quarter as often.
+    for i in range(0, len(rows), 4):
+        a, b, c, d = rows[i], rows[min(i + 1, last)], rows[min(i + 2, last)], rows[min(i + 3, last)]
+        wa = weights[i]
+        wb = weights[i + 1] if i + 1 <= last else 0.0
+        wc = weights[i + 2] if i + 2 <= last else 0.0
+        wd = weights[i + 3] if i + 3 <= last else 0.0
+        for k in range(len(sums)):
+            at = offset + np.uint64(k)
+            sums[k] += (
+                wa * values[a, at] + wb * values[b, at] + wc * values[c, at] + wd * values[d, at]
+            )
+    return sums
 
 
 def checked_bound(kernel: Kernel, points: Points) -> float:
@@ -44,70 +163,6 @@ def keeps_weights(kernel: Kernel, points: Points) -> bool:
     cells = points.dense.size + (0 if points.sparse is None else points.sparse.nnz)
     is_large = len(points) > _FEW_ROWS or points.dense.shape[1] + n_sparse > len(points)
     return kernel.is_linear and is_large and _PASSES_PER_ENTRY * cells < len(points) ** 2
-
-
-def kernel_product(
-    kernel: Kernel, targets: Points, sources: Points, coefficients: Floats, workers: Workers
-) -> Floats:
-    """K[targets, sources] @ coefficients, in memory that does not grow with the matrix."""
-    if kernel.is_linear:
-        product = targets.dense @ (sources.dense.T @ coefficients)
-        if targets.sparse is not None and sources.sparse is not None:
-            product += targets.sparse @ (sources.sparse.T @ coefficients)
-        return product
-
-    product = np.zeros((len(targets), *coefficients.shape[1:]))
-
-    if _is_quick(kernel, targets, sources) and 0 < coefficients.size <= MOST_SUMS * len(sources):
-        columns = coefficients.reshape(len(sources), -1), product.reshape(len(targets), -1)
-        apply_kernel(kernel, targets, sources, *columns, workers)
-        return product
-
-    def accumulate(rows: slice, columns: slice, tile: Floats) -> None:
-        product[rows] += np.dot(tile, coefficients[columns])
-
-    for_each_kernel_tile(kernel, targets, sources, accumulate, workers)
-    return product
-
-
-def linear_offsets(kernel: Kernel, layout: PointLayout, points: Points) -> Floats:
-    """What a unit of each point's coefficient adds to an intercept, since the origin was moved."""
-    return -(points.dense @ layout.centre) if kernel.is_linear else np.zeros(len(points))
-
-
-def kernel_values(
-    kernel: Kernel,
-    left: Points,
-    right: Points,
-    workers: Workers,
-    dtype: type[np.floating] | None = None,
-) -> Floats:
-    """K[left, right], computed in full, and by default stored in the points' precision."""
-    values = np.empty((len(left), len(right)), dtype or left.dense.dtype)
-    if _is_quick(kernel, left, right):
-        apply_kernel(kernel, left, right, None, values, workers)
-        return values
-
-    def store(rows: slice, columns: slice, tile: Floats) -> None:
-        values[rows, columns] = tile
-
-    for_each_kernel_tile(kernel, left, right, store, workers)
-    return values
-
-
-def _is_quick(kernel: Kernel, left: Points, right: Points) -> bool:
-    return is_narrow(kernel, left) and not kernel.needs_differences(right.largest_norm)
-
-
-def for_each_kernel_tile(
-    kernel: Kernel, left: Points, right: Points, use: TileUser, workers: Workers
-) -> None:
-    def use_values(rows: slice, columns: slice, tile: Floats) -> None:
-        apply_formula(kernel, tile)
-        use(rows, columns, tile)
-
-    exact = kernel.needs_differences(right.largest_norm)
-    for_each_tile(kernel, left, right, use_values, workers, exact=exact)
 
 
 def given_matrix(kernel: GivenKernel, X: Features, memory: int) -> StoredMatrix:
@@ -176,9 +231,8 @@ class StreamedMatrix:
                 self.kernel, take(targets), take(sources), coefficients, self.workers
             )
         # Computing a few rows too many costs less than copying all the others.
-        return kernel_product(self.kernel, self.points, take(sources), coefficients, self.workers)[
-            targets
-        ]
+        sums = kernel_product(self.kernel, self.points, take(sources), coefficients, self.workers)
+        return sums[targets]
 
     def block(self, rows: Indices, dtype: type[np.floating]) -> StoredMatrix:
         """K[rows, rows], computed in full."""
@@ -186,9 +240,12 @@ class StreamedMatrix:
         return self.stored(rows, kernel_values(self.kernel, points, points, self.workers, dtype))
 
     def stored(self, rows: Indices, values: Floats) -> StoredMatrix:
-        """From the `values` of K[rows, rows]."""
+        """A stored matrix of these `values`, which are those of K[rows, rows]."""
         sizes = self.kernel.sizes(self.points.norms[rows])
         return StoredMatrix(Entries.filled(values), self.bound, sizes)
+
+
+Matrix = StoredMatrix | StreamedMatrix
 
 
 class SharedKernels:
@@ -209,7 +266,7 @@ class SharedKernels:
         self._is_exact = False
         self._unit = 1.0
 
-    def matrix(self, kernel: Kernel, C: float = 1.0) -> StoredMatrix | StreamedMatrix:
+    def matrix(self, kernel: Kernel, C: float = 1.0) -> Matrix:
         """The kernel's matrix, valid until the next call. `C` is in the target's units."""
         if isinstance(kernel, GivenKernel):
             if kernel not in self._given:
@@ -219,9 +276,8 @@ class SharedKernels:
         bound = checked_bound(kernel, points)
         # Only the distance kernels' values are sure to be ones that float32 can tell apart.
         dtype: type[np.floating] = np.float32 if kernel.distance_power else np.float64
-        too_large = 2 * len(points) ** 2 * np.dtype(dtype).itemsize > min(
-            self._memory, _MOST_WORTH_STORING
-        )
+        n_bytes = 2 * len(points) ** 2 * np.dtype(dtype).itemsize
+        too_large = n_bytes > min(self._memory, _MOST_WORTH_STORING)
         too_fine = kernel.distance_power and C * bound > _LARGEST_FLOAT32_TERM
         if too_large or too_fine or keeps_weights(kernel, points):
             return StreamedMatrix(kernel, points, self._workers, self._largest_block)
@@ -280,4 +336,5 @@ class SharedKernels:
 
 
 def _geometry(kernel: Kernel) -> tuple[bool, int]:
+    """Kernels that agree in this are functions of the same distances or inner products."""
     return kernel.allows_centring, kernel.distance_power
