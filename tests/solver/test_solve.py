@@ -24,7 +24,6 @@ prices = st.floats(-6, 15).map(lambda exponent: 2.0**exponent)
 tolerances = st.sampled_from([1e-2, 1e-3, 1e-6])
 
 
-@st.composite
 def warm_start(problem, earlier, *, same_kernel):
     """As `solve_batch` starts each of its problems."""
     old, beta = earlier.problem, np.empty(len(problem.rows))
@@ -33,6 +32,7 @@ def warm_start(problem, earlier, *, same_kernel):
     return Start(beta, residual if same_kernel else None)
 
 
+@st.composite
 def labelled_rows(draw):
     """Noisy and unbalanced, sometimes with repeated rows that disagree."""
     rng = np.random.default_rng(draw(st.integers(0, 10_000)))

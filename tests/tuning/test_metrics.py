@@ -4,7 +4,7 @@ from sklearn import metrics as theirs
 
 from svmtune.estimators.scorers import replayed
 from svmtune.training.classes import Classification
-from svmtune.training.folds import Predictions
+from svmtune.training.predictions import Predictions
 from svmtune.training.task import Regression
 from svmtune.tuning import metrics
 from svmtune.tuning.metrics import best_threshold

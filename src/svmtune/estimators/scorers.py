@@ -16,7 +16,7 @@ import numpy as np
 
 from svmtune.runtime.arrays import Floats, Labels
 from svmtune.runtime.messages import warn
-from svmtune.training.folds import Predictions
+from svmtune.training.predictions import Predictions
 from svmtune.training.task import Task
 from svmtune.tuning import metrics
 from svmtune.tuning.metrics import Metric, Scorer

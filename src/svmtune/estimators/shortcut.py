@@ -48,8 +48,8 @@ from svmtune.solver.smo import INSIDE
 from svmtune.training.classes import Classification
 from svmtune.training.data import Data, Split, TrainingRows
 from svmtune.training.exact import ExactBackend
-from svmtune.training.folds import Predictions
 from svmtune.training.params import Params, Point
+from svmtune.training.predictions import Predictions
 from svmtune.training.task import Regression, Task
 from svmtune.training.trainer import fit_transforms
 from svmtune.tuning import metrics

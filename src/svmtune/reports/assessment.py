@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.runtime.arrays import Features, Floats, Indices, Labels, deferred
-from svmtune.training.folds import Predictions
+from svmtune.training.predictions import Predictions
 from svmtune.training.task import Regression
 from svmtune.tuning.metrics import FOR_NUMBERS
 

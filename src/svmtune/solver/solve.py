@@ -80,7 +80,7 @@ def _suits_sweeps(problem: Problem, matrix: StreamedMatrix) -> bool:
 def _solve_with_weights(
     problem: Problem, matrix: StreamedMatrix, tol: float, start: Start | None, limits: _Limits
 ) -> Solution:
-    """Sweep first. Where that is slow, as with a large C on few columns, blocks finish the solve."""
+    """Sweep first. Where that is slow, as with a large C on few columns, blocks finish the job."""
 
     def is_due(steps: int) -> bool:
         limits.check()
@@ -269,7 +269,7 @@ def _advance_in_memory(point: _Iterate, matrix: StoredMatrix, tol: float, max_st
 
 
 def _advance_by_block(point: _Iterate, matrix: StreamedMatrix, tol: float, limits: _Limits) -> None:
-    """Store the kernel of the variables that matter now, solve for them, and update all residuals."""
+    """Store the kernel of the variables that matter now, solve for them, and update the rest."""
     beta, residual, lower, upper = point.beta, point.residual, point.lower, point.upper
     members = _block_members(point, matrix.largest_block)
     part = _Iterate(

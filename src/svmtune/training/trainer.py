@@ -20,10 +20,10 @@ from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.training.backend import Backend, Fold, SolveFailed, WarmStart
 from svmtune.training.data import Data, TrainingRows
 from svmtune.training.exact import ExactBackend
-from svmtune.training.folds import Predictions
 from svmtune.training.low_rank import LowRankBackend
 from svmtune.training.metric import fit_embedding
 from svmtune.training.params import Params, Recipe
+from svmtune.training.predictions import Predictions
 from svmtune.training.task import Regression, Task
 from svmtune.training.trees import fit_weights
 

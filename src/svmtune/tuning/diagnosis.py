@@ -18,7 +18,7 @@ from svmtune.search import Range
 from svmtune.search.space import Space, is_choices
 from svmtune.training.backend import SolveFailed
 from svmtune.training.data import Data, Split
-from svmtune.training.folds import Predictions
+from svmtune.training.predictions import Predictions
 from svmtune.training.task import Task
 from svmtune.training.trainer import Trainer
 from svmtune.tuning.merit import finalists

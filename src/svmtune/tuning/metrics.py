@@ -12,7 +12,7 @@ import numpy as np
 
 from svmtune.runtime.arrays import Floats, Labels, Mask
 from svmtune.training.data import Split
-from svmtune.training.folds import Predictions
+from svmtune.training.predictions import Predictions
 from svmtune.training.task import Task
 from svmtune.tuning.trial import Score
 

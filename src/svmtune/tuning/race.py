@@ -7,8 +7,8 @@ import numpy as np
 
 from svmtune.training.backend import SolveFailed
 from svmtune.training.data import Data
-from svmtune.training.folds import Predictions
 from svmtune.training.params import Point
+from svmtune.training.predictions import Predictions
 from svmtune.training.trainer import Trainer
 from svmtune.tuning.merit import choose, finalists, winner
 from svmtune.tuning.plan import Plan, plan_search

@@ -11,8 +11,8 @@ from svmtune.model.model import Status
 from svmtune.runtime.threads import Resources
 from svmtune.training.backend import Backend, SolveFailed
 from svmtune.training.data import MOST_SAMPLED, Data, Split
-from svmtune.training.folds import Predictions
 from svmtune.training.params import Params, Point
+from svmtune.training.predictions import Predictions
 from svmtune.training.trainer import BACKENDS, Trainer
 from svmtune.tuning.checkpoint import describe
 from svmtune.tuning.metrics import Scorer, ranking, score_of_splits

@@ -11,7 +11,7 @@ from svmtune.model.model import Status
 from svmtune.runtime.messages import warn
 from svmtune.runtime.threads import start_resources
 from svmtune.training.data import Data, Split
-from svmtune.training.folds import Predictions
+from svmtune.training.predictions import Predictions
 from svmtune.training.task import Task
 from svmtune.training.trainer import Trainer
 
