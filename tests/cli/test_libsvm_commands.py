@@ -8,7 +8,7 @@ from matplotlib.image import imread
 from sklearn.datasets import dump_svmlight_file, make_moons
 
 from svmtune import SVC, save
-from svmtune.cli.libsvm.scoreboard import Scoreboard
+from svmtune.cli.libsvm.grid import Scoreboard
 
 X, Y = make_moons(150, noise=0.25, random_state=0)
 

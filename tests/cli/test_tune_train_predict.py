@@ -204,6 +204,28 @@ def test_the_default_job_needs_no_scikit_learn_and_gives_pythons_model(
     assert np.array_equal(saved.best_estimator_.dual_coef_, expected.best_estimator_.dual_coef_)
 
 
+def test_the_other_commands_and_options_need_no_scikit_learn_either(write_rows, tmp_path):
+    write_rows("rows", *load_wine(return_X_y=True))
+    lines = [
+        "tune rows --max-evals 3 --probability --compress --report r.html --scoring f1_macro -o m",
+        "train rows --scale auto --test rows --scoring balanced_accuracy -o plain",
+        "compress plain rows -o small",
+        "inspect small",
+        "export plain",
+        "predict plain.model rows",
+        "libsvm train -b 1 rows",
+    ]
+    program = f"""
+import sys
+from svmtune.cli.app import app
+for line in {lines!r}:
+    assert not app(line.split(), standalone_mode=False), line
+    assert "sklearn" not in sys.modules, line
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+    assert done.returncode == 0, done.stderr.decode()
+
+
 def test_the_summary_says_what_was_chosen_and_what_it_gained(svmtune, facts_of, write_rows):
     X = np.random.default_rng(0).normal(size=(200, 20))
     write_rows("steps", X, (np.abs(X[:, 3]) > 0.7).astype(int))

@@ -9,6 +9,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import TimeSeriesSplit
 
 from svmtune import SVC, SVR, SvmtuneWarning, TunedSVC, TunedSVR, load, save, to_sklearn
+from svmtune.estimators.base import record_of
 from svmtune.export.libsvm import export_model
 
 
@@ -137,7 +138,7 @@ def test_choosing_again_leaves_the_winners_own_choices_behind():
 
 
 def test_what_cannot_hold_a_learned_kernel_names_the_standard_effort(weighted):
-    for convert in to_sklearn, export_model:
+    for convert in to_sklearn, lambda model: export_model(record_of(model, "export")):
         with pytest.raises(ValueError, match='effort="standard"'):
             convert(weighted)
 
