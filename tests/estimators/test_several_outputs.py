@@ -13,7 +13,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from svmtune import SVR, SvmtuneWarning, TunedSVC, TunedSVR, load, save
 from svmtune.export.libsvm import export_model
 from svmtune.export.model_file import read_fitted
-from svmtune.solver.streamed import SharedKernels
+from svmtune.solver.matrices import SharedKernels
 
 
 def sample(n_rows, seed):

@@ -28,7 +28,9 @@ MAX_NUMERIC_SPELLINGS = 1000
 MAX_QUOTED_CHARACTERS = 40
 MAX_LISTED = 8
 
-Role = Literal["file", "target", "groups", "weights", "number", "date", "category", "text", "left out"]
+Role = Literal[
+    "file", "target", "groups", "weights", "number", "date", "category", "text", "left out"
+]
 
 CHOICES = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
 

@@ -165,7 +165,9 @@ def training_dataset(table: Table, has_target: bool) -> Dataset:
     places = {column.name: place for place, column in enumerate(table.columns)}
     notes = sorted(remarks.notes, key=lambda note: places.get(note.column or "", -1))
     n_skipped = int(np.count_nonzero(~kept))
-    return Dataset(encoded.X, y, encoded.layout, groups, weights, n_skipped, tuple(notes), _encoded=encoded)
+    return Dataset(
+        encoded.X, y, encoded.layout, groups, weights, n_skipped, tuple(notes), _encoded=encoded
+    )
 
 
 def _labelled_rows(table: Table, marks: DecimalMarks) -> tuple[Target, Labels, Mask]:

@@ -50,7 +50,11 @@ def cycles_in(days: Floats) -> tuple[str, ...]:
     if len(days) < _FEWEST_FOR_A_CYCLE:
         return ()
     whole, span = np.floor(days), np.ptp(days)
-    places = {"day": np.floor(days % 1 * 24 + 1e-6), "week": whole % 7, "year": whole % 365.2425 // 31}
+    places = {
+        "day": np.floor(days % 1 * 24 + 1e-6),
+        "week": whole % 7,
+        "year": whole % 365.2425 // 31,
+    }
     # Monthly dates fall on every weekday, and yearly ones drift a little, but not by design.
     is_daily = np.diff(np.unique(whole)).min(initial=7) < 7
     return tuple(

@@ -69,7 +69,9 @@ def encode_table(table: Table, rows: Mask, y: Labels | None) -> tuple[EncodedTab
     return encoded, notes
 
 
-def encode_gaps(X: Features, names: Any, *, finds_codes: bool) -> tuple[EncodedTable, dict[str, str]]:
+def encode_gaps(
+    X: Features, names: Any, *, finds_codes: bool
+) -> tuple[EncodedTable, dict[str, str]]:
     """As `encode_table`, for numbers with NaN or codes among them. Every column is kept."""
     table = _table(X)
     if names is not None:

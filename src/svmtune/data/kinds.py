@@ -12,8 +12,8 @@ from svmtune.data.cells import category_key, quoted
 from svmtune.data.dates import cycles_in, date_order, days_since_1970, holds_dates, training_zone
 from svmtune.data.numbers import DecimalMarks, missing_codes
 from svmtune.data.table import Column, Table
-from svmtune.data.treatments import NUMBER_REMEDY, Category, Date, Encoded, Number, Text
 from svmtune.data.terms import is_phrase, principal_directions, vocabulary_of
+from svmtune.data.treatments import NUMBER_REMEDY, Category, Date, Encoded, Number, Text
 from svmtune.runtime.arrays import Floats
 
 FREE_TEXT = "identifiers, or too little text"
@@ -41,7 +41,9 @@ SERIAL_NAME = re.compile(
 )
 
 
-def learn(column: Column, with_all_rows: Column, marks: DecimalMarks, *, is_sorted: bool) -> Encoded | str:
+def learn(
+    column: Column, with_all_rows: Column, marks: DecimalMarks, *, is_sorted: bool
+) -> Encoded | str:
     """The column's features, or why it has none. `is_sorted` tells if the labels are."""
     table = marks.table
     roles = table.roles[column.name]
@@ -59,7 +61,9 @@ def learn(column: Column, with_all_rows: Column, marks: DecimalMarks, *, is_sort
         remedy = "correct it, or name the column in `categorical` or `drop`"
         days = days_since_1970(column, order, remedy)
         zone = training_zone(column, days)
-        return Date(column.name, *filling(days), order, zone, cycles_in(days)).with_days(column, days)
+        return Date(column.name, *filling(days), order, zone, cycles_in(days)).with_days(
+            column, days
+        )
     if kind := identifier_kind(with_all_rows, table):
         return kind
     if _is_named_as_id(column):
@@ -214,7 +218,10 @@ def code_levels(name: str, values: Floats, *, has_leading_zeros: bool = False) -
     known = values[~np.isnan(values)]
     low, high = (known.min(), known.max()) if len(known) else (0, 0)
     is_of_one_length = low >= 10_000 and len(f"{low:.0f}") == len(f"{high:.0f}")
-    if not (is_named_as_code(name) or is_of_one_length or has_leading_zeros) or (known != known.round()).any():
+    if (
+        not (is_named_as_code(name) or is_of_one_length or has_leading_zeros)
+        or (known != known.round()).any()
+    ):
         return ()
     levels = np.unique(known)
     is_many = MIN_ROWS < len(levels) <= min(len(known) / 2, limits.MAX_CATEGORIES)
@@ -251,7 +258,9 @@ def is_free_text(column: Column) -> bool:
     return n_rows >= MIN_ROWS and n_values > (0.5 if n_values > MANY_VALUES else 0.9) * n_rows
 
 
-def _as_numbers(column: Column, marks: DecimalMarks, remedy: str | None, *, is_sorted: bool = False) -> Encoded | str:
+def _as_numbers(
+    column: Column, marks: DecimalMarks, remedy: str | None, *, is_sorted: bool = False
+) -> Encoded | str:
     unit = numbers.usual_unit(column)
     words = _meant_words(column) if remedy else Counter()
     values = numbers.floats_in(column.without(words), marks.of(column), unit, remedy)
@@ -273,7 +282,9 @@ def _as_numbers(column: Column, marks: DecimalMarks, remedy: str | None, *, is_s
         unit=unit,
         words_are_missing=remedy is None,
         words=categories_in(column, words, verbatim=False),
-        levels=code_levels(column.name, values, has_leading_zeros=has_zeros) if remedy and not unit else (),
+        levels=code_levels(column.name, values, has_leading_zeros=has_zeros)
+        if remedy and not unit
+        else (),
     )
     return number.with_values(column, values)
 

@@ -22,11 +22,20 @@ from svmtune.data.cells import (
 from svmtune.data.kinds import learn
 from svmtune.data.numbers import DecimalMarks
 from svmtune.data.subjects import Subjects, is_sorted, subjects_in
-from svmtune.data.terms import Terms
-from svmtune.runtime.arrays import side_by_side
 from svmtune.data.table import Column, Table
-from svmtune.data.treatments import DAYS_IN, Encoded, Feature, Score, Text, n_terms, Target, Treatment, Unused
-from svmtune.runtime.arrays import Features, Floats, Labels, Mask, sparse
+from svmtune.data.terms import Terms
+from svmtune.data.treatments import (
+    DAYS_IN,
+    Encoded,
+    Feature,
+    Score,
+    Target,
+    Text,
+    Treatment,
+    Unused,
+    n_terms,
+)
+from svmtune.runtime.arrays import Features, Floats, Labels, Mask, side_by_side, sparse
 
 # A matrix is sparse if it is this large, and has this many features for each that a row can fill
 # or a column of so many categories.
@@ -204,7 +213,9 @@ class TableLayout:
     def summed_by_column(self, values: Floats) -> dict[str, float]:
         """From a value for each feature to their sum for each column that has features."""
         sums = {name: float(values[run].sum()) for name, run in self.runs.items()}
-        for score, value in zip(self.scores, values[self.n_features - len(self.scores) :], strict=True):
+        for score, value in zip(
+            self.scores, values[self.n_features - len(self.scores) :], strict=True
+        ):
             sums[score.column] += float(value)
         return sums
 

@@ -30,7 +30,7 @@ class Subjects:
     name: str
     groups: Indices
     is_certain: bool
-    """Whether its name says that it is no feature, as `patient_id` does and `product_id` does not."""
+    """Whether its name says that it is no feature, as `patient_id` does, unlike `product_id`."""
 
 
 def subjects_in(columns: list[Column], y: Labels) -> Subjects | None:
@@ -68,6 +68,9 @@ def _as_subjects(column: Column, y: Labels) -> Subjects | None:
 
 def _has_codes(column: Column) -> bool:
     """Such as P001 and P002."""
-    return column.values is None and bool(column.irregular) and all(
-        CODE.fullmatch(cell) for cell in column.irregular if cell in column.present
-    ) and 2 * len(column.irregular) > len(column.counts)
+    return (
+        column.values is None
+        and bool(column.irregular)
+        and all(CODE.fullmatch(cell) for cell in column.irregular if cell in column.present)
+        and 2 * len(column.irregular) > len(column.counts)
+    )

@@ -1,4 +1,4 @@
-"""A column as a sparse matrix of terms: the words and letter groups of text, or a category's levels.
+"""A column as a sparse matrix of terms: a text's words and letter groups, or a category's levels.
 
 Text becomes tf-idf rows. Its words and pairs of words make one half of a row's length, and the
 groups of letters inside its words the other, so that near spellings are near each other.
@@ -62,7 +62,9 @@ class Terms:
     def times(self, weights: Floats) -> Floats:
         """Each row's sum of its terms' weights."""
         sums, is_filled = np.zeros(len(self.starts) - 1), np.diff(self.starts) > 0
-        sums[is_filled] = np.add.reduceat(weights[self.places] * self.values, self.starts[:-1][is_filled])
+        sums[is_filled] = np.add.reduceat(
+            weights[self.places] * self.values, self.starts[:-1][is_filled]
+        )
         return sums
 
     def matrix(self) -> Features:
@@ -118,7 +120,11 @@ def tf_idf(texts: Sequence[str], terms: Sequence[str], idf: Floats) -> Terms:
         rows, places = np.divmod(cells, len(terms))
         values, halves = (1 + np.log(counts)) * idf[places], 2 * rows + is_letters[places]
         values /= np.sqrt(2 * np.bincount(halves, values**2))[halves]
-        return np.bincount(rows, minlength=len(some)), places.astype(np.int32), values.astype(np.float32)
+        return (
+            np.bincount(rows, minlength=len(some)),
+            places.astype(np.int32),
+            values.astype(np.float32),
+        )
 
     parts = (weighted(texts[k : k + _TEXTS_AT_ONCE]) for k in range(0, len(texts), _TEXTS_AT_ONCE))
     lengths, places, values = map(np.concatenate, zip(*parts, strict=True))

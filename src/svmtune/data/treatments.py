@@ -142,7 +142,9 @@ class Date(_Quantity):
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        waves = (f"{self.name}: {wave} of {cycle}" for cycle in self.cycles for wave in ("sin", "cos"))
+        waves = (
+            f"{self.name}: {wave} of {cycle}" for cycle in self.cycles for wave in ("sin", "cos")
+        )
         return (*super().feature_names, *waves)
 
     @property
@@ -155,13 +157,17 @@ class Date(_Quantity):
     def encode(self, column: Column, marks: DecimalMarks) -> Encoded:
         check_zone(column, self.zone)
         order = marks.table.options.dates or date_order(column) or self.order
-        return self.with_days(column, days_since_1970(column, order, "correct it, or leave it empty"))
+        return self.with_days(
+            column, days_since_1970(column, order, "correct it, or leave it empty")
+        )
 
     def with_days(self, column: Column, days: Floats) -> Encoded:
         """A missing date lies at the centre of each cycle."""
         angles = (2 * np.pi * (days / DAYS_IN[cycle] % 1) for cycle in self.cycles)
         # Rounded, or a wave that never moves would vary by its last digits.
-        waves = [np.nan_to_num(wave(angle)).round(9) for angle in angles for wave in (np.sin, np.cos)]
+        waves = [
+            np.nan_to_num(wave(angle)).round(9) for angle in angles for wave in (np.sin, np.cos)
+        ]
         encoded = self.filled(column, days)
         return replace(encoded, entries=[*encoded.entries, *enumerate(waves, super().width)])
 
@@ -269,7 +275,11 @@ def n_terms(feature: "Feature") -> int:
     """The width of the `terms` that it makes, or 0 if it makes none."""
     if isinstance(feature, Category):
         return feature.width * (feature.width > MANY_LEVELS)
-    return 0 if isinstance(feature, Date) else len(feature.terms if isinstance(feature, Text) else feature.levels)
+    return (
+        0
+        if isinstance(feature, Date)
+        else len(feature.terms if isinstance(feature, Text) else feature.levels)
+    )
 
 
 @dataclass(frozen=True)

@@ -131,7 +131,12 @@ def training_data(kind: str, params: Parameters, inputs: FitInputs) -> Data:
         return data
     layout, terms, subjects = encoded.layout, encoded.terms, encoded.subjects
     return replace(
-        data, layout=layout, names=layout.feature_names, columns=columns, terms=terms, subjects=subjects
+        data,
+        layout=layout,
+        names=layout.feature_names,
+        columns=columns,
+        terms=terms,
+        subjects=subjects,
     )
 
 

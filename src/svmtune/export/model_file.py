@@ -13,7 +13,7 @@ from typing import Any, Self, TypeVar
 import numpy as np
 
 from svmtune import __version__
-from svmtune.data.layout import Layout
+from svmtune.data.layout import Layout, TableLayout
 from svmtune.data.source import FilePath, Source, access_error, printable_name
 from svmtune.data.writing import write_atomically
 from svmtune.model.archive import FORMAT, SIGNATURE, VERSION, Document, opened, write_archive

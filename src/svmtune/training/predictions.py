@@ -1,17 +1,16 @@
 """What models predict for rows that they were not trained on."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from svmtune.model.output import Calibration, best_class, calibrated_scores
-from svmtune.runtime.arrays import Floats, Labels, Mask
+from svmtune.runtime.arrays import Floats, Labels, Mask, Selection
 from svmtune.training.data import Data
 from svmtune.training.params import Params
 from svmtune.training.task import Task
 
-_PARTS = 5
+_CALIBRATION_PARTS = 5
 
 
 @dataclass(frozen=True)
@@ -28,7 +27,7 @@ class Predictions:
 
     @classmethod
     def of(cls, task: Task, decisions: Floats, params: Params | None = None) -> "Predictions":
-        """No row's label helps to calibrate its own prediction."""
+        """From decision values. No row's label helps to calibrate its own probabilities."""
         task = task.with_class_scheme(params) if params else task
         plain = cls(task, task.predict(decisions), decisions)
         if not (params and params.probability):
@@ -43,7 +42,7 @@ class Predictions:
 
     @classmethod
     def constant(cls, data: Data) -> "Predictions":
-        """Those of a model that sees no features: the most common class, or the mean."""
+        """The predictions of a model that sees no features: the most common class, or the mean."""
         tested, sizes = data.tested(), [len(split.test) for split in data.splits]
         trains = [data.task.take(split.train) for split in data.splits]
         if tested.classes is None:
@@ -60,7 +59,7 @@ class Predictions:
             return calibrated_scores(self.log_probabilities, self.preferences)
         return self.task.scores(self.decisions)
 
-    def take(self, rows: Any) -> "Predictions":
+    def take(self, rows: Selection) -> "Predictions":
         logs = None if self.log_probabilities is None else self.log_probabilities[rows]
         parts = self.task.take(rows), self.predicted[rows], self.decisions[rows], logs
         return Predictions(*parts, self.preferences)
@@ -85,5 +84,5 @@ class Predictions:
 
     def parts(self) -> list[Mask]:
         """The rows dealt out evenly, in the order of their targets."""
-        dealt = np.argsort(np.argsort(self.task.outputs[0].y, kind="stable")) % _PARTS
-        return [dealt == part for part in range(min(_PARTS, len(dealt)))]
+        dealt = np.argsort(np.argsort(self.task.outputs[0].y, kind="stable")) % _CALIBRATION_PARTS
+        return [dealt == part for part in range(min(_CALIBRATION_PARTS, len(dealt)))]

@@ -29,7 +29,7 @@ _COMMON_SHARE = 0.01
 
 
 def scored_columns(data: Data, params: Params) -> tuple[str, ...]:
-    """Text always has scores. A category has them in the learned kernel, and is one-hot in others."""
+    """Text always has scores. A category has them with the learned kernel, and is else one-hot."""
     if data.layout is None or not data.terms or not data.is_in_memory:
         return ()
     is_learned = kernel_of(params.kernel).is_learned
@@ -86,7 +86,9 @@ def _cross_fitted_ridge(
     (n_rows, n_outputs), every_row = targets.shape, np.arange(len(targets))
     folds = np.random.default_rng(0).permutation(n_rows) % _FOLDS
     row_weights = (row_weights / row_weights.mean()).astype(np.float32)
-    counts = (row_weights[:, None] * (folds[:, None] != np.arange(_FOLDS))).repeat(n_outputs, axis=1)
+    counts = (row_weights[:, None] * (folds[:, None] != np.arange(_FOLDS))).repeat(
+        n_outputs, axis=1
+    )
     X = X.astype(np.float32)
     residual = X.T @ (counts * np.tile(targets, _FOLDS))
     weights, direction, fitted = np.zeros_like(residual), residual, np.zeros_like(counts)
@@ -96,7 +98,11 @@ def _cross_fitted_ridge(
         moved, size = X @ direction, (residual**2).sum(axis=0)
         curved = X.T @ (counts * moved) + _RIDGE * direction
         step = size / (direction * curved).sum(axis=0).clip(1e-30)
-        weights, fitted, residual = weights + step * direction, fitted + step * moved, residual - step * curved
+        weights, fitted, residual = (
+            weights + step * direction,
+            fitted + step * moved,
+            residual - step * curved,
+        )
         direction = residual + (residual**2).sum(axis=0) / size.clip(1e-30) * direction
 
         held_out = fitted.reshape(n_rows, _FOLDS, n_outputs)[every_row, folds]

@@ -101,7 +101,7 @@ def train(
 
 
 class Trainer:
-    """Fits the transforms so that nothing leaks, and hands their output to a `Backend`."""
+    """Fits the transforms, and hands their output to a `Backend`. No fold sees its test labels."""
 
     def __init__(self, data: Data, resources: Resources) -> None:
         self.data, self.resources = data, resources
@@ -120,7 +120,7 @@ class Trainer:
         start: WarmStart | None = None,
         held_out: Predictions | None = None,
     ) -> Model:
-        """On all rows. Probabilities are calibrated on `held_out`, or else on the data's splits."""
+        """Fit on all rows. Probabilities are calibrated on `held_out`, or on the data's splits."""
         if params.log_target:
             model = self.of_logarithm.fit(self._in_logarithms(params), start)
             logs = self.of_logarithm._with_scores(params, None)
@@ -217,7 +217,7 @@ class Trainer:
         return decisions, folds
 
     def warm_start(self, params: Params) -> WarmStart | None:
-        """For a `fit` on these rows or on more, if the solutions at hand are of these features."""
+        """A start for a `fit` on these rows or on more, if a solution on these features is kept."""
         if params.log_target:
             return self.of_logarithm.warm_start(self._in_logarithms(params))
         backends = self._backends.get(self._key(params), {})
@@ -250,7 +250,7 @@ class Trainer:
         return self._scored[names, place]
 
     def _backends_for(self, params: Params) -> dict[int | None, Backend]:
-        """Each backend holds two matrices, so the last recipe's stay only if they are small."""
+        """This recipe's backends. The last recipe's are kept too, if their matrices are small."""
         if (key := self._key(params)) not in self._backends:
             is_small = self._bytes_of_splits < min(self.resources.memory // 4, _MOST_IDLE_BYTES)
             self._backends = dict(list(self._backends.items())[-1:] * is_small) | {key: {}}
@@ -280,7 +280,7 @@ class Trainer:
         return params.recipe[len(shared) :]
 
     def _shares_scaling(self, params: Params) -> bool:
-        """Not if it would see a series' future, or scores that were fitted on a split's test rows."""
+        """Not if it would see a series' future, or scores that have seen a split's test rows."""
         return not (self._is_in_time_order or scored_columns(self.data, params))
 
     @property
@@ -292,7 +292,7 @@ class Trainer:
         return all(split.train.max() < split.test.min() for split in self.data.splits)
 
     def _check_room(self, params: Params) -> None:
-        """Only probabilities need every pair's decision on every held-out row."""
+        """Refuse probabilities if every pair's decision on every held-out row would not fit."""
         task = self._tested.with_class_scheme(params)
         needed = _BYTES_PER_DECISION * len(task.y) * task.n_problems
         if (
