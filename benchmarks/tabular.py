@@ -24,9 +24,9 @@ OURS = {
 }
 
 
-def cut(folder, name, task, split):
+def cut(folder, name, task, split, suite="tabular"):
     """60% of the rows, but at most 2,000, to train on, and at most 5,000 others to test."""
-    X = pd.read_csv(folder / "tabular" / f"{name}.csv.xz")
+    X = pd.read_csv(folder / suite / f"{name}.csv.xz")
     y = X.pop("target").to_numpy()
     classes = None if task == "regression" else np.unique(y, return_inverse=True)[1]
     size = min(2000, int(0.6 * len(y)))

@@ -3,7 +3,10 @@ import io
 from pathlib import Path
 
 import numpy as np
+import numpy as np
+import pandas as pd
 import pytest
+from tests.estimators.test_raw_tables import reviews
 import xlsxwriter
 
 from svmtune import SVC, load, read_data, save
@@ -153,3 +156,24 @@ def test_users_text_is_neither_markup_nor_control_codes(svmtune):
         assert r"\x1b[" in result.output
     assert "[bold]dose[/]" in results[0].stdout
     assert len(results[2].stdout.splitlines()) == 2
+
+
+def test_text_goes_through_every_step_of_the_commands(svmtune, facts_of):
+    frame, y = reviews(500)
+    frame.assign(stars=y)[:300].to_csv("old.csv", index=False)
+    frame.assign(stars=y)[300:].to_csv("new.csv", index=False)
+    facts = facts_of("tune old.csv --test new.csv --nested --cv 3 --compress -o m")
+    assert min(facts["test_score"], facts["nested_score"]) > 0.85
+    assert facts_of("predict m new.csv")["score"] == facts["test_score"]
+    assert "text: review" in svmtune("inspect m").stdout
+    assert facts_of("train old.csv --scale auto --report report.html")["report"]
+
+
+def test_time_order_follows_the_dates_and_not_the_file(facts_of):
+    rng = np.random.default_rng(0)
+    days = pd.date_range("2020-01-01", periods=200, freq="7D")
+    frame = pd.DataFrame({"on": days, "x": rng.normal(size=200), "y": rng.normal(size=200).cumsum()})
+    frame.to_csv("sorted.csv", index=False)
+    frame.sample(frac=1, random_state=0).to_csv("shuffled.csv", index=False)
+    in_order, shuffled = (facts_of(f"tune {name}.csv --time-order --effort standard") for name in ("sorted", "shuffled"))
+    assert shuffled["cv_score"] == pytest.approx(in_order["cv_score"])

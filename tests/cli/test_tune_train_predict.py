@@ -231,6 +231,6 @@ def test_the_summary_says_what_was_chosen_and_what_it_gained(svmtune, facts_of, 
     write_rows("steps", X, (np.abs(X[:, 3]) > 0.7).astype(int))
     gain = facts_of("tune steps -o m")["gain_over_plain"]
     assert gain > 0.15
-    said = f"Chosen the learned kernel: {100 * gain:.2f} points of accuracy above the plain kernel"
+    said = f"Chosen the learned kernel: {100 * gain:.2f} points of accuracy above the best plain"
     assert said in " ".join(svmtune("inspect m").stdout.split())
     assert "Chosen" not in svmtune("tune steps --effort standard").stdout

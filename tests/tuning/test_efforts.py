@@ -242,3 +242,21 @@ def test_its_answer_can_start_another_search(weighted):
     again = TunedSVC(effort="thorough", start=weighted.best_params_)
     with warnings.catch_warnings(action="ignore", category=SvmtuneWarning):
         assert weighted.best_params_ in again.fit(X, radius > 1.4).cv_results_["params"]
+
+
+@pytest.mark.filterwarnings("ignore::svmtune.SvmtuneWarning")
+@pytest.mark.parametrize("seed", range(4))
+def test_a_linear_target_of_skewed_features_is_no_worse_than_by_the_standard_search(seed):
+    rng = np.random.default_rng(seed)
+    X = rng.lognormal(size=(1000, 4))
+    y = X @ [3, 2, 1, 1] + 1 + rng.normal(0, 0.3, 1000)
+    assert TunedSVR().fit(X[:500], y[:500]).score(X[500:], y[500:]) > 0.99
+
+
+def test_a_score_for_rare_classes_gets_balanced_weights():
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(5000, 4))
+    y = rng.logistic(size=5000) + 1.3 * X[:, 0] > 3.5
+    tuner = TunedSVC(scoring="balanced_accuracy").fit(X[:1000], y[:1000])
+    assert tuner.best_params_["class_weight"] == "balanced"
+    assert tuner.score(X[1000:], y[1000:]) > 0.68

@@ -46,6 +46,7 @@ def fit_and_report(
     *,
     checkpoint: Path | None = None,
     client: str | None = None,
+    time_order: bool = False,
     nested: bool = False,
     compress: bool = False,
     max_vectors: int | None = None,
@@ -54,6 +55,7 @@ def fit_and_report(
     check_outputs([request.output, request.report, checkpoint], [request.data, request.test])
     with telling_warnings() as warnings:
         inputs = Inputs.read(request, columns, file_format, client)
+        inputs = inputs.in_time_order() if time_order else inputs
         kind, params = choose(inputs)
         if inputs.partitions and (nested or params.get("solver", "exact") == "exact"):
             needy = "--nested" if nested else "The exact solver"
@@ -141,7 +143,7 @@ class _Fitting:
         self.facts |= tested_facts(None, scoring, training)
         if testing is not None:
             with self._surviving("The test failed"), progress_bar("Testing"):
-                test = assess(fitted, testing.rows_for_models(), testing.y)
+                test = assess(fitted, testing.rows_for_models(), np.asarray(testing.y))
                 self.facts |= tested_facts(test, scoring, training)
                 self.facts["test_rows_skipped"] = testing.n_skipped
         self.facts |= {"report": None, "warnings": self.warnings}

@@ -10,9 +10,11 @@ from svmtune.cli.options import Columns, FileFormat, Request, parse_class_weight
 from svmtune.cli.paths import read_labelled
 from svmtune.data.cells import Options, is_text
 from svmtune.data.dataset import Dataset
+from svmtune.data.layout import TableLayout
 from svmtune.data.reading import read_with
+from svmtune.data.treatments import Date
 from svmtune.reports.facts import Facts, column_facts
-from svmtune.runtime.arrays import Labels
+from svmtune.runtime.arrays import Labels, as_dense
 from svmtune.runtime.messages import warn
 
 TASKS = CLASSIFICATION, REGRESSION, OUTLIERS = "classification", "regression", "outliers"
@@ -101,6 +103,21 @@ class Inputs:
         usual = "accuracy" if task == CLASSIFICATION else "r2"
         facts = _reading_facts(training, request, columns)
         return cls(training, testing, task, scoring or [usual], facts, partitions)
+
+    def in_time_order(self) -> "Inputs":
+        """With the rows sorted by their first date column, if they have one."""
+        training, layout = self.training, self.training.layout
+        features = (
+            layout.features if isinstance(layout, TableLayout) and not self.partitions else []
+        )
+        name = next((column.name for column in features if isinstance(column, Date)), None)
+        if name is None:
+            return self
+        assert isinstance(layout, TableLayout)
+        days = as_dense(training.X[:, [layout.runs[name].start]]).ravel()
+        notes = [*self.facts["file_notes"], f"the folds follow the dates in {name!r}"]
+        training = training.take(np.argsort(days, kind="stable"))
+        return replace(self, training=training, facts=self.facts | {"file_notes": notes})
 
     def options_for_classes(
         self, *, class_weight: str | None, epsilon: str | None, **others: Any

@@ -156,9 +156,11 @@ def _choice(facts: Facts) -> str:
     model = f"the {facts['kernel']} kernel" + (f" with {extras}" if extras else "")
     size = f"{100 * abs(gain):.2f} points" if scoring in _IN_POINTS else number_text(abs(gain))
     if gain > 0:
-        return f"{model}: {size} of {scoring} above the plain kernel"
+        return f"{model}: {size} of {scoring} above the best plain model that was tried"
     tie = f"{size} of {scoring} under" if gain else "level with"
-    return f"{model}: {tie} the plain kernel, and likely to do better on new rows"
+    return (
+        f"{model}: {tie} the best plain model that was tried, and likely to do better on new rows"
+    )
 
 
 def _parameters(facts: Facts) -> Iterator[Row]:
@@ -174,7 +176,12 @@ def _parameters(facts: Facts) -> Iterator[Row]:
     if facts["log_target"]:
         yield "", "on the logarithm of the target (--log-target)"
     if ranked := ranked_importances(facts):
-        yield "Matters most", listed([f"{name} ({share:.0%})" for name, share in ranked], _HEAVIEST)
+        yield (
+            "Matters most",
+            listed(
+                [f"{name} ({share:.{int(share < 0.01)}%})" for name, share in ranked], _HEAVIEST
+            ),
+        )
     if facts["probability"]:
         yield "Probabilities", "calibrated on held-out rows"
     if facts["threshold"]:

@@ -28,7 +28,9 @@ def tune(
     time_order: Annotated[
         bool,
         _score(
-            None, "Test each fold on later rows. The file must be oldest first.", "--time-order"
+            None,
+            "Test each fold on later rows, by the dates or else by the file's order.",
+            "--time-order",
         ),
     ] = False,
     nested: Annotated[
@@ -168,6 +170,7 @@ def tune(
         file_format,
         checkpoint=checkpoint,
         client=scheduler,
+        time_order=time_order,
         nested=nested,
         compress=compress or max_vectors is not None,
         max_vectors=max_vectors,

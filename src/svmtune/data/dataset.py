@@ -85,11 +85,9 @@ class Dataset:
         return self.X if self._encoded is None else self._encoded
 
     def take(self, rows: Indices) -> Self:
-        y, groups, weights, encoded = (
-            None if each is None else each[rows]
-            for each in (self.y, self.groups, self.weights, self._encoded)
-        )
-        return replace(self, X=self.X[rows], y=y, groups=groups, weights=weights, _encoded=encoded)
+        names = "X", "y", "groups", "weights", "_encoded"
+        by_row = {name: part for name in names if (part := vars(self)[name]) is not None}
+        return replace(self, **{name: part[rows] for name, part in by_row.items()})
 
     def labelled(self) -> Self:
         """Only the rows that have a label, for scoring."""

@@ -125,7 +125,7 @@ def fit_tuner(
         data = inputs.for_training(tuning_data(kind, params, inputs), may_sample=may_sample)
         groups = checked_groups(inputs.groups, data.n_given)
         data, notes = with_splits(data, params["cv"], seed, inputs.X, inputs.y, groups)
-        data = without_wild_tests(data)
+        data = without_wild_tests(data if groups is None else replace(data, subjects=None))
         scorers = resolve_scoring(params["scoring"], params["refit"], data.task)
 
         svm, fixed = inputs.svm_for(kind), _fixed_parameters(kind, params, data, space)

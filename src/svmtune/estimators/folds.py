@@ -41,6 +41,13 @@ def with_splits(
 
     `X`, `y` and `groups` are the user's own, which their splitter may want to see.
     """
+    if is_fold_count(cv) and groups is None and (subjects := data.subjects) and subjects.is_certain:
+        data, notes = with_splits(data, cv, seed, groups=subjects.groups)
+        message = (
+            f"{subjects.name!r} names subjects that have several rows and one label, so it is left "
+            "out, and each subject's rows share a fold."
+        )
+        return data, [Diagnostic("repeated_subjects", message), *notes]
     if is_fold_count(cv) and groups is None:
         firsts = originals(data.X, data.task)
         if firsts is not None and _can_be_split(data.task.take(np.unique(firsts))):

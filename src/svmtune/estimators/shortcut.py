@@ -24,7 +24,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, check_X_y, compute_class_weight
 from sklearn.utils.multiclass import check_classification_targets
 
-from svmtune.data.inputs import has_missing_codes, table_unless_numbers
+from svmtune.data.inputs import has_codes, table_unless_numbers
 from svmtune.estimators.experiment import Experiment
 from svmtune.estimators.fitting import params_of
 from svmtune.estimators.scorers import needs_only_predictions, one_number, replayed
@@ -345,7 +345,7 @@ def _checked(X: Any, y: Any) -> tuple[Features, Labels]:
     if np.ndim(y) != 1 or table_unless_numbers(X) is not None:
         raise Unsupported("the SVM gets more than plain numbers and one target")
     rows, y = check_X_y(X, y, accept_sparse="csr", accept_large_sparse=False, dtype=np.float64)
-    if is_frame(X) and has_missing_codes(rows):
+    if is_frame(X) and has_codes(rows):
         raise Unsupported("the SVM reads some of the numbers as missing values")
     return canonical(rows), y
 

@@ -16,7 +16,7 @@ from svmtune.export.onnx_graph import (
     Tensor,
     side_by_side,
 )
-from svmtune.export.onnx_steps import answers, encoded, labels_of
+from svmtune.export.onnx_steps import answers, labels_of, table_features
 from svmtune.model.kernels import GivenKernel
 from svmtune.model.model import Model
 from svmtune.model.output import Classes
@@ -37,13 +37,13 @@ def as_onnx(model: Model) -> Any:
         ) from None
     graph, layout = Graph(), model.layout
     columns = layout.features if isinstance(layout, TableLayout) else []
-    has_header = isinstance(layout, TableLayout) and layout.has_header
-    if has_header or any(isinstance(one, Category) for one in columns):
+    has_categories = any(isinstance(one, Category) for one in columns)
+    if isinstance(layout, TableLayout) and (layout.has_header or has_categories):
         inputs = [
             (one.name, STRING if isinstance(one, Category) else DOUBLE, [None, 1])
             for one in columns
         ]
-        X = side_by_side([encoded(one, Tensor(graph, one.name)) for one in columns])
+        X = table_features(layout, [Tensor(graph, one.name) for one in columns])
     else:
         inputs = [("X", DOUBLE, [None, len(columns) or model.n_features])]
         X = from_numbers(model, Tensor(graph, "X"))
@@ -79,7 +79,7 @@ def from_numbers(model: Model, X: Tensor) -> Any:
         return X.then("IsNaN").then("Where", np.median(rows, axis=0), X)
     if any(isinstance(column, Category) for column in layout.features):
         raise ValueError("This model encodes text itself, so export it with svmtune.to_onnx.")
-    return side_by_side([encoded(column, X[:, [k]]) for k, column in enumerate(layout.features)])
+    return table_features(layout, [X[:, [k]] for k in range(len(layout.features))])
 
 
 def graph_answers(model: Model, X: Any) -> dict[str, Any]:

@@ -33,6 +33,8 @@ _ARITHMETIC: dict[np.ufunc, str] = {
     np.minimum: "Min",
     np.maximum: "Max",
     np.tanh: "Tanh",
+    np.sin: "Sin",
+    np.floor: "Floor",
     np.matmul: "MatMul",
 }
 _COMPARISONS: dict[np.ufunc, str] = {

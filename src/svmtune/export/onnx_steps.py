@@ -13,7 +13,8 @@ import numpy as np
 
 from svmtune.data.categories import truth_places
 from svmtune.data.cells import FULL_WIDTH, MISSING, category_key, is_number
-from svmtune.data.treatments import Category, Feature, Number
+from svmtune.data.layout import TableLayout
+from svmtune.data.treatments import DAYS_IN, Category, Date, Feature, Number, Text
 from svmtune.export.onnx_graph import INT64, Tensor, side_by_side
 from svmtune.model.model import Model
 from svmtune.model.output import (
@@ -81,8 +82,25 @@ def _literal(text: str, other_forms: dict[str, str]) -> str:
     return f"{_SPACE}+".join(words)
 
 
-def encoded(column: Feature, cells: Any) -> Any:
-    """From a table's column, (rows, 1), to its features."""
+def table_features(layout: TableLayout, columns: list[Any]) -> Any:
+    """From the cells of each of the layout's features, (rows, 1), to all features and scores."""
+    cells = dict(zip((one.name for one in layout.features), columns, strict=True))
+    own = {one.name: _encoded(one, cells[one.name]) for one in layout.features}
+    terms = own | {
+        one.name: (cells[one.name] == np.array([one.levels])).cast()
+        for one in layout.features
+        if isinstance(one, Number) and one.levels
+    }
+    scores = [terms[score.column] @ score.by_term[:, None] for score in layout.scores]
+    return side_by_side([*own.values(), *scores])
+
+
+def _encoded(column: Feature, cells: Any) -> Any:
+    if isinstance(column, Text):
+        raise ValueError(
+            f"ONNX cannot read the text in {column.name!r}. Use svmtune.serve, or train without "
+            "that column."
+        )
     if isinstance(column, Category):
         return category_features(column, cells)
     if isinstance(column, Number):
@@ -96,7 +114,13 @@ def encoded(column: Feature, cells: Any) -> Any:
     if column.fill is None:
         return cells
     filled = (gaps := np.isnan(cells)).then("Where", column.fill, cells)
-    return side_by_side([filled, gaps.cast()]) if column.flags_missing else filled
+    features = [filled, *[gaps.cast()] * column.flags_missing]
+    for cycle in column.cycles if isinstance(column, Date) else ():
+        turns = filled / DAYS_IN[cycle]
+        # The cosine is a shifted sine, as ONNX Runtime has only that in float64.
+        waves = np.sin(2 * np.pi * (turns - np.floor(turns) + np.array([[0, 0.25]])))
+        features.append(waves * (1 - gaps.cast()))
+    return side_by_side(features)
 
 
 def answers(model: Model, X: Any, *, break_ties: bool) -> dict[str, Any]:

@@ -16,7 +16,7 @@ from sklearn.pipeline import Pipeline, make_pipeline
 from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, OrdinalEncoder, StandardScaler
 
 from svmtune.data.layout import TableLayout
-from svmtune.data.treatments import Category, Date, Feature, Number
+from svmtune.data.treatments import Category, Date, Feature, Number, Text
 from svmtune.model.function import DecisionFunction
 from svmtune.model.kernels import Linear
 from svmtune.model.model import Model
@@ -67,6 +67,10 @@ def _encoder(layout: TableLayout) -> ColumnTransformer:
 
 
 def _column_encoder(column: Feature, missing: Any) -> Any:
+    if isinstance(column, Text):
+        raise ValueError(
+            f"it has no step that reads the text in {column.name!r} as this model does"
+        )
     if isinstance(column, Date):
         raise ValueError(f"it has no step that turns the dates in {column.name!r} into days")
     if isinstance(column, Number):

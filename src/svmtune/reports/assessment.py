@@ -132,7 +132,7 @@ def assess(fitted: Fitted, X: Features, y: Labels) -> Assessment:
 
 def assess_held_out(fitted: Fitted, dataset: Dataset) -> Assessment:
     """Each row by a model that lacked it. A tuned model's folds are those that chose it."""
-    X, y, weights = dataset.rows_for_models(), dataset.y, dataset.weights
+    X, (_, y), weights = dataset.rows_for_models(), dataset, dataset.weights
     search = fitted.search.params if fitted.search else {}
     data = training_data(fitted.kind, fitted.params, FitInputs(X, y, weights)).in_float64()
     seed = search.get("random_state") or 0

@@ -39,7 +39,8 @@ def scored_columns(data: Data, params: Params) -> tuple[str, ...]:
 
 def with_scores(data: Data, names: tuple[str, ...], train: Indices, workers: Workers) -> Data:
     """With these columns' scores after its features, learned from the rows in `train`."""
-    assert data.layout is not None
+    layout = data.layout
+    assert layout is not None
     task, rows = data.task.take(train), data.rows[train]
     targets = _targets(task)
     needed = np.arange(data.n_given) if data.all_rows else data.rows
@@ -51,12 +52,12 @@ def with_scores(data: Data, names: tuple[str, ...], train: Indices, workers: Wor
         by_row[needed, place] = terms[needed] @ weights
         by_row[rows, place] = held_out
         scores += [Score(name, tuple(each.tolist())) for each in weights.T]
-    for column in data.layout.features:
+    for column in layout.features:
         if isinstance(column, Category) and column.name in names:
-            run = data.layout.runs[column.name]
+            run = layout.runs[column.name]
             is_kept[run] = filled_cells(data.X[train][:, run]) >= _COMMON_SHARE * len(train)
     data = data.mapped(partial(_appended, by_row.reshape(data.n_given, -1), is_kept))
-    return replace(data, layout=replace(data.layout, scores=tuple(scores)), terms={})
+    return replace(data, layout=replace(layout, scores=tuple(scores)), terms={})
 
 
 def _appended(scores: Floats, is_kept: Mask, data: Data) -> Data:

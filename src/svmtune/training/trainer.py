@@ -125,7 +125,9 @@ class Trainer:
             model = self.of_logarithm.fit(self._in_logarithms(params), start)
             logs = self.of_logarithm._with_scores(params, None)
             return exponentiated(model, logs, self.resources.workers)
-        data = replace(self._with_scores(params, None), task=self.data.task.with_class_scheme(params))
+        data = replace(
+            self._with_scores(params, None), task=self.data.task.with_class_scheme(params)
+        )
         if data.all_rows:
             params = data.task.with_fixed_weights(params, data.all_rows.totals)
         if params.probability and held_out is None:
@@ -229,7 +231,9 @@ class Trainer:
 
     def scaled(self, params: Params) -> Features:
         """All rows, after the transforms that use no labels."""
-        if (key := (scored_columns(self.data, params), _label_free(params.recipe))) not in self._scaled:
+        if (
+            key := (scored_columns(self.data, params), _label_free(params.recipe))
+        ) not in self._scaled:
             X = self._with_scores(params, None).X
             self._scaled[key] = fit_transforms(key[1], X, self._examples(X, self.data.task))[1]
         return self._scaled[key]
@@ -243,9 +247,8 @@ class Trainer:
         if not (names := scored_columns(self.data, params)):
             return self.data
         if (names, place) not in self._scored:
-            data, train = self.data, np.arange(len(self.data))
-            if place is not None:
-                data, train = replace(data, all_rows=None), data.splits[place].train
+            data = self.data if place is None else replace(self.data, all_rows=None)
+            train = np.arange(len(data)) if place is None else data.splits[place].train
             self._scored[names, place] = with_scores(data, names, train, self.resources.workers)
         return self._scored[names, place]
 

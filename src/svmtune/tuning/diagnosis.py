@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from svmtune.data.treatments import Text
 from svmtune.model.model import Status
 from svmtune.model.transforms import Transform, dense_columns, filled_cells
 from svmtune.model.transforms.fences import Fences
@@ -39,6 +40,7 @@ _SIGNIFICANT = 4.0  # In standard errors.
 _SMOOTH = 0.8
 _CLEARLY_MORE_ERROR = 1.5
 _SAMPLED_ROWS = 64
+_FOLDS_OF_SUBJECTS = 5
 
 
 def review(race: Race, best: Trial, held_out: Predictions) -> SearchResult:
@@ -82,7 +84,28 @@ def review(race: Race, best: Trial, held_out: Predictions) -> SearchResult:
     if has_time:
         with suppress(SolveFailed):
             found += diagnose_order(objective.data, stage, held_out, predict)
+            found += _diagnose_subjects(race, stage, best)
     return result
+
+
+def _diagnose_subjects(race: Race, stage: Data, best: Trial) -> Iterator[Diagnostic]:
+    """Only the user knows if the column is a product that recurs, or a subject that will not."""
+    subjects, steering = stage.subjects, race.objective.steering
+    if subjects is None or subjects.is_certain or steering.metric is None:
+        return
+    folds = np.unique(subjects.groups[stage.rows], return_inverse=True)[1] % _FOLDS_OF_SUBJECTS
+    splits = [Split(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in set(folds)]
+    trainer = Trainer(replace(stage, splits=splits), race.search.resources)
+    unseen = steering.score(
+        trainer.cross_predict(race.objective.fold_params(best.params))[0], splits
+    )
+    if best.score - unseen.mean > best.standard_error + unseen.standard_error:
+        yield Diagnostic(
+            "repeated_subjects",
+            f"Rows that share a value of {subjects.name!r} share their label, so the score is "
+            f"{best.score:.4g} for values that the model has seen and {unseen.mean:.4g} for new "
+            "ones. If new rows will bring new values, make that column the `groups`.",
+        )
 
 
 def diagnose_wild_values(data: Data, transforms: Sequence[Transform]) -> Iterator[Diagnostic]:
@@ -95,6 +118,9 @@ def diagnose_wild_values(data: Data, transforms: Sequence[Transform]) -> Iterato
             "errors or codes.",
         )
     for fences in (step for step in transforms if isinstance(step, Fences)):
+        # A text's components and any scores are no cells of the user's.
+        is_own = ~np.isin(fences.columns, _made_features(data)) & (fences.columns < data.X.shape[1])
+        fences = Fences(fences.columns[is_own], fences.low[is_own], fences.high[is_own])
         values = dense_columns(data.X, fences.columns)
         past = np.abs(values - values.clip(fences.low, fences.high)) / (fences.high - fences.low)
         if found := [
@@ -107,6 +133,14 @@ def diagnose_wild_values(data: Data, transforms: Sequence[Transform]) -> Iterato
                 f"Outliers that would flatten their columns were clipped: {', '.join(found[:3])}"
                 f"{more}. If they are errors or codes for a missing value, make them gaps.",
             )
+
+
+def _made_features(data: Data) -> list[int]:
+    texts = (
+        (one.name for one in data.layout.features if isinstance(one, Text)) if data.layout else ()
+    )
+    runs = (data.layout.runs[name] for name in texts if data.layout)
+    return [feature for run in runs for feature in range(run.start, run.stop)]
 
 
 def diagnose_solves(trials: Sequence[Trial]) -> Iterator[Diagnostic]:

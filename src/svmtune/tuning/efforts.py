@@ -16,6 +16,7 @@ import numpy as np
 
 from svmtune.model.transforms.scaling import ColumnSummary
 from svmtune.runtime.arrays import Features, Floats, is_sparse
+from svmtune.training.data import Data
 from svmtune.training.task import Task
 from svmtune.tuning.merit import FOR_THE_BEST_SCORE, Merit, Parsimony, Psi
 from svmtune.tuning.race import Race
@@ -29,12 +30,13 @@ Proposal = Callable[[Race, bool], Iterator[Candidate]]
 _CLEARLY_BETTER, _UNLESS_WORSE, _UNLESS_FAR_WORSE = 1.0, -1.0, -2.0
 _PROMISING_PILOT, _HOPELESS_PILOT = 0.5, -3.0
 
-_FEWEST_WORDS, _MOST_FILL = 2000, 0.05
+_FEWEST_WORDS, _MOST_FILL = 500, 0.05
 _SKEWED = 1.5
 _WIDE = 100
 _SHARPNESSES = (1.0, 1.5, 2.0)
 _FEWEST_ROWS, _FEWEST_MISTAKES = 30, 5
 _RARE_SHARE, _AS_MANY_MISTAKES = 0.15, 0.9
+_FOR_RARE_CLASSES = ("balanced_accuracy", "f1", "f1_macro", "matthews_corrcoef")
 
 
 def one_versus_rest(race: Race, is_selective: bool) -> Iterator[Candidate]:
@@ -48,7 +50,7 @@ def one_versus_rest(race: Race, is_selective: bool) -> Iterator[Candidate]:
 
 def linear_kernel(race: Race, is_selective: bool) -> Iterator[Candidate]:
     """On text, prefer the linear kernel unless it is worse, since it is far the fastest."""
-    if race.settings.is_kernel_free and _is_text(race.first_stage.X):
+    if race.settings.is_kernel_free and _is_text(race.first_stage):
         yield race.challenger({"kernel": "linear"}, _UNLESS_WORSE)
 
 
@@ -63,7 +65,9 @@ def other_scalers(race: Race, is_selective: bool) -> Iterator[Candidate]:
 def tree_weights(race: Race, is_selective: bool) -> Iterator[Candidate]:
     """Weight many features by trees, which find interactions that the learned kernel misses."""
     X, is_kernel_free = race.first_stage.X, race.settings.is_kernel_free
-    if race.first_stage.is_precomputed or (is_kernel_free and (X.shape[1] <= _WIDE or _is_text(X))):
+    if race.first_stage.is_precomputed or (
+        is_kernel_free and (X.shape[1] <= _WIDE or _is_text(race.first_stage))
+    ):
         return
     if is_selective and (_count_non_binary(X) <= _WIDE or not _has_room_to_gain(race)):
         return
@@ -81,7 +85,7 @@ def tree_weights(race: Race, is_selective: bool) -> Iterator[Candidate]:
 def learned_kernel(race: Race, is_selective: bool) -> Iterator[Candidate]:
     """Prefer the learned kernel unless it is far worse, since at a tie it generalises better."""
     data, settings = race.first_stage, race.settings
-    if not settings.is_kernel_free or _is_text(data.X):
+    if not settings.is_kernel_free or _is_text(data):
         return
     # That is not known of several outputs, which share one metric, nor against the trees' weights.
     must_lead = data.task.n_outputs > 1 or "sharpness" in race.leader.params
@@ -103,7 +107,8 @@ def log_target(race: Race, is_selective: bool) -> Iterator[Candidate]:
 def balanced_classes(race: Race, is_selective: bool) -> Iterator[Candidate]:
     """Balance the classes if no model finds the rare one, and so rows are ranked by chance.
 
-    Balanced weights restore the ranking, and the threshold takes their bias back out.
+    Balanced weights restore the ranking, and the threshold takes their bias back out. A score that
+    weighs the classes alike gets the weights without the threshold.
     """
     task, settings = race.first_stage.task, race.settings
     is_free = settings.params.class_weight is None and "class_weight" not in settings.space.entries
@@ -111,6 +116,9 @@ def balanced_classes(race: Race, is_selective: bool) -> Iterator[Candidate]:
         return
     totals = np.bincount(task.y, task.weights)
     if (rare_share := totals.min() / totals.sum()) >= _RARE_SHARE:
+        return
+    if race.objective.steering.name in _FOR_RARE_CLASSES:
+        yield Candidate({"class_weight": "balanced"}, 0.0)
         return
     held_out = race.held_out(race.leader)
     mistakes = np.average(held_out.predicted != held_out.task.y, weights=held_out.task.weights)
@@ -180,9 +188,9 @@ def _has_room_to_gain(race: Race) -> bool:
     return int(np.count_nonzero(held_out.predicted != held_out.task.y)) >= _FEWEST_MISTAKES
 
 
-def _is_text(X: Features) -> bool:
-    """Whether the rows are like bags of words: very wide, and nearly empty."""
-    if X.shape[1] < _FEWEST_WORDS:
+def _is_text(data: Data) -> bool:
+    """Whether the rows are like bags of words: very wide, nearly empty, and no table's levels."""
+    if (X := data.X).shape[1] < _FEWEST_WORDS or data.terms:
         return False
     filled = X.nnz if is_sparse(X) else np.count_nonzero(X)
     return bool(filled < _MOST_FILL * X.shape[0] * X.shape[1])

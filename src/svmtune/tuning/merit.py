@@ -22,6 +22,7 @@ _TRIALS_FOR_NOISE = 3
 _LEAST_NOISE = 1e-6
 # A tenth of ROC AUC is worth a fifth of a point of the score, so it decides only near a tie.
 _WORTH_OF_RANKING = 0.02
+_FOLDS_FOR_A_SIGN_TEST = 5
 
 
 def _require_within(name: str, value: Any, most: float) -> None:
@@ -200,11 +201,21 @@ def winner(merit: Merit, trials: Sequence[Trial]) -> Trial:
         if trial.usable:
             by_candidate[trial.candidate].append(trial)
     leader, *challengers = [choose(merit, own) for own in by_candidate.values() if own]
+    highest = leader
     for trial in challengers:
-        gain = lead(trial, leader)
-        if trial.candidate and gain != 0 and gain > trial.candidate.needed_lead:
+        # It must face the best score too, or one tie after another could lead far below that.
+        if _overtakes(trial, leader) and _overtakes(trial, highest):
             leader = trial
+        highest = max(highest, trial, key=lambda each: each.score)
     return leader
+
+
+def _overtakes(trial: Trial, other: Trial) -> bool:
+    """To be behind in each of five folds is no tie, however much the deficits vary."""
+    gain, gains = lead(trial, other), trial.split_scores - other.split_scores
+    is_always_behind = len(gains) >= _FOLDS_FOR_A_SIGN_TEST and bool((gains < 0).all())
+    needed = trial.candidate.needed_lead if trial.candidate else 0.0
+    return gain != 0 and gain > needed and not is_always_behind
 
 
 def finalists(trials: Sequence[Trial]) -> list[Trial]:

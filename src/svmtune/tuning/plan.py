@@ -22,6 +22,7 @@ _OCTAVES_OF_A_GRID = {"C": (-5, 15), "gamma": (-15, 3), "epsilon": (-5, 1)}
 _GRID_POINTS = {"C": 11, "gamma": 10}
 _GRID_POINTS_OTHERWISE = 4
 _OF_A_KERNEL = {"gamma", "degree", "coef0"}
+_OF_A_CHALLENGER = ("sharpness", "multi_class", "log_target", "class_weight")
 
 STEPS = {"C": 2.0, "gamma": 2.0, "epsilon": 2.0, "degree": 1.0, "coef0": 0.5, "sharpness": 0.5}
 """First poll sizes, in octaves for C, gamma and epsilon."""
@@ -45,9 +46,10 @@ class SearchSpace:
 
     @property
     def starts_plain(self) -> bool:
-        """Whether the start has a parameter of the first kernel, and is no other kernel's point."""
+        """Whether the start has a parameter of the first kernel, and is no challenger's point."""
         is_of_first = self.start.get("kernel", self.kernels[0]) == self.kernels[0]
-        return is_of_first and bool(_OF_A_KERNEL & self.start.keys())
+        is_plain = is_of_first and not any(map(self.start.get, _OF_A_CHALLENGER))
+        return is_plain and bool(_OF_A_KERNEL & self.start.keys())
 
     def starting_from(self, point: dict[str, Any]) -> "SearchSpace":
         """From the nearest point that the entries allow, unless the user gave a start."""

@@ -1,13 +1,14 @@
 """Tuning an SVM: one pipeline from rows and settings to a model, for every effort.
 
     first sample    probe the plain kernel, then each candidate that the effort proposes
-                    refine the leader, and the runner-up if it is close
-    larger samples  score those two again, and refine the leader, by the low-rank solver if need be
+                    refine the leader, and a rival that may yet win
+    larger samples  score the best two again, and refine the leader, low-rank if need be
     all rows        fit the winner
 
 The standard effort proposes nothing, which leaves a direct search of the plain kernel.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from svmtune.model.model import Model
@@ -76,17 +77,14 @@ def _race_on_first_stage(race: Race, effort: Effort) -> None:
         race.refine(trial.candidate, None if trial.candidate is plain else effort.evals)
 
 
-def _worth_refining(race: Race) -> list[Trial]:
-    """The leader, and a runner-up that scores clearly better or that a smaller epsilon may help."""
-    leader, rival = race.leader, race.runner_up()
-    if rival is None:
-        return [leader]
-    is_limited_by_epsilon = "epsilon" in rival.params and rival.loss < _LOSS_WITHIN_A_TUBE
-    return (
-        [leader, rival]
-        if is_limited_by_epsilon or lead(rival, leader) > _WITHIN_REACH
-        else [leader]
-    )
+def _worth_refining(race: Race) -> Iterator[Trial]:
+    """The leader, and then its best rival if that still scores higher or needs a thinner tube."""
+    yield (first := race.leader)
+    others = [t for t in race.search.trials if t.usable and t.candidate is not first.candidate]
+    if rival := max(others, key=lambda trial: trial.score, default=None):
+        is_limited_by_epsilon = "epsilon" in rival.params and rival.loss < _LOSS_WITHIN_A_TUBE
+        if is_limited_by_epsilon or rival.score > race.leader.score:
+            yield rival
 
 
 def _check_on_later_stages(race: Race) -> None:
@@ -99,7 +97,9 @@ def _check_on_later_stages(race: Race) -> None:
             race.plan_of(trial).around(len(stage), trial.params) for trial in _contenders(race)
         ]
         # With a large matrix for each fold, another point would cost as much as the final fit.
-        is_costly = race.objective.params.at(race.leader.params).uses_labels
+        is_costly = race.trainer(len(stage)).uses_labels(
+            race.objective.params.at(race.leader.params)
+        )
         _probe_and_refine_leader(race, plans, 1 if is_costly else _EVALS_PER_LATER_STAGE)
     if _goes_low_rank(race):
         plans = [_low_rank_plan(race, trial) for trial in _contenders(race)]
