@@ -130,6 +130,11 @@ class Effort:
     default_merit: Merit | None = None
     """It takes the place of "parsimony"."""
 
+    def candidates(self, race: Race) -> Iterator[Candidate]:
+        """One at a time, since each proposal looks at how the earlier candidates did."""
+        for propose in self.proposals:
+            yield from propose(race, self.is_selective)
+
     def merit(self, given: Merit) -> Merit:
         return self.default_merit if self.default_merit and given == Parsimony() else given
 

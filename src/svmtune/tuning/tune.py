@@ -58,22 +58,21 @@ def tune(data: Data, settings: Settings) -> Tuned:
 
 
 def _race_on_first_stage(race: Race, effort: Effort) -> None:
-    """A selective effort refines only the contenders, at the end. Any other refines them all."""
     plain = Candidate({})
     race.probe(plain)
     if not any(trial.usable for trial in race.search.trials):
         race.refine(plain, None)  # The method looks further for a point that has a score.
-        return
-    if not effort.is_selective:
-        race.refine(plain, None)
-    for propose in effort.proposals:
-        for candidate in propose(race, effort.is_selective):
+    elif effort.is_selective:
+        for candidate in effort.candidates(race):
             race.probe(candidate)
-            if not effort.is_selective:
-                race.refine(candidate, effort.evals)
-    for trial in _worth_refining(race) if effort.is_selective else ():
-        assert trial.candidate
-        race.refine(trial.candidate, None if trial.candidate is plain else effort.evals)
+        for trial in _worth_refining(race):
+            assert trial.candidate
+            race.refine(trial.candidate, None if trial.candidate is plain else effort.evals)
+    else:
+        race.refine(plain, None)
+        for candidate in effort.candidates(race):
+            race.probe(candidate)
+            race.refine(candidate, effort.evals)
 
 
 def _worth_refining(race: Race) -> list[Trial]:
@@ -82,11 +81,8 @@ def _worth_refining(race: Race) -> list[Trial]:
     if rival is None:
         return [leader]
     is_limited_by_epsilon = "epsilon" in rival.params and rival.loss < _LOSS_WITHIN_A_TUBE
-    return (
-        [leader, rival]
-        if is_limited_by_epsilon or lead(rival, leader) > _WITHIN_REACH
-        else [leader]
-    )
+    may_win = is_limited_by_epsilon or lead(rival, leader) > _WITHIN_REACH
+    return [leader, rival] if may_win else [leader]
 
 
 def _check_on_later_stages(race: Race) -> None:
@@ -95,10 +91,8 @@ def _check_on_later_stages(race: Race) -> None:
     for stage in stages.exact[1:]:
         if _goes_low_rank(race):
             break
-        plans = [
-            race.plan_of(trial).around(len(stage), trial.params) for trial in _contenders(race)
-        ]
-        # With a large matrix for each fold, another point would cost as much as the final fit.
+        plans = [race.plan_of(each).around(len(stage), each.params) for each in _contenders(race)]
+        # Transforms that use labels give each fold its own matrix, so score only one point.
         is_costly = race.objective.params.at(race.leader.params).uses_labels
         _probe_and_refine_leader(race, plans, 1 if is_costly else _EVALS_PER_LATER_STAGE)
     if _goes_low_rank(race):
