@@ -9,8 +9,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from svmtune.data.source import access_error, printable_name
-
 _TRIAL_BYTES = 2**14
 _NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
@@ -68,6 +66,8 @@ def _files_of(path: Path) -> Iterator[Path]:
 
 def _check_room(output: Path) -> None:
     """A full disk still takes an empty file, and its free space says nothing of a quota."""
+    from svmtune.data.source import access_error, printable_name
+
     if output.exists() and not output.is_file():
         return
     try:

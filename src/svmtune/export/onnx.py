@@ -3,12 +3,9 @@
 from typing import Any
 
 import numpy as np
-from onnx import numpy_helper
-from skl2onnx.common import data_types
 
 from svmtune.data.layout import TableLayout
 from svmtune.data.treatments import Category
-from svmtune.estimators.fitted import fitted_svm
 from svmtune.export.onnx_graph import (
     BOOL,
     DOUBLE,
@@ -30,30 +27,30 @@ _VERSIONS, _VERSIONS_FOR_TEXT = (17, 8), (20, 9)
 _LABEL_TYPES = {"b": BOOL, "i": INT64, "f": DOUBLE, "O": STRING}
 
 
-def to_onnx(model: Any) -> Any:
-    """A fitted estimator as an `onnx.ModelProto`. docs/shipping.md lists its inputs and outputs."""
+def as_onnx(model: Model) -> Any:
+    """The model as an `onnx.ModelProto`. docs/shipping.md lists its inputs and outputs."""
     try:
         from onnx import helper, numpy_helper
     except ImportError:
         raise ImportError(
             'Exporting to ONNX needs the onnx package: pip install "svmtune[onnx]".'
         ) from None
-    svm, graph = fitted_svm(model, "to_onnx"), Graph()
-    layout = getattr(svm, "layout_", None)
+    graph, layout = Graph(), model.layout
     columns = layout.features if isinstance(layout, TableLayout) else []
-    if getattr(layout, "has_header", False) or any(isinstance(one, Category) for one in columns):
+    has_header = isinstance(layout, TableLayout) and layout.has_header
+    if has_header or any(isinstance(one, Category) for one in columns):
         inputs = [
             (one.name, STRING if isinstance(one, Category) else DOUBLE, [None, 1])
             for one in columns
         ]
         X = side_by_side([encoded(one, Tensor(graph, one.name)) for one in columns])
     else:
-        inputs = [("X", DOUBLE, [None, len(columns) or svm._model.n_features])]
-        X = from_numbers(svm, Tensor(graph, "X"))
+        inputs = [("X", DOUBLE, [None, len(columns) or model.n_features])]
+        X = from_numbers(model, Tensor(graph, "X"))
 
     outputs, taken = [], {name for name, _, _ in inputs}
-    for name, tensor in graph_answers(svm, X).items():
-        outputs.append((title := name + "_" * (name in taken), *output_type(svm._model, name)))
+    for name, tensor in graph_answers(model, X).items():
+        outputs.append((title := name + "_" * (name in taken), *output_type(model, name)))
         graph.nodes.append(("Identity", [tensor.name], title, {}))
     nodes = [
         helper.make_node(operator, used, [made], **attributes)
@@ -73,10 +70,10 @@ def to_onnx(model: Any) -> Any:
     )
 
 
-def from_numbers(svm: Any, X: Tensor) -> Any:
+def from_numbers(model: Model, X: Tensor) -> Any:
     """The model's features, from one matrix that has its raw columns side by side."""
-    if not isinstance(layout := getattr(svm, "layout_", None), TableLayout):
-        rows = svm._model.typical_rows
+    if not isinstance(layout := model.layout, TableLayout):
+        rows = model.typical_rows
         if is_sparse(rows) or not rows.size:
             return X
         return X.then("IsNaN").then("Where", np.median(rows, axis=0), X)
@@ -85,10 +82,10 @@ def from_numbers(svm: Any, X: Tensor) -> Any:
     return side_by_side([encoded(column, X[:, [k]]) for k, column in enumerate(layout.features)])
 
 
-def graph_answers(svm: Any, X: Any) -> dict[str, Any]:
-    if isinstance(svm._model.function.kernel, GivenKernel):
+def graph_answers(model: Model, X: Any) -> dict[str, Any]:
+    if isinstance(model.function.kernel, GivenKernel):
         raise ValueError("Only a model with a built-in kernel can be exported to ONNX.")
-    return answers(svm._model, X, break_ties=getattr(svm, "break_ties", False))
+    return answers(model, X, break_ties=model.breaks_ties)
 
 
 def output_type(model: Model, name: str) -> tuple[int, list[int | None]]:
@@ -103,9 +100,11 @@ def output_type(model: Model, name: str) -> tuple[int, list[int | None]]:
     return DOUBLE, [None] if name == "decision" and count == 2 else [None, count]
 
 
-def set_shapes(operator: Any) -> None:
+def set_shapes(model: Model, operator: Any) -> None:
     """As for skl2onnx's own: a value, or a label and then probabilities or else scores."""
-    model, (first, *others) = fitted_svm(operator.raw_operator, "skl2onnx")._model, operator.outputs
+    from skl2onnx.common import data_types
+
+    first, *others = operator.outputs
     real = data_types.DoubleTensorType if _is_double(operator) else data_types.FloatTensorType
     if not others:
         first.type = real([None, model.n_outputs])
@@ -117,23 +116,25 @@ def set_shapes(operator: Any) -> None:
     others[0].type = real([None, len(getattr(model.output, "labels", ())) or model.n_outputs])
 
 
-def convert(scope: Any, operator: Any, container: Any) -> None:
+def convert(model: Model, scope: Any, operator: Any, container: Any) -> None:
+    """Add the model's nodes to a graph that skl2onnx is building."""
+    from onnx import numpy_helper
+
     if container.target_opset < 13:
         raise ValueError("svmtune's estimators need a target_opset of at least 13.")
-    svm = fitted_svm(operator.raw_operator, "skl2onnx")
     graph, real = (
         Graph(scope.get_unique_operator_name("svm") + "_"),
         DOUBLE if _is_double(operator) else FLOAT,
     )
     X = side_by_side([Tensor(graph, each.full_name).cast() for each in operator.inputs])
-    found, n_outputs = graph_answers(svm, from_numbers(svm, X)), svm._model.n_outputs
+    found, n_outputs = graph_answers(model, from_numbers(model, X)), model.n_outputs
     if "value" in found:
         outputs = [found["value"].reshape(-1, n_outputs).cast(real)]
     else:
         scores = found.get("probabilities", found["decision"]).reshape(0, -1)
-        if len(getattr(svm._model.output, "labels", ())) == 2 and "probabilities" not in found:
+        if len(getattr(model.output, "labels", ())) == 2 and "probabilities" not in found:
             scores = scores * np.array([-1.0, 1.0])
-        kind = {STRING: STRING, DOUBLE: real}.get(output_type(svm._model, "label")[0], INT64)
+        kind = {STRING: STRING, DOUBLE: real}.get(output_type(model, "label")[0], INT64)
         outputs = [found["label"].cast(kind), scores.cast(real)]
     for tensor, variable in zip(outputs, operator.outputs, strict=True):
         graph.nodes.append(("Identity", [tensor.name], variable.full_name, {}))
@@ -144,4 +145,6 @@ def convert(scope: Any, operator: Any, container: Any) -> None:
 
 
 def _is_double(operator: Any) -> bool:
+    from skl2onnx.common import data_types
+
     return isinstance(operator.inputs[0].type, data_types.DoubleTensorType)
