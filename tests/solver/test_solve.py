@@ -7,10 +7,10 @@ from svmtune.model.kernels import Gaussian, kernel_of
 from svmtune.model.model import Status
 from svmtune.runtime.threads import Workers
 from svmtune.solver.batch import Batch, BatchSolution, HeldOut, solve_batch
+from svmtune.solver.matrices import StreamedMatrix
 from svmtune.solver.points import PointLayout
-from svmtune.solver.problem import Problem, start_near, warm_start
+from svmtune.solver.problem import Problem, Start, rescale, start_near
 from svmtune.solver.solve import solve
-from svmtune.solver.streamed import StreamedMatrix
 from tests.reference import kernel_matrix, kkt_gap
 
 kernels = st.builds(
@@ -22,6 +22,14 @@ kernels = st.builds(
 )
 prices = st.floats(-6, 15).map(lambda exponent: 2.0**exponent)
 tolerances = st.sampled_from([1e-2, 1e-3, 1e-6])
+
+
+def warm_start(problem, earlier, *, same_kernel):
+    """As `solve_batch` starts each of its problems."""
+    old, beta = earlier.problem, np.empty(len(problem.rows))
+    factor = rescale(earlier.beta, old.lower, old.upper, problem.lower, problem.upper, beta)
+    residual = problem.target - factor * (old.target - earlier.residual)
+    return Start(beta, residual if same_kernel else None)
 
 
 @st.composite

@@ -43,7 +43,7 @@ from svmtune.runtime.arrays import (
 )
 from svmtune.runtime.memory import resolve_limit
 from svmtune.runtime.threads import Resources, Workers, start_workers
-from svmtune.solver.working_set import INSIDE
+from svmtune.solver.smo import INSIDE
 from svmtune.training.classes import Classification
 from svmtune.training.data import Data, Split, TrainingRows
 from svmtune.training.exact import ExactBackend

@@ -133,7 +133,7 @@ def test_a_table_without_rows_is_refused(read_text, content, problem):
 
 
 def test_western_text_is_read_with_a_warning_that_names_its_encoding(read_text):
-    with pytest.warns(SvmtuneWarning, match="taken for windows-1252"):
+    with pytest.warns(SvmtuneWarning, match="taken for cp1252"):
         data = read_text("größe;prix;y\n1;2 €;été\n3;4 €;mañana\n".encode("cp1252"))
     assert (data.feature_names[0], data.y.tolist()) == ("größe", ["été", "mañana"])
 
@@ -154,7 +154,7 @@ def test_another_code_page_is_guessed_with_a_warning(read_text, encoding, words)
 
 def test_a_stray_byte_in_utf8_is_never_passed_over(read_text):
     content = "x,y\n1,été\n2,été\n3,".encode() + b"caf\xe9\n"
-    with pytest.warns(SvmtuneWarning, match="not UTF-8"):
+    with pytest.raises(ValueError, match="save the file as UTF-8, or give its `encoding`"):
         read_text(content)
     with pytest.raises(ValueError, match="line 4: taken for utf-8"):
         read_text(content, encoding="utf-8")

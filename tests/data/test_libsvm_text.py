@@ -111,7 +111,7 @@ def test_an_empty_file_is_refused(read_text, content):
         (b"PK\x03\x04\x14\0", "zip archive"),
         (pickle.dumps([1]), "pickle"),
         (bytes(range(256)), "binary"),
-        (CLEAN.encode("utf-16")[:-1], "UTF-16 text, but is damaged or cut off"),
+        (CLEAN.encode("utf-16")[:-1], "damaged or in an unknown encoding"),
     ],
 )
 def test_another_kind_of_file_is_told_what_it_looks_like(read_text, content, resemblance):
@@ -210,5 +210,5 @@ def test_real_files_give_the_same_bits_as_scikit_learn(data_folder, name):
 
 
 def test_a_code_page_is_read_with_a_warning_that_names_it(read_text):
-    with pytest.warns(SvmtuneWarning, match="taken for windows-1252"):
+    with pytest.warns(SvmtuneWarning, match="taken for cp1252"):
         assert read_text("café 1:1\nthé 1:2\n".encode("cp1252")).y.tolist() == ["café", "thé"]
