@@ -3,13 +3,12 @@ import io
 from pathlib import Path
 
 import numpy as np
-import numpy as np
 import pandas as pd
 import pytest
-from tests.estimators.test_raw_tables import reviews
 import xlsxwriter
 
 from svmtune import SVC, load, read_data, save
+from tests.estimators.test_raw_tables import reviews
 
 HEADER = ["id", "dose", "ward", "family", "trust", "outcome"]
 
@@ -172,8 +171,13 @@ def test_text_goes_through_every_step_of_the_commands(svmtune, facts_of):
 def test_time_order_follows_the_dates_and_not_the_file(facts_of):
     rng = np.random.default_rng(0)
     days = pd.date_range("2020-01-01", periods=200, freq="7D")
-    frame = pd.DataFrame({"on": days, "x": rng.normal(size=200), "y": rng.normal(size=200).cumsum()})
+    frame = pd.DataFrame(
+        {"on": days, "x": rng.normal(size=200), "y": rng.normal(size=200).cumsum()}
+    )
     frame.to_csv("sorted.csv", index=False)
     frame.sample(frac=1, random_state=0).to_csv("shuffled.csv", index=False)
-    in_order, shuffled = (facts_of(f"tune {name}.csv --time-order --effort standard") for name in ("sorted", "shuffled"))
+    in_order, shuffled = (
+        facts_of(f"tune {name}.csv --time-order --effort standard")
+        for name in ("sorted", "shuffled")
+    )
     assert shuffled["cv_score"] == pytest.approx(in_order["cv_score"])

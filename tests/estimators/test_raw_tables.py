@@ -10,11 +10,27 @@ import pandas as pd
 import pytest
 from sklearn.metrics import r2_score
 
-from svmtune import SVC, SVR, SvmtuneWarning, TunedSVC, TunedSVR, compress, load, read_data, save, to_onnx, to_sklearn
+from svmtune import (
+    SVC,
+    SVR,
+    SvmtuneWarning,
+    TunedSVC,
+    TunedSVR,
+    compress,
+    load,
+    read_data,
+    save,
+    to_onnx,
+    to_sklearn,
+)
 
 LANGUAGES = {
     "latin": (" ", "abcdefghiklmnoprstu", 5),
-    "cyrillic": (" ", "\u0430\u0431\u0432\u0433\u0434\u0435\u0436\u0437\u0438\u043a\u043b\u043c", 5),
+    "cyrillic": (
+        " ",
+        "\u0430\u0431\u0432\u0433\u0434\u0435\u0436\u0437\u0438\u043a\u043b\u043c",
+        5,
+    ),
     "chinese": ("", [chr(0x4E00 + k) for k in range(600)], 2),
 }
 
@@ -26,7 +42,9 @@ def reviews(n_rows, language="latin"):
     words = np.array(["".join(rng.choice(list(letters), length)) for _ in range(500)])
     y, drawn = rng.integers(2, size=n_rows), rng.integers(500, size=(n_rows, 12))
     drawn[:, :4] = rng.integers(40, size=(n_rows, 4)) + 40 * y[:, None]
-    return pd.DataFrame({"review": list(map(space.join, words[drawn])), "age": rng.normal(size=n_rows)}), y
+    return pd.DataFrame(
+        {"review": list(map(space.join, words[drawn])), "age": rng.normal(size=n_rows)}
+    ), y
 
 
 def shops(n_rows):
@@ -49,7 +67,9 @@ def test_free_text_is_learned_in_any_script(language):
 def test_tags_and_case_change_nothing_and_an_empty_cell_is_no_words():
     frame, y = reviews(200)
     model = SVC(scale="auto").fit(frame, y)
-    dressed = frame.assign(review="<p>" + frame.review.str.upper().str.replace(" ", "<br/>") + "</p>")
+    dressed = frame.assign(
+        review="<p>" + frame.review.str.upper().str.replace(" ", "<br/>") + "</p>"
+    )
     np.testing.assert_allclose(model.decision_function(dressed), model.decision_function(frame))
     empty, unknown = (frame[:1].assign(review=text) for text in (None, "zzzz qqqq"))
     assert model.decision_function(empty) == pytest.approx(model.decision_function(unknown))
@@ -72,7 +92,9 @@ def test_a_new_spelling_is_near_the_old_ones():
         return word[:place] + rng.choice(list("abcdefghijklmnopqrstuvwxyz")) + word[place + 1 :]
 
     job = rng.integers(4, size=900)
-    frame = pd.DataFrame({"title": [misspelled(w) if k % 2 else w for k, w in enumerate(jobs[job])]})
+    frame = pd.DataFrame(
+        {"title": [misspelled(w) if k % 2 else w for k, w in enumerate(jobs[job])]}
+    )
     tuner = TunedSVR().fit(frame[:500], job[:500] % 3 * 1.0)
     assert tuner.score(frame[501::2], job[501::2] % 3) > 0.85
 
@@ -85,7 +107,10 @@ def test_many_levels_and_codes_are_scored_and_go_to_onnx(spelled):
     frame = pd.DataFrame({spelled: cells, "size": size})
     model = SVR(C=30, kernel="learned", scale="auto").fit(frame[:1500], y[:1500])
     assert model.score(frame[1500:], y[1500:]) > 0.9
-    feed = {name: frame[[name]].to_numpy(object if name == "category" else float)[1500:] for name in frame}
+    feed = {
+        name: frame[[name]].to_numpy(object if name == "category" else float)[1500:]
+        for name in frame
+    }
     (found,) = onnxruntime.InferenceSession(to_onnx(model).SerializeToString()).run(None, feed)
     np.testing.assert_allclose(found, model.predict(frame[1500:]), atol=1e-6)
 
@@ -116,7 +141,9 @@ def test_dates_get_only_the_cycles_that_they_span():
 
 def noise_of_subjects(name, spelling="{}"):
     rng, who = np.random.default_rng(4), np.arange(120) % 40
-    frame = pd.DataFrame(rng.normal(size=(40, 8))[who] + rng.normal(0, 0.05, (120, 8))).add_prefix("x")
+    frame = pd.DataFrame(rng.normal(size=(40, 8))[who] + rng.normal(0, 0.05, (120, 8))).add_prefix(
+        "x"
+    )
     ids = who + 1 if spelling == "{}" else list(map(spelling.format, who))
     return frame.assign(**{name: ids}), who % 2
 
@@ -132,7 +159,9 @@ def test_a_subjects_rows_share_a_fold_and_its_name_is_no_feature(name, spelling)
 
 def test_a_product_code_stays_a_feature_and_both_scores_are_told():
     frame, y = noise_of_subjects("product_code", "A{}")
-    with pytest.warns(SvmtuneWarning, match=r"is 1 for values that .* seen and 0\.[2-7]\d* for new"):
+    with pytest.warns(
+        SvmtuneWarning, match=r"is 1 for values that .* seen and 0\.[2-7]\d* for new"
+    ):
         tuner = TunedSVC().fit(frame, y)
     assert tuner.columns_["product_code"].startswith("categories")
 
