@@ -12,8 +12,6 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
 from sklearn.utils.validation import check_is_fitted
 
-from svmtune.estimators.base import record_of
-from svmtune.estimators.tuners import BaseTuner
 from svmtune.reports import style
 from svmtune.reports.drawing import Tried, draw_pareto_front, draw_search_path
 from svmtune.reports.study.verdict import performance_ratios
@@ -46,9 +44,10 @@ def plot_pareto_front(tuner: Any, *, ax: Axes | None = None) -> Axes:
 
 
 def _tried(tuner: Any) -> Tried:
-    if not isinstance(tuner, BaseTuner):
+    if not hasattr(type(tuner), "pareto_front_"):
         raise TypeError(f"This plot needs a tuner, such as TunedSVC; got {type(tuner).__name__}.")
-    return Tried.of(record_of(tuner, "This plot"))
+    front = [point["index"] for point in tuner.pareto_front_]
+    return Tried.of(tuner.cv_results_, tuner.best_index_, tuner.best_estimator_.kernel, front)
 
 
 def plot_decision_boundary(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:

@@ -66,7 +66,9 @@ def compress(model: Any, X: Any, y: Any = None, max_vectors: int | None = None) 
         check_consistent_length(X, y)
         if isinstance(output := fitted.model.output, Classes):
             unique_labels(typed_labels(output.labels), y)  # Refuses a mix of text and numbers.
-    svm: BaseSVM = clone(getattr(model, "best_estimator_", model))
+    while not isinstance(model, BaseSVM):
+        model = model.best_estimator_
+    svm: BaseSVM = clone(model)
     return svm._adopt(compressed(fitted, X, y, max_vectors))
 
 

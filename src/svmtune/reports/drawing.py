@@ -10,14 +10,11 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import LogLocator, NullFormatter, PercentFormatter
 
-from svmtune.export.model_file import Fitted
 from svmtune.reports import style
 from svmtune.reports.assessment import ClassAssessment, ValueAssessment
 from svmtune.reports.wording import shortened
 from svmtune.runtime.arrays import Floats, Labels, Mask
-from svmtune.tuning.merit import finalists, pareto_front
 from svmtune.tuning.metrics import positive_class
-from svmtune.tuning.trial import Trial
 
 SCORE_LABEL = "cross-validated score"
 MOST_CURVES = 7
@@ -43,19 +40,18 @@ class Tried:
     """The points on the Pareto front, from the smallest model up."""
 
     @classmethod
-    def of(cls, fitted: Fitted, trials: list[Trial] | None = None) -> "Tried":
-        """All of a tuned model's trials, or only these, which must include the chosen one."""
-        assert fitted.search is not None
-        best, kernel = fitted.search.result.best, fitted.params["kernel"]
-        trials = trials or fitted.search.result.trials
+    def of(cls, results: Mapping[str, Any], chosen: int, kernel: Any, front: list[int]) -> "Tried":
+        """From a `cv_results_`. `kernel` is that of any point that names none."""
+        steering = next(column for column in results if column.startswith("mean_test_"))
+        n_rows = np.asarray(results.get("n_rows", np.zeros(len(results["params"]))))
         return cls(
-            [trial.params for trial in trials],
-            np.array([trial.params.get("kernel", kernel) for trial in trials]),
-            np.array([trial.score for trial in trials]),
-            np.array([trial.sv_rate for trial in trials]),
-            trials.index(best),
-            np.array([trial.n_rows == best.n_rows for trial in trials]),
-            list(map(trials.index, pareto_front(finalists(trials)))),
+            results["params"],
+            np.array([params.get("kernel", kernel) for params in results["params"]]),
+            np.asarray(results[steering], dtype=np.float64),
+            np.asarray(results["sv_rate"], dtype=np.float64),
+            chosen,
+            n_rows == n_rows[chosen],
+            front,
         )
 
     @property

@@ -6,7 +6,7 @@ import platform
 import warnings
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.metadata import version
 from typing import Any
 
@@ -24,7 +24,14 @@ from svmtune.reports import drawing, wording
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
 from svmtune.reports.facts import Facts, confusion_facts, ranked_importances
 from svmtune.tuning.efforts import EFFORTS
-from svmtune.tuning.merit import OneStandardError, Parsimony, Psi, finalists, resolve_merit
+from svmtune.tuning.merit import (
+    OneStandardError,
+    Parsimony,
+    Psi,
+    finalists,
+    pareto_front,
+    resolve_merit,
+)
 from svmtune.tuning.trial import Trial
 
 # Text is left for the browser to draw, since it has fonts for every script.
@@ -67,12 +74,19 @@ class SearchSection:
         if (search := fitted.search) is None:
             return None
         result, method = search.result, str(search.params["method"])
+
+        def showing(trials: list[Trial]) -> drawing.Tried:
+            best = trials.index(result.best)
+            table = replace(result, trials=trials, best_index=best).table()
+            front = list(map(trials.index, pareto_front(finalists(trials))))
+            return drawing.Tried.of(table, best, fitted.params["kernel"], front)
+
         alike = [trial for trial in result.trials if _features(trial) == _features(result.best)]
         try:
-            path = picture(lambda ax: drawing.draw_search_path(ax, drawing.Tried.of(fitted, alike)))
+            path = picture(lambda ax: drawing.draw_search_path(ax, showing(alike)))
         except ValueError:
             path = None
-        compared = drawing.Tried.of(fitted, finalists(result.trials))
+        compared = showing(finalists(result.trials))
         front = search.pareto_front()
         return cls(
             _METHODS.get(method.lower(), method),
