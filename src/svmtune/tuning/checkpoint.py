@@ -24,25 +24,13 @@ from scipy import sparse
 from svmtune.runtime.messages import warn
 from svmtune.training.data import Split
 
-LATER_PARAMETERS = {"log_target", "multi_class", "solver"}
-"""Our estimators had none of these in the first checkpoints and model files."""
-
-
 FORMAT = "svmtune checkpoint"
 VERSION = 1
 
+# The earliest checkpoints describe our estimators without these, and must still match.
+_OMITTED_AT_DEFAULT = {"log_target", "multi_class", "solver"}
+
 Restored = TypeVar("Restored")
-
-
-def stated_parameters(estimator: Any) -> dict[str, Any]:
-    """Its parameters, less any of our later ones that are at their defaults."""
-    params = dict(estimator.get_params(deep=False))
-    if type(estimator).__module__.startswith("svmtune."):
-        defaults = inspect.signature(type(estimator)).parameters
-        for name in params.keys() & LATER_PARAMETERS:
-            if params[name] == defaults[name].default:
-                del params[name]
-    return params
 
 
 def fingerprint(*arrays: Any) -> str:
@@ -84,11 +72,22 @@ def describe(value: Any) -> str:
             return describe([value.co_code, value.co_consts, value.co_names])
     # An estimator's repr leaves out what is long, and an ordinary object's says nothing.
     if hasattr(value, "get_params") and not isinstance(value, type):
-        return type(value).__name__ + describe(stated_parameters(value))
+        return type(value).__name__ + describe(_stated_parameters(value))
     text = repr(value)
     if text == object.__repr__(value):
         return type(value).__name__ + describe(_constants(getattr(value, "__dict__", {}).values()))
     return re.sub(r" at 0x[0-9a-fA-F]+", "", text)
+
+
+def _stated_parameters(estimator: Any) -> dict[str, Any]:
+    """An estimator's parameters, less any of `_OMITTED_AT_DEFAULT` that have their defaults."""
+    params = dict(estimator.get_params(deep=False))
+    if type(estimator).__module__.startswith("svmtune."):
+        defaults = inspect.signature(type(estimator)).parameters
+        for name in params.keys() & _OMITTED_AT_DEFAULT:
+            if params[name] == defaults[name].default:
+                del params[name]
+    return params
 
 
 def _definition(function: FunctionType) -> list[Any]:

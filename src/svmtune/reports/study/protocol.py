@@ -15,7 +15,6 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.estimators.tuners import TunedSVC
 from svmtune.model.model import Status
 from svmtune.reports.study.paths import Paths
 from svmtune.reports.study.problem import HeldOutProblem
@@ -278,6 +277,8 @@ def _default_answer(
 
     It is stored as one entry, since its points start from one another and may change in a release.
     """
+    from svmtune.estimators.tuners import TunedSVC  # Only this method needs scikit-learn.
+
     key = f"default {version('svmtune')} {study.merit} seed {study.seed}"
     if stored := store.restore(key, Answer.restored):
         return replace(stored, problem=problem.name)
