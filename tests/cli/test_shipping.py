@@ -12,7 +12,7 @@ from svmtune import load, read_data
 from svmtune.cli.app import app
 from svmtune.data.dataset import Training
 from svmtune.data.libsvm import quick_dataset
-from tests.shipping.models import numbers, table
+from tests.export.models import numbers, table
 
 
 def run(*arguments):

@@ -74,13 +74,13 @@ def fit_and_report(
         print_json(fitting.facts)
     else:
         print_summary(fitting.facts)
-    if fitting.setbacks:
-        raise ValueError(" ".join(fitting.setbacks))
+    if fitting.failures:
+        raise ValueError(" ".join(fitting.failures))
 
 
 @dataclass
 class _Fitting:
-    """Once there is a model, a step that fails is a setback: the others still run and report."""
+    """The steps of one command. Once there is a model, a failed step does not stop the others."""
 
     request: Request
     inputs: Inputs
@@ -88,7 +88,7 @@ class _Fitting:
     params: Parameters
     warnings: list[str]
     facts: Facts = field(default_factory=dict)
-    setbacks: list[str] = field(default_factory=list)
+    failures: list[str] = field(default_factory=list)
 
     def train(self) -> Fitted:
         with progress_bar("Training"):
@@ -116,14 +116,14 @@ class _Fitting:
                 warn(diagnostic.message)
             if compress and not was_interrupted():
                 training = self.inputs.training
-                with self._surviving("The model is not compressed"):
+                with self._noting_failure("The model is not compressed"):
                     fitted = compressed(fitted, training.X, training.y, max_vectors)
             return self._save(fitted, time.perf_counter() - began)
 
     def estimate_nested(self) -> None:
         data = self.inputs.training
         with (
-            self._surviving("There is no nested score"),
+            self._noting_failure("There is no nested score"),
             suppress(_Abandoned),
             first_interrupt("leaving out the nested score.", _abandon),
             search_progress(None, None, "Nested searches") as advance,
@@ -140,13 +140,13 @@ class _Fitting:
         test = None
         self.facts |= tested_facts(None, scoring, training)
         if testing is not None:
-            with self._surviving("The test failed"), progress_bar("Testing"):
+            with self._noting_failure("The test failed"), progress_bar("Testing"):
                 test = assess(fitted, *testing)
                 self.facts |= tested_facts(test, scoring, training)
                 self.facts["test_rows_skipped"] = testing.n_skipped
         self.facts |= {"report": None, "warnings": self.warnings}
         if self.request.report is not None:
-            with self._surviving("There is no report"), progress_bar("Writing the report"):
+            with self._noting_failure("There is no report"), progress_bar("Writing the report"):
                 self._write_report(fitted, self.request.report, test)
 
     def _rows(self) -> FitInputs:
@@ -161,7 +161,7 @@ class _Fitting:
         output, save_error = self.request.output, None
         if output is not None:
             output, save_error = _save_somewhere(fitted, output)
-            self.setbacks += [save_error] if save_error else []
+            self.failures += [save_error] if save_error else []
         self.facts = {
             **model_facts(fitted),
             **self.inputs.facts,
@@ -191,11 +191,11 @@ class _Fitting:
         self.facts["report"] = str(path)
 
     @contextmanager
-    def _surviving(self, consequence: str) -> Iterator[None]:
+    def _noting_failure(self, consequence: str) -> Iterator[None]:
         try:
             yield
         except REFUSALS as error:
-            self.setbacks.append(f"{consequence}: {in_words(error).removesuffix('.')}.")
+            self.failures.append(f"{consequence}: {in_words(error).removesuffix('.')}.")
 
 
 def _save_somewhere(fitted: Fitted, output: Path) -> tuple[Path | None, str | None]:

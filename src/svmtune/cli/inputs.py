@@ -1,4 +1,4 @@
-"""What the files and options of `tune` or `train` come to."""
+"""Reading the files of `tune` or `train`, and telling the task from the target."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -18,7 +18,7 @@ from svmtune.runtime.messages import warn
 TASKS = CLASSIFICATION, REGRESSION, OUTLIERS = "classification", "regression", "outliers"
 
 _MOST_CLASSES = 50
-# Counts and ages thin out to values that stand alone, as a set of classes seldom does.
+# Whole numbers are a quantity if several values occur only once, which is rare among classes.
 _FEW_VALUES, _LONE_VALUES = 10, 3
 
 

@@ -245,7 +245,7 @@ Numeric = Annotated[
 
 @dataclass(frozen=True)
 class Columns:
-    """Of a training table."""
+    """The options that name a training table's columns."""
 
     target: Target = None
     drop: Drop = None
@@ -271,7 +271,7 @@ class Columns:
 
 @dataclass(frozen=True)
 class FileFormat:
-    """What a file may leave open."""
+    """The options for what cannot be told from a file itself."""
 
     sheet: Annotated[str | None, _format("NAME", "The workbook's sheet.")] = None
     encoding: Annotated[str | None, _format("NAME", "The text's, such as cp1250.")] = None

@@ -1,4 +1,4 @@
-"""`svmtune predict`."""
+"""`svmtune predict`: apply a saved model to a file, and write or print its answers."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""`svmtune train`."""
+"""`svmtune train`: its options, and the kind of SVM that they ask for."""
 
 from typing import TYPE_CHECKING, Annotated, Any
 

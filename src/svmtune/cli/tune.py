@@ -1,4 +1,4 @@
-"""`svmtune tune`."""
+"""`svmtune tune`: its options, as the parameters of a tuner."""
 
 from pathlib import Path
 from typing import Annotated, Any

@@ -86,7 +86,7 @@ class FitInputs:
     def for_training(self, data: Data, *, may_sample: bool) -> Data:
         """The `training_data` of these inputs, in float64 or as a sample of all rows."""
         if self.survey:
-            return self.survey.with_whole(data.in_float64())
+            return self.survey.with_all_rows(data.in_float64())
         return sampled(data) if may_sample else data.in_float64()
 
 

@@ -88,14 +88,14 @@ class Survey:
 
     sample: Piece
     rows: Indices
-    """Where the sample's rows stand among all."""
+    """The sampled rows' numbers in the whole collection."""
     n_rows: int
     totals: Counter[Any]
     pieces: Sequence[Any]
     firsts: Sequence[int]
     client: Any
 
-    def with_whole(self, sample: Data) -> Data:
+    def with_all_rows(self, sample: Data) -> Data:
         if len(self.rows) == self.n_rows:
             return sample
         labels = [None] if sample.task.classes is None else sample.task.classes.tolist()
@@ -194,7 +194,7 @@ class Reader:
 
     empty: Data
     medians: Floats | None
-    """They fill the gaps of numbers, if the sample had none."""
+    """For the gaps in other partitions, if the sample had none."""
 
     def data(self, piece: Piece, first: int) -> Data:
         X, y, weights, _ = piece

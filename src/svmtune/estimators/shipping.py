@@ -19,7 +19,7 @@ from svmtune.data.source import FilePath
 from svmtune.estimators.base import record_of
 from svmtune.estimators.fitting import check_compressible, compressed
 from svmtune.estimators.inputs import typed_labels
-from svmtune.estimators.svms import SVMS, BaseSVM, svm_from
+from svmtune.estimators.svms import SVMS, BaseSVM
 from svmtune.estimators.tuners import TUNERS, estimator_from
 from svmtune.export.model_file import read_model_file, write_model_file
 from svmtune.model.output import Classes
@@ -60,15 +60,15 @@ def compress(model: Any, X: Any, y: Any = None, max_vectors: int | None = None) 
     fitted = record_of(model, "compress")
     check_compressible(fitted.model, max_vectors)
     fitted = replace(fitted, model=fitted.model.of_fixed_width())
-    X = fitted.model.features(X, partial(svm_from(fitted)._check_rows, fitted.model))
+    while not isinstance(model, BaseSVM):
+        model = model.best_estimator_
+    svm: BaseSVM = clone(model)._adopt(fitted)
+    X = fitted.model.features(X, partial(svm._check_rows, fitted.model))
     if y is not None and fitted.model.task != "outliers":
         y = np.asarray(typed_labels(as_dense(y)))
         check_consistent_length(X, y)
         if isinstance(output := fitted.model.output, Classes):
             unique_labels(typed_labels(output.labels), y)  # Refuses a mix of text and numbers.
-    while not isinstance(model, BaseSVM):
-        model = model.best_estimator_
-    svm: BaseSVM = clone(model)
     return svm._adopt(compressed(fitted, X, y, max_vectors))
 
 

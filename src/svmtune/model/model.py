@@ -117,7 +117,7 @@ class Model:
     """If there is one, the function's vectors have moved away from the `support_vectors`."""
     effects: Floats | None = None
     medians: Floats | None = None
-    """For each feature, what a compressed model's few vectors could not tell."""
+    """A compressed model keeps the original's importances and gap values, for each feature."""
 
     _: KW_ONLY
     n_inputs: int

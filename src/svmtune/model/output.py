@@ -31,18 +31,18 @@ class Calibration:
     @classmethod
     def fit(cls, decisions: Floats, y: Indices, weights: Floats, n_classes: int) -> "Calibration":
         """`decisions`, of shape (rows, pairs), must come from models that did not see the rows."""
-        # Platt adds one doubtful row to each side. A class has many pairs, which share its one.
-        sigmoids, doubt = [], 1 / (n_classes - 1)
+        # Platt's smoothing adds one pseudo-row to each class, shared here among the class's pairs.
+        sigmoids, smoothing = [], 1 / (n_classes - 1)
         for pair, (first, second) in enumerate(combinations(range(n_classes), 2)):
             members = (y == first) | (y == second)
             sigmoids.append(
-                _platt(decisions[members, pair], y[members] == second, weights[members], doubt)
+                _platt(decisions[members, pair], y[members] == second, weights[members], smoothing)
             )
         slopes, offsets = np.array(sigmoids).T
         return cls(slopes, offsets)
 
     def log_probabilities(self, decisions: Floats, n_classes: int) -> Floats:
-        """Of shape (rows, classes)."""
+        """The logarithm of each class's probability, of shape (rows, classes)."""
         # Rounded, so that log-odds too small to move a probability off one half are zero.
         log_odds = np.round(decisions * self.slopes + self.offsets, 12)
         if n_classes == 2:
@@ -53,16 +53,16 @@ class Calibration:
 
 
 class Softmax(Calibration):
-    """For a decision value of each class. The classes share a slope, and have their own offsets."""
+    """Calibrates one decision value for each class, with a shared slope and an offset for each."""
 
     @classmethod
     def fit(cls, decisions: Floats, y: Indices, weights: Floats, n_classes: int) -> "Softmax":
         rows, weights = np.arange(len(y)), weights / weights.mean()
         spread = float(decisions.std(axis=1).mean()) or 1.0
-        # As in Platt's targets, a little doubt keeps the slope finite.
-        doubt = 1 / (len(y) + 2)
-        targets = np.full(decisions.shape, doubt / n_classes)
-        targets[rows, y] += 1 - doubt
+        # As in Platt's targets, a little smoothing keeps the slope finite.
+        smoothing = 1 / (len(y) + 2)
+        targets = np.full(decisions.shape, smoothing / n_classes)
+        targets[rows, y] += 1 - smoothing
 
         def loss(point: Floats) -> tuple[float, Floats]:
             logs = _normalised(point[0] / spread * decisions + point[1:])
@@ -85,18 +85,18 @@ def calibrated_scores(log_probabilities: Floats, preferences: Floats | None) -> 
 
 
 def _platt(
-    decisions: Floats, is_second: Mask, weights: Floats, doubt: float
+    decisions: Floats, is_second: Mask, weights: Floats, smoothing: float
 ) -> tuple[float, float]:
     """Logistic regression on targets moved just off 0 and 1, which keeps the slope finite."""
     if not len(decisions):
         return 0.0, 0.0
-    wrong = doubt / (np.bincount(is_second, minlength=2) + 2 * doubt)
+    wrong = smoothing / (np.bincount(is_second, minlength=2) + 2 * smoothing)
     target = np.where(is_second, 1 - wrong[1], wrong[0])
     weights = weights / weights.sum()
     prior = float(np.log((weights @ target) / (weights @ (1 - target))))
     mean, spread = float(decisions.mean()), float(decisions.std())
     standard = (decisions - mean) / (spread or 1.0)
-    # A falling sigmoid would turn the classifier inside out on the strength of noise.
+    # Never fit a falling sigmoid: it would reverse the classifier because of noise.
     if spread < 1e-12 or (weights * standard) @ (target - _logistic(prior)) <= 0:
         return 0.0, prior
 
@@ -198,14 +198,14 @@ class Classes:
         return self.labels[best_class(self.scores(decisions))]
 
     def scores(self, decisions: Floats) -> Floats:
-        """Of shape (rows, classes), or (rows,) for two classes."""
+        """A score for each class, of shape (rows, classes), or (rows,) for two classes."""
         if self.calibration is None:
             return class_scores(decisions, len(self.labels))
         logs = self.calibration.log_probabilities(decisions, len(self.labels))
         return calibrated_scores(logs, self.preferences)
 
     def pair_scores(self, decisions: Floats) -> Floats:
-        """Of shape (rows, pairs). As in scikit-learn, a positive one favours the first class."""
+        """A score for each pair. As in scikit-learn, a positive one favours the first class."""
         return _differences(self.scores(decisions)) if self.calibration else -decisions
 
 

@@ -40,7 +40,7 @@ def train(context: Context) -> None:
     output = None if recipe.n_folds else named[0] if named else Path(f"{data.name}.model")
     check_outputs([output], [data])
 
-    from svmtune.cli.libsvm.train import TrainingSet, print_cross_validation, train_to_file
+    from svmtune.cli.libsvm.tools import TrainingSet, print_cross_validation, train_to_file
 
     training = TrainingSet.read(data, recipe)
     if output is None:
@@ -61,7 +61,7 @@ def predict(context: Context) -> None:
     data, model_path, output = flags.files(_PREDICT_FILES)
     check_outputs([output], [data, model_path])
 
-    from svmtune.cli.libsvm.predict import predict_to_file
+    from svmtune.cli.libsvm.tools import predict_to_file
 
     predict_to_file(data, model_path, output, probability=probability, quiet=quiet)
 
@@ -95,7 +95,7 @@ def grid(context: Context) -> None:
     check_outputs([output, picture], [data])
 
     from svmtune.cli.libsvm.grid import Scoreboard, save_picture, search, visit_all
-    from svmtune.cli.libsvm.train import TrainingSet, cross_validation
+    from svmtune.cli.libsvm.tools import TrainingSet, cross_validation
     from svmtune.data.writing import write_atomically
 
     with cross_validation(TrainingSet.read(data, recipe), recipe.n_folds or _FOLDS) as validate:

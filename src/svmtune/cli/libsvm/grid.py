@@ -16,7 +16,7 @@ import numpy as np
 from svmtune.cli.console import tell
 from svmtune.cli.libsvm.flags import Axis
 from svmtune.cli.libsvm.text import accuracy, squared_error
-from svmtune.cli.libsvm.train import Validate
+from svmtune.cli.libsvm.tools import Validate
 from svmtune.data.cells import is_number
 from svmtune.data.source import decode, read_source
 from svmtune.data.writing import write_atomically

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import make_pipeline
 
 from svmtune import SVC, SVR, TunedSVC, load, read_data, save, to_onnx
-from tests.shipping.models import assert_same_answers, cases, numbers
+from tests.export.models import assert_same_answers, cases, numbers
 
 METHODS = {"decision": "decision_function", "probabilities": "predict_proba"}
 

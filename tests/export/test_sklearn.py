@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from scipy.special import log_softmax
 
 from svmtune import to_sklearn
-from tests.shipping.models import answers_of, assert_same_answers, cases, fitted, numbers
+from tests.export.models import answers_of, assert_same_answers, cases, fitted, numbers
 
 
 def is_beyond_scikit_learn(model):

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from svmtune import SVR, load, save, serve, to_onnx, to_sklearn
-from tests.shipping.test_onnx import run
+from tests.export.test_onnx import run
 
 rng = np.random.default_rng(0)
 X, Y = rng.normal(size=(2, 60))

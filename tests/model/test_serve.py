@@ -8,9 +8,9 @@ from hypothesis import given, settings
 from scipy import sparse
 
 from svmtune import SVC, load, save, serve
-from tests.shipping.models import answers_of, assert_same_answers, cases, fitted, numbers, table
+from tests.export.models import answers_of, assert_same_answers, cases, fitted, numbers, table
 
-SAMPLES = sorted((Path(__file__).parents[1] / "files" / "formats").glob("*.svm"))
+SAMPLES = sorted((Path(__file__).parents[1] / "export" / "formats").glob("*.svm"))
 
 
 @settings(max_examples=30)

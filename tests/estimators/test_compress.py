@@ -4,7 +4,7 @@ from scipy import sparse
 from sklearn.metrics.pairwise import rbf_kernel
 
 from svmtune import SVC, SVR, SvmtuneWarning, compress, load, save
-from tests.shipping.models import KERNELS, fitted, in_four_classes, numbers
+from tests.export.models import KERNELS, fitted, in_four_classes, numbers
 
 
 def noisy(n_rows, seed):
