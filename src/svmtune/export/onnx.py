@@ -1,11 +1,22 @@
-"""A model as an ONNX graph, alone or at the end of a Pipeline."""
+"""A model as an ONNX graph in plain operators and float64, alone or at the end of a Pipeline.
 
+Transforms and kernels are traced. A table's encoding and the model's output are written out here.
+
+ONNX cannot trim text, and changes its case only where a locale is installed. So each category
+becomes a regular expression, in RE2's syntax, for the cells that have its `category_key`.
+"""
+
+import re
+import unicodedata
+from collections import Counter
 from typing import Any
 
 import numpy as np
 
+from svmtune.data.categories import truth_places
+from svmtune.data.cells import FULL_WIDTH, MISSING, category_key, is_number
 from svmtune.data.layout import TableLayout
-from svmtune.data.treatments import Category
+from svmtune.data.treatments import Category, Feature, Number
 from svmtune.export.onnx_graph import (
     BOOL,
     DOUBLE,
@@ -16,15 +27,28 @@ from svmtune.export.onnx_graph import (
     Tensor,
     side_by_side,
 )
-from svmtune.export.onnx_steps import answers, encoded, labels_of
-from svmtune.model.kernels import GivenKernel
+from svmtune.model.kernels import GivenKernel, Operand
 from svmtune.model.model import Model
-from svmtune.model.output import Classes
-from svmtune.runtime.arrays import is_sparse
+from svmtune.model.output import (
+    LEAST_PROBABILITY,
+    BestClass,
+    Classes,
+    Indicators,
+    Inliers,
+    Targets,
+    Values,
+)
+from svmtune.model.transforms import Transform
+from svmtune.runtime.arrays import Labels, as_dense, is_sparse
 
-# Each is an operator set and its file format. Only matching text needs the newer.
+# Each is an operator set and its file format. Only matching text needs the newer one.
 _VERSIONS, _VERSIONS_FOR_TEXT = (17, 8), (20, 9)
 _LABEL_TYPES = {"b": BOOL, "i": INT64, "f": DOUBLE, "O": STRING}
+
+_SPACE = r"[\s\pZ]"
+# "None" is what `astype(str)` makes of a gap.
+_GAP = f"{MISSING.pattern}|[.]+|[-\N{EN DASH}\N{EM DASH}]+|None"
+_OTHER_FORMS = {chr(plain): chr(wide) for wide, plain in FULL_WIDTH.items()} | {"ss": "ß"}
 
 
 def as_onnx(model: Model) -> Any:
@@ -43,22 +67,21 @@ def as_onnx(model: Model) -> Any:
             (one.name, STRING if isinstance(one, Category) else DOUBLE, [None, 1])
             for one in columns
         ]
-        X = side_by_side([encoded(one, Tensor(graph, one.name)) for one in columns])
+        X = side_by_side([_encoded(one, Tensor(graph, one.name)) for one in columns])
     else:
         inputs = [("X", DOUBLE, [None, len(columns) or model.n_features])]
-        X = from_numbers(model, Tensor(graph, "X"))
+        X = _from_numbers(model, Tensor(graph, "X"))
 
     outputs, taken = [], {name for name, _, _ in inputs}
-    for name, tensor in graph_answers(model, X).items():
-        outputs.append((title := name + "_" * (name in taken), *output_type(model, name)))
+    for name, tensor in _answers(model, X).items():
+        outputs.append((title := name + "_" * (name in taken), *_output_type(model, name)))
         graph.nodes.append(("Identity", [tensor.name], title, {}))
     nodes = [
         helper.make_node(operator, used, [made], **attributes)
         for operator, used, made, attributes in graph.nodes
     ]
-    taken_in, given_out = (
-        [helper.make_tensor_value_info(*end) for end in side] for side in (inputs, outputs)
-    )
+    taken_in = [helper.make_tensor_value_info(*each) for each in inputs]
+    given_out = [helper.make_tensor_value_info(*each) for each in outputs]
     constants = [numpy_helper.from_array(value, name) for name, value in graph.constants.items()]
     has_text = any(kind == STRING for _, kind, _ in inputs)
     opset, ir_version = _VERSIONS_FOR_TEXT if has_text else _VERSIONS
@@ -70,38 +93,8 @@ def as_onnx(model: Model) -> Any:
     )
 
 
-def from_numbers(model: Model, X: Tensor) -> Any:
-    """The model's features, from one matrix that has its raw columns side by side."""
-    if not isinstance(layout := model.layout, TableLayout):
-        rows = model.typical_rows
-        if is_sparse(rows) or not rows.size:
-            return X
-        return X.then("IsNaN").then("Where", np.median(rows, axis=0), X)
-    if any(isinstance(column, Category) for column in layout.features):
-        raise ValueError("This model encodes text itself, so export it with svmtune.to_onnx.")
-    return side_by_side([encoded(column, X[:, [k]]) for k, column in enumerate(layout.features)])
-
-
-def graph_answers(model: Model, X: Any) -> dict[str, Any]:
-    if isinstance(model.function.kernel, GivenKernel):
-        raise ValueError("Only a model with a built-in kernel can be exported to ONNX.")
-    return answers(model, X, break_ties=model.breaks_ties)
-
-
-def output_type(model: Model, name: str) -> tuple[int, list[int | None]]:
-    """The type and the shape of one of the graph's outputs."""
-    if not isinstance(model.output, Classes):
-        return INT64 if name == "label" else DOUBLE, [None, model.n_outputs][
-            : 1 + (model.n_outputs > 1)
-        ]
-    count = len(model.output.labels)
-    if name == "label":
-        return _LABEL_TYPES[labels_of(model.output).dtype.kind], [None]
-    return DOUBLE, [None] if name == "decision" and count == 2 else [None, count]
-
-
 def set_shapes(model: Model, operator: Any) -> None:
-    """As for skl2onnx's own: a value, or a label and then probabilities or else scores."""
+    """Declare to skl2onnx its usual outputs: a value, or a label and probabilities or scores."""
     from skl2onnx.common import data_types
 
     first, *others = operator.outputs
@@ -109,11 +102,10 @@ def set_shapes(model: Model, operator: Any) -> None:
     if not others:
         first.type = real([None, model.n_outputs])
         return
-    kind, shape = output_type(model, "label")
-    first.type = {STRING: data_types.StringTensorType, DOUBLE: real}.get(
-        kind, data_types.Int64TensorType
-    )(shape)
-    others[0].type = real([None, len(getattr(model.output, "labels", ())) or model.n_outputs])
+    kind, shape = _output_type(model, "label")
+    types = {STRING: data_types.StringTensorType, DOUBLE: real}
+    first.type = types.get(kind, data_types.Int64TensorType)(shape)
+    others[0].type = real([None, model.n_outputs if model.classes is None else len(model.classes)])
 
 
 def convert(model: Model, scope: Any, operator: Any, container: Any) -> None:
@@ -122,19 +114,17 @@ def convert(model: Model, scope: Any, operator: Any, container: Any) -> None:
 
     if container.target_opset < 13:
         raise ValueError("svmtune's estimators need a target_opset of at least 13.")
-    graph, real = (
-        Graph(scope.get_unique_operator_name("svm") + "_"),
-        DOUBLE if _is_double(operator) else FLOAT,
-    )
+    graph = Graph(scope.get_unique_operator_name("svm") + "_")
+    real = DOUBLE if _is_double(operator) else FLOAT
     X = side_by_side([Tensor(graph, each.full_name).cast() for each in operator.inputs])
-    found, n_outputs = graph_answers(model, from_numbers(model, X)), model.n_outputs
+    found, n_outputs = _answers(model, _from_numbers(model, X)), model.n_outputs
     if "value" in found:
         outputs = [found["value"].reshape(-1, n_outputs).cast(real)]
     else:
-        scores = found.get("probabilities", found["decision"]).reshape(0, -1)
-        if len(getattr(model.output, "labels", ())) == 2 and "probabilities" not in found:
+        scores = found["probabilities" if model.has_probabilities else "decision"].reshape(0, -1)
+        if model.classes is not None and len(model.classes) == 2 and not model.has_probabilities:
             scores = scores * np.array([-1.0, 1.0])
-        kind = {STRING: STRING, DOUBLE: real}.get(output_type(model, "label")[0], INT64)
+        kind = {STRING: STRING, DOUBLE: real}.get(_output_type(model, "label")[0], INT64)
         outputs = [found["label"].cast(kind), scores.cast(real)]
     for tensor, variable in zip(outputs, operator.outputs, strict=True):
         graph.nodes.append(("Identity", [tensor.name], variable.full_name, {}))
@@ -148,3 +138,186 @@ def _is_double(operator: Any) -> bool:
     from skl2onnx.common import data_types
 
     return isinstance(operator.inputs[0].type, data_types.DoubleTensorType)
+
+
+def _output_type(model: Model, name: str) -> tuple[int, list[int | None]]:
+    """The type and the shape of one of the graph's outputs."""
+    if not isinstance(model.output, Classes):
+        kind = INT64 if name == "label" else DOUBLE
+        return kind, [None, model.n_outputs] if model.n_outputs > 1 else [None]
+    count = len(model.output.labels)
+    if name == "label":
+        return _LABEL_TYPES[_labels_of(model.output).dtype.kind], [None]
+    return DOUBLE, [None] if name == "decision" and count == 2 else [None, count]
+
+
+def _from_numbers(model: Model, X: Tensor) -> Operand:
+    """The model's features, from one matrix that has its raw columns side by side."""
+    if not isinstance(layout := model.layout, TableLayout):
+        rows = model.typical_rows
+        if is_sparse(rows) or not rows.size:
+            return X
+        return X.then("IsNaN").then("Where", np.median(rows, axis=0), X)
+    if any(isinstance(column, Category) for column in layout.features):
+        raise ValueError("This model encodes text itself, so export it with svmtune.to_onnx.")
+    return side_by_side([_encoded(column, X[:, [k]]) for k, column in enumerate(layout.features)])
+
+
+def _encoded(column: Feature, cells: Operand) -> Operand:
+    """From a table's column, (rows, 1), to its features."""
+    if isinstance(column, Category):
+        return _category_features(column, cells)
+    if isinstance(column, Number):
+        if column.words:
+            raise ValueError(
+                f"ONNX has no input for {column.name!r}, which has both numbers and words. Use "
+                "svmtune.serve, or train with the column named in `numeric` or `categorical`."
+            )
+        for code in column.missing_codes:
+            cells = (cells == code).then("Where", np.nan, cells)
+    if column.fill is None:
+        return cells
+    filled = (gaps := np.isnan(cells)).then("Where", column.fill, cells)
+    return side_by_side([filled, gaps.cast()]) if column.flags_missing else filled
+
+
+def _category_features(column: Category, cells: Operand) -> Operand:
+    """A category's features, as `Category.encode` gives them."""
+    keys = list(map(category_key, column.categories))
+    n_alike = Counter(keys)
+    patterns = [
+        _literal(category, {}) + f"|{_spellings(key)}" * (n_alike[key] == 1)
+        for category, key in zip(column.categories, keys, strict=True)
+    ]
+    for key, place in truth_places(column.categories).items():
+        patterns[place] += f"|{_spellings(key)}"
+    found = side_by_side([_matches(cells, pattern) for pattern in patterns]).cast()
+    if column.flags_missing:
+        is_gap = _matches(cells, _GAP).cast() * (1 - found.sum(axis=1, keepdims=True))
+        return side_by_side([found, is_gap])
+    return found @ np.array([[-0.5], [0.5]]) + 0.5 if column.width < len(patterns) else found
+
+
+def _matches(cells: Operand, pattern: str) -> Operand:
+    """Whether each cell matches, whatever spaces or single quotes surround it."""
+    padded = f"{_SPACE}*(?:{pattern}){_SPACE}*"
+    return cells.then("RegexFullMatch", pattern=f"{padded}|'{padded}'")
+
+
+def _spellings(key: str) -> str:
+    """A pattern for the key in any case, with a full stop or not, and with a number's zeros."""
+    text = rf"(?i:{_literal(key, _OTHER_FORMS)})\."
+    if category_key(key) != key:  # Without its full stop, it would be another category.
+        return text
+    if not is_number(key):
+        return f"{text}?"
+    whole, _, fraction = key.removeprefix("-").partition(".")
+    sign = "-" if key.startswith("-") else r"\+?"
+    digits = f"{whole.lstrip('0')}[.,]{fraction}0*" if fraction else f"{whole}(?:[.,]0*)?"
+    return f"{text}?|{sign}0*{digits}"
+
+
+def _literal(text: str, other_forms: dict[str, str]) -> str:
+    """A pattern for the text with any spacing, and with accents that are composed or not."""
+
+    def either_form(part: str) -> str:
+        other = other_forms.get(part) or unicodedata.normalize("NFD", part)
+        return re.escape(part) if other == part else f"(?:{re.escape(part)}|{other})"
+
+    words = ("".join(map(either_form, re.findall("ss|.", word))) for word in text.split())
+    return f"{_SPACE}+".join(words)
+
+
+def _answers(model: Model, X: Operand) -> dict[str, Operand]:
+    """From the model's features to its outputs, by name. The prediction comes first."""
+    function = model.function
+    if isinstance(function.kernel, GivenKernel):
+        raise ValueError("Only a model with a built-in kernel can be exported to ONNX.")
+    for step in model.transforms:
+        X = _traced(step, X)
+    if function.kernel.is_linear or not len(model.support):
+        decisions = X @ as_dense(function.weights()).T + function.intercepts
+    else:
+        values = function.kernel.between(X, as_dense(function.vectors))
+        decisions = values @ function.by_pair() + function.intercepts
+    match model.output:
+        case Values(is_logarithm):
+            return {"value": (np.exp(decisions) if is_logarithm else decisions).reshape(-1)}
+        case Targets(units):
+            return {"value": decisions * units}
+        case Indicators():
+            return {"label": (decisions > 0).cast(INT64), "decision": decisions}
+        case Inliers():
+            decisions = decisions.reshape(-1)
+            return {"label": (2 * (decisions >= 0).cast() - 1).cast(INT64), "decision": decisions}
+    return _of_classes(model.output, decisions, break_ties=model.breaks_ties)
+
+
+def _traced(step: Transform, X: Tensor) -> Tensor:
+    """The transform's own `apply` writes its nodes."""
+    try:
+        if isinstance(found := step.apply(X), Tensor):
+            return found
+        raise TypeError("its result does not come from its rows")
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise ValueError(
+            f"The model's {step.kind!r} transform cannot be exported to ONNX: {error}. Predict "
+            "with svmtune.serve instead."
+        ) from error
+
+
+def _of_classes(output: Classes, decisions: Operand, *, break_ties: bool) -> dict[str, Operand]:
+    count, more = len(output.labels), {}
+    ranking = scores = decisions
+    if calibration := output.calibration:
+        log_odds = decisions * calibration.slopes + calibration.offsets
+        favour = np.zeros(count) if output.preferences is None else output.preferences
+        if count == 2:
+            more["probabilities"] = 1 / (1 + np.exp(log_odds * np.array([1.0, -1.0])))
+            ranking = scores = log_odds + np.diff(favour)
+        elif isinstance(output, BestClass):
+            more["probabilities"] = log_odds.then("Softmax", axis=1)
+            ranking = scores = log_odds.then("LogSoftmax", axis=1) + favour
+        else:
+            more["probabilities"] = _coupled(1 / (1 + np.exp(-log_odds)), count)
+            ranking = scores = np.log(more["probabilities"]) + favour
+    elif count > 2 and not isinstance(output, BestClass):
+        is_first, is_second = (np.eye(count)[side] for side in np.triu_indices(count, 1))
+        votes = (decisions > 0).cast() @ (is_second - is_first) + is_first.sum(axis=0)
+        confidence = decisions @ (is_second - is_first)
+        scores = votes + confidence / (3 * (abs(confidence) + 1))
+        ranking = scores if break_ties else votes
+    if count == 2:
+        scores = scores.reshape(-1)
+        places = (scores > 0).cast(INT64)
+    else:
+        places = ranking.then("ArgMax", axis=1, keepdims=0)
+    return {
+        "label": places.graph.node("Gather", _labels_of(output), places),
+        "decision": scores,
+        **more,
+    }
+
+
+def _labels_of(output: Classes) -> Labels:
+    """The labels as int64, float64, booleans or text."""
+    labels = np.array(output.labels.tolist())
+    return labels if labels.dtype.kind in "bif" else labels.astype(str).astype(object)
+
+
+def _coupled(for_second: Operand, count: int) -> Operand:
+    """As `Calibration` couples pairs. ONNX cannot solve a system, so this eliminates by hand."""
+    for_second = for_second.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+    first, second = np.triu_indices(count, 1)
+    places = np.zeros((count, count), np.int64)
+    places[first, second], places[second, first] = np.arange(2 * len(first)).reshape(2, -1)
+    chances = side_by_side([1 - for_second, for_second])
+    eye = np.eye(count)
+    beats, beaten = (chances[:, each] * (1 - eye) for each in (places, places.T))
+    system = (beaten * beaten).sum(axis=2, keepdims=True) * eye - beats * beaten + 1
+    system = system @ np.eye(count, count + 1) + np.eye(count + 1)[-1]
+    for k in range(count):  # It is positive definite, so it needs no pivoting.
+        row = system[:, [k]]
+        system = system - (system[:, :, [k]] - eye[:, [k]]) * (row / row[:, :, [k]])
+    solution = np.maximum(system[:, :, count], 1e-15)
+    return solution / solution.sum(axis=1, keepdims=True)

@@ -296,8 +296,9 @@ class Model:
 
         chunks: Iterable[Features]
         if evaluator is None:
-            size = max(_VALUES_PER_CHUNK // max(len(self.support), X.shape[1]), 1)
-            like_vectors = sparse.csr_matrix if is_sparse(model.function.vectors) else as_dense
+            stays_sparse = is_sparse(model.function.vectors)
+            like_vectors, width = (sparse.csr_matrix, 1) if stays_sparse else (as_dense, X.shape[1])
+            size = max(_VALUES_PER_CHUNK // max(len(self.support), width), 1)
             chunks = (like_vectors(X[first : first + size]) for first in range(0, X.shape[0], size))
         else:
             chunks = (X[chunk] for chunk in model.function.chunks(X))

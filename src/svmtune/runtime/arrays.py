@@ -21,6 +21,7 @@ class _Deferred:
 
 
 def deferred(name: str) -> Any:
+    """A library that is slow to import or optional. It is imported when it is first used."""
     return _Deferred(name)
 
 

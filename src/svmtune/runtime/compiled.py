@@ -4,6 +4,7 @@ The cache and the linking extend Numba's private classes, for these reasons:
 
 - Numba's cache misses an edit to a callee in another file, so entries carry a checksum of those.
 - It crashes on a damaged entry, raises on a full disk, and ignores a read-only folder.
+- It imports its whole compiler before it loads anything, which takes half a second.
 - Numba optimises a callee again inside every caller above it, and all callers then share whichever
   copy was loaded first. That makes compiling slow, and lets the last digits depend on the order.
 """
@@ -267,10 +268,6 @@ class _Pipeline(compiler.Compiler):  # type: ignore[misc]
 
 class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
     _PRIVATE: tuple[Linkage, ...] = (Linkage.linkonce_odr,)
-
-    def _optimize_functions(self, module: Any) -> None:
-        """Skips the passes on each function, which those on the whole module repeat."""
-        module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
         for function in self._final_module.functions:

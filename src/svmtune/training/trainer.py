@@ -21,11 +21,9 @@ from svmtune.training.backend import Backend, Fold, SolveFailed, WarmStart
 from svmtune.training.data import Data, TrainingRows
 from svmtune.training.exact import ExactBackend
 from svmtune.training.low_rank import LowRankBackend
-from svmtune.training.metric import fit_embedding
 from svmtune.training.params import Params, Recipe
 from svmtune.training.predictions import Predictions
 from svmtune.training.task import Regression, Task
-from svmtune.training.trees import fit_weights
 
 # An error of more than this, in the logarithm, is a stray and would swamp the mean.
 _LARGEST_ERROR = 3.0
@@ -34,11 +32,6 @@ _ENOUGH_ROWS = 4000
 BACKENDS: dict[str, Callable[[Data, Resources], Backend]] = {
     "exact": ExactBackend,
     "low-rank": LowRankBackend,
-}
-# These transforms learn by compiled code, which the model package must not import.
-_COMPILED_FITS: dict[type[Transform], Callable[..., Transform]] = {
-    Weights: fit_weights,
-    Embedding: fit_embedding,
 }
 _BYTES_PER_DECISION, _BYTES_PER_MATRIX_ENTRY = 24, 8
 _MOST_IDLE_BYTES = 2**28
@@ -51,12 +44,22 @@ def fit_transforms(
     """The fitted transforms, and what they make of X. Only one that `uses_labels` sees them."""
     transforms = []
     for kind, setting in recipe:
-        fit: Callable[..., Transform] = _COMPILED_FITS.get(kind, kind.fit)
+        fit: Callable[..., Transform] = _compiled_fit(kind) or kind.fit
         transform = fit(X, setting, examples if kind.uses_labels else Examples(examples.weights))
         if not transform.is_idle:
             transforms.append(transform)
             X = transform.apply(X)
     return tuple(transforms), X
+
+
+def _compiled_fit(kind: type[Transform]) -> Callable[..., Transform] | None:
+    """The model package holds no compiled code, so a transform that needs some is fitted here."""
+    if not kind.uses_labels:  # A plain fit is spared these imports.
+        return None
+    from svmtune.training.metric import fit_embedding
+    from svmtune.training.trees import fit_weights
+
+    return {Weights: fit_weights, Embedding: fit_embedding}.get(kind)
 
 
 def with_log_target(data: Data) -> Data:

@@ -94,7 +94,7 @@ class Transform(ABC):
     def fit(cls, X: Features, setting: Any, examples: Examples) -> Self:
         """From rows that have been through the earlier transforms, and the recipe's `setting`.
 
-        One that needs compiled code to learn is fitted by a function in `training.trainer`'s table.
+        One that needs compiled code to learn is fitted in `training`, as `Embedding` is.
         """
         raise NotImplementedError
 
