@@ -17,9 +17,9 @@ from svmtune.data.frames import INT96_UNIT, PANDAS_INDEX, with_index_first
 from svmtune.data.reading import read_with
 from svmtune.estimators.partitions import Partitioned, Piece, computed, length_of
 from svmtune.runtime.arrays import deferred
-from svmtune.runtime.connection import connected, require_dask
 from svmtune.runtime.messages import quietly, warn
 from svmtune.training.data import drawn, sample_size
+from svmtune.tuning.cluster import connected, require_dask
 
 _dask = deferred("dask")
 

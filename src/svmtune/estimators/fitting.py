@@ -31,7 +31,6 @@ from svmtune.model.kernels import GivenKernel, kernel_of
 from svmtune.model.model import Model, Status, canonical
 from svmtune.runtime.arrays import Features, Labels
 from svmtune.runtime.clock import working_clock
-from svmtune.runtime.connection import connected
 from svmtune.runtime.messages import SvmtuneWarning, warn
 from svmtune.runtime.threads import start_workers
 from svmtune.search import Grid
@@ -43,6 +42,7 @@ from svmtune.training.params import Params
 from svmtune.training.task import Regression
 from svmtune.training.trainer import train
 from svmtune.tuning.checkpoint import describe
+from svmtune.tuning.cluster import connected
 from svmtune.tuning.merit import resolve_merit
 from svmtune.tuning.metrics import Scorer
 from svmtune.tuning.plan import SearchSpace

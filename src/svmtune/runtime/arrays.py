@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 
 class _Deferred:
@@ -37,17 +37,17 @@ Features: TypeAlias = Any
 """A float64 matrix with one sample a row: a NumPy array, or a SciPy matrix in CSR form."""
 
 
-def is_frame(X: Any) -> bool:
+def is_frame(X: object) -> bool:
     """Whether it is a table of pandas, polars, Arrow or their like, without importing any."""
     return (hasattr(X, "__arrow_c_stream__") or hasattr(X, "iloc")) and hasattr(X, "columns")
 
 
-def is_sparse(X: Any) -> bool:
+def is_sparse(X: object) -> bool:
     """Whether it is a SciPy sparse matrix, without importing SciPy."""
     return hasattr(X, "tocsr")
 
 
-def has_no_rows(X: Any) -> bool:
+def has_no_rows(X: object) -> bool:
     """Whether an array, a frame or a list is empty. Dask probes with an array of shape (0, 0)."""
     return not X if isinstance(X, list) else getattr(X, "shape", ())[:1] == (0,)
 
@@ -61,7 +61,7 @@ def stacked(pieces: Sequence[Features]) -> Features:
     return sparse.vstack(pieces, "csr") if is_sparse(pieces[0]) else np.concatenate(pieces)
 
 
-def aligned_empty(shape: tuple[int, ...], dtype: Any, alignment: int) -> Floats:
+def aligned_empty(shape: tuple[int, ...], dtype: DTypeLike, alignment: int) -> Floats:
     """An empty array that starts at a multiple of `alignment` bytes, with room up to another."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     room = np.empty(size + 2 * alignment, np.uint8)

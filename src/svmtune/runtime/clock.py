@@ -7,12 +7,11 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
-from typing import Any
 
 from numba.core import event
 
 
-def around_forks(lock: Any, in_child: Callable[[], None] = lambda: None) -> None:
+def around_forks(lock: "threading.RLock", in_child: Callable[[], None] = lambda: None) -> None:
     """A fork waits for the reentrant `lock`, so the child has it free and its data whole."""
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(
@@ -77,12 +76,12 @@ class _CompilerWatch(event.Listener):  # type: ignore[misc]
     def __init__(self, tell: Callable[[bool], object]) -> None:
         self._tell, self._depth = tell, 0
 
-    def on_start(self, started: Any) -> None:
+    def on_start(self, started: event.Event) -> None:
         self._depth += 1
         if self._depth == 1:
             self._tell(True)
 
-    def on_end(self, ended: Any) -> None:
+    def on_end(self, ended: event.Event) -> None:
         if self._depth == 1:
             self._tell(False)
         self._depth = max(self._depth - 1, 0)

@@ -131,7 +131,7 @@ class _CompilationNotice(event.Listener):  # type: ignore[misc]
 
     given = False
 
-    def on_start(self, started: Any) -> None:
+    def on_start(self, started: event.Event) -> None:
         if not self.given and started.data["dispatcher"].py_func.__module__.startswith("svmtune."):
             self.given = True
             logging.getLogger("svmtune").warning(
@@ -139,7 +139,7 @@ class _CompilationNotice(event.Listener):  # type: ignore[misc]
                 "the result."
             )
 
-    def on_end(self, ended: Any) -> None:
+    def on_end(self, ended: event.Event) -> None:
         pass
 
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import joblib
-from threadpoolctl import OpenBLASController, ThreadpoolController
+from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
 
 from svmtune.runtime.clock import around_forks
 from svmtune.runtime.memory import resolve_limit
@@ -23,12 +23,12 @@ Result = TypeVar("Result")
 class _Limit:
     """One library's limit, for one thread or for the process. Its last holder lifts it."""
 
-    library: Any
+    library: LibController
     usual_threads: int
     holders: list[int] = field(default_factory=list)
 
 
-_limits: dict[tuple[Any, int | None], _Limit] = {}
+_limits: dict[tuple[LibController, int | None], _Limit] = {}
 _lock = threading.RLock()
 
 
@@ -64,7 +64,7 @@ def limit_helper_thread() -> None:
 
 
 @functools.cache
-def _libraries() -> list[tuple[Any, bool]]:
+def _libraries() -> list[tuple[LibController, bool]]:
     """Each BLAS, and whether its limit is per thread, as MKL's is, and not for the process."""
     return [
         (library, library.info(debugging_info=True)["thread_limit_scope"] == "current_thread")
@@ -72,7 +72,7 @@ def _libraries() -> list[tuple[Any, bool]]:
     ]
 
 
-def _set_threads(library: Any, count: int) -> None:
+def _set_threads(library: LibController, count: int) -> None:
     library.set_num_threads(count)
     # Another thread may be the last to leave, or may set a limit of the user's later.
     OpenBLASController.clear_controlling_thread()

@@ -16,10 +16,10 @@ from functools import cached_property, partial
 from typing import Any
 
 from svmtune.runtime.clock import watching_the_compiler, working_clock
-from svmtune.runtime.connection import connected
 from svmtune.runtime.memory import resolve_limit
 from svmtune.runtime.threads import Resources, Workers, serial_blas
 
+_SECONDS_TO_CONNECT = 10
 _SECONDS_BETWEEN_POLLS = 0.002
 _SECONDS_BETWEEN_REFRESHES = 0.25
 _SECONDS_WITHOUT_WORKERS = 60
@@ -301,3 +301,35 @@ def _pickled(value: Any) -> bytes:
     import cloudpickle
 
     return bytes(cloudpickle.dumps(value))
+
+
+@contextmanager
+def connected(client: Any) -> Iterator[Any]:
+    """A client is left open. The connection to a scheduler's address is ours to close."""
+    if client is None:
+        yield None
+        return
+    require_dask("A cluster")
+    from distributed import Client
+
+    if isinstance(client, str) and client:
+        with Client(client, timeout=_SECONDS_TO_CONNECT, set_as_default=False) as own:
+            yield own
+        return
+    if not isinstance(client, Client):
+        raise ValueError(
+            "client must be a dask.distributed.Client, a scheduler's address or None; got "
+            f"{client!r}."
+        )
+    if client.asynchronous or client.status != "running":
+        raise ValueError("client must be open, and not asynchronous.")
+    yield client
+
+
+def require_dask(user: str) -> None:
+    try:
+        import distributed  # noqa: F401
+    except ImportError:
+        raise ValueError(
+            f"{user} needs Dask. Install it with: pip install 'svmtune[dask]'"
+        ) from None
