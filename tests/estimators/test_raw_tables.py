@@ -122,7 +122,8 @@ def test_the_hour_the_weekday_and_the_season_are_learned(as_text):
     y = np.asarray(2.0 * (when.hour > 16) + (when.dayofweek > 4) + np.cos(when.dayofyear / 58.1))
     frame = pd.DataFrame({"when": when.astype(str) if as_text else when})
     tuner = TunedSVR().fit(frame[:700], y[:700])
-    assert r2_score(y[700:], predicted := tuner.predict(frame[700:])) > 0.9
+    predicted = tuner.predict(frame[700:])
+    assert r2_score(y[700:], predicted) > 0.9
     days = np.asarray((when[700:] - pd.Timestamp(0)) / pd.Timedelta(days=1))[:, None]
     session = onnxruntime.InferenceSession(to_onnx(tuner).SerializeToString())
     np.testing.assert_allclose(session.run(None, {"when": days})[0], predicted, atol=1e-3)

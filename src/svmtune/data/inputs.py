@@ -13,6 +13,7 @@ from svmtune.data.cells import Clock, Options, counted, listed
 from svmtune.data.kinds import FREE_TEXT, code_levels, filling, is_named_as_code, number_for
 from svmtune.data.layout import EncodedTable, TableLayout, match_columns
 from svmtune.data.numbers import floats_in, missing_codes
+from svmtune.data.subjects import names_subjects
 from svmtune.data.table import Origin, Table, distinct_names, plain_table
 from svmtune.data.treatments import Number
 from svmtune.runtime.arrays import Features, Labels, Mask, as_dense, is_frame, is_sparse
@@ -36,12 +37,14 @@ def with_distinct_names(X: Any) -> Any:
 
 
 def table_unless_numbers(X: Any) -> Table | None:
-    """None for what goes in as an array: numbers, in a frame or not."""
+    """None for what goes in as an array: numbers, in a frame or not, unless some name subjects."""
     if hasattr(X, "collect_schema") and not is_frame(X):
         raise TypeError(f"X is a {type(X).__name__}, which holds no rows yet. Pass X.collect().")
     if isinstance(X, np.ndarray | list):
         X = np.asarray(X, object if isinstance(X, list) else None)
         return _table(X) if X.ndim == 2 and _holds_text(X) else None
+    if any(names_subjects(str(name)) for name in column_names(X)):
+        return _table(X)
     types = getattr(X, "dtypes", [None]) if is_frame(X) else ()
     if all(getattr(dtype, "kind", "O") in "biuf" for dtype in types):
         return None

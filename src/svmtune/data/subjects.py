@@ -46,10 +46,15 @@ def is_sorted(y: Labels) -> bool:
     return int(np.count_nonzero(y[1:] != y[:-1])) == n_labels - 1 > 0
 
 
+def names_subjects(name: str) -> bool:
+    """Such as `id`, `subject` and `PatientID`, unlike `product_id` and `patient_age`."""
+    words = {word.removesuffix("id") or word for word in name_words(name)}
+    return bool(words & (SUBJECTS | {"id"})) and words <= SUBJECTS | NUMBERING
+
+
 def _as_subjects(column: Column, y: Labels) -> Subjects | None:
-    words = {word.removesuffix("id") or word for word in name_words(column.name)}
-    is_certain = bool(words & (SUBJECTS | {"id"})) and words <= SUBJECTS | NUMBERING
-    is_named = is_certain or bool(words & NUMBERING)
+    is_certain = names_subjects(column.name)
+    is_named = is_certain or not NUMBERING.isdisjoint(name_words(column.name))
     if column.kind in ("date", "boolean", "seconds") or not (is_named or _has_codes(column)):
         return None
     groups = column.cells.codes.astype(np.intp)

@@ -94,7 +94,8 @@ def _check_on_later_stages(race: Race) -> None:
             break
         plans = [race.plan_of(each).around(len(stage), each.params) for each in _contenders(race)]
         # Transforms that use labels give each fold its own matrix, so score only one point.
-        is_costly = race.objective.params.at(race.leader.params).uses_labels
+        leading = race.objective.params.at(race.leader.params)
+        is_costly = race.trainer(len(stage)).uses_labels(leading)
         _probe_and_refine_leader(race, plans, 1 if is_costly else _EVALS_PER_LATER_STAGE)
     if _goes_low_rank(race):
         plans = [_low_rank_plan(race, trial) for trial in _contenders(race)]
