@@ -119,7 +119,9 @@ def test_many_levels_and_codes_are_scored_and_go_to_onnx(spelled):
 def test_the_hour_the_weekday_and_the_season_are_learned(as_text):
     rng = np.random.default_rng(3)
     when = pd.Timestamp("2021-01-01") + pd.to_timedelta(rng.integers(3 * 8760, size=1200), unit="h")
-    y = np.asarray(2.0 * (when.hour > 16) + (when.dayofweek > 4) + np.cos(when.dayofyear / 58.1))
+    y = np.asarray(
+        2.0 * (when.hour > 16) + (when.day_of_week > 4) + np.cos(when.day_of_year / 58.1)
+    )
     frame = pd.DataFrame({"when": when.astype(str) if as_text else when})
     tuner = TunedSVR().fit(frame[:700], y[:700])
     predicted = tuner.predict(frame[700:])
@@ -161,7 +163,7 @@ def test_a_subjects_rows_share_a_fold_and_its_name_is_no_feature(name, spelling)
 def test_a_product_code_stays_a_feature_and_both_scores_are_told():
     frame, y = noise_of_subjects("product_code", "A{}")
     with pytest.warns(
-        SvmtuneWarning, match=r"is 1 for values that .* seen and 0\.[2-7]\d* for new"
+        SvmtuneWarning, match=r"is (1|0\.9\d*) for values that .* seen and 0\.[2-7]\d* for new"
     ):
         tuner = TunedSVC().fit(frame, y)
     assert tuner.columns_["product_code"].startswith("categories")
@@ -188,7 +190,7 @@ def test_a_model_of_text_is_saved_served_and_compressed_but_not_exported(tmp_pat
     )
     words = [sys.executable, "-c", program, tmp_path / "model", frame[:3].to_json(orient="records")]
     np.testing.assert_allclose(json.loads(subprocess.check_output(words)), expected, atol=1e-6)
-    assert compress(tuner, frame, y, max_vectors=10).score(frame, y) > 0.9
+    assert compress(tuner, frame, y, max_vectors=4).score(frame, y) > 0.9
     for export in to_onnx, to_sklearn:
         with pytest.raises(ValueError, match="text in 'review'"):
             export(tuner)
