@@ -150,6 +150,8 @@ def _choice(facts: Facts) -> str:
         "sharpness": "features weighted by trees",
         "multi_class": "each class against the rest",
         "log_target": "the target's logarithm",
+        "bounded": "the target's bounds",
+        "trend": "a straight trend",
         "threshold": "balanced classes",
     }
     extras = " and ".join(words for name, words in changes.items() if words and chosen.get(name))
@@ -175,6 +177,10 @@ def _parameters(facts: Facts) -> Iterator[Row]:
         yield "", "with the classes weighted alike (--class-weight balanced)"
     if facts["log_target"]:
         yield "", "on the logarithm of the target (--log-target)"
+    if facts["bounded"]:
+        yield "", "within the bounds at which the target piles up (--bounded)"
+    if facts["trend"]:
+        yield "", "around a straight trend in the dates (--trend)"
     if ranked := ranked_importances(facts):
         yield (
             "Matters most",

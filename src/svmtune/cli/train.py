@@ -13,7 +13,8 @@ _model = options.under(options.MODEL)
 
 _OWN_OPTIONS: dict[str, dict[str, Any]] = {
     "SVC": {"C": 1.0, "sharpness": 0.0, "multi_class": "ovo", "solver": "exact"},
-    "SVR": {"C": 1.0, "epsilon": 0.1, "sharpness": 0.0, "log_target": False, "solver": "exact"},
+    "SVR": {"C": 1.0, "epsilon": 0.1, "sharpness": 0.0, "solver": "exact"}
+    | dict.fromkeys(("log_target", "bounded", "trend"), False),
     "NuSVC": {"nu": 0.5, "sharpness": 0.0},
     "NuSVR": {"nu": 0.5, "C": 1.0, "sharpness": 0.0},
     "OneClassSVM": {"nu": 0.5},
@@ -57,6 +58,12 @@ def train(
     ] = None,
     log_target: Annotated[
         bool, _model(None, "In regression, learn the target's logarithm.", "--log-target")
+    ] = False,
+    bounded: Annotated[
+        bool, _model(None, "In regression, keep within the target's bounds.", "--bounded")
+    ] = False,
+    trend: Annotated[
+        bool, _model(None, "In regression, carry on a straight trend in the dates.", "--trend")
     ] = False,
     scale: options.Scale = "none",
     sharpness: Annotated[
@@ -103,8 +110,9 @@ def train(
             class_weight=class_weight, epsilon=epsilon, probability=probability, threshold=threshold
         )
         refuse_unless(CLASSIFICATION, inputs.task, multi_class=multi_class)
-        if log_target and inputs.task == CLASSIFICATION:
-            raise ValueError("--log-target is for regression, and this target has classes.")
+        for name, is_set in {"log-target": log_target, "bounded": bounded, "trend": trend}.items():
+            if is_set and inputs.task == CLASSIFICATION:
+                raise ValueError(f"--{name} is for regression, and this target has classes.")
         kind, params = _estimator(
             inputs.task,
             C=C and options.parse_value(C),
@@ -112,6 +120,8 @@ def train(
             epsilon=epsilon and options.parse_value(epsilon),
             sharpness=sharpness or None,
             log_target=log_target or None,
+            bounded=bounded or None,
+            trend=trend or None,
             multi_class=multi_class,
             solver=solver,
         )

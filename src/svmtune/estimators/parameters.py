@@ -62,6 +62,8 @@ RULES: dict[str, Rule] = {
     "threshold": (_number(math.isfinite), "a finite number"),
     "tune_threshold": _FLAG,
     "log_target": _FLAG,
+    "bounded": _FLAG,
+    "trend": _FLAG,
     "refit": (
         lambda value: isinstance(value, bool | str),
         "True, or the name of the score that steers",
@@ -157,7 +159,10 @@ def check_class_weight(class_weight: Any, labels: Labels) -> None:
 
 
 # An earlier `best_params_` may hold these, and can still be a start.
-_CHOSEN_IN_A_RACE = ("scale", "sharpness", "log_target", "multi_class", "solver", "threshold")
+_CHOSEN_IN_A_RACE = (
+    *("scale", "sharpness", "multi_class", "solver", "threshold"),
+    *("log_target", "bounded", "trend"),
+)
 
 
 def tuning_method(method: Any) -> Method:

@@ -309,6 +309,8 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
     _: KW_ONLY
     epsilon: float = 0.1
     log_target: bool = False
+    bounded: bool = False
+    trend: bool = False
     sharpness: float = 0.0
     solver: str = "exact"
 

@@ -125,7 +125,8 @@ class BaseTuner(BaseSearch, Estimator):
         svm: BaseSVM = clone(self._svm)
         if chosen is not self._outcome.best:
             # The winner's own choices and any tuned threshold do not carry over to another point.
-            unraced = {"sharpness": 0.0, "log_target": False, "multi_class": "ovo"}
+            unraced = {"sharpness": 0.0, "multi_class": "ovo"}
+            unraced |= dict.fromkeys(("log_target", "bounded", "trend"), False)
             undone = {name: unraced[name] for name in unraced.keys() & self.best_params_}
             if isinstance(self, TunedSVC):
                 undone |= {"threshold": 0.0, "class_weight": self.class_weight}

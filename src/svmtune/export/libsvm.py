@@ -139,9 +139,13 @@ def _check_expressible(model: Model) -> None:
         raise ValueError("its classes share compressed vectors. Export it with --onnx.")
     if isinstance(model.output, Values) and model.output.is_logarithm:
         raise ValueError(f"LIBSVM cannot undo the logarithm of its target. {_REMEDY}")
+    if model.trend is not None:
+        raise ValueError(f"LIBSVM cannot add its trend. {_REMEDY}")
 
 
 def _differences(model: Model) -> Iterator[str]:
+    if isinstance(model.output, Values) and model.output.is_bounded:
+        yield "The model keeps its predictions within the target's bounds, and LIBSVM does not."
     if any(isinstance(step, Fences) for step in model.transforms):
         yield (
             "The model holds wild values back and svm-scale does not, so LIBSVM's answer may "

@@ -164,6 +164,7 @@ def _machine(model: Model) -> Document:
         "centres": _matrix(function.vectors) if model.compression else None,
         "effects": model.effects,
         "medians": model.medians,
+        "trend": model.trend,
     }
     return {
         "kernel": {"name": kernel.name, "gamma": 1.0, "degree": 3, "coef0": 0.0} | kernel.params,
@@ -181,8 +182,9 @@ def _matrix(X: Features) -> Any:
 
 def _output(output: Output) -> Document:
     match output:
-        case Values(is_logarithm):
-            return {"kind": "exponential" if is_logarithm else "value"}
+        case Values(is_logarithm, low, high):
+            bounds = {key: at for key, at in (("low", low), ("high", high)) if np.isfinite(at)}
+            return {"kind": "exponential" if is_logarithm else "value", **bounds}
         case Inliers():
             return {"kind": "inliers"}
         case Indicators(count):

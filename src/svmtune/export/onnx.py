@@ -257,6 +257,7 @@ def _answers(model: Model, X: Operand) -> dict[str, Operand]:
     function = model.function
     if isinstance(function.kernel, GivenKernel):
         raise ValueError("Only a model with a built-in kernel can be exported to ONNX.")
+    features = X
     for step in model.transforms:
         X = _traced(step, X)
     if function.kernel.is_linear or not len(model.support):
@@ -264,9 +265,12 @@ def _answers(model: Model, X: Operand) -> dict[str, Operand]:
     else:
         values = function.kernel.between(X, as_dense(function.vectors))
         decisions = values @ function.by_pair() + function.intercepts
+    if model.trend is not None:
+        decisions = decisions + features @ model.trend[:, None]
     match model.output:
-        case Values(is_logarithm):
-            return {"value": (np.exp(decisions) if is_logarithm else decisions).reshape(-1)}
+        case Values(is_logarithm, low, high) as output:
+            values = np.exp(decisions) if is_logarithm else decisions
+            return {"value": (values.clip(low, high) if output.is_bounded else values).reshape(-1)}
         case Targets(units):
             return {"value": decisions * units}
         case Indicators():

@@ -3,6 +3,8 @@
 Each step is fitted on a few made-up rows, and then given the model's own numbers.
 """
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -170,13 +172,21 @@ def _machine(model: Model) -> list[Any]:
             _passing_on(function, len(getattr(output, "labels", [0]))),
         )
     head = _libsvm(function, output, model.breaks_ties)
-    if output == Values(is_logarithm=True):
-        head, inner = (
-            TransformedTargetRegressor(libsvm.SVR(), func=np.log, inverse_func=np.exp),
-            head,
-        )
-        head.fit(np.zeros((2, inner.n_features_in_)), [1, 2]).regressor_ = inner
+    if isinstance(output, Values) and output.is_logarithm:
+        head = _followed_by(head, np.exp)
+    if isinstance(output, Values) and output.is_bounded:
+        head = _followed_by(head, partial(np.clip, a_min=output.low, a_max=output.high))
     return [*steps, head]
+
+
+def _followed_by(regressor: Any, function: Callable[[Floats], Floats]) -> Any:
+    """A fitted regressor whose predictions pass through the function."""
+    forward = np.log if function is np.exp else np.asarray
+    outer = TransformedTargetRegressor(
+        libsvm.SVR(), func=forward, inverse_func=function, check_inverse=False
+    )
+    outer.fit(np.zeros((2, regressor.n_features_in_)), [1, 2]).regressor_ = regressor
+    return outer
 
 
 def _best_of(output: BestClass, intercepts: Floats) -> Any:

@@ -36,6 +36,10 @@ def feature_effects(model: Model) -> Floats | None:
         effects = column_variances(function.vectors)
     else:
         effects = column_variances(function.vectors) * _squared_slopes(function)
+    if model.trend is not None:
+        some = function.vectors[:: -(-function.vectors.shape[0] // _MOST_POINTS)]
+        effects = effects * function.decide(some).var() / (effects.sum() or 1.0)
+        effects += column_variances(model.support_vectors) * model.trend**2
     return steps[0].widened(effects) if steps and isinstance(steps[0], UsedColumns) else effects
 
 

@@ -120,6 +120,8 @@ class Model:
     """A compressed model keeps the original's importances and gap values, for each feature."""
 
     _: KW_ONLY
+    trend: Floats | None = None
+    """A slope for each feature, whose straight trend is added to a regression's decisions."""
     n_inputs: int
     """The number of columns that `fit` was given."""
     names: tuple[str, ...] | None = None
@@ -209,7 +211,8 @@ class Model:
         if self.function.kernel.is_precomputed:
             X = as_dense(X[:, self.support]) if is_sparse(X) else X.take(self.support, axis=1)
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.function.decide(transformed(X, self.transforms), evaluator)
+            decisions = self.function.decide(transformed(X, self.transforms), evaluator)
+        return decisions if self.trend is None else decisions + X @ self.trend[:, None]
 
     @property
     def task(self) -> str:
@@ -253,7 +256,7 @@ class Model:
         plane = self.function.weights(), self.function.intercepts
         for transform in reversed(self.transforms):
             plane = transform.plane_before(plane)
-        return plane
+        return plane if self.trend is None else (plane[0] + self.trend, plane[1])
 
     def feature_weights(self) -> Floats | None:
         """What each scaled feature is multiplied by, if the features are weighted."""

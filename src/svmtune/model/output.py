@@ -151,9 +151,16 @@ def _logistic(log_odds: Any) -> Floats:
 class Values:
     is_logarithm: bool = False
     """Whether the decisions are the logarithms of the values."""
+    low: float = -np.inf
+    high: float = np.inf
+
+    @property
+    def is_bounded(self) -> bool:
+        return self.low > -np.inf or self.high < np.inf
 
     def predict(self, decisions: Floats) -> Floats:
-        return np.exp(decisions[:, 0]) if self.is_logarithm else decisions[:, 0]
+        values = np.exp(decisions[:, 0]) if self.is_logarithm else decisions[:, 0]
+        return values.clip(self.low, self.high) if self.is_bounded else values
 
 
 @dataclass(frozen=True)

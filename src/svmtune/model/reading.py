@@ -78,9 +78,9 @@ def read_model(document: Document, *, prefers_dense: bool = False) -> Model:
     if (columns := features.get("columns")) is not None:
         require(isinstance(layout, TableLayout), "columns")
         columns = {name: str(text) for name, text in columns.items()}
-    effects, medians = [
+    effects, medians, trend = [
         _array(machine, key, n_features) if key in machine else None
-        for key in ("effects", "medians")
+        for key in ("effects", "medians", "trend")
     ]
     compression = _compression(document["compression"]) if "compression" in document else None
     names = features["names"]
@@ -97,6 +97,7 @@ def read_model(document: Document, *, prefers_dense: bool = False) -> Model:
         compression,
         effects,
         medians,
+        trend=trend,
         n_inputs=int(features["count"]),
         names=None if names is None else tuple(names),
         breaks_ties=document["estimator"]["params"].get("break_ties") is True,
@@ -124,7 +125,9 @@ def _output(stored: Document) -> tuple[Output, int, int]:
             return Indicators(count := int(stored["count"])), 1, count
         case "targets":
             return Targets(_array(stored, "units", count := len(stored["units"]))), 1, count
-    return Values(stored["kind"] == "exponential"), 1, 1
+    low, high = float(stored.get("low", -np.inf)), float(stored.get("high", np.inf))
+    require(low <= high, "bounds")
+    return Values(stored["kind"] == "exponential", low, high), 1, 1
 
 
 def _classes(output: Document, kind: type[Classes]) -> Classes:

@@ -41,7 +41,10 @@ def model_facts(fitted: Fitted) -> Facts:
         "sharpness": params.get("sharpness", 0.0),
         "feature_weights": _feature_weights(model),
         "feature_importances": _importances(model),
-        "log_target": params.get("log_target", False) if model.task == "regression" else None,
+        **{
+            name: params.get(name, False) if model.task == "regression" else None
+            for name in ("log_target", "bounded", "trend")
+        },
         "support_vectors": len(model.support),
         "sv_rate": len(model.support) / fitted.n_rows,
         "compression": compression_facts(model),

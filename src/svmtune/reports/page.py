@@ -99,7 +99,7 @@ class SearchSection:
 
 def _features(trial: Trial) -> tuple[Any, ...]:
     """C and gamma mean the same only within one kind of model."""
-    names = ("scale", "sharpness", "log_target", "multi_class", "threshold")
+    names = ("scale", "sharpness", "log_target", "bounded", "trend", "multi_class", "threshold")
     return tuple(map(trial.params.get, names))
 
 

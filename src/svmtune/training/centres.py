@@ -47,7 +47,7 @@ def importance_of(output: Output, decisions: Floats) -> Importance:
     one_group = np.zeros(len(decisions), np.intp), np.ones((1, decisions.shape[1]))
     if isinstance(output, Values | Targets):
         is_logarithm = isinstance(output, Values) and output.is_logarithm
-        values = output.predict(decisions) if is_logarithm else np.ones(len(decisions))
+        values = np.exp(decisions[:, 0]) if is_logarithm else np.ones(len(decisions))
         return Importance((values / values.mean()).clip(0.3, 10), *one_group)
     if isinstance(output, BestClass):
         runner_up, best = np.sort(output.scores(decisions), axis=1)[:, -2:].T

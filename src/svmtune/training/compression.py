@@ -11,6 +11,7 @@ import numpy as np
 from svmtune.model.function import DecisionFunction
 from svmtune.model.importance import feature_effects
 from svmtune.model.model import Compression, Model, Size
+from svmtune.model.output import Values
 from svmtune.model.transforms import transformed
 from svmtune.model.transforms.used_columns import UsedColumns
 from svmtune.runtime.arrays import Features, Floats, Indices, as_dense, is_sparse, sparse, stacked
@@ -53,14 +54,14 @@ def shrink(
     rng, evaluator = np.random.default_rng(0), CompiledEvaluator(workers)
     n_points = np.clip(2 * count if most is None else 10 * most, _FEWEST_POINTS, _MOST_POINTS)
     points, tests = _samples(model, X, int(n_points), rng)
-    expected = function.decide(tests, evaluator)
+    expected, output = function.decide(tests, evaluator), model.output
+    if isinstance(output, Values):  # Its bounds hold for the function and any trend together.
+        output = Values(output.is_logarithm)
     largest = np.linalg.norm(function.by_pair(), axis=0).max()
 
     def imitation_at(points: Features) -> Imitation:
         targets = function.decide(points, evaluator)
-        return Imitation(
-            function.kernel, points, targets, importance_of(model.output, targets), largest
-        )
+        return Imitation(function.kernel, points, targets, importance_of(output, targets), largest)
 
     imitation = imitation_at(points)
     vectors = function.vectors if is_sparse(points) else as_dense(function.vectors)
@@ -89,9 +90,7 @@ def shrink(
             if (spikes := (errors > _SPIKE * np.ptp(imitation.targets, axis=0)).any(axis=1)).any():
                 imitation = imitation_at(stacked([imitation.points, peaks[spikes]]))
                 small = imitation.function_of(centres)
-        found, loss = measure_loss(
-            model.output, expected, small.decide(tests, evaluator), size, variance
-        )
+        found, loss = measure_loss(output, expected, small.decide(tests, evaluator), size, variance)
         sizes.append(found)
         if size == most or (most is None and loss <= NEGLIGIBLE):
             return _with_function(model, small, origins, tuple(sizes))

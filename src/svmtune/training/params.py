@@ -41,6 +41,8 @@ class Params:
     epsilon: float = 0.0
     nu: float = 0.5
     log_target: bool = False
+    bounded: bool = False
+    trend: bool = False
     class_weight: ClassWeight = None
     scale: str | None = None
     sharpness: float = 0.0

@@ -57,7 +57,8 @@ def with_scores(data: Data, names: tuple[str, ...], train: Indices, workers: Wor
             run = layout.runs[column.name]
             is_kept[run] = filled_cells(data.X[train][:, run]) >= _COMMON_SHARE * len(train)
     data = data.mapped(partial(_appended, by_row.reshape(data.n_given, -1), is_kept))
-    return replace(data, layout=replace(layout, scores=tuple(scores)), terms={})
+    trend = None if data.trend is None else np.r_[data.trend, np.zeros(len(scores))]
+    return replace(data, layout=replace(layout, scores=tuple(scores)), terms={}, trend=trend)
 
 
 def _appended(scores: Floats, is_kept: Mask, data: Data) -> Data:

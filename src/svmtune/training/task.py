@@ -173,7 +173,7 @@ class Regression(Task):
         return float(np.abs(decisions[:, 0] - self.y).mean() / self.unit)
 
     def output(self, params: Params, calibration: Calibration | None) -> Values:
-        return Values(params.log_target)
+        return Values()
 
 
 def deviation(y: Floats, weights: Floats | None = None) -> float:

@@ -15,8 +15,7 @@ from svmtune.model.transforms.fences import Fences, reach_of
 from svmtune.model.transforms.ranks import Embedding
 from svmtune.model.transforms.scaling import Weights
 from svmtune.runtime.arrays import Features, Floats, is_sparse
-from svmtune.runtime.threads import Resources, Workers, start_resources
-from svmtune.solver.evaluator import CompiledEvaluator
+from svmtune.runtime.threads import Resources, start_resources
 from svmtune.training.backend import Backend, Fold, SolveFailed, WarmStart
 from svmtune.training.data import Data, TrainingRows
 from svmtune.training.exact import ExactBackend
@@ -24,16 +23,22 @@ from svmtune.training.low_rank import LowRankBackend
 from svmtune.training.params import Params, Recipe
 from svmtune.training.predictions import Predictions
 from svmtune.training.scores import scored_columns, with_scores
-from svmtune.training.task import Regression, Task
-
-# An error of more than this, in the logarithm, is a stray and would swamp the mean.
-_LARGEST_ERROR = 3.0
-_ENOUGH_ROWS = 4000
+from svmtune.training.targets import (
+    bounds_of,
+    detrended,
+    shift_to_mean,
+    with_log_target,
+    with_output,
+)
+from svmtune.training.task import Task
 
 BACKENDS: dict[str, Callable[[Data, Resources], Backend]] = {
     "exact": ExactBackend,
     "low-rank": LowRankBackend,
 }
+Learned = tuple[tuple[str, ...], bool]
+"""What is learned from the labels before any transform: these columns' scores, and a trend."""
+
 _BYTES_PER_DECISION, _BYTES_PER_MATRIX_ENTRY = 24, 8
 _MOST_IDLE_BYTES = 2**28
 _MOST_BYTES_FOR_ALL_SPLITS = 2**31
@@ -63,38 +68,6 @@ def _compiled_fit(kind: type[Transform]) -> Callable[..., Transform] | None:
     return {Weights: fit_weights, Embedding: fit_embedding}.get(kind)
 
 
-def with_log_target(data: Data) -> Data:
-    return data.mapped(_in_logarithms)
-
-
-def _in_logarithms(data: Data) -> Data:
-    y = data.task.y
-    if y.min() <= 0:
-        raise ValueError(
-            f"log_target=True needs a positive target; row {data.rows[y.argmin()]} has {y.min():g}."
-        )
-    return replace(data, task=Regression(np.log(y), data.task.weights))
-
-
-def smearing(logarithms: Task, decisions: Floats) -> float:
-    """What to add to the decisions so that their exponential is a mean, and not a median (Duan)."""
-    errors = (logarithms.y - decisions[:, 0]).clip(max=_LARGEST_ERROR)
-    return float(np.log(np.average(np.exp(errors), weights=logarithms.weights)))
-
-
-def exponentiated(model: Model, data: Data, workers: Workers) -> Model:
-    """From a model of these rows' logarithms to one of their targets."""
-    rows, function = slice(None, None, len(data) // _ENOUGH_ROWS + 1), model.function
-    X = data.narrowing.widened_rows(data.X[rows]) if data.narrowing else data.X[rows]
-    # A precomputed X has lost the columns of the rows of weight zero.
-    decisions = replace(model, support=np.searchsorted(data.rows, model.support)).decide(
-        X, CompiledEvaluator(workers)
-    )
-    intercepts = function.intercepts + smearing(data.task.take(rows), decisions)
-    function = replace(function, intercepts=intercepts)
-    return replace(model, function=function, output=Values(is_logarithm=True))
-
-
 def train(
     data: Data, params: Params, n_jobs: int | None = None, memory_limit: float | str | None = None
 ) -> Model:
@@ -108,13 +81,12 @@ class Trainer:
 
     def __init__(self, data: Data, resources: Resources) -> None:
         self.data, self.resources = data, resources
-        self._scored: dict[tuple[tuple[str, ...], int | None], Data] = {}
-        """By the columns, and the place of the split that their scores were fitted on."""
+        self._prepared: dict[tuple[Learned, int | None], Data] = {}
+        """By what is learned, and the place of the split that it was learned from."""
         self._scaled: dict[tuple[tuple[str, ...], Recipe], Features] = {}
-        self._examples_of_splits: dict[tuple[tuple[str, ...], int], TrainingRows] = {}
-        self._transforms: dict[tuple[Recipe, int], tuple[Transform, ...]] = {}
-        """By the recipe, and the place of the split that they were fitted on."""
-        self._backends: dict[tuple[str, type[Task], Recipe], dict[int | None, Backend]] = {}
+        self._examples_of_splits: dict[tuple[Learned, int], TrainingRows] = {}
+        self._transforms: dict[tuple[Learned, Recipe, int], tuple[Transform, ...]] = {}
+        self._backends: dict[tuple[object, ...], dict[int | None, Backend]] = {}
         """By the place of their split, or under None if one serves all splits."""
 
     def fit(
@@ -124,13 +96,13 @@ class Trainer:
         held_out: Predictions | None = None,
     ) -> Model:
         """Fit on all rows. Probabilities are calibrated on `held_out`, or on the data's splits."""
-        if params.log_target:
-            model = self.of_logarithm.fit(self._in_logarithms(params), start)
-            logs = self.of_logarithm._with_scores(params, None)
-            return exponentiated(model, logs, self.resources.workers)
-        data = replace(
-            self._with_scores(params, None), task=self.data.task.with_class_scheme(params)
-        )
+        if output := self._shifted_output(params):
+            trainer, plain = self._before_output(params)
+            model = trainer.fit(plain, start)
+            data = replace(trainer._prepare(plain, None), task=self.data.task)
+            return with_output(model, output, data, self.resources.workers)
+        data = self._prepare(params, None)
+        data = replace(data, task=data.task.with_class_scheme(params))
         if data.all_rows:
             params = data.task.with_fixed_weights(params, data.all_rows.totals)
         if params.probability and held_out is None:
@@ -165,6 +137,7 @@ class Trainer:
             report,
             data.layout,
             data.columns,
+            trend=data.trend,
             n_inputs=data.n_given if data.is_precomputed else data.n_features,
         )
 
@@ -175,16 +148,20 @@ class Trainer:
 
         `n_splits` limits it to the first splits.
         """
-        if params.log_target:
-            self._backends.clear()  # Frees their matrices.
-            logs, folds = self.of_logarithm.cross_predict(self._in_logarithms(params), n_splits)
+        tested = self._tested
+        if output := self._shifted_output(params):
+            trainer, plain = self._before_output(params)
+            if trainer is not self:
+                self._backends.clear()  # Frees their matrices.
+            decisions, folds = trainer._decisions(plain, n_splits)
+            shift = shift_to_mean(output, tested.take(slice(len(decisions))), decisions)
             with np.errstate(over="ignore"):
-                decisions = np.exp(logs.decisions + smearing(logs.task, logs.decisions))
+                decisions = output.predict(decisions + shift)[:, None]
         else:
             decisions, folds = self._decisions(params, n_splits)
         if params.threshold and not params.probability:
             decisions -= params.threshold
-        tested = self._tested if n_splits is None else self._tested.take(slice(len(decisions)))
+        tested = tested if n_splits is None else tested.take(slice(len(decisions)))
         return Predictions.of(tested, decisions, params), folds
 
     def _decisions(self, params: Params, n_splits: int | None) -> tuple[Floats, list[Fold]]:
@@ -217,6 +194,8 @@ class Trainer:
         if any(fold.status is Status.UNBOUNDED for fold in folds):
             raise SolveFailed(tested.why_unbounded.format(kernel=params.formula.name))
         decisions = np.concatenate([fold.decisions for fold in folds])
+        if params.trend:
+            decisions += np.concatenate([self._trend_on_test(params, k) for k in range(len(folds))])
         if not np.isfinite(decisions).all():
             raise SolveFailed("The solve overflowed. Scale the features, or lower C.")
         return decisions, folds
@@ -224,7 +203,7 @@ class Trainer:
     def warm_start(self, params: Params) -> WarmStart | None:
         """A start for a `fit` on these rows or on more, if a solution on these features is kept."""
         if params.log_target:
-            return self.of_logarithm.warm_start(self._in_logarithms(params))
+            return self.of_logarithm.warm_start(self._before_output(params)[1])
         backends = self._backends.get(self._key(params), {})
         if backend := backends.get(None) or backends.get(len(self.data.splits) - 1):
             return backend.warm_start(
@@ -237,23 +216,44 @@ class Trainer:
         if (
             key := (scored_columns(self.data, params), _label_free(params.recipe))
         ) not in self._scaled:
-            X = self._with_scores(params, None).X
+            X = self._prepare(params, None).X
             self._scaled[key] = fit_transforms(key[1], X, self._examples(X, self.data.task))[1]
         return self._scaled[key]
 
     def uses_labels(self, params: Params) -> bool:
-        """Whether the features do, so that each split has its own."""
-        return params.uses_labels or bool(scored_columns(self.data, params))
+        """Whether the features or the targets depend on them, so that each split has its own."""
+        return params.uses_labels or any(self._learned(params))
 
-    def _with_scores(self, params: Params, place: int | None) -> Data:
-        """The data with any scores of its columns, learned from one split or from all rows."""
-        if not (names := scored_columns(self.data, params)):
+    def _learned(self, params: Params) -> Learned:
+        return scored_columns(self.data, params), params.trend
+
+    def _prepare(self, params: Params, place: int | None) -> Data:
+        """The data with any scores and without any trend, learned from one split or all rows."""
+        if not any(learned := self._learned(params)):
             return self.data
-        if (names, place) not in self._scored:
+        if (learned, place) not in self._prepared:
             data = self.data if place is None else replace(self.data, all_rows=None)
             train = np.arange(len(data)) if place is None else data.splits[place].train
-            self._scored[names, place] = with_scores(data, names, train, self.resources.workers)
-        return self._scored[names, place]
+            data = detrended(data, train) if params.trend else data
+            if names := learned[0]:
+                data = with_scores(data, names, train, self.resources.workers)
+            self._prepared[learned, place] = data
+        return self._prepared[learned, place]
+
+    def _trend_on_test(self, params: Params, place: int) -> Floats:
+        rows = self.data.splits[place].test
+        return np.asarray(self.data.task.y - self._prepare(params, place).task.y)[rows, None]
+
+    def _shifted_output(self, params: Params) -> Values | None:
+        """A regression's output, unless that is the decision value itself."""
+        bounds = bounds_of(self.data.task) if params.bounded else ()
+        return Values(params.log_target, *bounds) if bounds or params.log_target else None
+
+    def _before_output(self, params: Params) -> "tuple[Trainer, Params]":
+        """The trainer and the parameters that give such an output its decision values."""
+        trainer = self.of_logarithm if params.log_target else self
+        tol = params.tol * (trainer.data.task.unit / self.data.task.unit)
+        return trainer, replace(params, log_target=False, bounded=False, tol=tol)
 
     def _backends_for(self, params: Params) -> dict[int | None, Backend]:
         """This recipe's backends. The last recipe's are kept too, if their matrices are small."""
@@ -263,17 +263,18 @@ class Trainer:
         return self._backends[key]
 
     def _new_backend(self, params: Params, place: int | None, n_sharing: int) -> Backend:
-        task = self.data.task.with_class_scheme(params)
-        data = replace(self._with_scores(params, place), task=task, all_rows=None)
+        data, learned = self._prepare(params, place), self._learned(params)
+        task = data.task.with_class_scheme(params)
+        data = replace(data, task=task, all_rows=None)
         X = self.scaled(params) if self._shares_scaling(params) else data.X
         if place is None:
             return BACKENDS[params.solver](replace(data, X=X), self.resources)
-        split, key = data.splits[place], (params.recipe, place)
+        split, key = data.splits[place], (learned, params.recipe, place)
         if key not in self._transforms:
             recipe = self._fitted_in_each_split(params)
             # Every recipe gets the same examples, which keep the importances of their trees.
             examples = self._examples_of_splits.setdefault(
-                (scored_columns(self.data, params), place),
+                (learned, place),
                 self._examples(data.X[split.train], task.take(split.train)),
             )
             self._transforms[key] = fit_transforms(recipe, X[split.train], examples)[0]
@@ -314,16 +315,13 @@ class Trainer:
                 "or raise memory_limit."
             )
 
-    def _key(self, params: Params) -> tuple[str, type[Task], Recipe]:
-        return params.solver, type(self.data.task.with_class_scheme(params)), params.recipe
+    def _key(self, params: Params) -> tuple[object, ...]:
+        scheme = type(self.data.task.with_class_scheme(params))
+        return params.solver, scheme, params.recipe, params.trend
 
     @cached_property
     def of_logarithm(self) -> "Trainer":
         return Trainer(with_log_target(self.data), self.resources)
-
-    def _in_logarithms(self, params: Params) -> Params:
-        ratio = self.of_logarithm.data.task.unit / self.data.task.unit
-        return replace(params, log_target=False, tol=params.tol * ratio)
 
     def _examples(self, X: Features, task: Task) -> TrainingRows:
         return TrainingRows.of(X, task, self.resources.workers)

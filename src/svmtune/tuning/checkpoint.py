@@ -28,7 +28,7 @@ FORMAT = "svmtune checkpoint"
 VERSION = 1
 
 # The earliest checkpoints describe our estimators without these, and must still match.
-_OMITTED_AT_DEFAULT = {"log_target", "multi_class", "solver"}
+_OMITTED_AT_DEFAULT = {"log_target", "bounded", "trend", "multi_class", "solver"}
 
 Restored = TypeVar("Restored")
 

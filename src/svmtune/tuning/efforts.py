@@ -14,9 +14,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from svmtune.model.transforms import dense_columns
 from svmtune.model.transforms.scaling import ColumnSummary
 from svmtune.runtime.arrays import Features, Floats, is_sparse
 from svmtune.training.data import Data
+from svmtune.training.targets import bounds_of, date_features, trend_of
 from svmtune.training.task import Task
 from svmtune.tuning.merit import FOR_THE_BEST_SCORE, Merit, Parsimony, Psi
 from svmtune.tuning.race import Race
@@ -32,6 +34,7 @@ _PROMISING_PILOT, _HOPELESS_PILOT = 0.5, -3.0
 
 _FEWEST_WORDS, _MOST_FILL = 500, 0.05
 _SKEWED = 1.5
+_LEAST_TREND, _MOST_BEND = 0.1, 2.0  # A share of the variance, and a ratio of slopes.
 _WIDE = 100
 _SHARPNESSES = (1.0, 1.5, 2.0)
 _FEWEST_ROWS, _FEWEST_MISTAKES = 30, 5
@@ -60,6 +63,19 @@ def other_scalers(race: Race, is_selective: bool) -> Iterator[Candidate]:
     if not settings.is_kernel_free and settings.params.scale == "auto":
         for scale in ("quantile", "range") if _count_non_binary(race.first_stage.X) else ():
             yield race.challenger({"scale": scale}, _CLEARLY_BETTER)
+
+
+def bounded_target(race: Race, is_selective: bool) -> Iterator[Candidate]:
+    """Where many targets lie on a bound, such as 0, a plain SVR crosses it and misses the mean."""
+    task = race.objective.data.task
+    if task.classes is None and task.n_outputs == 1 and np.isfinite(bounds_of(task)).any():
+        yield race.challenger({"bounded": True}, _UNLESS_WORSE)
+
+
+def straight_trend(race: Race, is_selective: bool) -> Iterator[Candidate]:
+    """Prefer to carry a trend on unless that is worse. Shuffled folds cannot show its gain."""
+    if _has_straight_trend(race.first_stage):
+        yield race.challenger({"trend": True}, _UNLESS_WORSE)
 
 
 def tree_weights(race: Race, is_selective: bool) -> Iterator[Candidate]:
@@ -150,6 +166,8 @@ class Effort:
 _PROPOSALS = (
     one_versus_rest,
     linear_kernel,
+    bounded_target,
+    straight_trend,
     other_scalers,
     tree_weights,
     learned_kernel,
@@ -204,6 +222,21 @@ def _is_text(data: Data) -> bool:
 def _count_non_binary(X: Features) -> int:
     """The features that have more than two values."""
     return int(np.count_nonzero(~ColumnSummary.of(X).two_valued()))
+
+
+def _has_straight_trend(data: Data) -> bool:
+    """Whether the dates explain some of one target, with like slopes in the early and late rows."""
+    dates, task = date_features(data), data.task
+    if not len(dates) or task.classes is not None or task.n_outputs > 1 or len(data) < _FEWEST_ROWS:
+        return False
+    days = dense_columns(data.X, dates)
+    trend = days @ trend_of(data, np.arange(len(data)))[dates]
+    if trend.var() < _LEAST_TREND * task.unit**2:
+        return False
+    halves = np.array_split(np.argsort(trend), 2)
+    # Each half's own trend, as a multiple of the whole's.
+    slopes = [np.cov(days @ trend_of(data, half)[dates], trend, bias=True)[0, 1] for half in halves]
+    return all(1 / _MOST_BEND < slope / trend.var() < _MOST_BEND for slope in slopes)
 
 
 def _is_skewed(task: Task) -> bool:

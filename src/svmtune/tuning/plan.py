@@ -22,7 +22,7 @@ _OCTAVES_OF_A_GRID = {"C": (-5, 15), "gamma": (-15, 3), "epsilon": (-5, 1)}
 _GRID_POINTS = {"C": 11, "gamma": 10}
 _GRID_POINTS_OTHERWISE = 4
 _OF_A_KERNEL = {"gamma", "degree", "coef0"}
-_OF_A_CHALLENGER = ("sharpness", "multi_class", "log_target", "class_weight")
+_OF_A_CHALLENGER = ("sharpness", "multi_class", "log_target", "bounded", "trend", "class_weight")
 
 STEPS = {"C": 2.0, "gamma": 2.0, "epsilon": 2.0, "degree": 1.0, "coef0": 0.5, "sharpness": 0.5}
 """First poll sizes, in octaves for C, gamma and epsilon."""
