@@ -26,10 +26,12 @@ from svmtune.cli.options import Columns, FileFormat, Request
 from svmtune.cli.paths import check_outputs
 from svmtune.cli.summary import print_summary, result_rows
 from svmtune.data.writing import write_atomically
-from svmtune.estimators.fitting import compressed, fit_svm, fit_tuner, warn_of_solve
+from svmtune.estimators.fitting import compressed, fit_svm, warn_of_solve
 from svmtune.estimators.inputs import FitInputs
 from svmtune.estimators.parameters import Parameters
-from svmtune.export.model_file import Fitted, write_model_file
+from svmtune.estimators.tuner_fitting import fit_tuner
+from svmtune.export.model_file import write_model_file
+from svmtune.export.record import Fitted
 from svmtune.reports.assessment import Assessment, assess, assess_held_out
 from svmtune.reports.facts import Facts, model_facts, nested_facts, tested_facts
 from svmtune.runtime.messages import warn

@@ -1,1 +1,1 @@
-"""scikit-learn's interface. `fitting` and what it imports also serve the commands, without it."""
+"""scikit-learn's interface. `fitting` and `tuner_fitting` also serve the commands, without it."""

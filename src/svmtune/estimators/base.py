@@ -16,7 +16,7 @@ from svmtune.data.cells import listed
 from svmtune.data.layout import TableLayout
 from svmtune.estimators.inputs import FitInputs
 from svmtune.estimators.parameters import is_precomputed
-from svmtune.export.model_file import Fitted
+from svmtune.export.record import Fitted
 from svmtune.model.model import Model
 from svmtune.runtime.arrays import Features, Labels, is_sparse
 from svmtune.runtime.messages import SvmtuneWarning, warn

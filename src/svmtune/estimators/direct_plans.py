@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import pdist
 
-from svmtune.estimators.parameters import check_entry, checked_start
+from svmtune.estimators.tuner_fitting import check_entry, checked_start
 from svmtune.runtime.arrays import Floats
 from svmtune.search import Range
 from svmtune.search.space import Space, Vector, is_choices

@@ -38,7 +38,7 @@ from svmtune.estimators.experiment import (
     search_inside,
 )
 from svmtune.estimators.folds import is_fold_count
-from svmtune.estimators.parameters import check_parameters, seed_of, tuning_method
+from svmtune.estimators.parameters import check_parameters, seed_of
 from svmtune.estimators.scorers import (
     model_scorer,
     named_scorers,
@@ -48,6 +48,7 @@ from svmtune.estimators.scorers import (
 )
 from svmtune.estimators.searched import BaseSearch
 from svmtune.estimators.shortcut import Shortcut, SvmCandidate
+from svmtune.estimators.tuner_fitting import tuning_method
 from svmtune.runtime.messages import Diagnostic
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.search import Grid

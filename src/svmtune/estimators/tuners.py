@@ -14,14 +14,15 @@ from sklearn.utils.metaestimators import available_if
 from svmtune.data.layout import Layout
 from svmtune.estimators.base import ConvergenceWarning, Estimator, assignable
 from svmtune.estimators.experiment import Experiment, NestedScore, by_convention, search_inside
-from svmtune.estimators.fitting import fit_tuner, tuning_data, warn_of_solve
+from svmtune.estimators.fitting import warn_of_solve
 from svmtune.estimators.folds import with_splits
 from svmtune.estimators.inputs import FitInputs, checked_groups
 from svmtune.estimators.parameters import Parameters, seed_of
 from svmtune.estimators.scorers import resolve_scoring
 from svmtune.estimators.searched import BaseSearch
 from svmtune.estimators.svms import SVMS, BaseSVM, has_probabilities, svm_from
-from svmtune.export.model_file import Fitted, Searched
+from svmtune.estimators.tuner_fitting import fit_tuner, tuning_data
+from svmtune.export.record import Fitted, Searched
 from svmtune.runtime.arrays import Floats, Labels
 from svmtune.training.data import Data
 from svmtune.training.params import ClassWeight

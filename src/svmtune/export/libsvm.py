@@ -21,7 +21,7 @@ from svmtune.export.libsvm_format import (
     renumbered,
     serial_numbers,
 )
-from svmtune.export.model_file import Fitted
+from svmtune.export.record import Fitted
 from svmtune.model.function import DecisionFunction
 from svmtune.model.model import Model, SolveReport, Status
 from svmtune.model.output import BestClass, Calibration, Classes, Inliers, Output, Values

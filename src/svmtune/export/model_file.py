@@ -1,4 +1,4 @@
-"""A fitted model with its parameters and its search, and the one file that holds them.
+"""Writing and reading the model file, which holds a `Fitted` record and no code.
 
 docs/model-files.md describes the format. Keys are written out by hand, so that renaming something
 in the code cannot change it. Only a transform's and a kernel's fields go by their own names.
@@ -6,16 +6,16 @@ in the code cannot change it. Only a transform's and a kernel's fields go by the
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, fields
 from pathlib import Path
-from typing import Any, Self, TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 
 from svmtune import __version__
-from svmtune.data.layout import Layout, TableLayout
 from svmtune.data.source import FilePath, Source, access_error, printable_name
 from svmtune.data.writing import write_atomically
+from svmtune.export.record import Fitted, NotStored, Searched
 from svmtune.model.archive import FORMAT, SIGNATURE, VERSION, Document, opened, write_archive
 from svmtune.model.model import Model
 from svmtune.model.output import BestClass, Classes, Indicators, Inliers, Output, Targets, Values
@@ -23,7 +23,7 @@ from svmtune.model.reading import read_model, require
 from svmtune.runtime.arrays import Features, Labels, is_sparse
 from svmtune.runtime.messages import Diagnostic
 from svmtune.search import GPS, MADS, Coordinate, Grid, Range
-from svmtune.tuning.merit import Parsimony, Psi, finalists, pareto_front
+from svmtune.tuning.merit import Parsimony, Psi
 from svmtune.tuning.trial import SearchResult, Trial
 
 Restored = TypeVar("Restored")
@@ -32,66 +32,6 @@ _SETTINGS = {kind.__name__: kind for kind in (Range, Coordinate, GPS, MADS, Grid
 _LONGEST_LIST = 10_000
 # These served one run, and are no part of what was learned.
 _NEVER_STORED = ("callback", "checkpoint", "client")
-
-
-@dataclass(frozen=True)
-class Searched:
-    """The search that chose a model's parameters."""
-
-    kind: str
-    """The tuner's name, "TunedSVC" or "TunedSVR"."""
-    params: Mapping[str, Any]
-    """The tuner's parameters. One that is left out has its default."""
-    result: SearchResult
-
-    def pareto_front(self) -> list[dict[str, Any]]:
-        trials = self.result.trials
-        return [
-            {
-                "index": trials.index(trial),
-                "params": dict(trial.params),
-                "score": trial.score,
-                "sv_rate": trial.sv_rate,
-            }
-            for trial in pareto_front(finalists(trials))
-        ]
-
-
-@dataclass(frozen=True)
-class Fitted:
-    """A model and how it was made. Saving, exporting and reports take this, not an estimator."""
-
-    kind: str
-    """The name of the estimator that fits such a model, such as "SVC"."""
-    params: Mapping[str, Any]
-    """That estimator's parameters. One that is left out has its default."""
-    model: Model
-    n_rows: int
-    search: Searched | None = None
-
-    def with_model(self, **changes: Any) -> Self:
-        return replace(self, model=replace(self.model, **changes))
-
-    def with_layout(self, layout: Layout) -> Self:
-        """With the layout of the data file that the model was trained on."""
-        own = self.model.layout
-        if layout in (own, replace(own, scores=()) if isinstance(own, TableLayout) else own):
-            return self
-        model = self.model.of_fixed_width()
-        if layout.n_features != model.width:
-            raise ValueError(
-                f"The layout has {layout.n_features} features, and the model {model.width}."
-            )
-        if model.columns is not None:
-            raise ValueError("The model has encoded its table itself, so it takes no other layout.")
-        return replace(self, model=replace(model, layout=layout))
-
-
-@dataclass(frozen=True)
-class NotStored:
-    """Stands in for a function or a splitter. The model predicts without it; a new fit needs it."""
-
-    description: str
 
 
 def write_model_file(fitted: Fitted, path: FilePath) -> None:

@@ -13,7 +13,7 @@ from svmtune.estimators.fitting import fit_svm
 from svmtune.estimators.folds import with_splits
 from svmtune.estimators.inputs import FitInputs, training_data
 from svmtune.estimators.scorers import resolve_scoring
-from svmtune.export.model_file import Fitted
+from svmtune.export.record import Fitted
 from svmtune.model.model import Model
 from svmtune.runtime.arrays import Features, Floats, Indices, Labels
 from svmtune.runtime.messages import quietly

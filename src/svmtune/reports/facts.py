@@ -11,7 +11,7 @@ from svmtune.data.cells import Note, plain_spelling
 from svmtune.data.dataset import Dataset
 from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
 from svmtune.data.treatments import Category, Feature, Target, Treatment
-from svmtune.export.model_file import Fitted, Searched
+from svmtune.export.record import Fitted, Searched
 from svmtune.model.importance import feature_effects, shares_of
 from svmtune.model.model import Model
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment

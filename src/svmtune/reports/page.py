@@ -19,7 +19,7 @@ from matplotlib.figure import Figure
 
 from svmtune import __version__
 from svmtune.data.dataset import Dataset
-from svmtune.export.model_file import Fitted
+from svmtune.export.record import Fitted
 from svmtune.reports import drawing, wording
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
 from svmtune.reports.facts import Facts, confusion_facts, ranked_importances

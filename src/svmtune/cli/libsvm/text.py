@@ -10,7 +10,7 @@ import numpy as np
 from svmtune.data.libsvm import LibsvmRows, parse_libsvm, refusal
 from svmtune.data.source import decode, read_source
 from svmtune.export.libsvm_format import LibsvmModel
-from svmtune.export.model_file import Fitted
+from svmtune.export.record import Fitted
 from svmtune.model.output import Classes
 from svmtune.runtime.arrays import Floats, Indices, Labels
 

@@ -35,7 +35,7 @@ from svmtune.export.libsvm_format import (
     training_matrix,
     write_libsvm_model,
 )
-from svmtune.export.model_file import Fitted
+from svmtune.export.record import Fitted
 from svmtune.model.model import Status
 from svmtune.runtime.arrays import Features, Floats, Indices, Labels
 from svmtune.runtime.messages import warn
