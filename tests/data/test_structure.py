@@ -152,6 +152,12 @@ def test_another_code_page_is_guessed_with_a_warning(read_text, encoding, words)
     assert read_text(content, encoding=encoding).y.tolist() == words[2:]
 
 
+@pytest.mark.parametrize("word", ["猫", "µ°±", "ÅÄÖ"])
+def test_valid_utf8_is_never_taken_for_a_code_page(read_text, word):
+    content = "x,y\n" + f"1,{word}\n2,<script>$a$</script>\n" * 9
+    assert word in read_text(content.encode()).y
+
+
 def test_a_stray_byte_in_utf8_is_never_passed_over(read_text):
     content = "x,y\n1,été\n2,été\n3,".encode() + b"caf\xe9\n"
     with pytest.raises(ValueError, match="save the file as UTF-8, or give its `encoding`"):

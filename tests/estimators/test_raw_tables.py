@@ -201,3 +201,15 @@ def test_rows_beyond_a_low_rank_fits_sample_get_their_scores():
     frame, y = reviews(3500)
     model = SVC(solver="low-rank", scale="auto").fit(frame[:3000], y[:3000])
     assert model.score(frame[3000:], y[3000:]) > 0.95
+
+
+def test_a_dataset_brings_its_text_to_fit_and_to_predict():
+    frame, y = reviews(500)
+    train = read_data(frame[:400].assign(liked=y[:400]))
+    new = read_data(frame[400:], like=train)
+    expected = SVC(scale="auto").fit(frame[:400], y[:400]).decision_function(frame[400:])
+    model = SVC(scale="auto").fit(train, train.y)
+    assert model.decision_function(new) == pytest.approx(expected)
+    assert model.decision_function(frame[400:]) == pytest.approx(expected)
+    with pytest.raises(ValueError, match="Dataset"):
+        model.predict(new.X)

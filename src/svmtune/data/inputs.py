@@ -106,6 +106,8 @@ def encoded_for(layout: TableLayout, X: Any) -> Features | None:
         return None
     if not is_named:
         X = np.asarray(X, dtype=None if hasattr(X, "dtype") or is_frame(X) else object)
+        if layout.scores and len(raw_names) < X.shape[-1] == layout.n_features - len(layout.scores):
+            raise ValueError("This model needs the table's own cells. Pass the Dataset, not its X.")
         if X.ndim != 2 or (X.shape[1] == layout.n_features and _is_complete(X)):
             return None
     if not (table := _table(X)).has_header:  # An array goes by position, as is usual.

@@ -7,6 +7,7 @@ import bz2
 import errno
 import io
 import lzma
+import math
 import os
 import re
 import sys
@@ -63,6 +64,7 @@ TEXT_SIGNATURES = {
 # A table has too few words to tell similar code pages apart, so each alphabet has one candidate.
 CODE_PAGES = ["cp1252", "cp1251", "cp1253"]
 ENCODINGS = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", *CODE_PAGES]
+MOST_CHAOS = 0.2  # charset-normalizer's own limit on how garbled a guess may look.
 # Invisible or lookalike characters that come with joined files and pasted text.
 PLAIN_FORMS = {
     "\N{BYTE ORDER MARK}": "",
@@ -273,13 +275,18 @@ def _as_utf8(source: Source, encoding: str | None) -> tuple[bytes, str]:
     if encoding is None:
         from charset_normalizer import from_bytes
 
-        found = from_bytes(
-            source.content, cp_isolation=ENCODINGS, preemptive_behaviour=False
-        ).best()
-        if found is None:
+        matches = from_bytes(
+            source.content, cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+        )
+        # Valid UTF-8 is no accident, however odd its words look. The others come best first.
+        found = max(
+            matches, key=lambda m: m.encoding == "utf_8" and m.multi_byte_usage, default=None
+        )
+        if found and found.encoding in ("ascii", "utf_8"):  # Then a long file need not be copied.
+            return source.content, found.encoding
+        if not found or (found.chaos >= MOST_CHAOS and not found.bom):
             raise ValueError(f"{source.name}: binary, damaged or in an unknown encoding; {remedy}")
-        is_utf8 = found.encoding in ("ascii", "utf_8")  # Then a long file need not be copied.
-        return source.content if is_utf8 else str(found).encode(), found.encoding
+        return str(found).encode(), found.encoding
     try:
         return source.content.decode(encoding).encode(), encoding
     except LookupError:

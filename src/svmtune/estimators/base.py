@@ -13,6 +13,7 @@ from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, va
 
 from svmtune.data.categories import spellings_by_category
 from svmtune.data.cells import listed
+from svmtune.data.dataset import Dataset
 from svmtune.data.layout import TableLayout
 from svmtune.estimators.inputs import FitInputs
 from svmtune.estimators.parameters import is_precomputed
@@ -76,6 +77,7 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
         return {each.name: getattr(self, each.name) for each in fields(self)}
 
     def _inputs(self, X: Any, y: Any, weights: Any, groups: Any = None) -> FitInputs:
+        X = X.rows_for_models() if isinstance(X, Dataset) else X
         return FitInputs(X, y, weights, groups, self._check_training)
 
     def _check_training(

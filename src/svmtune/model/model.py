@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from svmtune.data.dataset import Dataset
 from svmtune.data.inputs import (
     by_name,
     column_names,
@@ -184,6 +185,8 @@ class Model:
         """The rows as a checked matrix of `width` columns, which is not copied if they are one."""
         layout = self.layout if isinstance(self.layout, TableLayout) else None
         rows = _as_table(rows)
+        if isinstance(rows, Dataset):
+            rows = rows.rows_for_models() if layout else rows.X
         if not self.function.kernel.is_precomputed:
             rows = with_distinct_names(rows)
         if layout is not None and (encoded := encoded_for(layout, rows)) is not None:

@@ -51,7 +51,7 @@ class Race:
         """Let the method go on from the candidate's best probe. None sets no limit."""
         plans = self._plans_of(candidate)
         more = evals_per_parameter and evals_per_parameter * len(plans[0].coordinates.names)
-        self.search.refine(plans, more and more + len(plans[0].probes))
+        self.search.refine(plans, more + len(plans[0].probes) if more else None)
 
     def runner_up(self) -> Trial | None:
         """The trial that would lead without the leader's candidate."""
