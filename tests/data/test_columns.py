@@ -176,7 +176,7 @@ def test_columns_that_only_tell_rows_apart_are_left_out_with_a_note(read_text):
     assert left_out(data) == {
         "n": "left out: row numbers",
         "PatientID": "left out: identifiers",
-        "name": "left out: identifiers or free text",
+        "name": "left out: identifiers, or too little text",
         "site": "left out: every row has the same value",
         "blank": "left out: it is empty",
     }

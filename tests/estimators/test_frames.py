@@ -35,6 +35,7 @@ FRAME = pd.DataFrame(
     }
 )
 Y = ((FRAME.town == "Oslo") ^ FRAME.smokes).to_numpy().astype(int)
+DAYS = (FRAME.on - pd.Timestamp(0)).dt.days
 BY_HAND = np.column_stack(
     [
         FRAME.mass.fillna(FRAME.mass.median()),
@@ -43,7 +44,12 @@ BY_HAND = np.column_stack(
         FRAME.town.isna(),
         *(FRAME["size"] == size for size in "lms"),
         FRAME.smokes,
-        (FRAME.on - pd.Timestamp(0)).dt.days,
+        DAYS,
+        *(
+            wave(2 * np.pi * (DAYS / length % 1)).round(9)
+            for length in (7, 365.2425)
+            for wave in (np.sin, np.cos)
+        ),
         FRAME.took.dt.total_seconds(),
     ]
 ).astype(float)
@@ -82,10 +88,10 @@ def test_a_model_of_a_frame_reads_a_file(tmp_path):
     assert model.score(*rows) == 1
 
 
-def test_free_text_is_left_out_with_a_warning():
-    with pytest.warns(SvmtuneWarning, match="left out 'remark' as identifiers or free text"):
-        model = SVC().fit(FRAME.assign(remark=[f"seen by {n}" for n in range(N)]), Y)
-    assert model.columns_["remark"].startswith("left out")
+def test_codes_that_never_recur_are_left_out_with_a_warning():
+    with pytest.warns(SvmtuneWarning, match="left out 'slip' as identifiers, or too little text"):
+        model = SVC().fit(FRAME.assign(slip=[f"K-{n}x" for n in range(N)]), Y)
+    assert model.columns_["slip"].startswith("left out")
 
 
 def test_a_frame_of_numbers_keeps_every_column():

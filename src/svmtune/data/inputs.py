@@ -13,7 +13,7 @@ from svmtune.data.cells import Clock, Options, counted, listed
 from svmtune.data.kinds import FREE_TEXT, code_levels, filling, is_named_as_code, number_for
 from svmtune.data.layout import EncodedTable, TableLayout, match_columns
 from svmtune.data.numbers import floats_in, missing_codes
-from svmtune.data.subjects import names_subjects
+from svmtune.data.subjects import names_subjects, subjects_in
 from svmtune.data.table import Origin, Table, distinct_names, plain_table
 from svmtune.data.treatments import Number
 from svmtune.runtime.arrays import Features, Labels, Mask, as_dense, is_frame, is_sparse
@@ -36,14 +36,14 @@ def with_distinct_names(X: Any) -> Any:
     return X.set_axis(names, axis=1) if hasattr(X, "iloc") else X.rename_columns(names)
 
 
-def table_unless_numbers(X: Any) -> Table | None:
-    """None for what goes in as an array: numbers, in a frame or not, unless some name subjects."""
+def table_unless_numbers(X: Any, y: Any = None) -> Table | None:
+    """None for what goes in as an array: numbers, in a frame or not, unless subjects fix y."""
     if hasattr(X, "collect_schema") and not is_frame(X):
         raise TypeError(f"X is a {type(X).__name__}, which holds no rows yet. Pass X.collect().")
     if isinstance(X, np.ndarray | list):
         X = np.asarray(X, object if isinstance(X, list) else None)
         return _table(X) if X.ndim == 2 and _holds_text(X) else None
-    if any(names_subjects(str(name)) for name in column_names(X)):
+    if _has_subjects(X, y):
         return _table(X)
     types = getattr(X, "dtypes", [None]) if is_frame(X) else ()
     if all(getattr(dtype, "kind", "O") in "biuf" for dtype in types):
@@ -135,6 +135,14 @@ def with_gaps_filled(X: Features, support_vectors: Features) -> Features:
         known = as_dense(support_vectors[:, [column]])
         X[gaps[:, column], column] = filling(known.ravel())[0]
     return X
+
+
+def _has_subjects(X: Any, y: Any) -> bool:
+    if not any(names_subjects(str(name)) for name in column_names(X)) or np.shape(y) != (len(X),):
+        return False
+    named = [column for column in _table(X).columns if names_subjects(column.name)]
+    labels = np.asarray(y)
+    return subjects_in(named, labels.astype(str) if labels.dtype == object else labels) is not None
 
 
 def _holds_text(X: Any) -> bool:

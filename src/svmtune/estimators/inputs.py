@@ -100,7 +100,7 @@ def training_data(kind: str, params: Parameters, inputs: FitInputs) -> Data:
     X, y, names = encoded.X if encoded else inputs.X, inputs.y, None
     X = X if is_square else with_distinct_names(X)
     finds_codes = is_frame(X) and not is_square  # An array may be features that are made already.
-    table = None if is_square else table_unless_numbers(X)
+    table = None if is_square else table_unless_numbers(X, y)
     if inputs.check:
         X, y, names = inputs.check(X, y, table is not None, is_several)
     if is_square and X.shape[0] != X.shape[1]:

@@ -342,7 +342,7 @@ def _data(candidate: SvmCandidate, parts: list[Rows]) -> Data:
 
 
 def _checked(X: Any, y: Any) -> tuple[Features, Labels]:
-    if np.ndim(y) != 1 or table_unless_numbers(X) is not None:
+    if np.ndim(y) != 1 or table_unless_numbers(X, y) is not None:
         raise Unsupported("the SVM gets more than plain numbers and one target")
     rows, y = check_X_y(X, y, accept_sparse="csr", accept_large_sparse=False, dtype=np.float64)
     if is_frame(X) and has_codes(rows, map(str, column_names(X))):
