@@ -88,7 +88,18 @@ def test_the_nested_score_is_the_librarys(svmtune, facts_of, uneven):
     facts = facts_of(command, "--nested")
     assert (facts["nested_score"], facts["nested_params"]) == (nested.score, nested.params)
     assert f"Nested score     accuracy {nested.score:.2%}" in svmtune(command, "--nested").stdout
-    assert "add --nested" in svmtune(command).stdout
+
+
+def test_the_estimate_is_the_headline_and_the_librarys(svmtune, facts_of, uneven):
+    uneven()
+    found = TunedSVC(cv=3, max_evals=4).fit(*read_data("train")).estimate_
+    command = "tune train --cv 3 --max-evals 4"
+    assert facts_of(command)["estimate"] == vars(found)
+    summary = svmtune(command).stdout
+    assert f"Expected score   accuracy {found.score:.2%} on new rows" in summary
+    assert f"{found.low:.2%} to {found.high:.2%}" in summary
+    assert "add --nested" not in summary
+    assert "add --nested" in svmtune("tune train --cv 2 --max-evals 2 --scoring jaccard").stdout
 
 
 def test_a_search_on_subsamples_says_so_and_how_to_stop_it(svmtune, facts_of, uneven):

@@ -9,6 +9,7 @@ from svmtune.reports.facts import Facts, ranked_importances
 from svmtune.reports.wording import (
     counted,
     error_text,
+    interval_text,
     listed,
     number_text,
     params_text,
@@ -99,13 +100,20 @@ def _names(names: list[str]) -> str:
 def print_summary(facts: Facts) -> None:
     """Of a model that has just been fitted."""
     print_rows(wrapped([*data_rows(facts), *result_rows(facts)]))
-    if "cv_score" in facts and facts["nested_score"] is None and not facts["test_rows"]:
+    quotable = ("estimate", "nested_score", "test_rows")
+    if "cv_score" in facts and all(facts[key] is None for key in quotable):
         print_rows([("", "a little optimistic: for a score to quote, add --nested or --test")])
     print_rows([*_test_details(facts), *_outputs(facts)])
 
 
 def result_rows(facts: Facts) -> Iterator[Row]:
     """What was chosen, and how well it does."""
+    if found := facts.get("estimate"):
+        scoring = facts["scoring"]
+        interval = interval_text(scoring, found["low"], found["high"])
+        yield "Expected score", f"{_named(facts, scoring, found['score'])} on new rows ({interval})"
+        units = f"{found['n_resampled']:,} {found['resampled']}"
+        yield "", f"corrected for the search's choice, by resampling {units}"
     if facts.get("effort", "standard") != "standard":
         yield "Chosen", _choice(facts)
     yield from _parameters(facts)

@@ -48,6 +48,8 @@ def with_splits(
             "out, and each subject's rows share a fold."
         )
         return data, [Diagnostic("repeated_subjects", message), *notes]
+    if groups is not None:
+        data = replace(data, groups=np.unique(groups, return_inverse=True)[1])
     if is_fold_count(cv) and groups is None:
         firsts = originals(data.X, data.task)
         if firsts is not None and _can_be_split(data.task.take(np.unique(firsts))):
@@ -76,7 +78,9 @@ def _with_copies_together(
     splits, notes = make_splits(cv, data.task.take(distinct), None, seed)
     tested = [np.isin(places, split.test) for split in splits]
     splits = [Split(np.flatnonzero(~is_test), np.flatnonzero(is_test)) for is_test in tested]
-    return replace(data, splits=splits), notes
+    groups = np.zeros(data.n_given, np.intp)
+    groups[data.rows] = places
+    return replace(data, splits=splits, groups=groups), notes
 
 
 def without_wild_tests(data: Data) -> Data:

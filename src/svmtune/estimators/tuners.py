@@ -28,6 +28,7 @@ from svmtune.training.data import Data
 from svmtune.training.params import ClassWeight
 from svmtune.tuning.merit import choose, finalists, pareto_front, resolve_merit
 from svmtune.tuning.metrics import Scorer
+from svmtune.tuning.trial import Estimate, HeldOutRows
 from svmtune.tuning.validation import Refitter
 
 
@@ -134,6 +135,36 @@ class BaseTuner(BaseSearch, Estimator):
         return svm
 
     @property
+    def estimate_(self) -> Estimate:
+        """The `score` to expect on new rows, with the `low` and `high` ends of a 95% interval.
+
+        Unlike `best_score_`, it is corrected for the search's choice among many points.
+        """
+        if (estimate := self._outcome.estimate) is None:
+            raise AttributeError(
+                "This tuner has no estimate_: its search had too few folds or rows for this score, "
+                "or it was saved by an earlier release. nested_score gives another estimate."
+            )
+        return estimate
+
+    @property
+    def cv_predictions_(self) -> Labels:
+        """The chosen point's prediction for each row, by the fold that held it out.
+
+        If some rows were in no test fold, it is a masked array.
+        """
+        return self._held_out.by_row(self._held_out.predicted)
+
+    @property
+    def _held_out(self) -> HeldOutRows:
+        if (held_out := self._outcome.held_out) is None:
+            raise AttributeError(
+                "This tuner has no held-out predictions: a model file does not keep them, and "
+                "nor does a search that ended before it reached all classes. Fit it again."
+            )
+        return held_out
+
+    @property
     def pareto_front_(self) -> list[dict[str, Any]]:
         """The points that no other beats on both score and size, from the smallest model up.
 
@@ -217,6 +248,13 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
     @property
     def classes_(self) -> Labels:
         return np.asarray(self._best.classes_)
+
+    @property
+    def cv_decisions_(self) -> Floats:
+        """The decision values behind `cv_predictions_`, in the shape of `decision_function`."""
+        decisions = self._held_out.decisions
+        assert decisions is not None
+        return self._held_out.by_row(decisions)
 
     @property
     def threshold_(self) -> float:

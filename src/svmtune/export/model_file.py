@@ -24,7 +24,7 @@ from svmtune.runtime.arrays import Features, Labels, is_sparse
 from svmtune.runtime.messages import Diagnostic
 from svmtune.search import GPS, MADS, Coordinate, Grid, Range
 from svmtune.tuning.merit import Parsimony, Psi
-from svmtune.tuning.trial import SearchResult, Trial
+from svmtune.tuning.trial import Estimate, SearchResult, Trial
 
 Restored = TypeVar("Restored")
 
@@ -180,6 +180,7 @@ def _search(search: Searched) -> Document:
         "seconds": result.seconds,
         "effort": result.effort,
         "gain": _to_json(result.gain),
+        "estimate": result.estimate and asdict(result.estimate),
         "trials": [{"params": _to_json(one.params), **one.findings()} for one in result.trials],
     }
 
@@ -209,8 +210,15 @@ def _read_search(stored: Document) -> Searched:
         float(stored["seconds"]),
         str(stored.get("effort", params.get("effort", "standard"))),
         float(_from_json(stored.get("gain", math.nan))),
+        _read_estimate(stored["estimate"]) if stored.get("estimate") else None,
     )
     return Searched(kind, params, result)
+
+
+def _read_estimate(stored: Document) -> Estimate:
+    score, low, high = (float(stored[key]) for key in ("score", "low", "high"))
+    counts = int(stored["n_resampled"]), int(stored["n_rows"])
+    return Estimate(score, low, high, str(stored["resampled"]), *counts)
 
 
 def _to_json(value: Any) -> Any:

@@ -132,6 +132,9 @@ def assess(fitted: Fitted, X: Features, y: Labels) -> Assessment:
 
 def assess_held_out(fitted: Fitted, dataset: Dataset) -> Assessment:
     """Each row by a model that lacked it. A tuned model's folds are those that chose it."""
+    if held_out := fitted.search and fitted.search.result.held_out:
+        decisions = np.asarray(held_out.decisions)
+        return _of_predictions(fitted, held_out.truth, held_out.predicted, lambda: decisions)
     X, (_, y), weights = dataset.rows_for_models(), dataset, dataset.weights
     search = fitted.search.params if fitted.search else {}
     data = training_data(fitted.kind, fitted.params, FitInputs(X, y, weights)).in_float64()
@@ -155,16 +158,23 @@ def _assessment(fitted: Fitted, parts: list[tuple[Model, Features]], y: Labels) 
     with start_workers(n_jobs) as workers:
         fast = CompiledEvaluator(workers)
         predicted = np.concatenate([model.predict(X, fast) for model, X in parts])
-    if classes is None:
-        return ValueAssessment(y.astype(np.float64), predicted)
 
     @functools.cache
     def decisions() -> Floats:
+        assert classes is not None
         with start_workers(n_jobs) as workers:
             fast = CompiledEvaluator(workers)
             each = [(model.decision_function(X, fast), model.classes) for model, X in parts]
         return np.concatenate([_for_all_classes(*pair, classes) for pair in each])
 
+    return _of_predictions(fitted, y, predicted, decisions)
+
+
+def _of_predictions(
+    fitted: Fitted, y: Labels, predicted: Labels, decisions: Callable[[], Floats]
+) -> Assessment:
+    if (classes := fitted.model.classes) is None:
+        return ValueAssessment(y.astype(np.float64), predicted)
     labels = dict.fromkeys([*classes.tolist(), *np.unique(y).tolist()])
     position = {label: number for number, label in enumerate(labels)}
     return ClassAssessment(

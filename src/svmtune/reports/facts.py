@@ -163,6 +163,7 @@ def _search_facts(search: Searched, n_rows: int) -> Facts:
         "effort": result.effort,
         "gain_over_plain": None if math.isnan(result.gain) else result.gain,
         "scoring": result.metric,
+        "estimate": result.estimate and asdict(result.estimate),
         "cv_score": best.score,
         "cv_standard_error": best.standard_error,
         "cv_baseline": result.baseline,

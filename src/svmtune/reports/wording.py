@@ -36,6 +36,10 @@ def score_text(scoring: str, score: float) -> str:
     return f"{score:.2%}" if scoring in _SHARES else number_text(score)
 
 
+def interval_text(scoring: str, low: float, high: float) -> str:
+    return f"95% interval {score_text(scoring, low)} to {score_text(scoring, high)}"
+
+
 def error_text(scoring: str, error: float) -> str:
     """A standard error has fewer digits to be trusted than its score."""
     return f"{error:.2%}" if scoring in _SHARES else number_text(float(f"{error:.2g}"))

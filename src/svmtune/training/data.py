@@ -51,6 +51,8 @@ class Data:
     """Of the layout's text and many-level columns, with a row for each of the user's."""
     subjects: Subjects | None = None
     """A column that gives the label away, with a group for each of the user's rows."""
+    groups: Indices | None = None
+    """For each of the user's rows, a number that it shares with those it is not independent of."""
     narrowing: UsedColumns | None = None
     """What made `X` of a much wider matrix, if anything did."""
     names: Sequence[str] | None = None

@@ -22,9 +22,10 @@ from svmtune.training.data import Data, Split
 from svmtune.training.predictions import Predictions
 from svmtune.training.task import Task
 from svmtune.training.trainer import Trainer
+from svmtune.tuning.estimate import estimate
 from svmtune.tuning.merit import finalists
 from svmtune.tuning.race import Race
-from svmtune.tuning.trial import FAILED, SearchResult, Trial
+from svmtune.tuning.trial import FAILED, HeldOutRows, SearchResult, Trial
 
 # A natural tail sometimes passes a fence too, but seldom by this many times the fences' distance.
 _FAR_PAST = 10
@@ -43,8 +44,8 @@ _SAMPLED_ROWS = 64
 _FOLDS_OF_SUBJECTS = 5
 
 
-def review(race: Race, best: Trial, held_out: Predictions) -> SearchResult:
-    """A tuner's result, with its diagnostics. `held_out` are the predictions of `best`."""
+def review(race: Race, best: Trial, held_out: Predictions, moved: float) -> SearchResult:
+    """A tuner's result. `held_out` are the predictions of `best`, with the threshold `moved`."""
     search, objective, settings = race.search, race.objective, race.settings
     trials, task = search.trials, objective.data.task
     stage = objective.stages.with_rows(best.n_rows)
@@ -64,6 +65,18 @@ def review(race: Race, best: Trial, held_out: Predictions) -> SearchResult:
         found,
         gain=race.gain_over_plain(),
     )
+    if stage.task.n_groups == task.n_groups:  # Fewer classes would say nothing of all of them.
+        expected = estimate(
+            stage,
+            objective.steering,
+            finalists(trials),
+            best,
+            held_out,
+            tuned_threshold=settings.tune_threshold,
+        )
+        result = replace(
+            result, estimate=expected, held_out=_as_given(objective.data, stage, held_out, moved)
+        )
     if task.n_outputs > 1:  # The other diagnoses are of one target.
         found += [*diagnose_flatness(finalists(trials)), *diagnose_rare_labels(objective.data)]
         return result
@@ -86,6 +99,16 @@ def review(race: Race, best: Trial, held_out: Predictions) -> SearchResult:
             found += diagnose_order(objective.data, stage, held_out, predict)
             found += _diagnose_subjects(race, stage, best)
     return result
+
+
+def _as_given(data: Data, stage: Data, held_out: Predictions, moved: float) -> HeldOutRows:
+    rows = stage.rows[np.concatenate([split.test for split in stage.splits])]
+    rows = data.all_rows.positions(rows) if data.all_rows else rows
+    task, truth, predicted = held_out.task, held_out.task.y, held_out.predicted
+    if task.classes is not None:
+        truth, predicted = task.classes[truth], task.classes[predicted]
+    decisions = None if task.outputs[0].classes is None else held_out.scores - moved
+    return HeldOutRows(rows, data.n_all, truth, predicted, decisions)
 
 
 def _diagnose_subjects(race: Race, stage: Data, best: Trial) -> Iterator[Diagnostic]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.runtime.arrays import Floats
+from svmtune.runtime.arrays import Floats, Indices, Labels
 from svmtune.runtime.messages import Diagnostic
 
 FAILED = "failed"
@@ -55,6 +55,8 @@ class Trial:
     candidate: Candidate | None = None
     decisions: Floats | None = None
     """The held-out rows' decision values, on their way to the `Search`. They are never stored."""
+    answers: Labels | None = None
+    """What the estimate needs of the held-out predictions. They are dropped once it is made."""
 
     @property
     def score(self) -> float:
@@ -141,6 +143,43 @@ def _numbers(stored: list[float | None]) -> Floats:
 
 
 @dataclass(frozen=True)
+class Estimate:
+    """The score to expect on new rows, corrected for the search's choice, with a 95% interval."""
+
+    score: float
+    low: float
+    high: float
+    resampled: str
+    """What was taken to be independent: "rows", "groups", "blocks of time" or "folds"."""
+    n_resampled: int
+    """How many of those there were."""
+    n_rows: int
+    """The rows that were cross-validated, which on large data are a sample."""
+
+
+@dataclass(frozen=True, eq=False)
+class HeldOutRows:
+    """The chosen point's predictions for each split's test rows in turn."""
+
+    rows: Indices
+    """Their places in the user's arrays."""
+    n_given: int
+    truth: Labels
+    predicted: Labels
+    """Both are the user's own labels or values."""
+    decisions: Floats | None
+    """As from `decision_function`, or None for a regression."""
+
+    def by_row(self, values: Labels) -> Labels:
+        """In the user's order. An untested row is masked, and a row's last prediction wins."""
+        placed: Any = np.ma.MaskedArray(
+            np.zeros((self.n_given, *values.shape[1:]), values.dtype), True
+        )
+        placed[self.rows] = values
+        return placed if placed.mask.any() else np.asarray(placed.data)
+
+
+@dataclass(frozen=True)
 class SearchResult:
     trials: list[Trial]
     best_index: int
@@ -155,6 +194,9 @@ class SearchResult:
     """The one that ran. A tuner's "auto" is "standard" where the user fixed the plain search."""
     gain: float = math.nan
     """The winner's score less the plain kernel's, unless that is the winner."""
+    estimate: Estimate | None = None
+    held_out: HeldOutRows | None = None
+    """A model file leaves these out."""
 
     @property
     def best(self) -> Trial:

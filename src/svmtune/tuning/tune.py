@@ -168,11 +168,11 @@ def _finish(race: Race, effort: Effort) -> Tuned:
             f"time_budget={search.budget.seconds:g} s. Allow more time."
         )
     best = race.leader
-    held_out, chosen = race.held_out(best), dict(best.params)
+    held_out, chosen, moved = race.held_out(best), dict(best.params), 0.0
     if settings.tune_threshold and (metric := objective.steering.metric):
         moved = best_threshold(held_out, metric)
         chosen["threshold"], held_out = chosen.get("threshold", 0.0) + moved, held_out.above(moved)
-    result = review(race, best, held_out)
+    result = review(race, best, held_out, moved)
 
     params = objective.params.at(chosen)
     if params.probability and held_out.task.n_groups < objective.data.task.n_groups:
@@ -195,4 +195,4 @@ def _as_reported(trial: Trial, effort: Effort, settings: Settings) -> Trial:
         params |= {"scale": settings.params.scale, "sharpness": 0.0} | params
     elif effort.name == "standard" and len(settings.space.kernels) == 1:
         del params["kernel"]
-    return replace(trial, params=params)
+    return replace(trial, params=params, answers=None)

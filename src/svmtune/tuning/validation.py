@@ -15,6 +15,7 @@ from svmtune.training.params import Params, Point
 from svmtune.training.predictions import Predictions
 from svmtune.training.trainer import BACKENDS, Trainer
 from svmtune.tuning.checkpoint import describe
+from svmtune.tuning.estimate import answers_of
 from svmtune.tuning.metrics import Scorer, ranking, score_of_splits
 from svmtune.tuning.search import Objective
 from svmtune.tuning.trial import FAILED, NO_SCORE, Score, Trial
@@ -126,6 +127,7 @@ class CrossValidation(Objective):
             loss=held_out.task.loss(held_out.decisions),
             ranking=ranking(held_out) if self.measures_ranking else math.nan,
             decisions=held_out.decisions,
+            answers=answers_of(held_out, self.steering),
         )
         return trial if trial.usable else replace(trial, status=FAILED, failure=NO_SCORE)
 

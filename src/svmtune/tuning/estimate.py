@@ -1,0 +1,233 @@
+"""The score to expect on new rows, from the held-out predictions that a search already has.
+
+This is bootstrap bias-corrected cross-validation. Each draw takes rows with replacement, chooses
+the best point on them, and scores that point on the rows that were not drawn. Where rows are not
+independent, it draws whole groups or blocks of time. These are all called units here.
+
+A score is computed from sums over each unit's rows, so all draws are one matrix product.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from svmtune.runtime.arrays import Floats, Indices, Labels
+from svmtune.training.data import Data
+from svmtune.training.predictions import Predictions
+from svmtune.training.task import Task
+from svmtune.tuning.metrics import FOR_NUMBERS, OF_POSITIVES, Scorer, metrics_for, positive_class
+from svmtune.tuning.trial import Estimate, Trial
+
+_DRAWS = 500
+# More units than this are merged at random, which leaves the variance of their sum as it is.
+_MOST_UNITS = 128
+_FEWEST_UNITS, _MOST_CLASSES = 3, 50
+_THRESHOLDS = 20
+_Z = 1.96
+_SHARES = {"accuracy", "balanced_accuracy", "f1_macro", "f1_micro", "roc_auc", *OF_POSITIVES}
+
+Formula = Callable[[Floats], Floats]
+"""From sums, of shape (kinds of sum, ...), to scores, of shape (...)."""
+
+
+def answers_of(held_out: Predictions, steering: Scorer) -> Labels | None:
+    """What `estimate` needs of a point's predictions, or None if it cannot use them."""
+    task, name = held_out.task, steering.name
+    has_too_many = task.n_groups > _MOST_CLASSES and name != "accuracy"
+    if task.n_outputs > 1 or name not in metrics_for(task) or has_too_many:
+        return None
+    return held_out.scores if name == "roc_auc" else held_out.predicted
+
+
+def estimate(
+    stage: Data,
+    steering: Scorer,
+    trials: Sequence[Trial],
+    best: Trial,
+    held_out: Predictions,
+    *,
+    tuned_threshold: bool,
+) -> Estimate | None:
+    """`best` was chosen among `trials`, all scored on `stage`, and `held_out` are its predictions.
+
+    Without each point's predictions, as after a checkpoint, the folds are the units.
+    """
+    trials = [trial for trial in trials if trial.usable]
+    answers = [trial.answers for trial in trials if trial.answers is not None]
+    by_fold = np.array([trial.split_scores for trial in trials]).T
+    has_folds = len(by_fold) >= _FEWEST_UNITS and np.isfinite(by_fold).all()
+    own, name = answers_of(held_out, steering), steering.name
+    units, kind = _units(stage)
+    n_units = int(units.max()) + 1
+    if (
+        own is not None
+        and n_units >= _FEWEST_UNITS
+        and (len(answers) == len(trials) or not has_folds)
+    ):
+        if tuned_threshold and name != "roc_auc":  # Each threshold was one more point to choose.
+            levels = np.quantile(scores := held_out.scores, np.linspace(0, 1, _THRESHOLDS))
+            answers += [(scores > level).astype(np.intp) for level in levels]
+        sums, formula = _sums(name, held_out.task, np.array([own, *answers]), _merged(units))
+        ceiling = float(formula(sums.sum(axis=1))[0])
+        if kind == "blocks of time" and not tuned_threshold:
+            ceiling = min(ceiling, best.score)  # Pooled folds would get credit for a trend.
+    elif has_folds:
+        sums, formula = np.array([np.ones_like(by_fold), by_fold]), _mean
+        kind, n_units, ceiling = "folds", len(by_fold), best.score
+    else:
+        return None
+
+    draws = _left_out_scores(sums, formula)
+    if len(draws) < _DRAWS // 10:
+        return None
+    # A merit may have passed over the best score, and the estimate is of the point that it chose.
+    score, middle = min(float(draws.mean()), ceiling), float(np.median(draws))
+    # Student's t over the normal quantile, since a few units understate their own spread.
+    widening = np.polyval([1.3, 1.44, 1.21, 1], 1 / (n_units - 1))
+    shift = score - draws.mean()
+    low, high = middle + shift + widening * (np.quantile(draws, [0.025, 0.975]) - middle)
+    found = Estimate(
+        score, float(min(low, score)), float(max(high, score)), kind, n_units, len(stage)
+    )
+    return _within_bounds(found, name, held_out.task, units)
+
+
+def _units(stage: Data) -> tuple[Indices, str]:
+    """The unit of each held-out prediction, and what the units are."""
+    tested = np.concatenate([split.test for split in stage.splits])
+    if stage.groups is not None:
+        return np.unique(stage.groups[stage.rows[tested]], return_inverse=True)[1], "groups"
+    rows, places = np.unique(tested, return_inverse=True)  # Repeated folds test a row again.
+    if is_series(stage):
+        return places * math.isqrt(len(rows)) // len(rows), "blocks of time"
+    return places, "rows"
+
+
+def is_series(data: Data) -> bool:
+    """Whether there are several splits, and each tests rows that come after its training rows."""
+    splits = data.splits
+    return len(splits) > 1 and all(split.train.max() < split.test.min() for split in splits)
+
+
+def _merged(units: Indices) -> Indices:
+    if (count := int(units.max()) + 1) <= _MOST_UNITS:
+        return units
+    return np.random.default_rng(0).permutation(count)[units] % _MOST_UNITS
+
+
+def _left_out_scores(sums: Floats, formula: Formula) -> Floats:
+    """Each draw's best point's score on the other units. `sums` is (kinds, units, points)."""
+    counts = _counts(sums.shape[1])
+    with np.errstate(all="ignore"):
+        drawn = formula(counts @ sums)
+        chosen = np.where(np.isnan(drawn), -np.inf, drawn).argmax(axis=1)
+        scores = formula(((counts == 0) @ sums)[:, np.arange(_DRAWS), chosen])
+    return np.asarray(scores[np.isfinite(scores)])
+
+
+@functools.lru_cache(4)
+def _counts(n_units: int) -> Floats:
+    """How often each draw takes each unit."""
+    drawn = np.random.default_rng(0).integers(n_units, size=(_DRAWS, n_units))
+    cells = drawn + n_units * np.arange(_DRAWS)[:, None]
+    return np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape).astype(float)
+
+
+def _sums(name: str, task: Task, answers: Labels, units: Indices) -> tuple[Floats, Formula]:
+    """Weighted sums, (kinds, units, points), from `answers`, (points, rows), and their formula."""
+    y, n_units = task.y, int(units.max()) + 1
+
+    def total(values: Labels) -> Floats:
+        each = [np.bincount(units, task.weights * row, n_units) for row in np.atleast_2d(values)]
+        return np.broadcast_to(np.transpose(each), (n_units, len(answers)))
+
+    def by_class(classes: Labels, counts: Labels | bool = True) -> Floats:
+        cells, weights = np.broadcast_arrays(classes * n_units + units, task.weights * counts)
+        size = task.n_groups * n_units
+        each = [np.bincount(*pair, size) for pair in zip(cells, weights, strict=True)]
+        return np.reshape(np.transpose(each), (task.n_groups, n_units, -1))
+
+    weight = total(np.ones(len(y)))
+    if name == "accuracy":
+        return np.array([weight, total(answers == y)]), _mean
+    if name == "neg_mean_absolute_error":
+        return np.array([weight, total(-np.abs(answers - y))]), _mean
+    if name in FOR_NUMBERS:
+        squares, centred = total(-((answers - y) ** 2)), y - y.mean()
+        if name == "r2":
+            return np.array([weight, squares, total(centred), total(centred**2)]), _r2
+        is_root = name == "neg_root_mean_squared_error"
+        return np.array([weight, squares]), (lambda s: -np.sqrt(-_mean(s))) if is_root else _mean
+    truth = np.broadcast_to(y, answers.shape)
+    if name == "roc_auc":
+        placements = np.array([_placements(scores, task) for scores in answers])
+        return np.concatenate([by_class(truth), by_class(truth, placements)]), _roc_auc
+    sums = np.concatenate([by_class(truth), by_class(answers), by_class(truth, answers == y)])
+    return sums, functools.partial(_of_confusion, name, positive_class(task.classes))
+
+
+def _mean(sums: Floats) -> Floats:
+    return np.asarray(sums[1] / sums[0])
+
+
+def _r2(sums: Floats) -> Floats:
+    weight, minus_squares, first, second = sums
+    variance = second - first**2 / weight
+    return np.where(variance > 1e-9 * second, 1 + minus_squares / variance, np.nan)
+
+
+def _placements(scores: Floats, task: Task) -> Floats:
+    """The share of the other class that each row is ranked rightly against, less half the area.
+
+    The two classes' means of these add up to the area under the ROC curve, and to first order they
+    do so on any subset of the rows (DeLong's method).
+    """
+    level = np.unique(scores, return_inverse=True)[1]
+    negative, positive = (np.bincount(level, task.weights * (task.y == k)) for k in (0, 1))
+    below, above = negative.cumsum() - negative / 2, positive[::-1].cumsum()[::-1] - positive / 2
+    below, above = below / negative.sum(), above / positive.sum()
+    area = positive @ below / positive.sum()
+    return np.asarray(np.where(task.y == 1, below[level], above[level]) - area / 2)
+
+
+def _roc_auc(sums: Floats) -> Floats:
+    return np.asarray(sums[2] / sums[0] + sums[3] / sums[1])
+
+
+def _of_confusion(name: str, positive: int, sums: Floats) -> Floats:
+    """From each class's true, predicted and rightly predicted weight."""
+    true, predicted, right = np.split(sums, 3)
+    if name == "matthews_corrcoef":
+        true, predicted, right = (each / true.sum(axis=0) for each in (true, predicted, right))
+        variances = (1 - (true**2).sum(axis=0)) * (1 - (predicted**2).sum(axis=0))
+        covariance = (right - true * predicted).sum(axis=0)
+        return np.where(variances > 1e-14, covariance / np.sqrt(variances.clip(1e-14)), 0.0)
+    of_recall = {"precision": 0.0, "f1": 0.5, "f1_macro": 0.5}.get(name, 1.0)
+    whole = of_recall * true + (1 - of_recall) * predicted
+    shares = right / whole.clip(1e-300)
+    if name in OF_POSITIVES:
+        return np.where(true[positive] > 0, shares[positive], np.nan)
+    means = shares.sum(axis=0) / (whole > 0).sum(axis=0)
+    return np.where((true > 0).sum(axis=0) > 1, means, np.nan)
+
+
+def _within_bounds(found: Estimate, name: str, task: Task, units: Indices) -> Estimate:
+    """A share's interval is at least Wilson's: rows with no mistakes resample to no mistakes."""
+    if name not in _SHARES:
+        most = 0.0 if name.startswith("neg_") else math.inf
+        most = 1.0 if name in ("r2", "matthews_corrcoef") else most
+        return replace(found, high=min(found.high, most))
+    # A unit counts once for each class that it has, and a score by class rests on the rarest.
+    pairs = np.unique(units * task.n_groups + task.groups)
+    sizes = np.bincount(pairs % task.n_groups)
+    n = len(pairs) if name == "accuracy" else sizes[sizes > 0].min() * len(sizes)
+    if found.resampled == "blocks of time" or len(pairs) > units.max() + 1:
+        n *= len(units) / len(pairs)
+    share, prior = min(max(found.score, 0.0), 1.0), _Z**2 / n
+    centre = (share + prior / 2) / (1 + prior)
+    reach = math.sqrt(prior * share * (1 - share) + prior**2 / 4) / (1 + prior)
+    low, high = min(found.low, centre - reach, share), max(found.high, centre + reach, share)
+    return replace(found, score=share, low=max(float(low), 0.0), high=min(float(high), 1.0))
