@@ -53,6 +53,8 @@ class Data:
     """A column that gives the label away, with a group for each of the user's rows."""
     trend: Floats | None = None
     """The slope along each feature that has been taken out of the targets."""
+    groups: Indices | None = None
+    """For each of the user's rows, a number that it shares with those it is not independent of."""
     narrowing: UsedColumns | None = None
     """What made `X` of a much wider matrix, if anything did."""
     names: Sequence[str] | None = None
