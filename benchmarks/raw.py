@@ -63,7 +63,7 @@ def reviews(n_rows):
 def timestamps(n_rows):
     rng = np.random.default_rng(0)
     when = pd.Timestamp("2022-01-01") + pd.to_timedelta(rng.integers(10**8, size=n_rows), unit="s")
-    is_busy = (when.hour > 7) & (when.hour < 19) & (when.dayofweek < 5)
+    is_busy = (when.hour > 7) & (when.hour < 19) & (when.day_of_week < 5)
     load = rng.normal(size=n_rows)
     return pd.DataFrame({"when": when, "load": load}), is_busy + load / 2 + rng.normal(
         0, 0.3, n_rows

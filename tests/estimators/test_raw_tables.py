@@ -213,3 +213,13 @@ def test_a_dataset_brings_its_text_to_fit_and_to_predict():
     assert model.decision_function(frame[400:]) == pytest.approx(expected)
     with pytest.raises(ValueError, match="Dataset"):
         model.predict(new.X)
+
+
+def test_new_levels_of_a_long_list_draw_a_warning_only_if_most_rows_have_them():
+    shop, size, y = shops(600)
+    frame = pd.DataFrame({"shop": [f"S{k}" for k in shop], "size": size})
+    model = SVR().fit(frame, y)
+    frame.loc[:40, "shop"] = "T1"
+    assert np.isfinite(model.predict(frame)).all()
+    with pytest.warns(SvmtuneWarning, match="'T1' is not a category .* in 41 rows"):
+        model.predict(frame[:60])

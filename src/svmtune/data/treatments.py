@@ -200,11 +200,15 @@ class Category:
     def encode(self, column: Column, marks: DecimalMarks | None = None) -> Encoded:
         """An unknown category is equally far from all the known ones."""
         known = places_among(self.categories, column.counts)
-        if unseen := [cell for cell in column.present if cell not in known]:
+        unseen = [cell for cell in column.present if cell not in known]
+        n_unseen = sum(column.counts[cell] for cell in unseen)
+        # A column with many levels is sure to bring a few new ones.
+        n_expected = max(MANY_LEVELS, len(column.lines) / 2) if self.width > MANY_LEVELS else 0
+        if n_unseen > n_expected:
             others = f", nor {'is' if len(unseen) == 2 else 'are'} {listed(unseen[1:])}"
             problem = (
                 f"is not a category that the model knows{others if unseen[1:] else ''}; in "
-                f"{counted(sum(column.counts[cell] for cell in unseen), 'row')} the column counts "
+                f"{counted(n_unseen, 'row')} the column counts "
                 "for none of them"
             )
             column.warn(unseen[0], problem)
