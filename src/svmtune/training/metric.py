@@ -24,8 +24,8 @@ from svmtune.runtime.compiled import brief, inner, vectorised
 from svmtune.runtime.threads import Workers
 from svmtune.solver.formulas import expm1
 from svmtune.training.data import TrainingRows
+from svmtune.training.screening import importances
 from svmtune.training.task import Task
-from svmtune.training.trees import tree_importances
 
 _FEATURES_ALWAYS_ALLOWED, _MOST_FEATURES = 100, 400
 _MOST_CELLS, _ROWS_FOR_KNOTS = 2**23, 16_000
@@ -50,7 +50,7 @@ def fit_embedding(X: Features, most_rows: int, examples: TrainingRows) -> Embedd
     rows = np.sort(np.random.default_rng(0).permutation(believed)[:most_rows])
     columns = np.flatnonzero(ColumnSummary.of(X[rows]).varies())
     if len(columns) > (most := min(_MOST_FEATURES, max(len(rows), _FEATURES_ALWAYS_ALLOWED))):
-        order = np.argsort(-tree_importances(examples)[columns], kind="stable")
+        order = np.argsort(-importances(examples)[columns], kind="stable")
         columns = np.sort(columns[order[:most]])
     columns = columns if len(columns) else np.zeros(1, np.int64)
     even, learner = even_embedding(X[rows], columns, examples.task.take(rows))

@@ -63,7 +63,7 @@ def _compiled_fit(kind: type[Transform]) -> Callable[..., Transform] | None:
     if not kind.uses_labels:  # A plain fit is spared these imports.
         return None
     from svmtune.training.metric import fit_embedding
-    from svmtune.training.trees import fit_weights
+    from svmtune.training.screening import fit_weights
 
     return {Weights: fit_weights, Embedding: fit_embedding}.get(kind)
 

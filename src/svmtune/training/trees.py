@@ -1,4 +1,4 @@
-"""Feature weights, from importances in extremely randomised trees (Geurts et al. 2006).
+"""The features' importances in extremely randomised trees (Geurts et al. 2006).
 
 A node draws some features, cuts each at a random value, and keeps the cut that removes most of the
 targets' variance. Classes are one-hot targets, for which that is the Gini impurity.
@@ -8,9 +8,8 @@ import math
 
 import numpy as np
 
-from svmtune.model.transforms import column_variances, dense_columns, filled_cells
-from svmtune.model.transforms.scaling import Weights
-from svmtune.runtime.arrays import Features, Floats, Indices
+from svmtune.model.transforms import dense_columns, filled_cells
+from svmtune.runtime.arrays import Floats, Indices
 from svmtune.runtime.compiled import compiled, inner
 from svmtune.training.data import TrainingRows
 
@@ -20,24 +19,8 @@ _MOST_FEATURES_PER_SPLIT = 200
 _FEWEST_IN_A_LEAF = 3
 
 
-def fit_weights(X: Features, sharpness: float, examples: TrainingRows) -> Weights:
-    """`importance ** sharpness`, sized to keep the total variance, and so gamma's meaning."""
-    importances = tree_importances(examples)
-    weights = (importances / (importances.max() or 1.0)) ** sharpness
-    variances = column_variances(X)
-    if not (weighted := float(variances @ weights**2)) > 0:
-        return Weights(np.ones_like(weights))
-    return Weights(weights * math.sqrt(variances.sum() / weighted))
-
-
-def tree_importances(examples: TrainingRows) -> Floats:
-    """Each feature's share of the impurity that the trees remove. They are grown only once."""
-    if "importances" not in examples.memo:
-        examples.memo["importances"] = _forest_importances(examples)
-    return examples.memo["importances"]
-
-
-def _forest_importances(examples: TrainingRows) -> Floats:
+def forest_importances(examples: TrainingRows) -> Floats:
+    """Each feature's share of the impurity that the trees remove."""
     rows = np.sort(np.random.default_rng(0).permutation(examples.X.shape[0])[:_MOST_ROWS])
     X, task, workers = examples.X[rows], examples.task.take(rows), examples.workers
     columns = np.sort(np.argsort(-filled_cells(X), kind="stable")[: _MOST_CELLS // len(rows)])

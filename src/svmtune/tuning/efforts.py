@@ -78,8 +78,8 @@ def straight_trend(race: Race, is_selective: bool) -> Iterator[Candidate]:
         yield race.challenger({"trend": True}, _UNLESS_WORSE)
 
 
-def tree_weights(race: Race, is_selective: bool) -> Iterator[Candidate]:
-    """Weight many features by trees, which find interactions that the learned kernel misses."""
+def feature_weights(race: Race, is_selective: bool) -> Iterator[Candidate]:
+    """Weight many features by their importance, since the learned kernel cannot sift them."""
     X, is_kernel_free = race.first_stage.X, race.settings.is_kernel_free
     if race.first_stage.is_precomputed or (
         is_kernel_free and (X.shape[1] <= _WIDE or _is_text(race.first_stage))
@@ -87,7 +87,8 @@ def tree_weights(race: Race, is_selective: bool) -> Iterator[Candidate]:
         return
     if is_selective and (_count_non_binary(X) <= _WIDE or not _has_room_to_gain(race)):
         return
-    needed_lead = _CLEARLY_BETTER
+    # Screening costs little and seldom harms, so it needs no pilot and no clear lead.
+    needed_lead = 0.0 if X.shape[1] > X.shape[0] else _CLEARLY_BETTER
     for sharpness in _SHARPNESSES:
         candidate = race.challenger({"sharpness": sharpness}, needed_lead)
         if is_selective and needed_lead and race.pilot_lead(candidate) < _PROMISING_PILOT:
@@ -169,7 +170,7 @@ _PROPOSALS = (
     bounded_target,
     straight_trend,
     other_scalers,
-    tree_weights,
+    feature_weights,
     learned_kernel,
     log_target,
     balanced_classes,

@@ -72,7 +72,7 @@ class Scaling(Transform):
 
 @dataclass(frozen=True)
 class Weights(Transform):
-    """Multiplies each feature by its weight, which `training.trees` learns."""
+    """Multiplies each feature by its weight, which `training.screening` learns."""
 
     weights: Annotated[Floats, Shape("features")]
 
