@@ -153,3 +153,14 @@ def test_folds_in_time_order_show_what_shuffled_ones_hide(svmtune, facts_of, wri
     assert (
         facts_of("tune series")["cv_score"] > 0.9 > facts_of("tune series --time-order")["cv_score"]
     )
+
+
+def test_the_permutation_test_is_the_librarys(svmtune, facts_of, uneven):
+    uneven()
+    found = TunedSVC(max_evals=2).permutation_test(*read_data("train"), n_permutations=3)
+    command = "tune train --max-evals 2 --permutations 3"
+    facts = facts_of(command)
+    assert facts["permutation_test"]["null_scores"] == found.null_scores.tolist()
+    assert facts["permutation_test"]["score"] == facts["cv_score"]
+    assert f"p = {found.pvalue:.3g}, from 3 permutations" in svmtune(command).stdout
+    assert "at least 1" in svmtune("tune train --permutations 0", status=2).stderr

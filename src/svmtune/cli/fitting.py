@@ -50,6 +50,7 @@ def fit_and_report(
     client: str | None = None,
     time_order: bool = False,
     nested: bool = False,
+    permutations: int | None = None,
     compress: bool = False,
     max_vectors: int | None = None,
 ) -> None:
@@ -59,8 +60,12 @@ def fit_and_report(
         inputs = Inputs.read(request, columns, file_format, client)
         inputs = inputs.in_time_order() if time_order else inputs
         kind, params = choose(inputs)
-        if inputs.partitions and (nested or params.get("solver", "exact") == "exact"):
-            needy = "--nested" if nested else "The exact solver"
+        if inputs.partitions and (
+            nested or permutations or params.get("solver", "exact") == "exact"
+        ):
+            needy = (
+                "--nested" if nested else "--permutations" if permutations else "The exact solver"
+            )
             raise ValueError(
                 f"{needy} needs all rows in memory, and so large a folder is read in parts, for "
                 "--solver low-rank."
@@ -68,9 +73,11 @@ def fit_and_report(
         fitting = _Fitting(request, inputs, kind, params, warnings)
         if kind.startswith("Tuned"):
             fitted = fitting.search(compress, max_vectors)
-            fitting.facts |= nested_facts(None)
+            fitting.facts |= nested_facts(None) | {"permutation_test": None}
             if nested and not was_interrupted():
                 fitting.estimate_nested()
+            if permutations and not was_interrupted():
+                fitting.test_permutations(permutations)
         else:
             fitted = fitting.train()
         fitting.assess(fitted)
@@ -138,6 +145,26 @@ class _Fitting:
             self.facts |= nested_facts(
                 tuner.nested_score(data.rows_for_models(), data.y, data.weights, data.groups)
             )
+
+    def test_permutations(self, count: int) -> None:
+        with (
+            self._noting_failure("There is no permutation test"),
+            suppress(_Abandoned),
+            first_interrupt("leaving out the permutation test.", _abandon),
+            progress_bar("Permutations", count) as show,
+        ):
+            from svmtune.estimators.permutation import permutation_test
+
+            found = permutation_test(
+                self.kind,
+                self.params,
+                self._rows(),
+                count,
+                lambda done: show(done, f"{done:,} of {count:,}"),
+            )
+            self.facts["permutation_test"] = vars(found) | {
+                "null_scores": found.null_scores.tolist()
+            }
 
     def assess(self, fitted: Fitted) -> None:
         training, testing, scoring = self.inputs.training, self.inputs.testing, self.inputs.scoring

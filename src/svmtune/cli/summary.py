@@ -114,6 +114,12 @@ def result_rows(facts: Facts) -> Iterator[Row]:
         yield "Expected score", f"{_named(facts, scoring, found['score'])} on new rows ({interval})"
         units = f"{found['n_resampled']:,} {found['resampled']}"
         yield "", f"corrected for the search's choice, by resampling {units}"
+    if test := facts.get("permutation_test"):
+        count = counted(len(test["null_scores"]), "permutation")
+        yield (
+            "Against chance",
+            f"p = {test['pvalue']:.3g}, from {count} of the labels {test['scheme']}",
+        )
     if facts.get("effort", "standard") != "standard":
         yield "Chosen", _choice(facts)
     yield from _parameters(facts)

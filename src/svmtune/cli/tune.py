@@ -37,6 +37,9 @@ def tune(
         bool,
         _score(None, "Also search inside each fold, for a score free of the choice.", "--nested"),
     ] = False,
+    permutations: Annotated[
+        int | None, _score("N", "Search again on N shuffles of the labels, for a p-value.")
+    ] = None,
     kernel: Annotated[
         str,
         _model(
@@ -163,6 +166,8 @@ def tune(
 
     if max_vectors is not None and max_vectors < 1:
         raise ValueError(f"max_vectors must be at least 1; got {max_vectors}.")
+    if permutations is not None and permutations < 1:
+        raise ValueError(f"--permutations must be at least 1; got {permutations}.")
     fit_and_report(
         choose,
         request,
@@ -172,6 +177,7 @@ def tune(
         client=scheduler,
         time_order=time_order,
         nested=nested,
+        permutations=permutations,
         compress=compress or max_vectors is not None,
         max_vectors=max_vectors,
     )

@@ -107,6 +107,7 @@ RULES: dict[str, Rule] = {
 
 
 TUNERS_RULES = RULES | {
+    "verbose": _either((_whole(lambda value: value >= 0), "a whole number from 0 up"), _FLAG),
     "multi_class": _one_of("auto", "ovo", "ovr"),
     "solver": _one_of("auto", "exact", "low-rank"),
 }

@@ -26,6 +26,7 @@ from svmtune.estimators.scorers import declines_weights, named_scorers, resolve_
 from svmtune.export.record import Fitted, Searched
 from svmtune.model.kernels import GivenKernel, kernel_of
 from svmtune.runtime.clock import working_clock
+from svmtune.runtime.messages import Diagnostic
 from svmtune.search import MADS, Grid, Range
 from svmtune.search.methods import Method, resolve_method
 from svmtune.search.space import is_choices
@@ -64,57 +65,18 @@ def fit_tuner(
     clock: Callable[[], float] = working_clock,
 ) -> Fitted:
     """Search and then train, as "TunedSVC" or "TunedSVR". `params` has all of that tuner's."""
-    # The kernel may be a list, and is checked with the space.
-    check_parameters({name: params[name] for name in params if name != "kernel"}, TUNERS_RULES)
-    budget = Budget(params["max_evals"], params["time_budget"], clock)
+    budget = checked_budget(params, clock)
 
     def search(inputs: FitInputs, client: Any) -> Fitted:
-        space = checked_space(params["kernel"], params["space"], params["start"], _SEARCHABLE[kind])
-        method, merit = tuning_method(params["method"]), resolve_merit(params["merit"])
-        seed, solver = seed_of(params["random_state"]), params["solver"]
-        is_grid = isinstance(method, Grid)
-        subsample = None if is_grid or is_precomputed(params) else params["subsample"]
-        is_staged = subsample == "auto" or (subsample or math.inf) <= FEWEST_SAMPLED
-        may_sample = solver == "low-rank" or (solver == "auto" and is_staged)
-
-        data = inputs.for_training(tuning_data(kind, params, inputs), may_sample=may_sample)
-        groups = checked_groups(inputs.groups, data.n_given)
-        data, notes = with_splits(data, params["cv"], seed, inputs.X, inputs.y, groups)
-        data = without_wild_tests(data if groups is None else replace(data, subjects=None))
-        scorers = resolve_scoring(params["scoring"], params["refit"], data.task)
-
-        svm, fixed = inputs.svm_for(kind), _fixed_parameters(kind, params, data, space)
-        if is_grid and (solver == "low-rank" or inputs.survey):
-            fixed["solver"] = "low-rank"
-        # Whoever searches exactly on all rows can afford an exact fit.
-        is_exact = solver == "auto" and not (subsample or data.all_rows)
-        settings = Settings(
-            params=params_of(fixed | {"kernel": space.kernels[0]}),
-            space=space,
-            effort=params["effort"],
-            method=method,
-            merit=merit,
-            scorers=scorers,
-            score_estimator=refitter(svm, fixed, inputs, data, scorers) if refitter else None,
-            multi_class=params.get("multi_class", "ovo"),
-            solver="exact" if is_exact else solver,
-            subsample=subsample,
-            tune_threshold=params.get("tune_threshold", False),
-            seed=seed,
-            budget=budget,
-            memory_limit=params["memory_limit"],
-            n_jobs=params["n_jobs"],
-            client=client,
-            checkpoint=params["checkpoint"],
-            identity=_identity(kind, params, data, fixed["scale"], space),
-            on_trial=on_trial,
-            is_interrupted=is_interrupted,
+        data, settings, fixed, notes = prepare_search(kind, params, inputs, budget, refitter)
+        settings = replace(
+            settings, client=client, on_trial=on_trial, is_interrupted=is_interrupted
         )
         tuned = tune(data, settings)
         diagnostics = notes + tuned.result.diagnostics
         result = replace(tuned.result, diagnostics=diagnostics, seconds=budget.elapsed())
         searched = Searched(kind, params, result)
-        return Fitted(svm, fixed | tuned.params, tuned.model, data.n_all, searched)
+        return Fitted(inputs.svm_for(kind), fixed | tuned.params, tuned.model, data.n_all, searched)
 
     if params["solver"] == "exact" or not inputs.is_partitioned:
         return search(inputs, params["client"])
@@ -123,6 +85,63 @@ def fit_tuner(
     # The cluster holds the rows, and their sample is searched in this process.
     with connected(params["client"]) as client:
         return search(inputs.surveyed(kind, client), None)
+
+
+def checked_budget(params: Parameters, clock: Callable[[], float] = working_clock) -> Budget:
+    """Check a tuner's parameters, and start its clock."""
+    # The kernel may be a list, and is checked with the space.
+    check_parameters({name: params[name] for name in params if name != "kernel"}, TUNERS_RULES)
+    return Budget(params["max_evals"], params["time_budget"], clock)
+
+
+def prepare_search(
+    kind: str,
+    params: Parameters,
+    inputs: FitInputs,
+    budget: Budget,
+    refitter: RefitterFactory | None = None,
+) -> tuple[Data, Settings, dict[str, Any], list[Diagnostic]]:
+    """The arguments of `tune`, the SVM's fixed parameters, and notes on the folds."""
+    space = checked_space(params["kernel"], params["space"], params["start"], _SEARCHABLE[kind])
+    method, merit = tuning_method(params["method"]), resolve_merit(params["merit"])
+    seed, solver = seed_of(params["random_state"]), params["solver"]
+    is_grid = isinstance(method, Grid)
+    subsample = None if is_grid or is_precomputed(params) else params["subsample"]
+    is_staged = subsample == "auto" or (subsample or math.inf) <= FEWEST_SAMPLED
+    may_sample = solver == "low-rank" or (solver == "auto" and is_staged)
+
+    data = inputs.for_training(tuning_data(kind, params, inputs), may_sample=may_sample)
+    groups = checked_groups(inputs.groups, data.n_given)
+    data, notes = with_splits(data, params["cv"], seed, inputs.X, inputs.y, groups)
+    data = without_wild_tests(data if groups is None else replace(data, subjects=None))
+    scorers = resolve_scoring(params["scoring"], params["refit"], data.task)
+
+    svm, fixed = inputs.svm_for(kind), _fixed_parameters(kind, params, data, space)
+    if is_grid and (solver == "low-rank" or inputs.survey):
+        fixed["solver"] = "low-rank"
+    # Whoever searches exactly on all rows can afford an exact fit.
+    is_exact = solver == "auto" and not (subsample or data.all_rows)
+    settings = Settings(
+        params=params_of(fixed | {"kernel": space.kernels[0]}),
+        space=space,
+        effort=params["effort"],
+        method=method,
+        merit=merit,
+        scorers=scorers,
+        score_estimator=refitter(svm, fixed, inputs, data, scorers) if refitter else None,
+        multi_class=params.get("multi_class", "ovo"),
+        solver="exact" if is_exact else solver,
+        subsample=subsample,
+        tune_threshold=params.get("tune_threshold", False),
+        seed=seed,
+        budget=budget,
+        memory_limit=params["memory_limit"],
+        n_jobs=params["n_jobs"],
+        client=None,
+        checkpoint=params["checkpoint"],
+        identity=_identity(kind, params, data, fixed["scale"], space),
+    )
+    return data, settings, fixed, notes
 
 
 def tuning_data(kind: str, params: Parameters, inputs: FitInputs) -> Data:

@@ -13,11 +13,13 @@ from sklearn.utils.metaestimators import available_if
 
 from svmtune.data.layout import Layout
 from svmtune.estimators.base import ConvergenceWarning, Estimator, assignable
+from svmtune.estimators.display import progress_line, search_line
 from svmtune.estimators.experiment import Experiment, NestedScore, by_convention, search_inside
 from svmtune.estimators.fitting import warn_of_solve
 from svmtune.estimators.folds import with_splits
 from svmtune.estimators.inputs import FitInputs, checked_groups
 from svmtune.estimators.parameters import Parameters, seed_of
+from svmtune.estimators.permutation import PermutationTest, permutation_test
 from svmtune.estimators.scorers import resolve_scoring
 from svmtune.estimators.searched import BaseSearch
 from svmtune.estimators.svms import SVMS, BaseSVM, has_probabilities, svm_from
@@ -58,20 +60,22 @@ class BaseTuner(BaseSearch, Estimator):
     n_jobs: int | None = None
     client: Any = None
     random_state: Any = 0
+    verbose: int = 0
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Search, and then train on all rows of an array, a sparse matrix or a frame.
 
         Weights count in both training and scoring. Rows of one group stay in one fold.
         """
-        fitted = fit_tuner(
-            self._KIND,
-            self._parameters(),
-            self._inputs(X, y, sample_weight, groups),
-            on_trial=self._report,
-            refitter=_refitter,
-            clock=self._clock,
-        )
+        with search_line(bool(self.verbose), self.max_evals, self._report) as on_trial:
+            fitted = fit_tuner(
+                self._KIND,
+                self._parameters(),
+                self._inputs(X, y, sample_weight, groups),
+                on_trial=on_trial,
+                refitter=_refitter,
+                clock=self._clock,
+            )
         assert fitted.search is not None
         self.best_estimator_ = svm_from(self._with_inputs(fitted))
         warn_of_solve(fitted, ConvergenceWarning)
@@ -103,6 +107,29 @@ class BaseTuner(BaseSearch, Estimator):
         experiment = _experiment(self, inputs, data, scorers)
         arguments = experiment.metadata.fit | {"groups": groups}
         return search_inside(self, experiment, data.given_splits(), arguments)
+
+    def permutation_test(
+        self,
+        X: Any,
+        y: Any,
+        groups: Any = None,
+        n_permutations: int = 999,
+        *,
+        sample_weight: Any = None,
+    ) -> PermutationTest:
+        """Test whether the search beats chance, by running all of it again on permuted labels.
+
+        The result has the `score`, the `null_scores` and the `pvalue`. This tuner is left as it is.
+        """
+        inputs = clone(self)._inputs(X, y, sample_weight, groups)
+        with progress_line(bool(self.verbose), n_permutations) as show:
+            return permutation_test(
+                self._KIND,
+                self._parameters(),
+                inputs,
+                n_permutations,
+                lambda done: show(done, f"{done:,} of {n_permutations:,} permutations"),
+            )
 
     def choose(self, merit: Any = None, *, max_support_vectors: int | None = None) -> BaseSVM:
         """Choose again from the points already tried. Returns that point's estimator, unfitted.

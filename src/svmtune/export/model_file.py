@@ -31,7 +31,7 @@ Restored = TypeVar("Restored")
 _SETTINGS = {kind.__name__: kind for kind in (Range, Coordinate, GPS, MADS, Grid, Parsimony, Psi)}
 _LONGEST_LIST = 10_000
 # These served one run, and are no part of what was learned.
-_NEVER_STORED = ("callback", "checkpoint", "client")
+_NEVER_STORED = ("callback", "checkpoint", "client", "verbose")
 
 
 def write_model_file(fitted: Fitted, path: FilePath) -> None:

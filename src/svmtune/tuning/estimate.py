@@ -27,6 +27,9 @@ _MOST_UNITS = 128
 _FEWEST_UNITS, _MOST_CLASSES = 3, 50
 _THRESHOLDS = 20
 _Z = 1.96
+# Two rows in different folds each help to predict the other, which can double the variance of a
+# cross-validated score. Resampling fixed predictions misses that, and optimism goes with its root.
+_DEPENDENCE = math.sqrt(2)
 _SHARES = {"accuracy", "balanced_accuracy", "f1_macro", "f1_micro", "roc_auc", *OF_POSITIVES}
 
 Formula = Callable[[Floats], Floats]
@@ -80,18 +83,15 @@ def estimate(
     else:
         return None
 
-    draws = _left_out_scores(sums, formula)
+    draws, corrected = _resample(sums, formula)
     if len(draws) < _DRAWS // 10:
         return None
     # A merit may have passed over the best score, and the estimate is of the point that it chose.
-    score, middle = min(float(draws.mean()), ceiling), float(np.median(draws))
+    score, middle = min(corrected, ceiling), float(np.median(draws))
     # Student's t over the normal quantile, since a few units understate their own spread.
     widening = np.polyval([1.3, 1.44, 1.21, 1], 1 / (n_units - 1))
-    shift = score - draws.mean()
-    low, high = middle + shift + widening * (np.quantile(draws, [0.025, 0.975]) - middle)
-    found = Estimate(
-        score, float(min(low, score)), float(max(high, score)), kind, n_units, len(stage)
-    )
+    low, high = score + widening * (np.quantile(draws, [0.025, 0.975]) - middle)
+    found = Estimate(score, float(low), float(high), kind, n_units, len(stage))
     return _within_bounds(found, name, held_out.task, units)
 
 
@@ -118,14 +118,21 @@ def _merged(units: Indices) -> Indices:
     return np.random.default_rng(0).permutation(count)[units] % _MOST_UNITS
 
 
-def _left_out_scores(sums: Floats, formula: Formula) -> Floats:
-    """Each draw's best point's score on the other units. `sums` is (kinds, units, points)."""
+def _resample(sums: Floats, formula: Formula) -> tuple[Floats, float]:
+    """Each draw's best point's score on the other units, and the best score less its optimism.
+
+    The optimism is how far, on those units, the draws' choices fall behind the best point of all.
+    """
     counts = _counts(sums.shape[1])
     with np.errstate(all="ignore"):
-        drawn = formula(counts @ sums)
-        chosen = np.where(np.isnan(drawn), -np.inf, drawn).argmax(axis=1)
-        scores = formula(((counts == 0) @ sums)[:, np.arange(_DRAWS), chosen])
-    return np.asarray(scores[np.isfinite(scores)])
+        whole, drawn = formula(sums.sum(axis=1)), formula(counts @ sums)
+        best, chosen = (np.nan_to_num(each, nan=-np.inf).argmax(axis=-1) for each in (whole, drawn))
+        left_out = (counts == 0) @ sums
+        scores = formula(left_out[:, np.arange(_DRAWS), chosen])
+        lags = formula(left_out[:, :, best]) - scores
+    is_defined = np.isfinite(lags)
+    optimism = max(lags[is_defined].sum(), 0.0) / max(is_defined.sum(), 1)
+    return scores[is_defined], float(whole[best] - _DEPENDENCE * optimism)
 
 
 @functools.lru_cache(4)

@@ -15,6 +15,7 @@ from svmtune.model.model import Model
 from svmtune.runtime.threads import Resources, start_resources
 from svmtune.training.data import Data
 from svmtune.training.params import Point
+from svmtune.tuning.checkpoint import Checkpoint
 from svmtune.tuning.diagnosis import diagnose_wild_values, review
 from svmtune.tuning.efforts import Effort, effort_for
 from svmtune.tuning.final import fit_finally, solver_for
@@ -25,7 +26,7 @@ from svmtune.tuning.race import Race
 from svmtune.tuning.search import Search
 from svmtune.tuning.settings import Settings, open_or_resume
 from svmtune.tuning.trial import Candidate, SearchResult, Trial
-from svmtune.tuning.validation import CrossValidation, Stages
+from svmtune.tuning.validation import CrossValidation, NewTrainer, Stages
 
 # Comparing points needs less precision than the model that is returned.
 _SLACK_OF_A_DIRECT_SEARCH = 10.0
@@ -56,6 +57,20 @@ def tune(data: Data, settings: Settings) -> Tuned:
             _race_on_first_stage(race, effort)
             _check_on_later_stages(race)
         return _finish(race, effort)
+
+
+def best_score(
+    data: Data, settings: Settings, resources: Resources, new_trainer: NewTrainer
+) -> float:
+    """The winner's score alone, from the same search with no checkpoint, cluster or final fit."""
+    effort = effort_for(settings)
+    race = _new_race(data, settings, effort, resources)
+    race.objective.new_trainer = new_trainer
+    with race.search.running(Checkpoint()):
+        _race_on_first_stage(race, effort)
+        _check_on_later_stages(race)
+    _require_trials(race.search)
+    return race.leader.score
 
 
 def _race_on_first_stage(race: Race, effort: Effort) -> None:
@@ -157,9 +172,7 @@ def _new_race(data: Data, settings: Settings, effort: Effort, resources: Resourc
     return Race(search, objective, settings)
 
 
-def _finish(race: Race, effort: Effort) -> Tuned:
-    """Tune the leader's threshold, fit it on all rows, and gather the diagnostics."""
-    search, objective, settings = race.search, race.objective, race.settings
+def _require_trials(search: Search) -> None:
     if not search.trials and search.stop_reason == "interrupted":
         raise KeyboardInterrupt
     if not search.trials:
@@ -167,6 +180,12 @@ def _finish(race: Race, effort: Effort) -> Tuned:
             "Not even one model could be fitted and tested within "
             f"time_budget={search.budget.seconds:g} s. Allow more time."
         )
+
+
+def _finish(race: Race, effort: Effort) -> Tuned:
+    """Tune the leader's threshold, fit it on all rows, and gather the diagnostics."""
+    search, objective, settings = race.search, race.objective, race.settings
+    _require_trials(search)
     best = race.leader
     held_out, chosen, moved = race.held_out(best), dict(best.params), 0.0
     if settings.tune_threshold and (metric := objective.steering.metric):

@@ -27,6 +27,7 @@ _MANY_CLASSES, _FIRST_CLASSES = 128, 48
 
 Refitter = Callable[[str, Point, Split], float]
 """For a scorer that needs a real estimator: fits one on a split of the user's arrays."""
+NewTrainer = Callable[[Data, Resources], Trainer]
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class CrossValidation(Objective):
     """The first is the one that steers."""
     score_estimator: Refitter | None
     measures_ranking: bool
+    new_trainer: NewTrainer = Trainer
     _trainers: dict[int, Trainer] = field(default_factory=dict)
     _final: dict[str, Backend] = field(default_factory=dict)
     """Backends on all rows, by solver. They only estimate the final fit's cost."""
@@ -96,7 +98,7 @@ class CrossValidation(Objective):
         if n_rows not in self._trainers:
             stage = self.stages.with_rows(n_rows)
             self._trainers = dict(list(self._trainers.items())[-1:])
-            self._trainers[n_rows] = Trainer(stage, resources)
+            self._trainers[n_rows] = self.new_trainer(stage, resources)
         return self._trainers[n_rows]
 
     def release(self) -> None:

@@ -350,3 +350,12 @@ def test_an_adaptive_cluster_with_no_worker_starts_one():
         tuner = TunedSVC(effort="standard", max_evals=4, client=client).fit(X, Y)
         assert tuner.n_evals_ == 4
         wait_until(lambda: not client.nthreads())
+
+
+def test_a_cluster_gives_the_same_permutation_test(cluster_client):
+    X, y = np.random.default_rng(0).normal(size=(40, 3)), np.arange(40) % 2
+    here, there = (
+        TunedSVC("rbf", client=client).permutation_test(X, y, n_permutations=5)
+        for client in (None, cluster_client)
+    )
+    assert (there.score, there.null_scores.tolist()) == (here.score, here.null_scores.tolist())

@@ -1,0 +1,207 @@
+"""The permutation test: does a search score better than it does on shuffled labels?
+
+Everything that saw the labels runs again for each permutation: the folds, the transforms that learn
+from labels, and the whole search. The scaling and the rows' geometry are worked out once.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from svmtune.estimators.folds import is_fold_count, with_splits, without_wild_tests
+from svmtune.estimators.inputs import FitInputs, checked_groups
+from svmtune.estimators.parameters import Parameters
+from svmtune.estimators.tuner_fitting import checked_budget, prepare_search
+from svmtune.model.kernels import kernel_of
+from svmtune.runtime.arrays import Features, Floats, Indices, Labels, as_dense, is_sparse
+from svmtune.runtime.threads import Resources, start_resources
+from svmtune.training.data import Data
+from svmtune.training.params import Params
+from svmtune.training.trainer import Trainer
+from svmtune.tuning.cluster import Assignment, Host, open_cluster
+from svmtune.tuning.estimate import is_series
+from svmtune.tuning.search import Budget
+from svmtune.tuning.settings import Settings
+from svmtune.tuning.tune import best_score
+
+# These see only the rows' inner products, which a rotation leaves as they are.
+_ROTATABLE = ("rbf", "linear", "poly", "sigmoid", "matern")
+_ROUNDING = 1e-12
+
+
+@dataclass(frozen=True, eq=False)
+class PermutationTest:
+    score: float
+    """The search's selection score on the true labels."""
+    pvalue: float
+    scheme: str
+    """How the labels moved: "between rows", "between groups", "within groups" or "along time"."""
+    null_scores: Floats
+    """The same search's score on each permutation."""
+
+    def __repr__(self) -> str:
+        return (
+            f"PermutationTest(score={self.score:.4g}, pvalue={self.pvalue:.4g}, "
+            f"scheme={self.scheme!r}, null_scores=<{len(self.null_scores)} scores>)"
+        )
+
+
+def permutation_test(
+    kind: str,
+    params: Parameters,
+    inputs: FitInputs,
+    n_permutations: int,
+    on_progress: Callable[[int], object],
+) -> PermutationTest:
+    """Of the tuner named `kind`. `on_progress` is told how many permutations are done."""
+    if not isinstance(n_permutations, Integral) or n_permutations < 1:
+        raise ValueError(
+            f"n_permutations must be a whole number that is at least 1; got {n_permutations!r}."
+        )
+    if inputs.is_partitioned:
+        raise ValueError("A permutation test needs all rows in memory.")
+    # A checkpoint belongs to the search on the true labels.
+    params = {**params, "checkpoint": None}
+    data, settings, _, _ = prepare_search(kind, params, inputs, checked_budget(params))
+    if not all(scorer.metric for scorer in settings.scorers.values()):
+        raise ValueError("A permutation test needs scoring to be a name, or made by make_scorer.")
+    # A budget's clock cannot be sent to a cluster, and each search gets a budget of its own.
+    settings = replace(settings, budget=Budget(params["max_evals"], params["time_budget"], float))
+    groups = checked_groups(inputs.groups, data.n_given)
+    searches = _Searches(
+        data, settings, params["cv"], inputs.X, np.asarray(as_dense(inputs.y)), groups
+    )
+    scores = np.empty(n_permutations + 1)
+    for done, (number, score) in enumerate(_scores(searches, len(scores), params["client"])):
+        scores[number] = score
+        on_progress(done)
+    as_good = np.count_nonzero(scores >= scores[0] - _ROUNDING * abs(scores[0]))
+    return PermutationTest(
+        float(scores[0]), int(as_good) / len(scores), searches.scheme, scores[1:]
+    )
+
+
+def _scores(searches: "_Searches", count: int, client: Any) -> Iterator[tuple[int, float]]:
+    """Each search's number and score, as they finish."""
+    settings = searches.settings
+    with open_cluster(client, searches.score_on, settings.memory_limit) as cluster:
+        if cluster is None:
+            with start_resources(settings.n_jobs, settings.memory_limit) as resources:
+                for number in range(count):
+                    yield number, searches.score(number, resources)
+            return
+        cluster.schedule([Assignment(str(number), (number,))] for number in range(count))
+        for _ in range(count):
+            key, outcome = cluster.next_finished(lambda: None)
+            yield int(key), outcome.result()
+
+
+@dataclass
+class _Searches:
+    """Search 0 has the true labels. Each other's permutation follows from its number."""
+
+    data: Data
+    settings: Settings
+    cv: Any
+    X: Any
+    y: Labels
+    groups: Labels | None
+    """These three are the user's own, which their splitter may want to see."""
+    _shared: "_SharedFeatures | None" = None
+
+    def score_on(self, host: Host, number: int) -> float:
+        return self.score(number, host.resources)
+
+    def score(self, number: int, resources: Resources) -> float:
+        data = self._permuted(number) if number else self.data
+        shared = self._shared = self._shared or _SharedFeatures(Trainer(self.data, resources))
+
+        def new_trainer(stage: Data, resources: Resources) -> Trainer:
+            # Subsamples and the scores of text depend on the labels, and the scaling on weights.
+            is_alike = len(stage) == len(data) and not (data.terms or self._weights_follow_labels)
+            return (
+                _SharingTrainer(stage, resources, shared) if is_alike else Trainer(stage, resources)
+            )
+
+        budget = Budget(self.settings.budget.max_evals, self.settings.budget.seconds)
+        return best_score(data, replace(self.settings, budget=budget), resources, new_trainer)
+
+    @cached_property
+    def scheme(self) -> str:
+        if self.data.groups is None:
+            return "along time" if is_series(self.data) else "between rows"
+        firsts, places = self._groups
+        y = self.data.task.y
+        return "between groups" if (y == y[firsts][places]).all() else "within groups"
+
+    @cached_property
+    def _groups(self) -> tuple[Indices, Indices]:
+        """Each group's first row, and each row's group."""
+        assert self.data.groups is not None
+        groups = self.data.groups[self.data.rows]
+        return np.unique(groups, return_index=True, return_inverse=True)[1:]
+
+    @cached_property
+    def _weights_follow_labels(self) -> bool:
+        """Weights that balance the classes belong to the labels, and any others to the rows."""
+        task = self.data.task
+        if task.classes is None or task.uneven_weights is None:
+            return False
+        return len(np.unique([task.y, task.weights], axis=1).T) == task.n_groups
+
+    def _sources(self, rng: np.random.Generator) -> Indices:
+        """For each row, the row whose label it gets."""
+        n_rows = len(self.data)
+        if self.scheme == "between rows":
+            return rng.permutation(n_rows)
+        if self.scheme == "along time":  # A shift keeps the runs that a series has.
+            return np.roll(np.arange(n_rows), rng.integers(n_rows))
+        firsts, places = self._groups
+        if self.scheme == "between groups":
+            return rng.permutation(firsts)[places]
+        sources = np.empty(n_rows, np.intp)
+        sources[np.argsort(places, kind="stable")] = np.lexsort((rng.random(n_rows), places))
+        return sources
+
+    def _permuted(self, number: int) -> Data:
+        data, seed = self.data, self.settings.seed
+        sources = self._sources(np.random.default_rng([seed, number]))
+        task = data.task.take(sources)
+        task = task if self._weights_follow_labels else replace(task, weights=data.task.weights)
+        data, y = replace(data, task=task), self.y.copy()
+        if not (is_fold_count(self.cv) or hasattr(self.cv, "split")):
+            return data  # These splits name their rows.
+        y[data.rows] = y[data.rows[sources]]
+        return without_wild_tests(with_splits(data, self.cv, seed, self.X, y, self.groups)[0])
+
+
+class _SharedFeatures:
+    """The scaled rows, which no permutation changes."""
+
+    def __init__(self, trainer: Trainer) -> None:
+        self._trainer, self._rotated = trainer, dict[str | None, Floats]()
+
+    def scaled(self, params: Params) -> Features:
+        """Wide rows are rotated into as many columns as there are rows, where the kernel allows."""
+        X = self._trainer.scaled(params)
+        is_wide = not is_sparse(X) and X.shape[1] > 2 * X.shape[0]
+        if params.uses_labels or not is_wide or kernel_of(params.kernel).name not in _ROTATABLE:
+            return X
+        if params.scale not in self._rotated:
+            self._rotated[params.scale] = np.ascontiguousarray(
+                np.transpose(np.linalg.qr(X.T, mode="r"))
+            )
+        return self._rotated[params.scale]
+
+
+class _SharingTrainer(Trainer):
+    def __init__(self, data: Data, resources: Resources, shared: _SharedFeatures) -> None:
+        super().__init__(data, resources)
+        self._shared = shared
+
+    def scaled(self, params: Params) -> Features:
+        return self._shared.scaled(params)
