@@ -124,3 +124,12 @@ def test_without_a_test_file_each_fold_learns_its_own_scaling(svmtune, write_row
     folds = StratifiedKFold(5, shuffle=True, random_state=0)
     accuracy = cross_val_score(SVC(scale="standard"), X, y, cv=folds).mean()
     assert f"{accuracy:.2%}" in Path("report.html").read_text()
+
+
+def test_a_tuned_models_page_leads_with_the_estimate_and_has_the_methods(facts_of, wine):
+    facts = facts_of("tune wine --max-evals 3 --permutations 3 --report report.html")
+    text = Page().text
+    assert text.index(f"Expected score {facts['estimate']['score']:.2%}") < text.index("Selection")
+    assert "p = 0.25" in facts["methods"]
+    assert facts["methods"] in text
+    assert "the chosen point's, from the search's own folds" in text

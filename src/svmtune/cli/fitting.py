@@ -28,6 +28,7 @@ from svmtune.cli.summary import print_summary, result_rows
 from svmtune.data.writing import write_atomically
 from svmtune.estimators.fitting import compressed, fit_svm, warn_of_solve
 from svmtune.estimators.inputs import FitInputs
+from svmtune.estimators.paragraph import methods_paragraph
 from svmtune.estimators.parameters import Parameters
 from svmtune.estimators.tuner_fitting import fit_tuner
 from svmtune.export.model_file import write_model_file
@@ -78,6 +79,7 @@ def fit_and_report(
                 fitting.estimate_nested()
             if permutations and not was_interrupted():
                 fitting.test_permutations(permutations)
+            fitting.facts["methods"] = methods_paragraph(fitted, fitting.facts["permutation_test"])
         else:
             fitted = fitting.train()
         fitting.assess(fitted)

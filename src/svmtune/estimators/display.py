@@ -1,5 +1,6 @@
-"""What a tuner shows of itself in Python."""
+"""What a tuner shows of itself in Python: its progress, and its summary in a notebook."""
 
+import html
 import math
 import sys
 import time
@@ -7,10 +8,39 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from svmtune.data.cells import counted
+from svmtune.estimators.paragraph import chosen_model
+from svmtune.export.record import Fitted
 from svmtune.tuning.trial import Trial
 
 _SECONDS_BETWEEN_LINES = 0.2
 _BAR = 20
+
+
+def summary_table(fitted: Fitted) -> str:
+    """A tuned model's main figures as HTML."""
+    rows = "".join(
+        f'<tr><th style="text-align: left">{heading}</th>'
+        f'<td style="text-align: left">{html.escape(text)}</td></tr>'
+        for heading, text in _summary(fitted)
+    )
+    return f"<table>{rows}</table>"
+
+
+def _summary(fitted: Fitted) -> Iterator[tuple[str, str]]:
+    assert fitted.search is not None
+    result = fitted.search.result
+    if found := result.estimate:
+        interval = f"95% interval {found.low:.4g} to {found.high:.4g}"
+        yield "Expected score", f"{result.metric} {found.score:.4g} on new rows ({interval})"
+    folds = counted(len(result.best.fit_seconds), "fold")
+    baseline = f"; a constant scores {result.baseline:.4g}" * math.isfinite(result.baseline)
+    yield "Selection score", f"{result.metric} {result.best.score:.4g} over {folds}{baseline}"
+    yield "Chosen", chosen_model(fitted)
+    yield "Support vectors", f"{len(fitted.model.support):,} of {counted(fitted.n_rows, 'row')}"
+    stopped = f", stopped by {result.stop_reason}" * (result.stop_reason != "finished")
+    yield "Search", f"{counted(len(result.trials), 'point')} in {result.seconds:.2f} s{stopped}"
+    for diagnostic in result.diagnostics:
+        yield "Warning", diagnostic.message
 
 
 @contextmanager

@@ -13,11 +13,12 @@ from sklearn.utils.metaestimators import available_if
 
 from svmtune.data.layout import Layout
 from svmtune.estimators.base import ConvergenceWarning, Estimator, assignable
-from svmtune.estimators.display import progress_line, search_line
+from svmtune.estimators.display import progress_line, search_line, summary_table
 from svmtune.estimators.experiment import Experiment, NestedScore, by_convention, search_inside
 from svmtune.estimators.fitting import warn_of_solve
 from svmtune.estimators.folds import with_splits
 from svmtune.estimators.inputs import FitInputs, checked_groups
+from svmtune.estimators.paragraph import methods_paragraph
 from svmtune.estimators.parameters import Parameters, seed_of
 from svmtune.estimators.permutation import PermutationTest, permutation_test
 from svmtune.estimators.scorers import resolve_scoring
@@ -131,6 +132,10 @@ class BaseTuner(BaseSearch, Estimator):
                 lambda done: show(done, f"{done:,} of {n_permutations:,} permutations"),
             )
 
+    def methods_paragraph(self, test: PermutationTest | None = None) -> str:
+        """The search and its result, and any `permutation_test` of it, in words for a paper."""
+        return methods_paragraph(self._record(), vars(test) if test else None)
+
     def choose(self, merit: Any = None, *, max_support_vectors: int | None = None) -> BaseSVM:
         """Choose again from the points already tried. Returns that point's estimator, unfitted.
 
@@ -233,6 +238,13 @@ class BaseTuner(BaseSearch, Estimator):
     def _svm(self) -> BaseSVM:
         svm: BaseSVM = self._best
         return svm
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        """A notebook shows a fitted tuner's summary above scikit-learn's diagram."""
+        bundle: dict[str, str] = super()._repr_mimebundle_(**options)
+        if "text/html" in bundle and self.__sklearn_is_fitted__():
+            bundle["text/html"] = summary_table(self._record()) + bundle["text/html"]
+        return bundle
 
     def _searched(self) -> Searched:
         return Searched(self._KIND, self._parameters(), self._outcome)

@@ -19,6 +19,7 @@ from matplotlib.figure import Figure
 
 from svmtune import __version__
 from svmtune.data.dataset import Dataset
+from svmtune.estimators.paragraph import METHODS
 from svmtune.export.record import Fitted
 from svmtune.reports import drawing, wording
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
@@ -37,13 +38,6 @@ from svmtune.tuning.trial import Trial
 # Text is left for the browser to draw, since it has fonts for every script.
 _STYLE = {"svg.fonttype": "none", "svg.hashsalt": "svmtune", "font.size": 10.5}
 _WIDTH = 5.2
-
-_METHODS = {
-    "mads": "mesh adaptive direct search (MADS)",
-    "gps": "generalised pattern search",
-    "coordinate": "coordinate search",
-    "grid": "a grid search",
-}
 
 _LIBRARIES = ("NumPy", "SciPy", "Numba", "scikit-learn")
 _MOST_BARS = 20
@@ -89,7 +83,7 @@ class SearchSection:
         compared = showing(finalists(result.trials))
         front = search.pareto_front()
         return cls(
-            _METHODS.get(method.lower(), method),
+            METHODS.get(method.lower(), method),
             _in_words(EFFORTS[result.effort].merit(resolve_merit(search.params["merit"]))),
             path,
             picture(lambda ax: drawing.draw_pareto_front(ax, compared)),
