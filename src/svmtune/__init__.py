@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from svmtune.data.reading import read_data
     from svmtune.estimators.direct_search import DirectSearchCV
     from svmtune.estimators.grid_search import GridSearchCV
-    from svmtune.estimators.shipping import compress, load, save, to_onnx, to_sklearn
+    from svmtune.estimators.shipping import compress, explain, load, save, to_onnx, to_sklearn
     from svmtune.estimators.svms import SVC, SVR, NuSVC, NuSVR, OneClassSVM
     from svmtune.estimators.tuners import TunedSVC, TunedSVR
     from svmtune.runtime.messages import SvmtuneWarning
@@ -30,6 +30,7 @@ __all__ = [
     "TunedSVC",
     "TunedSVR",
     "compress",
+    "explain",
     "load",
     "minimize",
     "read_data",
@@ -56,6 +57,7 @@ _HOMES = {
     "compress": "estimators.shipping",
     "to_onnx": "estimators.shipping",
     "to_sklearn": "estimators.shipping",
+    "explain": "estimators.shipping",
     "load": "estimators.shipping",
     "minimize": "search",
     "read_data": "data.reading",

@@ -12,13 +12,16 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
 from sklearn.utils.validation import check_is_fitted
 
+from svmtune.model.explanation import Explanation
 from svmtune.reports import style
 from svmtune.reports.drawing import Tried, draw_pareto_front, draw_search_path
 from svmtune.reports.study.verdict import performance_ratios
+from svmtune.reports.wording import shortened
 from svmtune.runtime.arrays import Floats, as_dense
 
 __all__ = [
     "plot_decision_boundary",
+    "plot_explanation",
     "plot_pareto_front",
     "plot_performance_profile",
     "plot_search_path",
@@ -26,6 +29,7 @@ __all__ = [
 
 _DASHES = ("-", "--", "-.", ":")  # Profiles often coincide, and one must not hide another.
 _SAMPLES_PER_SIDE = 300
+_MOST_COLUMNS, _LONGEST_NAME = 12, 28
 _PADDING, _ROOM_FOR_LEGEND = 0.08, 0.25
 
 
@@ -48,6 +52,59 @@ def _tried(tuner: Any) -> Tried:
         raise TypeError(f"This plot needs a tuner, such as TunedSVC; got {type(tuner).__name__}.")
     front = [point["index"] for point in tuner.pareto_front_]
     return Tried.of(tuner.cv_results_, tuner.best_index_, tuner.best_estimator_.kernel, front)
+
+
+def plot_explanation(
+    explanation: Explanation, row: int | None = None, *, label: Any = None, ax: Axes | None = None
+) -> Axes:
+    """The leading columns' contributions: one `row`'s from the base to its total, or all rows'.
+
+    Of more than two classes it shows `label`, and by default the one with the highest total. Of
+    several outputs, `label` is a number.
+    """
+    values, base, quantity = explanation.values, explanation.base, explanation.quantity
+    values = values if row is None else values[[row]]
+    if not len(values):
+        raise ValueError("The explanation has no rows to draw.")
+    classes = explanation.classes
+    if values.ndim == 3:
+        labels = list(range(values.shape[2])) if classes is None else classes.tolist()
+        if label is not None and label not in labels:
+            raise ValueError(f"label must be one of {labels}; got {label!r}.")
+        highest = int((base + values.sum(axis=1)).mean(axis=0).argmax())
+        shown = highest if label is None else labels.index(label)
+        values, base = values[:, :, shown], np.asarray(base)[shown]
+        quantity += f" for {'output ' * (classes is None)}{labels[shown]}"
+    elif classes is not None:
+        quantity += f" for {classes[1]}"
+    order = np.argsort(-abs(values).mean(axis=0), kind="stable")
+    names = [shortened(explanation.columns[k], _LONGEST_NAME) for k in order[:_MOST_COLUMNS]]
+    values, rest = np.hsplit(values[:, order], [_MOST_COLUMNS])
+    if rest.size:
+        values = np.column_stack([values, rest.sum(axis=1)])
+        names.append(f"{rest.shape[1]:,} more")
+
+    ax, places = style.axes_or_new(ax), np.arange(len(names))
+    colours = np.where(values > 0, style.colour(1), style.colour(0))
+    if row is None:
+        heights = places + np.random.default_rng(0).uniform(-0.28, 0.28, values.shape)
+        ax.scatter(values, heights, s=9, c=colours.ravel(), alpha=0.5, linewidths=0)
+        ax.axvline(0, color=style.INK, linewidth=0.8)
+        quantity = f"contribution to the {quantity}"
+    else:
+        ends = base + values[0].cumsum()
+        ax.use_sticky_edges = False
+        bars = ax.barh(places, values[0], 0.7, ends - values[0], color=colours[0])
+        ax.bar_label(bars, [f"{value:+.3g}" for value in values[0]], padding=3, fontsize="small")
+        ax.axvline(float(base), color=style.FAINT, linestyle="--", zorder=0)
+        ax.plot(ends[-1], 0.012, "^", color=style.INK, transform=ax.get_xaxis_transform())
+        ax.set_title(f"row {row}: from a base of {base:.4g} to {ends[-1]:.4g}")
+        ax.margins(x=0.18)
+    ax.set_yticks(places, names, **style.VERBATIM)
+    ax.set_ylim(len(names) - 0.4, -0.6)
+    ax.set_xlabel(quantity, **style.VERBATIM)
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
 
 
 def plot_decision_boundary(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:

@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 _SMALL_FILE = 2**20
 _SMALL_WORK = 2**40
 """The model's bytes times the data's, which the kernel's work is about in proportion to."""
+_MOST_WORDS = 5
 _PACKED = (".gz", ".bz2", ".xz", ".zip")
 
 
@@ -50,6 +51,9 @@ def predict(
     ] = False,
     decision_values: Annotated[
         bool, Option("--decision-values", help="Add the decision values, as CSV.")
+    ] = False,
+    explain: Annotated[
+        bool, Option("--explain", help="Add each column's contribution, as CSV.")
     ] = False,
     keep: Annotated[
         list[str] | None,
@@ -87,7 +91,7 @@ def predict(
     check_outputs([output], [model_path, data])
     if (suffix := output.suffix.lower() if output else "") in UNWRITTEN_SUFFIXES:
         raise ValueError(f"Predictions cannot be written as {suffix}. Use {', '.join(SUFFIXES)}.")
-    model, evaluating = _open_model(model_path, data)
+    model, evaluating = _open_model(model_path, data, may_be_small=not explain)
     if model.n_outputs > 1:
         raise ValueError("A model with several outputs predicts only in Python. Use svmtune.load.")
     _check_offers(model, probability=probability, decision_values=decision_values)
@@ -99,11 +103,12 @@ def predict(
         predictions = model.predict(rows.X, evaluator)
         probabilities = np.exp(model.log_probabilities(rows.X, evaluator)) if probability else None
         decisions = model.decision_function(rows.X, evaluator) if decision_values else None
+        added = _explained(model, rows, predictions, evaluator) if explain else {}
     scoring, score = _score(model, rows, predictions)
 
     spelled = _spelled(model, rows.layout, predictions)
-    if as_csv or probability or decision_values or keep or name or suffix in SUFFIXES:
-        scores = _score_columns(model, rows.layout, probabilities, decisions)
+    if as_csv or probability or decision_values or added or keep or name or suffix in SUFFIXES:
+        scores = _score_columns(model, rows.layout, probabilities, decisions) | added
         content = table_bytes(
             _table(rows, name or "prediction", predictions, spelled, scores), suffix
         )
@@ -125,6 +130,7 @@ def predict(
                 "probabilities": probabilities,
                 "decision_values": decisions,
             }
+            | ({"explanation": added} if explain else {})
         )
         return
     if output is None:
@@ -137,14 +143,17 @@ def predict(
         tell(f"{scoring.capitalize()} {score_text(scoring, score)} on {labelled}")
 
 
-def _open_model(path: Path, data: Path) -> tuple[Model, AbstractContextManager[Evaluator | None]]:
+def _open_model(
+    path: Path, data: Path, *, may_be_small: bool
+) -> tuple[Model, AbstractContextManager[Evaluator | None]]:
     """A small job gets no evaluator, as compiled code would take longer to load than it saves."""
     from svmtune import serve
     from svmtune.model.archive import SIGNATURE
 
     with suppress(OSError), path.open("rb") if path.is_file() else nullcontext() as file:
         is_ours = file is not None and file.read(len(SIGNATURE)) == SIGNATURE
-        if is_ours and _is_small(data) and path.stat().st_size * data.stat().st_size < _SMALL_WORK:
+        is_small = may_be_small and _is_small(data)
+        if is_ours and is_small and path.stat().st_size * data.stat().st_size < _SMALL_WORK:
             model = serve.load(path).model
             if not model.takes_any_width:  # Its rows may be too wide to be dense.
                 return model, nullcontext()
@@ -225,6 +234,35 @@ def _kept(rows: Dataset) -> dict[str, list[str]]:
         title: [cells.distinct[code] for code in cells.codes.tolist()]
         for title, cells in rows._carried.items()
     }
+
+
+def _explained(
+    model: Model, rows: Dataset, predictions: Labels, evaluator: Evaluator | None
+) -> dict[str, Any]:
+    """Of more than two classes, each row has the contributions to the one that it is given."""
+    import numpy as np
+
+    from svmtune.model.explanation import explanation_of, text_columns
+
+    given = rows.rows_for_models() if text_columns(model) else rows.X
+    found = explanation_of(model, given, None, evaluator)
+    every, shown = np.arange(len(predictions)), np.zeros(len(predictions), int)
+    if found.values.ndim == 3:
+        shown = (predictions[:, None] == model.classes).argmax(axis=1)
+    values = np.atleast_3d(found.values)[every, :, shown]
+    columns = {"base": np.atleast_1d(found.base)[shown].tolist()}
+    columns |= {f"from_{name}": values[:, k].tolist() for k, name in enumerate(found.columns)}
+
+    def leading_words(row: int, name: str) -> str:
+        effects = [
+            (word, np.ravel(own)[shown[row]]) for word, own in found.words(row, name).items()
+        ]
+        effects.sort(key=lambda pair: -abs(pair[1]))
+        return "; ".join(f"{word} {effect:+.3g}" for word, effect in effects[:_MOST_WORDS])
+
+    for name in text_columns(model):
+        columns[f"words_in_{name}"] = [leading_words(row, name) for row in every.tolist()]
+    return columns
 
 
 def _check_offers(model: Model, *, probability: bool, decision_values: bool) -> None:

@@ -1,4 +1,4 @@
-"""The public functions that save, load, compress and export a fitted estimator.
+"""The public functions that save, load, explain, compress and export a fitted estimator.
 
 Each turns the estimator into its record, or back, and leaves the work to `svmtune.export`.
 """
@@ -22,8 +22,12 @@ from svmtune.estimators.inputs import typed_labels
 from svmtune.estimators.svms import SVMS, BaseSVM
 from svmtune.estimators.tuners import TUNERS, estimator_from
 from svmtune.export.model_file import read_model_file, write_model_file
+from svmtune.model.explanation import Explanation, explanation_of
 from svmtune.model.output import Classes
 from svmtune.runtime.arrays import as_dense
+from svmtune.runtime.threads import start_workers
+from svmtune.serve import Predictor
+from svmtune.solver.evaluator import CompiledEvaluator
 
 
 def save(model: Any, path: FilePath, *, layout: Layout | None = None) -> None:
@@ -47,6 +51,22 @@ def load(path: FilePath) -> Any:
     Either file holds only data, so no code is run.
     """
     return read_model_file(path, estimator_from)
+
+
+def explain(model: Any, X: Any, background: Any = None) -> Explanation:
+    """Each row's contributions by the columns of `X`, which add up to its prediction.
+
+    They measure the row against the mean over `background`, which is rows like those of `X`, and by
+    default 32 of the support vectors. `model` is a fitted estimator, or what `serve.load` gives.
+    """
+    if isinstance(model, Predictor):
+        return explanation_of(model.model, X, background, CompiledEvaluator())
+    own = record_of(model, "explain").model
+    while not isinstance(model, BaseSVM):
+        model = model.best_estimator_
+    with start_workers(model.n_jobs) as workers:
+        check = partial(model._check_rows, own)
+        return explanation_of(own, X, background, CompiledEvaluator(workers), check)
 
 
 def compress(model: Any, X: Any, y: Any = None, max_vectors: int | None = None) -> BaseSVM:

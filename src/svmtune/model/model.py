@@ -181,7 +181,7 @@ class Model:
     def features(self, rows: Any, check: Check | None = None) -> Features:
         """The rows as a checked matrix of `width` columns, which is not copied if they are one."""
         layout = self.layout if isinstance(self.layout, TableLayout) else None
-        rows = _as_table(rows)
+        rows = as_table(rows)
         if not self.function.kernel.is_precomputed:
             rows = with_distinct_names(rows)
         if layout is not None and (encoded := encoded_for(layout, rows)) is not None:
@@ -338,7 +338,7 @@ def has_gaps(X: Features) -> bool:
     return not is_sparse(X) and X.dtype.kind == "f" and bool(np.isnan(X.min()))
 
 
-def _as_table(rows: Any) -> Any:
+def as_table(rows: Any) -> Any:
     """A list of dicts or a dict of columns becomes a `Table`. Other rows come back as they are."""
     if isinstance(rows, list) and rows and isinstance(rows[0], Mapping):
         names = dict.fromkeys(name for row in rows for name in row)

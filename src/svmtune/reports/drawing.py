@@ -309,6 +309,23 @@ def draw_importances(ax: Axes, shares: Sequence[tuple[str, float]]) -> None:
     ax.spines[["top", "right"]].set_visible(False)
 
 
+def draw_effect(
+    name: str, values: list[Any], means: Floats, quantity: str, labels: Sequence[str], ax: Axes
+) -> None:
+    """`means` has a column for each of several `labels`, and those that move most are drawn."""
+    are_categories, entries = isinstance(values[0], str), list[style.Entry]()
+    x = range(len(values)) if are_categories else values
+    for order, number in enumerate(sorted(np.argsort(-np.ptp(means, axis=0))[:MOST_CURVES])):
+        look = "o" if are_categories else ".-"
+        (line,) = ax.plot(x, means[:, number], look, color=style.colour(order))
+        entries += [(line, shortened(labels[number], _LONGEST_NAME))] if labels else []
+    if are_categories:
+        names = [shortened(value, _LONGEST_NAME) for value in values]
+        ax.set_xticks(x, names, rotation=25, ha="right", **style.VERBATIM)
+    ax.grid(alpha=0.25)
+    style.finish(ax, shortened(name, 2 * _LONGEST_NAME), quantity, entries)
+
+
 def _scatter(ax: Axes, x: Floats, y: Floats) -> None:
     """As pixels, so that the page's size does not grow with the rows."""
     opacity = float(np.clip(12 / np.sqrt(len(x)), 0.1, 0.7))

@@ -7,6 +7,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
@@ -20,9 +21,12 @@ from matplotlib.figure import Figure
 from svmtune import __version__
 from svmtune.data.dataset import Dataset
 from svmtune.export.model_file import Fitted
+from svmtune.model.contributions import Quantity
+from svmtune.model.explanation import effect_curve
 from svmtune.reports import drawing, wording
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
 from svmtune.reports.facts import Facts, confusion_facts, ranked_importances
+from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.tuning.efforts import EFFORTS
 from svmtune.tuning.merit import (
     OneStandardError,
@@ -46,7 +50,7 @@ _METHODS = {
 }
 
 _LIBRARIES = ("NumPy", "SciPy", "Numba", "scikit-learn")
-_MOST_BARS = 20
+_MOST_BARS, _MOST_EFFECTS = 20, 3
 
 
 def picture(draw: Callable[[Axes], object], height: float = 4.0) -> str:
@@ -183,7 +187,22 @@ class Report:
         bars = picture(
             lambda ax: drawing.draw_importances(ax, shown), height=0.8 + 0.22 * len(shown)
         )
-        return {"bars": bars, "shown": len(shown)}
+        return {"bars": bars, "shown": len(shown), "effects": self._effects(list(dict(shown)))}
+
+    def _effects(self, names: list[str]) -> dict[str, str]:
+        """A picture for each of the first columns that have a curve."""
+        model, pictures = self.fitted.model, dict[str, str]()
+        X, quantity = model.features(self.training.rows_for_models()), Quantity.of(model).name
+        labels = [] if model.classes is None else self.training.layout.spell(model.classes)
+        if len(labels) == 2:
+            quantity, labels = f"{quantity} for {wording.shortened(labels[1], 16)}", []
+        for name in names:
+            if len(pictures) < _MOST_EFFECTS and (
+                curve := effect_curve(model, X, name, CompiledEvaluator())
+            ):
+                draw = partial(drawing.draw_effect, name, *curve, quantity, labels)
+                pictures[name] = picture(draw, height=3.2)
+        return pictures
 
 
 def _environment() -> Environment:
