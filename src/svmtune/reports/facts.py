@@ -11,7 +11,7 @@ from svmtune.data.cells import Note, plain_spelling
 from svmtune.data.dataset import Dataset
 from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
 from svmtune.data.treatments import Category, Feature, Target, Treatment
-from svmtune.export.model_file import Fitted, Searched
+from svmtune.export.record import Fitted, Searched
 from svmtune.model.importance import feature_effects, shares_of
 from svmtune.model.model import Model
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
@@ -163,6 +163,7 @@ def _search_facts(search: Searched, n_rows: int) -> Facts:
         "effort": result.effort,
         "gain_over_plain": None if math.isnan(result.gain) else result.gain,
         "scoring": result.metric,
+        "estimate": result.estimate and asdict(result.estimate),
         "cv_score": best.score,
         "cv_standard_error": best.standard_error,
         "cv_baseline": result.baseline,

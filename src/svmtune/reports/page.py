@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 
 from svmtune import __version__
 from svmtune.data.dataset import Dataset
-from svmtune.export.model_file import Fitted
+from svmtune.export.record import Fitted
 from svmtune.model.contributions import Quantity
 from svmtune.model.explanation import effect_curve
 from svmtune.reports import drawing, wording
