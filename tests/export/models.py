@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from svmtune import SVC, SVR, NuSVC, OneClassSVM, SvmtuneWarning, TunedSVC, TunedSVR, compress
 
-KERNELS = ["linear", "poly", "sigmoid", "rbf", "laplacian", "matern", "learned"]
+KERNELS = ["linear", "poly", "sigmoid", "rbf", "laplacian", "matern", "learned", "tanimoto"]
 TASKS = [
     "two",
     "four",

@@ -19,7 +19,7 @@ X = RNG.normal(size=(150, 4))
 Y = 2 * X[:, 0] + X[:, 1] * X[:, 2] + 0.1 * RNG.normal(size=150)
 WIDE = np.hstack([X, RNG.normal(size=(150, 14))])
 THREE = np.digitize(Y, [-1, 1])
-KERNELS = ["linear", "poly", "sigmoid", "rbf", "laplacian", "matern", "learned"]
+KERNELS = ["linear", "poly", "sigmoid", "rbf", "laplacian", "matern", "learned", "tanimoto"]
 
 
 def shapley(predict, row, background):

@@ -20,7 +20,9 @@ X_TEST, TEST_VALUES = wavy(3000, seed=1)
 Y, Y_TEST = VALUES > 0, TEST_VALUES > 0
 
 
-@pytest.mark.parametrize("kernel", ["linear", "poly", "rbf", "laplacian", "matern", "learned"])
+@pytest.mark.parametrize(
+    "kernel", ["linear", "poly", "rbf", "laplacian", "matern", "learned", "tanimoto"]
+)
 def test_it_scores_as_the_exact_solver_does(kernel):
     settings = {"kernel": kernel, "coef0": 1}
     for kind, y, y_test in (SVC, Y, Y_TEST), (SVR, VALUES, TEST_VALUES):

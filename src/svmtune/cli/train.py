@@ -27,7 +27,7 @@ def train(
     columns: Columns,
     file_format: FileFormat,
     kernel: Annotated[
-        str, _model("NAME", "rbf, linear, poly, sigmoid, laplacian, matern or learned.")
+        str, _model("NAME", "rbf, linear, poly, sigmoid, laplacian, matern, tanimoto or learned.")
     ] = "rbf",
     C: Annotated[
         str | None,

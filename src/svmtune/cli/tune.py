@@ -40,7 +40,8 @@ def tune(
     kernel: Annotated[
         str,
         _model(
-            "NAMES", "auto, or rbf, linear, poly, sigmoid, laplacian, matern, learned or a list."
+            "NAMES",
+            "auto, rbf, linear, poly, sigmoid, laplacian, matern, tanimoto, learned or a list.",
         ),
     ] = "auto",
     C: Annotated[

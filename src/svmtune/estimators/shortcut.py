@@ -83,7 +83,7 @@ _SUPPORTED: dict[type, set[str]] = {
 """By exact type, since a subclass may do anything. Other parameters must have their defaults."""
 
 # With any other kernel there may be several local solutions, and two solvers need not agree.
-_CONVEX_KERNELS = ("linear", "poly", "rbf", "laplacian", "matern")
+_CONVEX_KERNELS = ("linear", "poly", "rbf", "laplacian", "matern", "tanimoto")
 _LOOSEST_TOL = 1e-2
 
 Rows = tuple[Any, Any]

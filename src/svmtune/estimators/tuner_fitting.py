@@ -24,7 +24,7 @@ from svmtune.estimators.parameters import (
 )
 from svmtune.estimators.scorers import declines_weights, named_scorers, resolve_scoring
 from svmtune.export.record import Fitted, Searched
-from svmtune.model.kernels import GivenKernel, kernel_of
+from svmtune.model.kernels import GivenKernel, Tanimoto, kernel_of
 from svmtune.runtime.clock import working_clock
 from svmtune.search import MADS, Grid, Range
 from svmtune.search.methods import Method, resolve_method
@@ -143,11 +143,11 @@ def _fixed_parameters(
     kind: str, params: Parameters, data: Data, space: SearchSpace
 ) -> dict[str, Any]:
     """The SVM's parameters before a search has set any."""
-    # Only the user knows what their own kernel makes of scaled features.
-    is_given = any(isinstance(kernel_of(kernel), GivenKernel) for kernel in space.kernels)
+    # Only the user knows what their own kernel makes of scaled features. Tanimoto's needs zeros.
+    is_raw = any(isinstance(kernel_of(kernel), GivenKernel | Tanimoto) for kernel in space.kernels)
     fixed = {
         "C": 1.0,
-        "scale": None if is_given and params["scale"] == "auto" else params["scale"],
+        "scale": None if is_raw and params["scale"] == "auto" else params["scale"],
         "tol": params["tol"] * data.task.unit,
         "memory_limit": params["memory_limit"],
         "n_jobs": params["n_jobs"],

@@ -3,13 +3,13 @@
 import numpy as np
 
 from svmtune.model.function import DecisionFunction, pair_number
-from svmtune.model.kernels import GivenKernel, typical_distance
+from svmtune.model.kernels import GivenKernel, Kernel, Tanimoto, row_norms, typical_distance
 from svmtune.model.model import Model
 from svmtune.model.transforms import column_variances, transformed
 from svmtune.model.transforms.ranks import Embedding
 from svmtune.model.transforms.scaling import Weights
 from svmtune.model.transforms.used_columns import UsedColumns
-from svmtune.runtime.arrays import Floats, as_dense, is_sparse
+from svmtune.runtime.arrays import Features, Floats, as_dense
 
 _MOST_POINTS, _MOST_CELLS = 200, 2**21
 _MOST_OUTPUTS = 8
@@ -44,24 +44,31 @@ def _squared_slopes(function: DecisionFunction) -> Floats:
     vectors, kernel = function.vectors, function.kernel
     count = np.clip(_MOST_CELLS // max(vectors.shape), 2, _MOST_POINTS)
     points = as_dense(vectors[:: -(-vectors.shape[0] // count)])
-    tile = np.asarray(vectors @ points.T).T
-    if power := kernel.distance_power:
-        norms = np.ravel((vectors.power(2) if is_sparse(vectors) else vectors**2).sum(axis=1))
-        tile = ((points**2).sum(axis=1)[:, None] + norms - 2 * tile).clip(0)
+    along_vector, along_point = _gradients(kernel, points, vectors)
+    total = np.zeros(vectors.shape[1])
+    for coefficients in _few_outputs(function):
+        slopes = np.asarray(vectors.T @ (along_vector * coefficients).T).T
+        slopes += (along_point * coefficients).sum(axis=1)[:, None] * points
+        total += (slopes**2).sum(axis=0)
+    return total
+
+
+def _gradients(kernel: Kernel, points: Floats, vectors: Features) -> tuple[Floats, Floats]:
+    """Up to a common factor, each gradient is a multiple of the vector plus one of the point."""
+    tile, power = np.asarray(vectors @ points.T).T, kernel.distance_power
+    if isinstance(kernel, Tanimoto):
+        unions = row_norms(points) + row_norms(vectors).T - tile
+        unions[unions == 0] = np.inf
+        return (1 + tile / unions) / unions, -2 * tile / unions / unions
+    if power:
+        tile = (row_norms(points) + row_norms(vectors).T - 2 * tile).clip(0)
     # A sum of absolute differences is taken as a multiple of the straight distance.
     ratio = typical_distance(vectors, 1) / typical_distance(vectors, 2) ** 0.5 if power == 1 else 1
     step = 1e-6 * (np.abs(tile).mean() or 1.0)
     before, after = (
         kernel.of(ratio * at ** (0.5 if power == 1 else 1)) for at in (tile, tile + step)
     )
-    total = np.zeros(vectors.shape[1])
-    for coefficients in _few_outputs(function):
-        pulls = (after - before) / step * coefficients
-        slopes = np.asarray(vectors.T @ pulls.T).T
-        if power:
-            slopes -= pulls.sum(axis=1)[:, None] * points
-        total += (slopes**2).sum(axis=0)
-    return total
+    return (after - before) / step, (before - after) / step * bool(power)
 
 
 def _few_outputs(function: DecisionFunction) -> Floats:

@@ -245,6 +245,25 @@ class Sigmoid(Kernel):
         return float(np.tanh(self.gamma * squared_norm + abs(self.coef0)))
 
 
+class Tanimoto(Kernel):
+    """x.z / (x.x + z.z - x.z), and 1 for two empty rows"""
+
+    name = "tanimoto"
+
+    def parts(self, width: int) -> list[tuple[slice, int]]:
+        return [(slice(0, width), 0), (slice(0, width), 2)]
+
+    def of(self, *tiles: Operand) -> Operand:
+        products, distances = tiles
+        # No two rows reach the floor, unless both are empty.
+        return 1 - distances / np.maximum(products + distances, 0.5 * distances + 1e-300)
+
+    def between(self, rows: Operand, vectors: Features) -> Operand:
+        products = pairwise(rows, vectors, 0)
+        norms = row_norms(rows) + row_norms(vectors).T
+        return self.of(products, norms - 2 * products)
+
+
 class GivenKernel(Kernel):
     """A kernel that the user computes. Its matrix is always stored whole."""
 
@@ -284,7 +303,17 @@ class FunctionKernel(GivenKernel):
 
 KERNELS: dict[str, type[Kernel]] = {
     kind.name: kind
-    for kind in (Linear, Polynomial, Sigmoid, Gaussian, Laplacian, Matern, Learned, Precomputed)
+    for kind in (
+        Linear,
+        Polynomial,
+        Sigmoid,
+        Gaussian,
+        Laplacian,
+        Matern,
+        Learned,
+        Tanimoto,
+        Precomputed,
+    )
 }
 
 
@@ -334,6 +363,13 @@ def _sparse_pairwise(rows: Features, vectors: Features, power: int, by_differenc
         x, z = row.data[shared.col], shared.data
         total[i] += np.bincount(shared.row, abs(x - z) - abs(x) - abs(z), len(theirs))
     return np.asarray(np.maximum(total, 0.0))
+
+
+def row_norms(X: Operand) -> Operand:
+    """Squared lengths, of shape (rows, 1)."""
+    if is_sparse(X):
+        return np.reshape(np.asarray(X.power(2).sum(axis=1)), (-1, 1))
+    return (X * X).sum(axis=1, keepdims=True)
 
 
 def centre_of(vectors: Floats) -> Floats:

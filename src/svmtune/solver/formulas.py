@@ -19,7 +19,15 @@ from llvmlite import ir
 from numba import float32
 from numba.extending import intrinsic, overload, register_jitable
 
-from svmtune.model.kernels import DistanceKernel, Kernel, Operand, Polynomial, Sigmoid, expm1
+from svmtune.model.kernels import (
+    DistanceKernel,
+    Kernel,
+    Operand,
+    Polynomial,
+    Sigmoid,
+    Tanimoto,
+    expm1,
+)
 from svmtune.runtime.arrays import Floats
 from svmtune.runtime.compiled import IS_INTERPRETED, fused, fused_by_address, inner
 
@@ -47,6 +55,8 @@ def apply_formula(kernel: Kernel, tile: Floats) -> None:
             _polynomial(tile, gamma, coef0, degree)
         case Sigmoid(gamma, coef0):
             _sigmoid(tile.reshape(-1), gamma, coef0)
+        case Tanimoto():  # Its tiles come as values, since those need the rows' lengths.
+            pass
         case _ if not kernel.is_linear:  # A compiled loop is only an optimisation.
             tile[:] = kernel.of(tile)
 

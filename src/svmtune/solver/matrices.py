@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from svmtune.model.kernels import DistanceKernel, GivenKernel, Kernel, KernelOverflowError
+from svmtune.model.kernels import DistanceKernel, GivenKernel, Kernel, KernelOverflowError, Tanimoto
 from svmtune.runtime.arrays import Features, Floats, Indices, Mask, aligned_empty, even_slices
 from svmtune.runtime.compiled import borrowing, fence, fused, inner, vectorised
 from svmtune.runtime.memory import largest_block
@@ -262,7 +262,7 @@ class SharedKernels:
         self._latest: dict[Kernel, Entries] = {}
         self._pairwise: Floats = np.empty((0, 0))
         self._values: Floats = np.empty((0, 0))
-        self._geometry: tuple[bool, int] | None = None
+        self._geometry: tuple[bool, int, bool] | None = None
         self._is_exact = False
         self._unit = 1.0
 
@@ -335,6 +335,6 @@ class SharedKernels:
         return Entries.filled(self._values)
 
 
-def _geometry(kernel: Kernel) -> tuple[bool, int]:
+def _geometry(kernel: Kernel) -> tuple[bool, int, bool]:
     """Kernels that agree in this are functions of the same distances or inner products."""
-    return kernel.allows_centring, kernel.distance_power
+    return kernel.allows_centring, kernel.distance_power, isinstance(kernel, Tanimoto)

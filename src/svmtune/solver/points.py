@@ -14,7 +14,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from svmtune.model.kernels import Kernel, Laplacian, Matern
+from svmtune.model.kernels import Kernel, Laplacian, Matern, Tanimoto
 from svmtune.runtime.arrays import Features, Floats, Indices, Mask, as_dense, even_slices
 from svmtune.runtime.compiled import fused, index
 from svmtune.runtime.threads import Workers
@@ -171,14 +171,22 @@ def for_each_tile(
 ) -> None:
     """Call `use(rows, columns, tile)` until all of `left` has met all of `right`.
 
-    A tile holds the inner products or distances that the kernel is a function of. `exact`
-    distances are right however far the points are from the origin, but slow.
+    A tile holds the inner products or distances that the kernel is a function of, or the
+    Tanimoto kernel's own values. `exact` distances are right however far the points are from the
+    origin, but slow.
 
     Calls for the same rows come one after another, from left to right, so `use` may accumulate
     without a lock and gets the same sums on any number of threads. It may overwrite the tile.
     """
     if kernel.is_learned:
         _for_each_learned_tile(left, right, use, workers)
+    elif isinstance(kernel, Tanimoto):
+
+        def use_values(rows: slice, columns: slice, tile: Floats) -> None:
+            _products_to_tanimoto(tile, left.norms[rows], right.norms[columns])
+            use(rows, columns, tile)
+
+        _for_each_plain_tile(left, right, use_values, workers, power=0, by_differences=False)
     else:
         _for_each_plain_tile(
             left, right, use, workers, power=kernel.distance_power, by_differences=exact
@@ -280,6 +288,15 @@ def _products_to_distances(tile: Floats, row_norms: Floats, column_norms: Floats
             norms = own + column_norms[k]
             distance = norms - np.float32(2) * tile[i, k]
             tile[i, k] = np.float32(0) if distance < CANCELLED * norms else distance
+
+
+@fused
+def _products_to_tanimoto(tile: Floats, row_norms: Floats, column_norms: Floats) -> None:
+    for i in range(len(row_norms)):
+        own = row_norms[i]
+        for k in range(len(column_norms)):
+            union = own + column_norms[k] - tile[i, k]
+            tile[i, k] = 1.0 if union == 0 else tile[i, k] / union
 
 
 def _for_each_learned_tile(left: Points, right: Points, use: TileUser, workers: Workers) -> None:
