@@ -47,7 +47,10 @@ RefitterFactory = Callable[[str, Parameters, FitInputs, Data, dict[str, Scorer]]
 # With more classes, every prediction would need tens of thousands of pairs.
 _MOST_CLASSES_IN_PAIRS = 256
 # An earlier `best_params_` may hold these, and can still be a start.
-_CHOSEN_IN_A_RACE = ("scale", "sharpness", "log_target", "multi_class", "solver", "threshold")
+_CHOSEN_IN_A_RACE = (
+    *("scale", "sharpness", "multi_class", "solver", "threshold"),
+    *("log_target", "bounded", "trend"),
+)
 
 _SEARCHABLE = {"TunedSVC": ("C", "class_weight"), "TunedSVR": ("C", "epsilon")}
 """What each tuner can search whatever the kernel."""

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from svmtune.data.dataset import Dataset
 from svmtune.data.inputs import (
     by_name,
     column_names,
@@ -120,6 +121,8 @@ class Model:
     """A compressed model keeps the original's importances and gap values, for each feature."""
 
     _: KW_ONLY
+    trend: Floats | None = None
+    """A slope for each feature, whose straight trend is added to a regression's decisions."""
     n_inputs: int
     """The number of columns that `fit` was given."""
     names: tuple[str, ...] | None = None
@@ -182,6 +185,8 @@ class Model:
         """The rows as a checked matrix of `width` columns, which is not copied if they are one."""
         layout = self.layout if isinstance(self.layout, TableLayout) else None
         rows = as_table(rows)
+        if isinstance(rows, Dataset):
+            rows = rows.rows_for_models() if layout else rows.X
         if not self.function.kernel.is_precomputed:
             rows = with_distinct_names(rows)
         if layout is not None and (encoded := encoded_for(layout, rows)) is not None:
@@ -209,7 +214,8 @@ class Model:
         if self.function.kernel.is_precomputed:
             X = as_dense(X[:, self.support]) if is_sparse(X) else X.take(self.support, axis=1)
         with np.errstate(over="ignore", invalid="ignore"):
-            return self.function.decide(transformed(X, self.transforms), evaluator)
+            decisions = self.function.decide(transformed(X, self.transforms), evaluator)
+        return decisions if self.trend is None else decisions + X @ self.trend[:, None]
 
     @property
     def task(self) -> str:
@@ -253,7 +259,7 @@ class Model:
         plane = self.function.weights(), self.function.intercepts
         for transform in reversed(self.transforms):
             plane = transform.plane_before(plane)
-        return plane
+        return plane if self.trend is None else (plane[0] + self.trend, plane[1])
 
     def feature_weights(self) -> Floats | None:
         """What each scaled feature is multiplied by, if the features are weighted."""
