@@ -49,11 +49,13 @@ def test_a_tested_classifier_gets_one_page_with_its_figures(facts_of, write_rows
     facts, page = facts_of(command, "--report report.html"), Page()
 
     assert all(address.startswith("data:") for address in page.addresses)
+    ranked = sorted(facts["feature_importances"], key=lambda entry: -entry["importance"])
     assert list(page.pictures) == [
         "The search's path",
         "The Pareto front",
         "The ROC curve",
         "The columns that matter",
+        *(f"The effect of {entry['name']}" for entry in ranked[:3]),
     ]
     assert f"area {facts['test_scores']['roc_auc']:.3f}" in page.pictures["The ROC curve"]
     confusion = facts["test_confusion"]
