@@ -37,10 +37,14 @@ def tune(
         bool,
         _score(None, "Also search inside each fold, for a score free of the choice.", "--nested"),
     ] = False,
+    permutations: Annotated[
+        int | None, _score("N", "Search again on N shuffles of the labels, for a p-value.")
+    ] = None,
     kernel: Annotated[
         str,
         _model(
-            "NAMES", "auto, or rbf, linear, poly, sigmoid, laplacian, matern, learned or a list."
+            "NAMES",
+            "auto, rbf, linear, poly, sigmoid, laplacian, matern, tanimoto, learned or a list.",
         ),
     ] = "auto",
     C: Annotated[
@@ -163,6 +167,8 @@ def tune(
 
     if max_vectors is not None and max_vectors < 1:
         raise ValueError(f"max_vectors must be at least 1; got {max_vectors}.")
+    if permutations is not None and permutations < 1:
+        raise ValueError(f"--permutations must be at least 1; got {permutations}.")
     fit_and_report(
         choose,
         request,
@@ -172,6 +178,7 @@ def tune(
         client=scheduler,
         time_order=time_order,
         nested=nested,
+        permutations=permutations,
         compress=compress or max_vectors is not None,
         max_vectors=max_vectors,
     )

@@ -184,7 +184,7 @@ class Model:
     def features(self, rows: Any, check: Check | None = None) -> Features:
         """The rows as a checked matrix of `width` columns, which is not copied if they are one."""
         layout = self.layout if isinstance(self.layout, TableLayout) else None
-        rows = _as_table(rows)
+        rows = as_table(rows)
         if isinstance(rows, Dataset):
             rows = rows.rows_for_models() if layout else rows.X
         if not self.function.kernel.is_precomputed:
@@ -344,7 +344,7 @@ def has_gaps(X: Features) -> bool:
     return not is_sparse(X) and X.dtype.kind == "f" and bool(np.isnan(X.min()))
 
 
-def _as_table(rows: Any) -> Any:
+def as_table(rows: Any) -> Any:
     """A list of dicts or a dict of columns becomes a `Table`. Other rows come back as they are."""
     if isinstance(rows, list) and rows and isinstance(rows[0], Mapping):
         names = dict.fromkeys(name for row in rows for name in row)
