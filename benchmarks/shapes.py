@@ -19,7 +19,9 @@ from protocol import (
     read,
 )
 from sklearn import svm as theirs
+from sklearn.feature_selection import SelectKBest
 from sklearn.model_selection import GridSearchCV, train_test_split
+from sklearn.pipeline import make_pipeline
 
 from svmtune import SVC, TunedSVC, TunedSVR
 
@@ -80,6 +82,19 @@ def embeddings(_):
     return X[:1000], X[1000:], y[:1000], y[1000:]
 
 
+def wide(_):
+    """120 rows of 3,000 features, of which 20 differ a little between the classes."""
+    rng = np.random.default_rng(0)
+    y, X = rng.integers(2, size=2120), rng.normal(size=(2120, 3000))
+    X[:, :20] += 0.8 * y[:, None]
+    return X[:120], X[120:], y[:120], y[120:]
+
+
+def screened_linear():
+    grid = {"selectkbest__k": [5, 10, 20, 50, 200], "svc__C": [0.01, 0.1, 1]}
+    return GridSearchCV(make_pipeline(SelectKBest(), theirs.SVC(kernel="linear")), grid)
+
+
 def lightgbm(kind):
     import lightgbm
 
@@ -100,6 +115,8 @@ CASES = {
     "flights, LightGBM": (FLIGHTS, lightgbm, {"kind": "LGBMClassifier"}),
     "diamonds": ((table, "diamonds"), TunedSVR, {}),
     "diamonds, LightGBM": ((table, "diamonds"), lightgbm, {"kind": "LGBMRegressor"}),
+    "wide": ((wide,), TunedSVC, {}),
+    "wide, an F-test and a linear SVM": ((wide,), screened_linear, {}),
     "500,000 noisy rows": ((noisy, 500_000), TunedSVC, {}),
     "5,000,000 noisy rows": ((noisy, 5_000_000), TunedSVC, {}),
     "100 classes of 10 rows": ((embeddings,), TunedSVC, {}),

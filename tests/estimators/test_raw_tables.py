@@ -9,6 +9,7 @@ import onnxruntime
 import pandas as pd
 import pytest
 from sklearn.metrics import r2_score
+from sklearn.model_selection import TimeSeriesSplit
 
 from svmtune import (
     SVC,
@@ -223,3 +224,24 @@ def test_new_levels_of_a_long_list_draw_a_warning_only_if_most_rows_have_them():
     assert np.isfinite(model.predict(frame)).all()
     with pytest.warns(SvmtuneWarning, match="'T1' is not a category .* in 41 rows"):
         model.predict(frame[:60])
+
+
+@pytest.mark.filterwarnings("ignore::svmtune.SvmtuneWarning")
+def test_folds_in_time_order_keep_subjects_apart_too():
+    rng, patient = np.random.default_rng(0), np.arange(400) % 80
+    frame = pd.DataFrame(rng.normal(size=(80, 6))[patient], columns=list("abcdef"))
+    y = rng.integers(2, size=80)[patient]
+    assert TunedSVC(cv=TimeSeriesSplit(3)).fit(frame, y).best_score_ > 0.95
+    assert TunedSVC(cv=TimeSeriesSplit(3)).fit(frame.assign(patient=patient), y).best_score_ < 0.75
+
+
+def test_months_that_count_from_one_are_no_row_numbers():
+    frame = pd.DataFrame({"month": np.arange(1, 41), "shop": ["a", "b"] * 20, "y": np.arange(40.0)})
+    with pytest.warns(SvmtuneWarning, match="'month' looks like a running number"):
+        assert read_data(frame).feature_names[0] == "month"
+
+
+def test_one_longer_zip_code_is_no_error():
+    codes = [f"0{2100 + row % 20}" for row in range(59)]
+    data = read_data(pd.DataFrame({"zip": [*codes, "02134-1234"], "y": [0, 1] * 30}))
+    assert data.X[:3, 0].tolist() == [2100, 2101, 2102]

@@ -85,6 +85,16 @@ def test_a_smooth_target_without_noise_keeps_the_plain_kernels_precision():
     assert TunedSVR().fit(X[:400], y[:400]).score(X[400:], y[400:]) > 0.999
 
 
+@pytest.mark.parametrize("n_classes", [0, 2, 3])
+def test_a_few_useful_features_are_found_among_far_more_than_there_are_rows(n_classes):
+    rng = np.random.default_rng(5)
+    X, y = rng.normal(size=(500, 1000)), rng.integers(n_classes or 2, size=500)
+    X[:, :18] += 1.1 * (y[:, None] == np.arange(18) % (n_classes or 2))
+    y = y if n_classes else X[:, 100:103].sum(axis=1)
+    tuner = (TunedSVC if n_classes else TunedSVR)().fit(X[:100], y[:100])
+    assert tuner.score(X[100:], y[100:]) > 0.88
+
+
 def test_trees_find_a_pair_of_features_among_hundreds():
     X = np.random.default_rng(0).normal(size=(1500, 200))
     y = np.abs(X[:, 7] + X[:, 70]) > 1

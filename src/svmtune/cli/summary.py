@@ -161,7 +161,7 @@ def _choice(facts: Facts) -> str:
     changes = {
         "scale": chosen.get("scale", "auto") in ("quantile", "range")
         and f"{facts['scale']} scaling",
-        "sharpness": "features weighted by trees",
+        "sharpness": "weighted features",
         "multi_class": "each class against the rest",
         "log_target": "the target's logarithm",
         "bounded": "the target's bounds",

@@ -34,6 +34,7 @@ BOUND_OR_CODE = re.compile(r"[<>≤≥].+|.+\+|[A-Z]{1,2}\d?")
 LEADING_ZERO = re.compile(r"0\d\d+")
 WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 CODE_WORDS = {"zip", "zipcode", "postcode", "postal", "plz", "fips", "code"}
+TIME_WORDS = {"time", "period", "hour", "day", "week", "month", "quarter", "year"}
 ID_WORDS = {"id", "uuid", "guid", "identifier"}
 SERIAL_NAME = re.compile(
     r"#|index|idx|key|no|nr|obs|rownames?"
@@ -131,7 +132,7 @@ def identifier_kind(column: Column, table: Table) -> str | None:
     if values is None and not any(cell in column.present for cell in column.irregular):
         values = column.by_row(lambda cell: float(cell if cell in column.present else "nan"))
     fewest = 2 if is_suspect else MIN_ROWS
-    if values is not None and _counts_rows(values, fewest):
+    if values is not None and _counts_rows(values, fewest) and not _is_named_as_time(column):
         return "row numbers"
     if not is_suspect:
         return None
@@ -205,6 +206,10 @@ def _is_named_as_id(column: Column) -> bool:
     return not ID_WORDS.isdisjoint(words[:1] + words[-1:])
 
 
+def _is_named_as_time(column: Column) -> bool:
+    return not TIME_WORDS.isdisjoint(name_words(column.name))
+
+
 def name_words(name: str) -> list[str]:
     return [word.lower() for word in WORD.findall(name)]
 
@@ -267,7 +272,11 @@ def _as_numbers(
     if (gaps := np.isnan(values)).all():
         raise ValueError(column.remark_on_first(gaps, "is not a number, nor is any cell below"))
     if remedy and not unit and _is_running_number(values[~gaps] if gaps.any() else values):
-        if is_sorted and len(set(np.sign(np.diff(values[~gaps])))) == 1:
+        if (
+            is_sorted
+            and not _is_named_as_time(column)
+            and len(set(np.sign(np.diff(values[~gaps])))) == 1
+        ):
             return "a running number, which only restates the order of the labels"
         column.origin.warn(
             f"{quoted(column.name)} looks like a running number, but is used as a feature; if it "
@@ -295,6 +304,7 @@ def _meant_words(column: Column) -> Counter[str]:
         return Counter()
     words = Counter({word: column.counts[word] for word in numbers.words_in(column)})
     is_meant = any(count > 1 or BOUND_OR_CODE.fullmatch(word) for word, count in words.items())
+    is_meant = is_meant or is_named_as_code(column.name)  # Such as 02134-1234.
     is_clock = numbers.usual_unit(column) == numbers.SECONDS
     are_few = len(words) <= MANY_VALUES and numbers.count_numbers(column) >= MIN_ROWS
     return words if is_meant and are_few and not is_clock else Counter()

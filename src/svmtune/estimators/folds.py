@@ -41,8 +41,9 @@ def with_splits(
 
     `X`, `y` and `groups` are the user's own, which their splitter may want to see.
     """
-    if is_fold_count(cv) and groups is None and (subjects := data.subjects) and subjects.is_certain:
-        data, notes = with_splits(data, cv, seed, groups=subjects.groups)
+    is_by_time, subjects = type(cv).__name__ == "TimeSeriesSplit", data.subjects
+    if (is_fold_count(cv) or is_by_time) and groups is None and subjects and subjects.is_certain:
+        data, notes = with_splits(data, cv, seed, X, y, subjects.groups)
         message = (
             f"{subjects.name!r} names subjects that have several rows and one label, so it is left "
             "out, and each subject's rows share a fold."
@@ -62,9 +63,20 @@ def with_splits(
     def kept(rows: Indices) -> Indices:
         return np.searchsorted(data.rows, np.sort(rows[np.isin(rows, data.rows)]))
 
-    splits = splits_of(cv, X, y, data.n_given, {"groups": groups})
+    splits = splits_of(cv, X, y, data.n_given, {"groups": None if is_by_time else groups})
+    if is_by_time and groups is not None:
+        splits = [_with_groups_apart(split, groups) for split in splits]
     splits = _testable([Split(kept(split.train), kept(split.test)) for split in splits])
     return replace(data, splits=splits), []
+
+
+def _with_groups_apart(split: Split, groups: Labels) -> Split:
+    """Of the groups on both sides, every other one is only trained on, and the rest only tested."""
+    train, test = groups[split.train], groups[split.test]
+    shared = np.intersect1d(train, test)
+    return Split(
+        split.train[~np.isin(train, shared[1::2])], split.test[~np.isin(test, shared[::2])]
+    )
 
 
 def _can_be_split(task: Task) -> bool:

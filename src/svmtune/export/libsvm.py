@@ -162,9 +162,10 @@ def _ranges(model: Model, first_index: int) -> str | None:
     transforms = [step for step in model.transforms if not isinstance(step, Fences)]
     if all(isinstance(step, UsedColumns) for step in transforms):
         return None
-    if not all(step.is_affine for step in transforms):
+    if other := next((step.kind for step in transforms if not step.is_affine), None):
+        name = "quantile scaling" if other == "ranks" else other
         raise ValueError(
-            "it uses quantile scaling, and svm-scale can only shift and stretch. Train it with "
+            f"it uses {name}, and svm-scale can only shift and stretch. Train it with "
             "--scale auto, standard or range."
         )
     if first_index == 0:

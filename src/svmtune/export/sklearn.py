@@ -3,6 +3,7 @@
 Each step is fitted on a few made-up rows, and then given the model's own numbers.
 """
 
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -65,7 +66,9 @@ def _encoder(layout: TableLayout) -> ColumnTransformer:
         if isinstance(column, Feature):
             parts.append((f"column {len(parts)}", _column_encoder(column, pd.NA), [key]))
     encoder = ColumnTransformer(parts, sparse_threshold=0)
-    return encoder.fit(pd.DataFrame(rows) if layout.has_header else pd.DataFrame(rows).to_numpy())
+    frame = pd.DataFrame(rows)
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # These rows are all gaps.
+        return encoder.fit(frame if layout.has_header else frame.to_numpy())
 
 
 def _column_encoder(column: Feature, missing: Any) -> Any:
@@ -132,7 +135,7 @@ def _transformer(step: Transform, width: int) -> Any:
             )
             return clip.fit(np.zeros((2, width)))
     lacking = {"embedding": "learned kernel", "ranks": "scaler with these quantiles"}
-    raise ValueError(f"it has no {lacking.get(step.kind, 'step that folds unused columns')}")
+    raise ValueError(f"it has no {lacking.get(step.kind, f'step for {step.kind}')}")
 
 
 def _scaler(offset: Floats, spread: Floats) -> StandardScaler:

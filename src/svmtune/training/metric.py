@@ -44,7 +44,7 @@ _RUN = 32  # A triangle's rows are taken in whole runs, so that their loops have
 
 
 def fit_embedding(X: Features, most_rows: int, examples: TrainingRows) -> Embedding:
-    """Learned on at most `most_rows` rows. Of very many features, the trees choose some."""
+    """Learned on at most `most_rows` rows. Of very many features, the most important are kept."""
     believed = np.flatnonzero(~examples.task.wild)
     most_rows = min(most_rows, max(_MOST_CELLS // min(X.shape[1], _MOST_FEATURES), 4000))
     rows = np.sort(np.random.default_rng(0).permutation(believed)[:most_rows])

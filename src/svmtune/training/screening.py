@@ -27,14 +27,13 @@ def fit_weights(X: Features, sharpness: float, examples: TrainingRows) -> Weight
     return Weights(weights * math.sqrt(variances.sum() / weighted))
 
 
-def is_screened(X: Features) -> bool:
-    return bool(X.shape[1] > max(X.shape[0], _FEWEST_TO_SCREEN))
-
-
 def importances(examples: TrainingRows) -> Floats:
     """They are found only once for these rows."""
     if "importances" not in examples.memo:
-        find = _screened_importances if is_screened(examples.X) else forest_importances
+        n_rows, width = examples.X.shape
+        find = (
+            _screened_importances if width > max(n_rows, _FEWEST_TO_SCREEN) else forest_importances
+        )
         examples.memo["importances"] = find(examples)
     return examples.memo["importances"]
 

@@ -272,7 +272,7 @@ class Trainer:
         split, key = data.splits[place], (learned, params.recipe, place)
         if key not in self._transforms:
             recipe = self._fitted_in_each_split(params)
-            # Every recipe gets the same examples, which keep the importances of their trees.
+            # Every recipe gets the same examples, which keep the features' importances.
             examples = self._examples_of_splits.setdefault(
                 (learned, place),
                 self._examples(data.X[split.train], task.take(split.train)),

@@ -104,7 +104,7 @@ def learned_kernel(race: Race, is_selective: bool) -> Iterator[Candidate]:
     data, settings = race.first_stage, race.settings
     if not settings.is_kernel_free or _is_text(data):
         return
-    # That is not known of several outputs, which share one metric, nor against the trees' weights.
+    # That is not known of several outputs, which share one metric, nor against weighted features.
     must_lead = data.task.n_outputs > 1 or "sharpness" in race.leader.params
     candidate = race.challenger({"kernel": "learned"}, 0.0 if must_lead else _UNLESS_FAR_WORSE)
     candidate.choices.pop("sharpness", None)

@@ -108,6 +108,13 @@ class Plan:
         probes = [probe | values for probe in self.probes]
         return replace(self, space=self.space | values, probes=probes)
 
+    def with_ceiling_on_C(self, factor: float) -> "Plan":
+        """So that C goes no higher than this multiple of its highest probe."""
+        span, ceiling = self.space["C"], factor * max(probe["C"] for probe in self.probes)
+        if not isinstance(span, Range) or (span.high or math.inf) <= ceiling:
+            return self
+        return replace(self, space=self.space | {"C": replace(span, high=ceiling)})
+
     def around(self, n_rows: int, *points: dict[str, Any]) -> "Plan":
         """A short search that checks points found on fewer rows."""
         probes = [point | self._fixed for point in points]

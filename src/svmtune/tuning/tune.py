@@ -32,6 +32,7 @@ from svmtune.tuning.validation import CrossValidation, NewTrainer, Stages
 _SLACK_OF_A_DIRECT_SEARCH = 10.0
 # On a later, larger subsample the search only checks the neighbourhood.
 _EVALS_PER_LATER_STAGE, _EVALS_WHEN_LOW_RANK = 7, 6
+_MOST_GROWTH_OF_C = 4.0  # A solve's work grows with C, and steeply on many noisy rows.
 _WITHIN_REACH = 1.0  # In standard errors.
 # The probes' epsilon is a quarter of the target's deviation, and alone causes about this loss.
 _LOSS_WITHIN_A_TUBE = 0.15
@@ -108,6 +109,7 @@ def _check_on_later_stages(race: Race) -> None:
         if _goes_low_rank(race):
             break
         plans = [race.plan_of(each).around(len(stage), each.params) for each in _contenders(race)]
+        plans = [plan.with_ceiling_on_C(_MOST_GROWTH_OF_C) for plan in plans]
         # Transforms that use labels give each fold its own matrix, so score only one point.
         leading = race.objective.params.at(race.leader.params)
         is_costly = race.trainer(len(stage)).uses_labels(leading)
