@@ -6,14 +6,15 @@ import pytest
 from scipy import sparse
 from sklearn import svm
 from sklearn.base import clone
-from sklearn.metrics import f1_score, r2_score
+from sklearn.metrics import f1_score, make_scorer, mean_squared_error, r2_score
 from sklearn.model_selection import KFold, cross_val_score
 from sklearn.multiclass import OneVsRestClassifier
 
-from svmtune import SVR, SvmtuneWarning, TunedSVC, TunedSVR, load, save
+from svmtune import SVR, SvmtuneWarning, TunedSVC, TunedSVR, load, save, serve, to_onnx
 from svmtune.export.libsvm import export_model
 from svmtune.export.model_file import read_fitted
 from svmtune.solver.matrices import SharedKernels
+from tests.export.test_onnx import run
 
 
 def sample(n_rows, seed):
@@ -80,6 +81,37 @@ def test_a_search_gives_a_good_model_that_saves_and_ignores_the_threads(kind, y,
         export_model(read_fitted(tmp_path / "model.svm"))
 
 
+@pytest.mark.parametrize(("count", "class_weight"), [(2, None), (3, {0: 1, 1: 4})])
+def test_each_label_has_calibrated_probabilities_on_every_route(count, class_weight, tmp_path):
+    brier = make_scorer(
+        mean_squared_error, response_method="predict_proba", greater_is_better=False
+    )
+    scoring = ["f1_micro"] if count == 2 else {"f1": "f1_micro", "brier": brier}
+    tuner = TunedSVC(probability=True, class_weight=class_weight, scoring=scoring, **FIXED)
+    chances, truth = tuner.fit(X, LABELS[:, :count]).predict_proba(X_TEST), LABELS_TEST[:, :count]
+    assert chances.shape == truth.shape
+    np.testing.assert_allclose(chances.mean(axis=0), truth.mean(axis=0), atol=0.06)
+    assert ((chances - truth) ** 2).mean(axis=0).max() < 0.1
+    predicted = tuner.predict(X_TEST)
+    np.testing.assert_array_equal(predicted, chances > (0.2 if class_weight else 0.5))
+    assert tuner.best_score_ == pytest.approx(tuner.score(X_TEST, truth), abs=0.06)
+    assert tuner.choose().fit(X, LABELS[:, :count]).predict_proba(X_TEST).shape == truth.shape
+
+    save(tuner, path := tmp_path / "model.svm")
+    exported = run(to_onnx(tuner), X_TEST)
+    answers = {
+        "predict": "label",
+        "decision_function": "decision",
+        "predict_proba": "probabilities",
+    }
+    for method, name in answers.items():
+        expected = getattr(tuner, method)(X_TEST)
+        np.testing.assert_allclose(exported[name], expected, atol=1e-8)
+        for other in load(path), serve.load(path):
+            np.testing.assert_allclose(getattr(other, method)(X_TEST), expected, atol=1e-8)
+    assert np.abs(tuner.compress(X).predict_proba(X_TEST) - chances).mean() < 0.03
+
+
 def test_all_labels_share_one_pass_over_the_features(monkeypatch):
     passes, compute = [], SharedKernels._compute_pairwise
     monkeypatch.setattr(SharedKernels, "_compute_pairwise", lambda *a: passes.append(compute(*a)))
@@ -87,12 +119,12 @@ def test_all_labels_share_one_pass_over_the_features(monkeypatch):
     assert len(passes) == 1
 
 
-@pytest.mark.parametrize("scoring", [None, "roc_auc"])
-def test_rare_labels_give_a_warning_and_the_others_are_still_learned(scoring):
+@pytest.mark.parametrize("options", [{}, {"scoring": "roc_auc"}, {"probability": True}])
+def test_rare_labels_give_a_warning_and_the_others_are_still_learned(options):
     rare = np.c_[LABELS, np.arange(200) < 2, np.zeros(200), np.ones(200)]
     message = "label 3 is 1 in 2 rows, label 4 is 1 in 0 rows.* label 5 is 0 in 0 rows"
     with pytest.warns(SvmtuneWarning, match=message):
-        predicted = TunedSVC(scoring=scoring, class_weight="balanced").fit(X, rare).predict(X_TEST)
+        predicted = TunedSVC(class_weight="balanced", **options).fit(X, rare).predict(X_TEST)
     assert f1_score(LABELS_TEST, predicted[:, :3], average="micro") > 0.8
     assert (predicted[:, 4:] == [0, 1]).all()
 
@@ -111,7 +143,6 @@ def test_a_wild_target_is_named_and_a_row_of_weight_zero_is_left_out():
     ("tuner", "y", "message"),
     [
         (TunedSVC(), 2 * LABELS, "only 0 and 1, and it has 2"),
-        (TunedSVC(probability=True), LABELS, "probability=True needs a y with one column"),
         (TunedSVC(tune_threshold=True), LABELS, "tune_threshold=True needs"),
         (TunedSVC(scoring="f1"), LABELS, "not defined for these 3 outputs. Try one of f1_micro"),
         (TunedSVC(class_weight={"yes": 2}), LABELS, "class_weight names"),

@@ -239,7 +239,7 @@ def _several_targets(y: Labels, sample_weight: Any) -> tuple[Task, Indices]:
 def _check_suits_several(kind: str, params: Parameters, inputs: FitInputs) -> None:
     if not inputs.has_several_outputs:
         raise ValueError(f"{kind} needs a y with several columns.")
-    for name in "probability", "tune_threshold", "log_target", "bounded", "trend":
+    for name in "tune_threshold", "log_target", "bounded", "trend":
         if params.get(name):
             raise ValueError(
                 f"{name}=True needs a y with one column. For a model of each column, use "

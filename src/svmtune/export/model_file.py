@@ -127,8 +127,12 @@ def _output(output: Output) -> Document:
             return {"kind": "exponential" if is_logarithm else "value", **bounds}
         case Inliers():
             return {"kind": "inliers"}
-        case Indicators(count):
-            return {"kind": "indicators", "count": count}
+        case Indicators(count, by_label, preferences):
+            stored: Document = {"kind": "indicators", "count": count}
+            if by_label:
+                slopes, offsets = by_label.slopes, by_label.offsets
+                stored["calibration"] = {"kind": "sigmoids", "slopes": slopes, "offsets": offsets}
+            return stored if preferences is None else stored | {"preferences": preferences}
         case Targets(units):
             return {"kind": "targets", "units": units}
         case Classes(labels, weights, calibration, preferences):

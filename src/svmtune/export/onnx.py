@@ -273,8 +273,13 @@ def _answers(model: Model, X: Operand) -> dict[str, Operand]:
             return {"value": (values.clip(low, high) if output.is_bounded else values).reshape(-1)}
         case Targets(units):
             return {"value": decisions * units}
-        case Indicators():
-            return {"label": (decisions > 0).cast(INT64), "decision": decisions}
+        case Indicators(_, calibration, preferences):
+            more = {}
+            if calibration:
+                log_odds = decisions * calibration.slopes + calibration.offsets
+                more["probabilities"] = 1 / (1 + np.exp(-log_odds))
+                decisions = log_odds if preferences is None else log_odds + preferences
+            return {"label": (decisions > 0).cast(INT64), "decision": decisions, **more}
         case Inliers():
             decisions = decisions.reshape(-1)
             return {"label": (2 * (decisions >= 0).cast() - 1).cast(INT64), "decision": decisions}

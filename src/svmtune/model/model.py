@@ -152,19 +152,21 @@ class Model:
         """One value for each row or, with more than two classes, for each class or each pair."""
         if self.task == "regression":
             raise ValueError("A regression model has no decision values.")
-        if not isinstance(output := self.output, Classes):
-            decisions = self._answer(rows, np.asarray, evaluator, check)
-            return decisions if self.n_outputs > 1 else decisions[:, 0]
+        if isinstance(output := self.output, Indicators):
+            return self._answer(rows, output.scores, evaluator, check)
+        if not isinstance(output, Classes):
+            return self._answer(rows, np.asarray, evaluator, check)[:, 0]
         finish = output.pair_scores if by_pair and len(output.labels) > 2 else output.scores
         return self._answer(rows, finish, evaluator, check)
 
     def log_probabilities(
         self, rows: Any, evaluator: Evaluator | None = None, check: Check | None = None
     ) -> Floats:
-        """Of shape (rows, classes)."""
-        if not (isinstance(output := self.output, Classes) and output.calibration):
+        """Of shape (rows, classes), or (rows, labels) for several labels."""
+        if not (isinstance(output := self.output, Classes | Indicators) and output.calibration):
             raise ValueError("This model has no probabilities. Fit it with probability=True.")
-        finish = partial(output.calibration.log_probabilities, n_classes=len(output.labels))
+        n_classes = len(output.labels) if isinstance(output, Classes) else 2
+        finish = partial(output.calibration.log_probabilities, n_classes=n_classes)
         return self._answer(rows, finish, evaluator, check)
 
     def score(self, predicted: Labels, truth: Labels) -> float:
@@ -230,7 +232,7 @@ class Model:
 
     @property
     def has_probabilities(self) -> bool:
-        return isinstance(self.output, Classes) and self.output.calibration is not None
+        return isinstance(self.output, Classes | Indicators) and self.output.calibration is not None
 
     @property
     def width(self) -> int:

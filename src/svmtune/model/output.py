@@ -78,6 +78,23 @@ class Softmax(Calibration):
         return _normalised(decisions * self.slopes + self.offsets)
 
 
+class Sigmoids(Calibration):
+    """Calibrates each of several labels on its own. `y` has a column of 0 and 1 for each."""
+
+    @classmethod
+    def fit(cls, decisions: Floats, y: Indices, weights: Floats, n_classes: int) -> "Sigmoids":
+        columns = zip(decisions.T, y.T, strict=True)
+        slopes, offsets = np.array([_platt(own, has == 1, weights, 1.0) for own, has in columns]).T
+        return cls(slopes, offsets)
+
+    def log_odds(self, decisions: Floats) -> Floats:
+        return np.round(decisions * self.slopes + self.offsets, 12)
+
+    def log_probabilities(self, decisions: Floats, n_classes: int) -> Floats:
+        """The logarithm of the probability that a row has each label."""
+        return np.asarray(-np.logaddexp(0, -self.log_odds(decisions)))
+
+
 def calibrated_scores(log_probabilities: Floats, preferences: Floats | None) -> Floats:
     """A `decision_function` of the probabilities: for two classes, the log-odds."""
     logs = log_probabilities if preferences is None else log_probabilities + preferences
@@ -173,10 +190,20 @@ class Inliers:
 @dataclass(frozen=True)
 class Indicators:
     count: int
+    calibration: Sigmoids | None = None
+    preferences: Floats | None = None
+    """Class weights and a threshold, as what they add to each label's log-odds."""
 
     def predict(self, decisions: Floats) -> Indices:
         """1 where a row has a label, and otherwise 0."""
-        return (decisions > 0).astype(np.intp)
+        return (self.scores(decisions) > 0).astype(np.intp)
+
+    def scores(self, decisions: Floats) -> Floats:
+        """The decisions or, if they are calibrated, the log-odds."""
+        if self.calibration is None:
+            return decisions
+        log_odds = self.calibration.log_odds(decisions)
+        return log_odds if self.preferences is None else log_odds + self.preferences
 
 
 @dataclass(frozen=True)

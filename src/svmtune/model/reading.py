@@ -21,6 +21,7 @@ from svmtune.model.output import (
     Indicators,
     Inliers,
     Output,
+    Sigmoids,
     Softmax,
     Targets,
     Values,
@@ -122,12 +123,22 @@ def _output(stored: Document) -> tuple[Output, int, int]:
         case "inliers":
             return Inliers(), 1, 1
         case "indicators":
-            return Indicators(count := int(stored["count"])), 1, count
+            return _indicators(stored, count := int(stored["count"])), 1, count
         case "targets":
             return Targets(_array(stored, "units", count := len(stored["units"]))), 1, count
     low, high = float(stored.get("low", -np.inf)), float(stored.get("high", np.inf))
     require(low <= high, "bounds")
     return Values(stored["kind"] == "exponential", low, high), 1, 1
+
+
+def _indicators(output: Document, count: int) -> Indicators:
+    require(count > 1, "count")
+    if "calibration" not in output:
+        return Indicators(count)
+    stored = _of_kind(output["calibration"], "sigmoids")
+    sigmoids = Sigmoids(_array(stored, "slopes", count), _array(stored, "offsets", count))
+    preferences = _array(output, "preferences", count) if "preferences" in output else None
+    return Indicators(count, sigmoids, preferences)
 
 
 def _classes(output: Document, kind: type[Classes]) -> Classes:

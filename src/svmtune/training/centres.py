@@ -13,7 +13,16 @@ from scipy.spatial.distance import cdist
 from svmtune.model.function import DecisionFunction, pair_number
 from svmtune.model.kernels import Kernel, pairwise
 from svmtune.model.model import Size
-from svmtune.model.output import BestClass, Classes, Inliers, Output, Targets, Values, best_class
+from svmtune.model.output import (
+    BestClass,
+    Classes,
+    Indicators,
+    Inliers,
+    Output,
+    Targets,
+    Values,
+    best_class,
+)
 from svmtune.runtime.arrays import Features, Floats, Indices, is_sparse
 from svmtune.runtime.threads import Workers
 from svmtune.solver.evaluator import kernel_product
@@ -82,8 +91,12 @@ def measure_loss(
         before, after = _winners(output, original), _winners(output, found)
         costs, drift = _costs(output, original, found, before, after)
     else:
-        before, after = ((each.ravel() > 0).astype(np.intp) for each in (original, found))
-        costs = np.tanh(np.abs(_in_margins(output, original))).ravel() * (before != after)
+        old, new = (_in_margins(output, each) for each in (original, found))
+        before, after = ((each.ravel() > 0).astype(np.intp) for each in (old, new))
+        costs = np.tanh(np.abs(old)).ravel() * (before != after)
+        if isinstance(output, Indicators) and (sigmoids := output.calibration):
+            old, new = (np.exp(sigmoids.log_probabilities(each, 2)) for each in (original, found))
+            drift = float(np.abs(new - old).mean())
     counts = np.bincount(before)
     by_class = np.bincount(before, costs) / counts.clip(_FEWEST_OF_A_CLASS)
     size = Size(vectors, float(np.mean(before == after)), float(costs.mean()))
@@ -117,6 +130,8 @@ def _in_margins(output: Output, decisions: Floats) -> Floats:
     """Decision values in units of the margin or, for a one-class model, of their own spread."""
     if isinstance(output, Inliers):
         return np.asarray(decisions / (decisions.std() or 1.0))
+    if isinstance(output, Indicators) and output.calibration:
+        return output.scores(decisions) / 2
     if isinstance(output, Classes) and (calibration := output.calibration):
         preferences = output.preferences if len(output.labels) == 2 else None
         shift = 0 if preferences is None else np.diff(preferences)

@@ -20,6 +20,7 @@ from svmtune.model.output import (
     Classes,
     Indicators,
     Inliers,
+    Sigmoids,
     Softmax,
     Targets,
     class_scores,
@@ -281,8 +282,22 @@ class MultiLabel(_SeveralOutputs):
     def loss(self, decisions: Floats) -> float:
         return float(np.maximum(1 - (2 * self.y - 1) * decisions, 0).mean())
 
+    def preferences(self, params: Params) -> Floats | None:
+        pairs = [output.preferences(params) for output in self.outputs]
+        shifts = np.array([0.0 if pair is None else pair[1] - pair[0] for pair in pairs])
+        return shifts if shifts.any() else None
+
+    def calibration(self, decisions: Floats) -> Sigmoids:
+        return Sigmoids.fit(decisions, self.y, self.weights, 2)
+
+    def calibrated_scores(self, logs: Floats, preferences: Floats | None) -> Floats:
+        log_odds = logs - np.log((-np.expm1(logs)).clip(1e-300))
+        return np.asarray(log_odds if preferences is None else log_odds + preferences)
+
     def output(self, params: Params, calibration: Calibration | None) -> Indicators:
-        return Indicators(self.n_outputs)
+        if not isinstance(calibration, Sigmoids):
+            return Indicators(self.n_outputs)
+        return Indicators(self.n_outputs, calibration, self.preferences(params))
 
 
 @dataclass(frozen=True)

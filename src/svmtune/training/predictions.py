@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from svmtune.model.output import Calibration, best_class, calibrated_scores
+from svmtune.model.output import Calibration, best_class
 from svmtune.runtime.arrays import Floats, Labels, Mask, Selection
 from svmtune.training.data import Data
 from svmtune.training.params import Params
@@ -22,7 +22,7 @@ class Predictions:
     decisions: Floats
     """Of shape (rows, pairs)."""
     log_probabilities: Floats | None = None
-    """Of shape (rows, classes)."""
+    """Of shape (rows, classes), or (rows, labels)."""
     preferences: Floats | None = None
 
     @classmethod
@@ -32,12 +32,13 @@ class Predictions:
         plain = cls(task, task.predict(decisions), decisions)
         if not (params and params.probability):
             return plain
-        logs = np.empty((len(decisions), task.n_groups))
+        logs = np.empty((len(decisions), max(task.n_groups, task.n_outputs)))
         for part in plain.parts():
             calibration = plain.take(~part).calibration()
             logs[part] = calibration.log_probabilities(decisions[part], task.n_groups)
         preferences = task.preferences(params)
-        chosen = best_class(calibrated_scores(logs, preferences))
+        scores = task.calibrated_scores(logs, preferences)
+        chosen = task.predict(scores) if task.n_outputs > 1 else best_class(scores)
         return cls(task, chosen, decisions, logs, preferences)
 
     @classmethod
@@ -46,7 +47,11 @@ class Predictions:
         tested, sizes = data.tested(), [len(split.test) for split in data.splits]
         trains = [data.task.take(split.train) for split in data.splits]
         if tested.classes is None:
-            return cls.of(tested, np.repeat([train.guess() for train in trains], sizes, axis=0))
+            guessed = cls.of(tested, np.repeat([train.guess() for train in trains], sizes, axis=0))
+            if tested.outputs[0].classes is None:
+                return guessed
+            shares = guessed.decisions + 0.5  # Of the rows that have each label.
+            return replace(guessed, log_probabilities=np.log(shares.clip(1e-15, 1)))
         counts = [np.bincount(train.y, train.weights, tested.n_groups) for train in trains]
         totals = np.array(counts).clip(1e-15)
         logs = np.log(totals / totals.sum(axis=1, keepdims=True)).repeat(sizes, axis=0)
@@ -56,7 +61,7 @@ class Predictions:
     def scores(self) -> Floats:
         """What `decision_function` would give."""
         if self.log_probabilities is not None:
-            return calibrated_scores(self.log_probabilities, self.preferences)
+            return self.task.calibrated_scores(self.log_probabilities, self.preferences)
         return self.task.scores(self.decisions)
 
     def take(self, rows: Selection) -> "Predictions":

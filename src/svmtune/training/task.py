@@ -8,7 +8,7 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
-from svmtune.model.output import Calibration, Output, Values
+from svmtune.model.output import Calibration, Output, Values, calibrated_scores
 from svmtune.model.transforms.fences import Fences
 from svmtune.runtime.arrays import Floats, Indices, Labels, Mask, Selection
 from svmtune.solver.problem import Problem
@@ -120,6 +120,10 @@ class Task(ABC):
     def calibration(self, decisions: Floats) -> Calibration:
         """The decisions must come from models that did not see these rows."""
         return Calibration.fit(decisions, self.y, self.weights, self.n_groups)
+
+    def calibrated_scores(self, logs: Floats, preferences: Floats | None) -> Floats:
+        """What `decision_function` would give, from the logarithms of the probabilities."""
+        return calibrated_scores(logs, preferences)
 
     @abstractmethod
     def problem(self, number: int, rows: Indices, params: Params) -> Problem:
