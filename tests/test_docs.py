@@ -75,6 +75,7 @@ def documented_parameters(headings):
     ("names", "headings"),
     [
         ("TunedSVC TunedSVR", [SHARED, "TunedSVC and TunedSVR"]),
+        ("TunedOneClassSVM", ["TunedOneClassSVM"]),
         ("DirectSearchCV", [SHARED, "DirectSearchCV"]),
         ("SVC SVR NuSVC NuSVR OneClassSVM", ["SVC and SVR", "NuSVC, NuSVR and OneClassSVM"]),
     ],

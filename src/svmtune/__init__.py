@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from svmtune.data.reading import read_data
+    from svmtune.estimators.detector import TunedOneClassSVM
     from svmtune.estimators.direct_search import DirectSearchCV
     from svmtune.estimators.grid_search import GridSearchCV
     from svmtune.estimators.shipping import compress, explain, load, save, to_onnx, to_sklearn
@@ -27,6 +28,7 @@ __all__ = [
     "Psi",
     "Range",
     "SvmtuneWarning",
+    "TunedOneClassSVM",
     "TunedSVC",
     "TunedSVR",
     "compress",
@@ -52,6 +54,7 @@ _HOMES = {
     "Psi": "tuning.merit",
     "Range": "search",
     "SvmtuneWarning": "runtime.messages",
+    "TunedOneClassSVM": "estimators.detector",
     "TunedSVC": "estimators.tuners",
     "TunedSVR": "estimators.tuners",
     "compress": "estimators.shipping",

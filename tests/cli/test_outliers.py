@@ -35,6 +35,16 @@ def test_every_column_is_a_feature_and_predict_flags_the_outliers(svmtune, facts
     assert "no probabilities" in svmtune("predict model.svm new.csv --probability", status=2).stderr
 
 
+def test_tune_flags_the_outliers_among_its_own_rows(svmtune):
+    rng = np.random.default_rng(0)
+    rows = np.vstack([rng.normal(0, 5, (15, 6)), rng.normal(size=(285, 6))])
+    pd.DataFrame(rows).add_prefix("x").to_csv("mixed.csv", index=False)
+    svmtune("tune mixed.csv --task outliers -o model.svm")
+    is_flagged = np.array(svmtune("predict model.svm mixed.csv").stdout.split()) == "-1"
+    assert is_flagged[:15].sum() >= 13
+    assert is_flagged[15:].sum() <= 3
+
+
 def test_a_libsvm_file_needs_no_labels(svmtune, readings):
     Path("rows").write_text("".join(f"1:{a} 2:{b}\n" for a, b in readings.to_numpy()))
     assert "--task outliers" in svmtune("train rows", status=2).stderr
@@ -52,7 +62,9 @@ def test_nu_chooses_the_nu_machine_of_either_task(svmtune, readings, wine):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("tune readings.csv --task outliers", "train --task outliers"),
+        ("tune readings.csv --task outliers --cv 3", "--cv cannot be given with --task outliers"),
+        ("tune readings.csv --task outliers --contamination 0", "--contamination must be"),
+        ("tune readings.csv --contamination 0.1", "belongs to --task outliers"),
         ("train readings.csv --task outliers -C 2", "--C cannot be given with --task outliers"),
         ("train readings.csv --task outliers --target load", "use --drop"),
         ("train readings.csv --task outliers --test new.csv", "--test needs labels"),

@@ -23,7 +23,7 @@ PARAMETERS = (
     *("max_vectors", "log_target", "class_weight", "probability", "threshold", "tune_threshold"),
     *("method", "merit", "theta1", "omega1", "theta2", "omega2", "start", "effort", "subsample"),
     *("max_evals", "time_budget", "checkpoint", "memory_limit", "n_jobs", "random_state"),
-    *("scoring", "cv", "solver", "multi_class", "max_steps"),
+    *("scoring", "cv", "solver", "multi_class", "max_steps", "contamination"),
     *("target", "drop", "categorical", "numeric", "verbatim", "keep", "groups", "weights"),
     *("sheet", "encoding", "separator", "skip", "header", "decimal", "dates"),
 )

@@ -72,7 +72,7 @@ def fit_and_report(
                 "--solver low-rank."
             )
         fitting = _Fitting(request, inputs, kind, params, warnings)
-        if kind.startswith("Tuned"):
+        if kind in ("TunedSVC", "TunedSVR"):
             fitted = fitting.search(compress, max_vectors)
             fitting.facts |= nested_facts(None) | {"permutation_test": None}
             if nested and not was_interrupted():
@@ -106,7 +106,12 @@ class _Fitting:
     def train(self) -> Fitted:
         with progress_bar("Training"):
             began = time.perf_counter()
-            fitted = fit_svm(self.kind, self.params, self._rows())
+            if self.kind == "TunedOneClassSVM":
+                from svmtune.estimators.tuner_fitting import fit_detector
+
+                fitted = fit_detector(self.params, self._rows())
+            else:
+                fitted = fit_svm(self.kind, self.params, self._rows())
             warn_of_solve(fitted)
             return self._save(fitted, time.perf_counter() - began)
 
@@ -186,7 +191,7 @@ class _Fitting:
         training = self.inputs.training
         # Partitions bring their own targets and weights.
         X = self.inputs.partitions or training.rows_for_models()
-        y = np.ones(training.X.shape[0]) if self.kind == "OneClassSVM" else training.y
+        y = np.ones(training.X.shape[0]) if self.kind.endswith("OneClassSVM") else training.y
         return FitInputs(X, y, training.weights, training.groups)
 
     def _save(self, fitted: Fitted, seconds: float) -> Fitted:

@@ -68,7 +68,7 @@ class Request:
         str,
         Option(
             metavar="KIND",
-            help="classification, regression, or auto: by the target. train also takes outliers.",
+            help="classification, regression, outliers, or auto: by the target.",
         ),
     ] = "auto"
     scoring: Annotated[

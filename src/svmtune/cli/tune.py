@@ -1,5 +1,6 @@
 """`svmtune tune`: its options, as the parameters of a tuner."""
 
+import inspect
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -71,6 +72,10 @@ def tune(
         bool,
         _model(None, "Move the boundary of two classes to suit the score.", "--tune-threshold"),
     ] = False,
+    contamination: Annotated[
+        float | None,
+        _model("SHARE", "For outliers: the share of clean new rows to flag.  [default: 0.05]"),
+    ] = None,
     compress: Annotated[
         bool, _model(None, "Compress the final model to far fewer vectors.", "--compress")
     ] = False,
@@ -119,11 +124,16 @@ def tune(
     It needs no scaling and no ranges: both are taken from the data. Ctrl-C ends the search and
     keeps the best model so far.
     """
+    given = dict(locals())
     from svmtune.cli.fitting import fit_and_report
     from svmtune.cli.inputs import OUTLIERS, REGRESSION, Inputs
 
     if request.task == OUTLIERS:
-        raise ValueError("Without labels there is no score to tune. Use train --task outliers.")
+        params = _for_outliers(given)
+        fit_and_report(lambda _: ("TunedOneClassSVM", params), request, columns, file_format)
+        return
+    if contamination is not None:
+        raise ValueError("--contamination belongs to --task outliers.")
     entries = {"C": C, "gamma": gamma, "degree": degree, "coef0": coef0, "epsilon": epsilon}
     space = {
         name: options.parse_entry(name, text) for name, text in entries.items() if text is not None
@@ -182,6 +192,22 @@ def tune(
         compress=compress or max_vectors is not None,
         max_vectors=max_vectors,
     )
+
+
+def _for_outliers(given: dict[str, Any]) -> dict[str, Any]:
+    """A detector's parameters. There is no search, so an option of one is refused."""
+    from svmtune.cli.console import flag
+
+    own = ("contamination", "scale", "memory_limit", "n_jobs", "random_state")
+    for name, option in inspect.signature(tune).parameters.items():
+        if name not in own and given.get(name, option.default) != option.default:
+            raise ValueError(f"{flag(name)} cannot be given with --task outliers.")
+    share, scale = given["contamination"], options.parse_optional(given["scale"])
+    return {name: given[name] for name in own} | {
+        "contamination": 0.05 if share is None else share,
+        # The tuners' "auto" clips far values, which are the very thing that is sought here.
+        "scale": "standard" if scale == "auto" else scale,
+    }
 
 
 def _in_time_order(n_folds: int) -> Any:

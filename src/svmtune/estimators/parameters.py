@@ -54,6 +54,7 @@ RULES: dict[str, Rule] = {
     "effort": _one_of("auto", "standard", "thorough"),
     "epsilon": _NOT_NEGATIVE,
     "nu": (_number(lambda value: 0 < value <= 1), "a number above 0 and at most 1"),
+    "contamination": (_number(lambda value: 0 < value <= 0.5), "a number above 0 and at most 0.5"),
     "threshold": (_number(math.isfinite), "a finite number"),
     "tune_threshold": _FLAG,
     "log_target": _FLAG,

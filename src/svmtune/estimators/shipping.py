@@ -17,6 +17,7 @@ from sklearn.utils.validation import check_consistent_length
 from svmtune.data.layout import Layout
 from svmtune.data.source import FilePath
 from svmtune.estimators.base import record_of
+from svmtune.estimators.detector import TunedOneClassSVM
 from svmtune.estimators.fitting import check_compressible, compressed
 from svmtune.estimators.inputs import typed_labels
 from svmtune.estimators.svms import SVMS, BaseSVM
@@ -38,8 +39,9 @@ def save(model: Any, path: FilePath, *, layout: Layout | None = None) -> None:
     """
     if isinstance(model, str | Path):
         raise TypeError("save takes the model first and then the path.")
-    if type(model) not in (*SVMS.values(), *TUNERS.values()):  # A subclass would lose its code.
-        kinds = ", ".join([*SVMS, *TUNERS])
+    known = SVMS | TUNERS | {"TunedOneClassSVM": TunedOneClassSVM}
+    if type(model) not in known.values():  # A subclass would lose its code.
+        kinds = ", ".join(known)
         raise TypeError(f"save takes one of svmtune's {kinds}; got {type(model)}.")
     fitted = record_of(model, "save")
     write_model_file(fitted if layout is None else fitted.with_layout(layout), path)

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from svmtune.data.cells import counted
 from svmtune.estimators.fitting import check_two_classes, params_of
 from svmtune.estimators.folds import is_fold_count, with_splits, without_wild_tests
 from svmtune.estimators.inputs import FitInputs, checked_groups, training_data
@@ -26,7 +27,8 @@ from svmtune.estimators.scorers import declines_weights, named_scorers, resolve_
 from svmtune.export.record import Fitted, Searched
 from svmtune.model.kernels import GivenKernel, Tanimoto, kernel_of
 from svmtune.runtime.clock import working_clock
-from svmtune.runtime.messages import Diagnostic
+from svmtune.runtime.messages import Diagnostic, warn
+from svmtune.runtime.threads import start_resources
 from svmtune.search import MADS, Grid, Range
 from svmtune.search.methods import Method, resolve_method
 from svmtune.search.space import is_choices
@@ -35,6 +37,7 @@ from svmtune.tuning.checkpoint import describe
 from svmtune.tuning.cluster import connected
 from svmtune.tuning.merit import resolve_merit
 from svmtune.tuning.metrics import Scorer
+from svmtune.tuning.outliers import tune_outliers
 from svmtune.tuning.plan import IN_OCTAVES, SearchSpace
 from svmtune.tuning.search import Budget
 from svmtune.tuning.settings import Settings
@@ -88,6 +91,25 @@ def fit_tuner(
     # The cluster holds the rows, and their sample is searched in this process.
     with connected(params["client"]) as client:
         return search(inputs.surveyed(kind, client), None)
+
+
+def fit_detector(params: Parameters, inputs: FitInputs) -> Fitted:
+    """Fit a "TunedOneClassSVM", whose record is that of a plain one with a moved boundary."""
+    check_parameters(params)
+    fixed = {name: params[name] for name in ("scale", "memory_limit", "n_jobs")} | {"kernel": "rbf"}
+    data = training_data("OneClassSVM", fixed, inputs).in_float64()
+    groups, share = checked_groups(inputs.groups, data.n_given), params["contamination"]
+    data, _ = with_splits(data, None, seed_of(params["random_state"]), groups=groups)
+    if share * (len(data) + 1) < 1:
+        warn(
+            f"With {counted(len(data), 'row')}, about 1 in {len(data) + 1:,} clean new rows will "
+            f"be flagged, which is more than contamination={share:g}. Collect more rows."
+        )
+    with start_resources(params["n_jobs"], params["memory_limit"]) as resources:
+        model, chosen = tune_outliers(data, params_of(fixed), share, resources)
+    return Fitted(
+        "OneClassSVM", fixed | {"nu": chosen.nu, "gamma": chosen.gamma}, model, data.n_all
+    )
 
 
 def checked_budget(params: Parameters, clock: Callable[[], float] = working_clock) -> Budget:
