@@ -132,7 +132,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--permutations", type=int, default=999)
     parser.add_argument("--rows", type=int, default=2000, help="the most of a table's to train on")
-    parser.add_argument("--splits", nargs="+", type=int, default=[2])
+    parser.add_argument("--splits", nargs="+", type=int, default=[3, 4])
     args = parser.parse_args()
     TunedSVC(effort="thorough").fit(*study(np.random.default_rng(0), 60, 1, 0, 200)[:2])  # Loads.
     for name in args.only:

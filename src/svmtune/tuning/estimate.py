@@ -31,6 +31,7 @@ _Z = 1.96
 # cross-validated score. Resampling fixed predictions misses that, and optimism goes with its root.
 _DEPENDENCE = math.sqrt(2)
 _SHARES = {"accuracy", "balanced_accuracy", "f1_macro", "f1_micro", "roc_auc", *OF_POSITIVES}
+_PERFECT = dict.fromkeys(FOR_NUMBERS, 0.0) | dict.fromkeys((*_SHARES, "r2", "matthews_corrcoef"), 1.0)
 
 Formula = Callable[[Floats], Floats]
 """From sums, of shape (kinds of sum, ...), to scores, of shape (...)."""
@@ -92,7 +93,13 @@ def estimate(
     widening = np.polyval([1.3, 1.44, 1.21, 1], 1 / (n_units - 1))
     low, high = score + widening * (np.quantile(draws, [0.025, 0.975]) - middle)
     found = Estimate(score, float(low), float(high), kind, n_units, len(stage))
-    return _within_bounds(found, name, held_out.task, units)
+    if name in _SHARES:
+        found = _at_least_wilsons(found, name, held_out.task, units)
+    if (perfect := _PERFECT.get(name)) is not None:
+        # The final model has more rows than a fold's, and errors may fall with their root.
+        share = np.mean([len(split.train) for split in stage.splits]) / len(stage)
+        found = replace(found, high=perfect - max(perfect - found.high, 0.0) * math.sqrt(share))
+    return found
 
 
 def _units(stage: Data) -> tuple[Indices, str]:
@@ -221,12 +228,8 @@ def _of_confusion(name: str, positive: int, sums: Floats) -> Floats:
     return np.where((true > 0).sum(axis=0) > 1, means, np.nan)
 
 
-def _within_bounds(found: Estimate, name: str, task: Task, units: Indices) -> Estimate:
-    """A share's interval is at least Wilson's: rows with no mistakes resample to no mistakes."""
-    if name not in _SHARES:
-        most = 0.0 if name.startswith("neg_") else math.inf
-        most = 1.0 if name in ("r2", "matthews_corrcoef") else most
-        return replace(found, high=min(found.high, most))
+def _at_least_wilsons(found: Estimate, name: str, task: Task, units: Indices) -> Estimate:
+    """For a share, since rows with no mistakes resample to no mistakes."""
     # A unit counts once for each class that it has, and a score by class rests on the rarest.
     pairs = np.unique(units * task.n_groups + task.groups)
     sizes = np.bincount(pairs % task.n_groups)
