@@ -63,7 +63,7 @@ def _compiled_fit(kind: type[Transform]) -> Callable[..., Transform] | None:
     if not kind.uses_labels:  # A plain fit is spared these imports.
         return None
     from svmtune.training.metric import fit_embedding
-    from svmtune.training.trees import fit_weights
+    from svmtune.training.screening import fit_weights
 
     return {Weights: fit_weights, Embedding: fit_embedding}.get(kind)
 
@@ -272,7 +272,7 @@ class Trainer:
         split, key = data.splits[place], (learned, params.recipe, place)
         if key not in self._transforms:
             recipe = self._fitted_in_each_split(params)
-            # Every recipe gets the same examples, which keep the importances of their trees.
+            # Every recipe gets the same examples, which keep the features' importances.
             examples = self._examples_of_splits.setdefault(
                 (learned, place),
                 self._examples(data.X[split.train], task.take(split.train)),

@@ -31,7 +31,9 @@ _Z = 1.96
 # cross-validated score. Resampling fixed predictions misses that, and optimism goes with its root.
 _DEPENDENCE = math.sqrt(2)
 _SHARES = {"accuracy", "balanced_accuracy", "f1_macro", "f1_micro", "roc_auc", *OF_POSITIVES}
-_PERFECT = dict.fromkeys(FOR_NUMBERS, 0.0) | dict.fromkeys((*_SHARES, "r2", "matthews_corrcoef"), 1.0)
+_PERFECT = dict.fromkeys(FOR_NUMBERS, 0.0) | dict.fromkeys(
+    (*_SHARES, "r2", "matthews_corrcoef"), 1.0
+)
 
 Formula = Callable[[Floats], Floats]
 """From sums, of shape (kinds of sum, ...), to scores, of shape (...)."""
