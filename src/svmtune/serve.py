@@ -13,7 +13,7 @@ from svmtune.data.source import FilePath, access_error, printable_name
 from svmtune.model.archive import SIGNATURE, opened
 from svmtune.model.model import Model
 from svmtune.model.reading import read_model
-from svmtune.runtime.arrays import Floats, Labels
+from svmtune.runtime.arrays import Floats, Labels, Mask
 
 __all__ = ["load"]
 
@@ -59,3 +59,11 @@ class Predictor:
     def predict_proba(self, rows: Any) -> Floats:
         """The probability of each class in `classes_`, for each row."""
         return np.asarray(np.exp(self.model.log_probabilities(rows)))
+
+    def predict_interval(self, rows: Any, coverage: float = 0.9) -> Floats:
+        """A tuned regression's low and high end for each row, of shape (rows, 2)."""
+        return self.model.predict_interval(rows, coverage=coverage)
+
+    def predict_set(self, rows: Any, coverage: float = 0.9) -> Mask:
+        """For a tuned classifier, whether each of `classes_` is in each row's set."""
+        return self.model.predict_set(rows, coverage=coverage)

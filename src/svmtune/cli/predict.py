@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -52,6 +53,12 @@ def predict(
     decision_values: Annotated[
         bool, Option("--decision-values", help="Add the decision values, as CSV.")
     ] = False,
+    coverage: Annotated[
+        float | None,
+        Option(
+            metavar="SHARE", help="Add an interval or a set of classes, such as for 0.9, as CSV."
+        ),
+    ] = None,
     explain: Annotated[
         bool, Option("--explain", help="Add each column's contribution, as CSV.")
     ] = False,
@@ -95,6 +102,8 @@ def predict(
     if model.n_outputs > 1:
         raise ValueError("A model with several outputs predicts only in Python. Use svmtune.load.")
     _check_offers(model, probability=probability, decision_values=decision_values)
+    if coverage is not None:
+        model.check_coverage(coverage, model.task)
     given = Columns(target, drop, numeric=numeric).for_reading() | file_format.for_reading()
     encoding = given.pop("encoding")
     reading = Options(**given, keep=options.names_in(keep or ()))
@@ -103,7 +112,11 @@ def predict(
         predictions = model.predict(rows.X, evaluator)
         probabilities = np.exp(model.log_probabilities(rows.X, evaluator)) if probability else None
         decisions = model.decision_function(rows.X, evaluator) if decision_values else None
-        added = _explained(model, rows, predictions, evaluator) if explain else {}
+        answer = model.predict_interval if model.classes is None else model.predict_set
+        regions = None if coverage is None else answer(rows.X, evaluator, coverage=coverage)
+        explained = _explained(model, rows, predictions, evaluator) if explain else {}
+    added = _region_columns(model, rows.layout, regions) | explained
+    covered = _covered(model, rows, regions)
     scoring, score = _score(model, rows, predictions)
 
     spelled = _spelled(model, rows.layout, predictions)
@@ -117,6 +130,7 @@ def predict(
     if output is not None:
         with write_atomically(output) as file:
             file.write(content)
+    kind = "interval" if model.classes is None else "set"
     if as_json:
         kept = {title: list(map(stored_value, cells)) for title, cells in _kept(rows).items()}
         print_json(
@@ -130,7 +144,8 @@ def predict(
                 "probabilities": probabilities,
                 "decision_values": decisions,
             }
-            | ({"explanation": added} if explain else {})
+            | ({"explanation": explained} if explain else {})
+            | ({} if regions is None else {f"{kind}s": regions, "covered": covered})
         )
         return
     if output is None:
@@ -141,6 +156,8 @@ def predict(
     elif scoring and score is not None:
         labelled = counted(int(rows.has_label.sum()), "row")
         tell(f"{scoring.capitalize()} {score_text(scoring, score)} on {labelled}")
+    if covered is not None:
+        tell(f"The {kind}s hold the true answer for {covered:.1%} of them")
 
 
 def _open_model(
@@ -234,6 +251,25 @@ def _kept(rows: Dataset) -> dict[str, list[str]]:
         title: [cells.distinct[code] for code in cells.codes.tolist()]
         for title, cells in rows._carried.items()
     }
+
+
+def _region_columns(model: Model, layout: Layout, regions: Labels | None) -> dict[str, Any]:
+    if regions is None:
+        return {}
+    if model.classes is None:
+        return dict(zip(("low", "high"), regions.T.tolist(), strict=True))
+    labels = _spelled(model, layout, model.classes)
+    return {"set": ["|".join(compress(labels, members)) for members in regions.tolist()]}
+
+
+def _covered(model: Model, rows: Dataset, regions: Labels | None) -> float | None:
+    """The share of the labelled rows whose interval or set has their label."""
+    if regions is None or not rows.has_label.any():
+        return None
+    (_, truth), regions = rows.labelled(), regions[rows.has_label]
+    if model.classes is None:
+        return float(((regions[:, 0] <= truth) & (truth <= regions[:, 1])).mean())
+    return float((regions & (truth[:, None] == model.classes)).any(axis=1).mean())
 
 
 def _explained(

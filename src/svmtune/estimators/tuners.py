@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -26,7 +27,8 @@ from svmtune.estimators.searched import BaseSearch
 from svmtune.estimators.svms import SVMS, BaseSVM, has_probabilities, svm_from
 from svmtune.estimators.tuner_fitting import fit_tuner, tuning_data
 from svmtune.export.record import Fitted, Searched
-from svmtune.runtime.arrays import Floats, Labels
+from svmtune.model.model import Model
+from svmtune.runtime.arrays import Floats, Labels, Mask
 from svmtune.training.data import Data
 from svmtune.training.params import ClassWeight
 from svmtune.tuning.merit import choose, finalists, pareto_front, resolve_merit
@@ -285,6 +287,13 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
         """The logarithm of `predict_proba`."""
         return np.asarray(self._best.predict_log_proba(X))
 
+    def predict_set(self, X: Any, coverage: float = 0.9) -> Mask:
+        """For each row and each of `classes_`, whether that class is in the row's conformal set.
+
+        The sets hold the true class of about this share of new rows.
+        """
+        return self._svm._ask(partial(Model.predict_set, coverage=coverage), X)
+
     @property
     def classes_(self) -> Labels:
         return np.asarray(self._best.classes_)
@@ -317,6 +326,13 @@ class TunedSVR(RegressorMixin, BaseTuner):  # type: ignore[misc]
     _KIND = "TunedSVR"
 
     score = BaseTuner.score  # The mixin's would ignore `scoring`.
+
+    def predict_interval(self, X: Any, coverage: float = 0.9) -> Floats:
+        """The ends of each row's conformal interval, of shape (rows, 2).
+
+        The intervals hold the true value of about this share of new rows.
+        """
+        return self._svm._ask(partial(Model.predict_interval, coverage=coverage), X)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

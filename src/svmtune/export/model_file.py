@@ -17,6 +17,7 @@ from svmtune.data.source import FilePath, Source, access_error, printable_name
 from svmtune.data.writing import write_atomically
 from svmtune.export.record import Fitted, NotStored, Searched
 from svmtune.model.archive import FORMAT, SIGNATURE, VERSION, Document, opened, write_archive
+from svmtune.model.conformal import Intervals, Sets
 from svmtune.model.model import Model
 from svmtune.model.output import BestClass, Classes, Indicators, Inliers, Output, Targets, Values
 from svmtune.model.reading import read_model, require
@@ -55,6 +56,8 @@ def write_model_file(fitted: Fitted, path: FilePath) -> None:
         "training": _training(model) | {"rows": int(fitted.n_rows)},
         "search": search and _search(search),
     }
+    if model.conformal:
+        document["conformal"] = _conformal(model.conformal)
     if model.compression:
         document["compression"] = asdict(model.compression)
     if fitted.model.takes_any_width:
@@ -145,6 +148,25 @@ def _output(output: Output) -> Document:
                 "calibration": sigmoids,
                 **({} if preferences is None else {"preferences": preferences}),
             }
+
+
+def _conformal(conformal: Intervals | Sets) -> Document:
+    ranked = {"scores": conformal.scores, "coverages": conformal.coverages}
+    if isinstance(conformal, Sets):
+        return {
+            "kind": "sets",
+            **ranked,
+            "slope": conformal.slope,
+            "by_margins": conformal.by_margins,
+        }
+    return {
+        "kind": "intervals",
+        **ranked,
+        "knots": conformal.knots,
+        "log_sizes": conformal.log_sizes,
+        "growth": conformal.growth,
+        "scaling": conformal.scaling and conformal.scaling.stored(),
+    }
 
 
 def _labels(labels: Labels) -> Any:

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from svmtune.data.dataset import Dataset
 from svmtune.data.inputs import table_unless_numbers
 from svmtune.data.layout import EncodedTable, TableLayout
 from svmtune.data.table import Table
@@ -127,7 +128,7 @@ def _word_effects(
     def of_column(name: str) -> tuple[Terms, Floats]:
         """The rows' terms, and each term's weight in each of the column's features."""
         assert isinstance(layout, TableLayout)
-        given = as_table(rows)
+        given = rows.rows_for_models() if isinstance(rows, Dataset) else as_table(rows)
         if not isinstance(given, EncodedTable):
             table = given if isinstance(given, Table) else table_unless_numbers(given)
             if table is None:

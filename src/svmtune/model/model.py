@@ -23,8 +23,9 @@ from svmtune.data.inputs import (
 from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
 from svmtune.data.limits import MAX_FEATURE_INDEX
 from svmtune.data.table import Origin, Table, plain_table
+from svmtune.model.conformal import Intervals, Sets, worst_margins
 from svmtune.model.function import DecisionFunction, Evaluator
-from svmtune.model.output import Classes, Indicators, Inliers, Output
+from svmtune.model.output import Classes, Indicators, Inliers, Output, Values
 from svmtune.model.transforms import Plane, Transform, transformed
 from svmtune.model.transforms.scaling import Weights
 from svmtune.model.transforms.used_columns import UsedColumns
@@ -33,6 +34,7 @@ from svmtune.runtime.arrays import (
     Floats,
     Indices,
     Labels,
+    Mask,
     as_dense,
     has_no_rows,
     is_sparse,
@@ -131,6 +133,8 @@ class Model:
     """Whether tied votes go by the decision values, and not to the earlier class."""
     takes_any_width: bool = False
     """True for a model from LIBSVM, which shows only the features that its vectors use."""
+    conformal: Intervals | Sets | None = None
+    """A tuner's calibration of prediction intervals or sets."""
 
     def predict(
         self, rows: Any, evaluator: Evaluator | None = None, check: Check | None = None
@@ -166,6 +170,52 @@ class Model:
             raise ValueError("This model has no probabilities. Fit it with probability=True.")
         finish = partial(output.calibration.log_probabilities, n_classes=len(output.labels))
         return self._answer(rows, finish, evaluator, check)
+
+    def predict_interval(
+        self,
+        rows: Any,
+        evaluator: Evaluator | None = None,
+        check: Check | None = None,
+        *,
+        coverage: float,
+    ) -> Floats:
+        """The low and the high end for each row, of shape (rows, 2)."""
+        self.check_coverage(coverage, "regression")
+        assert isinstance(self.conformal, Intervals)
+        X = np.empty((0, self.width)) if _is_empty(rows) else self.features(rows, check)
+        ends = self.conformal.around(X, self.predict(X, evaluator), coverage)
+        return ends.clip(0) if self.output == Values(is_logarithm=True) else ends
+
+    def predict_set(
+        self,
+        rows: Any,
+        evaluator: Evaluator | None = None,
+        check: Check | None = None,
+        *,
+        coverage: float,
+    ) -> Mask:
+        """Whether each class is in each row's set, of shape (rows, classes)."""
+        self.check_coverage(coverage, "classification")
+        sets, output = self.conformal, self.output
+        assert isinstance(sets, Sets)
+        assert isinstance(output, Classes)
+        margins = partial(worst_margins, n_classes=len(output.labels))
+        finish = margins if sets.by_margins else output.scores
+        return sets.around(self._answer(rows, finish, evaluator, check), coverage)
+
+    def check_coverage(self, coverage: float, task: str) -> None:
+        """Raise a `ValueError` unless it has intervals or sets of this coverage for this task."""
+        if self.task == "outliers" or self.n_outputs > 1:
+            raise ValueError("Intervals and sets need a model of one target or one label.")
+        if self.task != task:
+            method = "predict_set" if task == "regression" else "predict_interval"
+            raise ValueError(f"This is a {self.task} model, so use {method}.")
+        if self.conformal is None:
+            raise ValueError(
+                "This model holds no calibration for intervals or sets. Only a tuner makes one, "
+                "compressing drops it, and files of formats 1 and 2 have none. Tune it again."
+            )
+        self.conformal.threshold(coverage)
 
     def score(self, predicted: Labels, truth: Labels) -> float:
         """The usual score of its predictions: accuracy, F1 for several labels, or the mean R2."""
@@ -291,7 +341,7 @@ class Model:
         check: Check | None,
     ) -> Labels:
         """`finish` of the decision values, a chunk at a time so that only the result grows."""
-        if all(map(has_no_rows, rows.values() if _is_columns(rows) else [rows])):
+        if _is_empty(rows):
             return finish(np.empty((0, len(self.function.intercepts))))
         model, X = self, self.features(rows, check)
         if self.takes_any_width and not self.function.kernel.is_precomputed:
@@ -364,6 +414,10 @@ def _as_matrix(rows: Any) -> Features:
     if (~np.isfinite(X.data) if is_sparse(X) else np.isinf(X)).any():
         raise ValueError("The rows contain infinity or NaN.")
     return X
+
+
+def _is_empty(rows: Any) -> bool:
+    return all(map(has_no_rows, rows.values() if _is_columns(rows) else [rows]))
 
 
 def _is_columns(rows: Any) -> bool:

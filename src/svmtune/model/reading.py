@@ -11,6 +11,7 @@ import numpy as np
 from svmtune.data.layout import TableLayout, layout_from_json
 from svmtune.data.limits import MAX_CLASSES
 from svmtune.model.archive import Document
+from svmtune.model.conformal import Intervals, Sets
 from svmtune.model.function import DecisionFunction
 from svmtune.model.kernels import KERNELS, Kernel, kernel_of
 from svmtune.model.model import Compression, Model, Size, SolveReport, Status
@@ -27,6 +28,7 @@ from svmtune.model.output import (
 )
 from svmtune.model.transforms import Transform, transform_kinds, transformed
 from svmtune.model.transforms.ranks import Embedding
+from svmtune.model.transforms.scaling import Scaling
 from svmtune.model.transforms.used_columns import UsedColumns
 from svmtune.runtime.arrays import Features, sparse
 
@@ -101,8 +103,36 @@ def read_model(document: Document, *, prefers_dense: bool = False) -> Model:
         n_inputs=int(features["count"]),
         names=None if names is None else tuple(names),
         breaks_ties=document["estimator"]["params"].get("break_ties") is True,
+        conformal=_conformal(document.get("conformal"), output, n_features),
     )
     return model.of_any_width() if document.get("takes_any_width") else model
+
+
+def _conformal(stored: Document | None, output: Output, n_features: int) -> Intervals | Sets | None:
+    if stored is None:
+        return None
+    require(isinstance(output, Classes | Values), "conformal")
+    stored = _of_kind(stored, "sets" if isinstance(output, Classes) else "intervals")
+
+    def rising(key: str, like: str) -> Any:
+        array = _array(stored, key, len(stored[like]))
+        require(len(array) > 0 and bool((np.diff(array) >= 0).all()), key)
+        return array
+
+    def number(key: str) -> float:
+        require(type(stored[key]) is float and 0 <= stored[key] < math.inf, key)
+        return float(stored[key])
+
+    ranked = rising("scores", "scores"), rising("coverages", "scores")
+    if isinstance(output, Classes):
+        require(stored["by_margins"] in (False, not isinstance(output, BestClass)), "by_margins")
+        return Sets(*ranked, number("slope"), bool(stored["by_margins"]))
+    knots, scaling = rising("knots", "knots"), stored["scaling"]
+    if scaling is not None:
+        require(0 < (width := len(scaling["offset"])) <= n_features, "scaling")
+        scaling = _transform(Scaling, scaling, width)
+    log_sizes = _array(stored, "log_sizes", len(knots))
+    return Intervals(*ranked, knots, log_sizes, number("growth"), scaling)
 
 
 def _compression(stored: Document) -> Compression:

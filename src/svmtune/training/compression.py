@@ -200,6 +200,7 @@ def _with_function(
     return replace(
         model,
         function=small,
+        conformal=model.conformal if small.kernel.is_linear else None,  # Its errors have changed.
         effects=feature_effects(model),
         medians=np.median(as_dense(rows), axis=0) if rows.shape[1] <= _WIDEST_DENSE else None,
         support=model.support[origins],
