@@ -183,7 +183,7 @@ def _mean(sums: Floats) -> Floats:
 def _r2(sums: Floats) -> Floats:
     weight, minus_squares, first, second = sums
     variance = second - first**2 / weight
-    return np.where(variance > 1e-9 * second, 1 + minus_squares / variance, np.nan)
+    return np.asarray(1 + minus_squares / np.where(variance > 1e-9 * second, variance, np.nan))
 
 
 def _placements(scores: Floats, task: Task) -> Floats:
