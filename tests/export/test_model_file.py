@@ -125,6 +125,8 @@ def test_no_damage_crashes_or_changes_an_answer(path):
         (lambda model: model["machine"]["coefficients"].fill(np.nan), "coefficients"),
         (lambda model: model["machine"]["vectors"]["indices"].fill(4), "damaged"),
         (lambda model: model["machine"]["kernel"].update(degree=-1), "degree"),
+        (lambda model: model["training"].update(rows=0), "rows"),
+        (lambda model: model["output"].update(classes=np.full(3, np.nan)), "classes"),
     ],
 )
 def test_a_well_formed_file_that_makes_no_sense_is_refused(path, edit, message):

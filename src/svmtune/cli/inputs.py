@@ -49,6 +49,8 @@ def refuse_unless(needed: str, task: str, **given: Any) -> None:
 
 def _is_continuous(y: Labels) -> bool:
     values, counts = np.unique(y, return_counts=True)
+    if y.ndim > 1:
+        return not np.isin(values, (0, 1)).all()
     if is_text(y) or len(values) <= 2:
         return False
     if (values != np.round(values)).any() or len(values) > _MOST_CLASSES:
@@ -80,6 +82,8 @@ class Inputs:
             return cls(training, None, OUTLIERS, [], _reading_facts(training, request, columns))
         scoring = parse_scoring(request.scoring)
         options, partitions = columns.for_reading() | file_format.for_reading(), None
+        if is_several := len(columns.target or ()) > 1:
+            _check_suits_several(request)
         if request.data.is_dir():
             from svmtune.cli.folder import read_folder
 
@@ -100,7 +104,7 @@ class Inputs:
             testing = read_labelled(request.test, training, **alike, **numeric)
             _warn_if_same(training, testing)
         task = choose_task(request.task, training.y)
-        usual = "accuracy" if task == CLASSIFICATION else "r2"
+        usual = "r2" if task != CLASSIFICATION else "f1_micro" if is_several else "accuracy"
         facts = _reading_facts(training, request, columns)
         return cls(training, testing, task, scoring or [usual], facts, partitions)
 
@@ -126,6 +130,15 @@ class Inputs:
         refuse_unless(CLASSIFICATION, self.task, class_weight=class_weight, **others)
         refuse_unless(REGRESSION, self.task, epsilon=epsilon)
         return {"class_weight": parse_class_weight(class_weight, self.training.y), **others}
+
+
+def _check_suits_several(request: Request) -> None:
+    if request.test is not None:
+        raise ValueError(
+            "--test needs one target. For several, predict scores a file that has them."
+        )
+    if request.report is not None or request.data.is_dir():
+        raise ValueError(f"{'--report' if request.report else 'A folder'} needs one target.")
 
 
 def _read_unlabelled(request: Request, columns: Columns, file_format: FileFormat) -> Dataset:

@@ -235,7 +235,10 @@ class SectionedCommand(TyperCommand):
 _column, _format = under(COLUMNS), under(FILE_FORMAT)
 
 Target = Annotated[
-    str | None, _column("COLUMN", "The labels: a name, or a number from 1.  [default: the last]")
+    list[str] | None,
+    _column(
+        "COLUMN", "The labels: a name, or a number from 1. tune takes several.  [default: the last]"
+    ),
 ]
 Drop = Annotated[list[str] | None, _column("COLUMNS", "Leave these out: names, with commas.")]
 Numeric = Annotated[
@@ -262,11 +265,14 @@ class Columns:
     weights: Annotated[str | None, _column("COLUMN", "How much each row counts.")] = None
 
     def for_reading(self) -> dict[str, Any]:
-        return {
+        given: dict[str, Any] = {
             option: names_in(value) if isinstance(value, list | tuple) else value
             for option, value in asdict(self).items()
-            if value is not None
+            if value is not None and option != "target"
         }
+        if targets := self.target:  # Each is one name, even if it has a comma.
+            given["target"] = targets[0] if len(targets) == 1 else tuple(targets)
+        return given
 
 
 @dataclass(frozen=True)

@@ -73,7 +73,7 @@ def predict(
         ),
     ] = None,
     target: Annotated[
-        str | None,
+        list[str] | None,
         options.under(options.COLUMNS)("COLUMN", "The true labels, if named otherwise here."),
     ] = None,
     drop: options.Drop = None,
@@ -99,8 +99,10 @@ def predict(
     if (suffix := output.suffix.lower() if output else "") in UNWRITTEN_SUFFIXES:
         raise ValueError(f"Predictions cannot be written as {suffix}. Use {', '.join(SUFFIXES)}.")
     model, evaluating = _open_model(model_path, data, may_be_small=not explain)
-    if model.n_outputs > 1:
-        raise ValueError("A model with several outputs predicts only in Python. Use svmtune.load.")
+    if explain and model.n_outputs > 1:
+        raise ValueError(
+            "--explain needs a model of one target. For several, explain it in Python."
+        )
     _check_offers(model, probability=probability, decision_values=decision_values)
     if coverage is not None:
         model.check_coverage(coverage, model.task)
@@ -120,10 +122,11 @@ def predict(
     scoring, score = _score(model, rows, predictions)
 
     spelled = _spelled(model, rows.layout, predictions)
+    as_csv |= model.n_outputs > 1
     if as_csv or probability or decision_values or added or keep or name or suffix in SUFFIXES:
         scores = _score_columns(model, rows.layout, probabilities, decisions) | added
         content = table_bytes(
-            _table(rows, name or "prediction", predictions, spelled, scores), suffix
+            _table(rows, _titles(model, name or "prediction"), predictions, spelled, scores), suffix
         )
     else:
         content = "".join(f"{line}\n" for line in spelled).encode()
@@ -232,16 +235,24 @@ def _no_rows(name: str, header: Sequence[str], reading: Options, training: Train
     return Dataset(np.empty((0, training.n_features)), None, layout, _carried=kept)
 
 
+def _titles(model: Model, kind: str) -> list[str]:
+    return [f"{kind}_{name}" for name in model.output_names] if model.n_outputs > 1 else [kind]
+
+
 def _table(
-    rows: Dataset, name: str, predictions: Labels, spelled: list[str], scores: dict[str, Any]
+    rows: Dataset,
+    titles: list[str],
+    predictions: Labels,
+    spelled: list[str],
+    scores: dict[str, Any],
 ) -> dict[str, Any]:
     from svmtune.data.cells import StoredNumber, is_number
 
     if predictions.dtype.kind in "iuf":
         spelled = [StoredNumber(cell) if is_number(cell) else cell for cell in spelled]
     kept = _kept(rows)
-    table = kept | {name: spelled} | scores
-    if len(table) <= len(kept) + len(scores):
+    table = kept | {title: spelled[k :: len(titles)] for k, title in enumerate(titles)} | scores
+    if len(table) < len(kept) + len(titles) + len(scores):
         raise ValueError("Two columns of the output would have one name. See --name and --keep.")
     return table
 
@@ -318,14 +329,24 @@ def _score(model: Model, rows: Dataset, predictions: Labels) -> tuple[str | None
     if model.task == "outliers":
         return None, None
     scoring = "r2" if model.task == "regression" else "accuracy"
-    if not rows.has_label.any():
+    if model.n_outputs > 1 and scoring == "accuracy":
+        scoring = "f1_micro"
+    if not rows.has_label.any() or getattr(rows.y, "shape", None) != predictions.shape:
         return scoring, None
     _, truth = rows.labelled()
     return scoring, model.score(predictions[rows.has_label], truth)
 
 
 def _spelled(model: Model, layout: Layout, predictions: Labels) -> list[str]:
-    """A value has every digit that it takes to read it back exactly."""
+    """A value has every digit that it takes to read it back exactly. Several go row by row."""
+    if model.n_outputs > 1:
+        targets = getattr(model.layout, "targets", ()) if model.task == "classification" else ()
+        known = [dict(zip(one.labels, one.spellings, strict=True)) for one in targets]
+        return [
+            printable(own.get(value, repr(value)))
+            for row in predictions.tolist()
+            for value, own in zip(row, known if len(known) > 1 else [{}] * len(row), strict=True)
+        ]
     if model.classes is None:
         return list(map(repr, predictions.tolist()))
     return list(map(printable, layout.spell(predictions)))
@@ -334,6 +355,13 @@ def _spelled(model: Model, layout: Layout, predictions: Labels) -> list[str]:
 def _score_columns(
     model: Model, layout: Layout, probabilities: Floats | None, decisions: Floats | None
 ) -> dict[str, Any]:
+    if model.n_outputs > 1:
+        return {
+            title: column
+            for kind, values in {"probability": probabilities, "decision": decisions}.items()
+            if values is not None
+            for title, column in zip(_titles(model, kind), values.T.tolist(), strict=True)
+        }
     if model.classes is None:
         return {} if decisions is None else {"decision": decisions.tolist()}
     columns: dict[str, Any] = {}

@@ -166,6 +166,8 @@ def convert(
     like = Predictor(model) if model else None
     rows = read_data(data, like=like, **columns.for_reading(), **file_format.for_reading())
     y: Any = np.full(rows.X.shape[0], None) if rows.y is None else rows.y
+    if y.ndim > 1:
+        raise ValueError("LIBSVM data has one target, and this table is read with several.")
     classes = model.classes if model else np.unique(y) if is_text(y) else None
     numbers, names = libsvm_labels(classes, rows.layout)
     number_of = dict(zip(() if classes is None else classes.tolist(), numbers, strict=True))

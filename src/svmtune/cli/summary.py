@@ -46,6 +46,8 @@ def data_rows(facts: Facts) -> Iterator[Row]:
     else:
         size = f"{counted(facts['rows'], 'row')}, {size}"
     kind = facts["task"] if facts["classes"] is None else f"{len(facts['classes']):,} classes"
+    if facts["outputs"] > 1:
+        kind = f"{facts['outputs']:,} {'targets' if facts['classes'] is None else 'labels'}"
     yield "Data", f"{size}, {kind}{_about_task(facts)}"
     if notes := facts.get("file_notes"):
         yield "", "; ".join(notes)
@@ -57,7 +59,7 @@ def data_rows(facts: Facts) -> Iterator[Row]:
 
 
 def _about_task(facts: Facts) -> str:
-    if not facts.get("task_inferred"):
+    if not facts.get("task_inferred") or facts["outputs"] > 1:
         return ""
     if (classes := facts["classes"]) is None:
         return ", as the target is continuous (see --task)"
@@ -66,7 +68,8 @@ def _about_task(facts: Facts) -> str:
 
 
 def _target(facts: Facts) -> str:
-    name = facts["target"]
+    if isinstance(name := facts["target"], list):
+        return _names(name)
     if facts.get("target_inferred"):
         name += ", the last column (see --target)"
     return name if facts["labels"] is None else f"{name}: {_names(facts['labels'])}"

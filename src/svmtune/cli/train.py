@@ -105,6 +105,9 @@ def train(
         "n_jobs": n_jobs,
     }
 
+    if len(columns.target or ()) > 1:
+        raise ValueError("Only tune takes --target more than once. It takes fixed values too.")
+
     def choose(inputs: "Inputs") -> tuple[str, dict[str, Any]]:
         for_classes = inputs.options_for_classes(
             class_weight=class_weight, epsilon=epsilon, probability=probability, threshold=threshold

@@ -92,7 +92,7 @@ def counted(count: int, noun: str) -> str:
 class Options:
     """The options of `read_data` that are for tables, and `keep` of `svmtune predict`."""
 
-    target: str | None = None
+    target: str | tuple[str, ...] | None = None
     drop: tuple[str, ...] = ()
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
@@ -123,9 +123,16 @@ class Options:
             if not isinstance(name, str):
                 raise TypeError(f"`{option}` takes names of columns as text, not {name!r:.40}")
 
+    @property
+    def targets(self) -> tuple[str, ...]:
+        if isinstance(self.target, tuple):
+            return self.target
+        return () if self.target is None else (self.target,)
+
     def named_columns(self) -> list[tuple[str, str]]:
         """An (option, name) pair for each column that an option names."""
-        single = [(option, getattr(self, option)) for option in ("target", "groups", "weights")]
+        single = [(option, getattr(self, option)) for option in ("groups", "weights")]
+        single = [*(("target", name) for name in self.targets), *single]
         return [(option, name) for option, name in single if name is not None] + [
             (option, name)
             for option in ("drop", "categorical", "numeric", "verbatim", "keep")

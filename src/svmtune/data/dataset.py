@@ -13,7 +13,7 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from svmtune.data import limits
-from svmtune.data.categories import categories_in, places_among
+from svmtune.data.categories import TRUTH_PAIRS, categories_in, places_among
 from svmtune.data.cells import (
     MAX_NUMERIC_SPELLINGS,
     Note,
@@ -78,7 +78,7 @@ class Dataset:
         """Which rows have a label."""
         if self.y is None or self.y.dtype != object:
             return np.full(self.X.shape[0], self.y is not None)
-        return np.array([label is not None for label in self.y])
+        return _has_label(self.y)
 
     def rows_for_models(self) -> Any:
         """`X` or, for a table, the same with the terms that a model's scores are made of."""
@@ -140,7 +140,10 @@ class Training:
 def training_dataset(table: Table, has_target: bool) -> Dataset:
     remarks, marks = table.origin.remarks, DecimalMarks(table)
     y, kept, others = None, np.ones(len(table.columns[0].lines), bool), dict[str, Treatment]()
-    if has_target:
+    if has_target and len(table.targets) > 1:
+        targets, y, kept = _rows_with_every_target(table, marks)
+        others |= {target.name: target for target in targets}
+    elif has_target:
         target, y, kept = _labelled_rows(table, marks)
         others[target.name] = target
     groups = weights = None
@@ -157,7 +160,7 @@ def training_dataset(table: Table, has_target: bool) -> Dataset:
         weights = table.weights[kept]
         remarks.note("the rows have weights of their own")
 
-    encoded = TableLayout.learned(table, kept, others, y)
+    encoded = TableLayout.learned(table, kept, others, y if y is None or y.ndim == 1 else None)
     if groups is None and encoded.subjects and encoded.subjects.is_certain:
         groups = encoded.subjects.groups
     places = {column.name: place for place, column in enumerate(table.columns)}
@@ -174,7 +177,7 @@ def _labelled_rows(table: Table, marks: DecimalMarks) -> tuple[Target, Labels, M
     if not (column := table.named_in("target") or next(reversed(table.candidates), None)):
         raise ValueError(f"{name}: no column is left to be the target")
     target, y = _learn_target(column, marks)
-    kept = np.not_equal(y, np.array(None)) if y.dtype == object else np.ones(len(y), bool)
+    kept = _has_label(y)
     if not kept.any():
         raise ValueError(
             f"{name}: the target {quoted(target.name)} has no labels; name another with `target`"
@@ -192,6 +195,38 @@ def _labelled_rows(table: Table, marks: DecimalMarks) -> tuple[Target, Labels, M
     return target, y, kept
 
 
+def _rows_with_every_target(table: Table, marks: DecimalMarks) -> tuple[list[Target], Labels, Mask]:
+    """As `_labelled_rows`, for several targets. Yes and no become 1 and 0."""
+    name, remarks, targets, columns = table.origin.name, table.origin.remarks, [], []
+    for place, column in enumerate(table.targets):
+        target, y = _learn_target(column, marks)
+        if target.kind == "text":
+            spellings = tuple(sorted(target.spellings, key=category_key))  # No comes before yes.
+            if tuple(map(category_key, spellings)) not in TRUTH_PAIRS:
+                raise ValueError(
+                    f"{name}: each of several targets must hold numbers, or yes and no, and "
+                    f"{quoted(column.name)} has {listed(spellings) or 'no labels'}"
+                )
+            target = Target(column.name, "whole", (0, 1), spellings)
+            y = np.array([label and spellings.index(label) for label in y.tolist()])
+        targets.append(replace(target, place=place))
+        columns.append(y)
+        remarks.note(f"target {place + 1}", column.name, "target")
+    if not (kept := _has_label(y := np.column_stack(columns))).any():
+        raise ValueError(f"{name}: no row has a value for every target")
+    if n_skipped := int(np.count_nonzero(~kept)):
+        remarks.note(f"skipped {counted(n_skipped, 'row')} without every target")
+        y = np.array(y[kept].tolist())
+    return targets, y, kept
+
+
+def _has_label(y: Labels) -> Mask:
+    if y.dtype != object:
+        return np.ones(len(y), bool)
+    is_known = np.not_equal(y, np.array(None))
+    return np.asarray(is_known if y.ndim == 1 else is_known.all(axis=1))
+
+
 def unlabelled(n_skipped: int) -> str:
     return f"skipped {counted(n_skipped, 'row')} with no label"
 
@@ -205,9 +240,14 @@ def dataset_like(table: Table, training: Training) -> Dataset:
     encoded, marks = layout.encode(table), layout.marks(table)
     y, groups, weights = None, None, table.weights
     matches = match_columns(table, layout.columns, layout.has_header)
-    if layout.target and (column := matches.get(layout.target.name)):
-        y = _labels_like(column, layout.target, marks)
-        remarks.note("the target", column.name, "target")
+    found = []
+    for target in layout.targets:
+        if column := matches.get(target.name):
+            remarks.note("the target", column.name, "target")
+            if (labels := _labels_like(column, target, marks)) is not None:
+                found.append(labels)
+    if found and len(found) == len(layout.targets):
+        y = found[0] if len(found) == 1 else np.column_stack(found)
     if column := table.named_in("groups"):
         groups = _groups_in(column, verbatim=False)
     if column := table.named_in("weights"):

@@ -41,7 +41,9 @@ from svmtune.runtime.arrays import Features, Floats, Labels, Mask, side_by_side,
 # or a column of so many categories.
 MIN_SPARSE_CELLS, MIN_SPARSE_RATIO, MIN_SPARSE_CATEGORIES = 1_000_000, 10, 1000
 # A column stores these only if it uses them, since they need version 3 of the model file.
-OPTIONAL_FIELDS = frozenset({"missing_codes", "words", "zone", "levels", "cycles", "scores"})
+OPTIONAL_FIELDS = frozenset(
+    {"missing_codes", "words", "zone", "levels", "cycles", "scores", "place"}
+)
 
 
 def match_columns(table: Table, trained: Sequence[Treatment], by_name: bool) -> dict[str, Column]:
@@ -52,9 +54,14 @@ def match_columns(table: Table, trained: Sequence[Treatment], by_name: bool) -> 
             "has no header, so its columns are taken to be in the training data's order"
         )
     uses: dict[str, str] = {}
+    if (given := table.targets) and (targets := _targets_among(trained)):
+        if len(given) != len(targets):
+            raise ValueError(
+                f"`target` names {counted(len(given), 'column')}, and the training data had "
+                f"{counted(len(targets), 'target')}"
+            )
+        matches |= {one.name: column for one, column in zip(targets, given, strict=True)}
     for one in trained:
-        if isinstance(one, Target) and (given := table.named_in("target")):
-            matches[one.name] = given
         if (column := matches.get(one.name)) is None:
             continue
         if "drop" in table.roles[column.name]:
@@ -69,6 +76,11 @@ def match_columns(table: Table, trained: Sequence[Treatment], by_name: bool) -> 
                 f"{quoted(other)} and {quoted(one.name)} of the training data"
             )
     return matches
+
+
+def _targets_among(columns: Sequence[Treatment]) -> list[Target]:
+    targets = (one for one in columns if isinstance(one, Target))
+    return sorted(targets, key=lambda one: one.place or 0)
 
 
 def _by_name(table: Table, trained: Sequence[Treatment]) -> dict[str, Column]:
@@ -199,7 +211,12 @@ class TableLayout:
 
     @property
     def target(self) -> Target | None:
-        return next((column for column in self.columns if isinstance(column, Target)), None)
+        """The first, if there are several."""
+        return next(iter(self.targets), None)
+
+    @property
+    def targets(self) -> list[Target]:
+        return _targets_among(self.columns)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
@@ -247,7 +264,9 @@ class TableLayout:
         widths = {column.name: n_terms(column) for column in layout.features}
         _require(all(len(one.weights) == widths.get(one.column) for one in scores), "scores")
         _require(_are_distinct([column.name for column in layout.columns], str), "column names")
-        _require(sum(isinstance(one, Target) for one in layout.columns) <= 1, "target")
+        _require(all(column.name for column in layout.features), "column names")
+        places = [target.place for target in layout.targets]
+        _require(places in ([None], list(range(len(places)))), "target")
         _require(1 <= layout.n_features <= limits.MAX_FEATURE_INDEX, "number of features")
         return layout
 
@@ -288,6 +307,7 @@ _RULES: dict[str, Callable[[Any], bool]] = {
     "decimal": lambda value: value in (None, ".", ","),
     "columns": lambda value: type(value) is tuple and len(value) <= limits.MAX_COLUMNS,
     "fill": lambda value: value is None or (type(value) is float and math.isfinite(value)),
+    "place": lambda value: type(value) is int,
     "zone": lambda value: type(value) is str,
     "missing_codes": lambda value: type(value) is tuple and _are_distinct(value, float),
     "words": lambda value: type(value) is tuple and _are_distinct(value, str),

@@ -46,7 +46,7 @@ TABLE_HEADER = rb"[^:]*[,;\t][^:]*"
 
 def read_data(
     path: FilePath | Any,
-    target: str | None = None,
+    target: str | list[str] | tuple[str, ...] | None = None,
     *,
     like: Dataset | Layout | FittedModel | None = None,
     drop: str | Iterable[str] = (),
@@ -71,8 +71,9 @@ def read_data(
     ----------
     path : str, path, or a pandas, polars or Arrow frame
         The file, or "-" for standard input; plain, or compressed with gzip, bzip2, xz or zip.
-    target : str, optional
+    target : str or list of str, optional
         The column that holds the labels; by default the last. Rows without one are skipped.
+        Several give `y` a column for each, in this order, and each holds numbers or yes and no.
     like : Dataset, layout or fitted model, optional
         Give it for a file to test or predict, so that its features and labels are the training
         file's. Every row is then kept, with a label or without.
@@ -102,7 +103,7 @@ def read_data(
     >>> X_test, y_test = read_data("new-patients.xlsx", like=train).labelled()
     """
     options = Options(
-        target=target,
+        target=(tuple(target) or None) if isinstance(target, list | tuple) else target,
         drop=column_names(drop),
         categorical=column_names(categorical),
         numeric=column_names(numeric),

@@ -257,6 +257,14 @@ class Table:
     def named_in(self, option: str) -> Column | None:
         return next((one for one in self.columns if option in self.roles[one.name]), None)
 
+    @property
+    def targets(self) -> list[Column]:
+        """The columns that `target` names, in its order."""
+        columns = [self.column_for("target", name) for name in self.options.targets]
+        if len({column.name for column in columns}) < len(columns):
+            raise ValueError(f"{self.origin.name}: `target` names a column more than once")
+        return columns
+
     def find(self, name: str) -> Column | None:
         """The column of exactly this name, or else the one whose name is much the same."""
         alike = self._by_key.get(name_key(name), [])

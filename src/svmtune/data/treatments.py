@@ -297,6 +297,7 @@ class Target:
     spellings: tuple[str, ...] = ()
     unit: str = ""
     words_are_missing: bool = False
+    place: int | None = None  # Its column of `y`, if there are several targets.
 
 
 @dataclass(frozen=True)

@@ -97,7 +97,9 @@ def _estimator(kind: str, params: Mapping[str, Any]) -> Document:
 def _features(model: Model) -> Document:
     stored: Document = {"count": int(model.n_inputs), "names": model.names and list(model.names)}
     if model.columns is not None:
-        stored |= {"columns": dict(model.columns), "encoded": int(model.width)}
+        stored["columns"] = dict(model.columns)
+    if model.columns is not None or model.width != model.n_inputs:  # A `Dataset` lacks the scores.
+        stored["encoded"] = int(model.width)
     return stored
 
 
@@ -217,7 +219,8 @@ def _read_fitted(document: Document) -> Fitted:
     model, (kind, params) = read_model(document), _read_estimator(document["estimator"])
     require(params.get("kernel", "rbf") == model.function.kernel.name, "kernel")
     search = document["search"] and _read_search(document["search"])
-    return Fitted(kind, params, model, int(document["training"]["rows"]), search)
+    require(1 <= (n_rows := int(document["training"]["rows"])) < 2**63, "rows")
+    return Fitted(kind, params, model, n_rows, search)
 
 
 def _read_estimator(stored: Document) -> tuple[str, dict[str, Any]]:

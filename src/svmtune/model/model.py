@@ -300,6 +300,13 @@ class Model:
         return 1 if isinstance(self.output, Classes) else len(self.function.intercepts)
 
     @property
+    def output_names(self) -> list[str]:
+        """Of several outputs: the training table's names for them, or else their numbers."""
+        targets = self.layout.targets if isinstance(self.layout, TableLayout) else []
+        names = [target.name for target in targets]
+        return names if len(names) == self.n_outputs else list(map(str, range(self.n_outputs)))
+
+    @property
     def typical_rows(self) -> Features:
         """Their medians fill a gap in a new row."""
         return self.support_vectors if self.medians is None else self.medians[None]

@@ -76,6 +76,9 @@ def read_model(document: Document, *, prefers_dense: bool = False) -> Model:
 
     layout = None if document["layout"] is None else layout_from_json(document["layout"])
     require(layout is None or layout.n_features == n_features, "layout")
+    if isinstance(layout, TableLayout) and len(layout.targets) > 1:
+        is_several = isinstance(output, Indicators | Targets)
+        require(is_several and len(layout.targets) == n_outputs, "targets")
     support = _array(document["training"], "support", n_vectors, dtype=np.int64)
     report = _report(document["training"], n_pairs)
     if (columns := features.get("columns")) is not None:
@@ -177,6 +180,7 @@ def _classes(output: Document, kind: type[Classes]) -> Classes:
         labels = np.array(labels, dtype=object)
     fewest = 3 if kind is BestClass else 2
     require(labels.ndim == 1 and fewest <= (count := len(labels)) <= MAX_CLASSES, "classes")
+    require(bool((labels == labels).all()), "classes")  # No label is NaN.
     calibration = None
     if (stored := output["calibration"]) is not None:
         name, make, size = "pairwise sigmoid", Calibration, count * (count - 1) // 2

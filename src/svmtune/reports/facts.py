@@ -34,6 +34,7 @@ def model_facts(fitted: Fitted) -> Facts:
         "task": model.task,
         "rows": fitted.n_rows,
         "features": model.width,
+        "outputs": model.n_outputs,
         **_class_facts(fitted),
         "kernel": kernel.name,
         "params": price | kernel.params | tube,
@@ -143,7 +144,8 @@ def _class_facts(fitted: Fitted) -> Facts:
     if model.task != "classification":
         return dict.fromkeys(("classes", "labels", "positive_label", "probability", "threshold"))
     classes = np.arange(model.n_outputs) if model.classes is None else model.classes
-    labels, is_binary = spelled(classes, model.layout), len(classes) == 2
+    labels = model.output_names if model.n_outputs > 1 else spelled(classes, model.layout)
+    is_binary = len(classes) == 2 and model.n_outputs == 1
     return {
         "classes": classes.tolist(),
         "labels": labels,
@@ -185,9 +187,9 @@ def column_facts(layout: Layout | None, notes: Sequence[Note] = ()) -> Facts:
     """The reader's `notes` say more than the layout, but a model file does not keep them."""
     if not isinstance(layout, TableLayout):
         return {"target": None, "columns": None}
-    noted = {note.column: note for note in notes}
+    noted, names = {note.column: note for note in notes}, [one.name for one in layout.targets]
     return {
-        "target": layout.target and layout.target.name,
+        "target": names if len(names) > 1 else next(iter(names), None),
         "columns": [_column(column, noted.get(column.name)) for column in layout.columns],
     }
 

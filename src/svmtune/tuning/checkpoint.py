@@ -206,14 +206,17 @@ def open_checkpoint(
 
 def stored_identity(path: str | os.PathLike[str] | None) -> dict[str, Any] | None:
     """None unless the file is a checkpoint. `open_checkpoint` says what is wrong with any other."""
-    with suppress(OSError, ValueError, TypeError, KeyError), Path(path or "").open("rb") as file:
+    with (
+        suppress(OSError, ValueError, TypeError, KeyError, RecursionError),
+        Path(path or "").open("rb") as file,
+    ):
         return dict(json.loads(file.readline())["identity"])
     return None
 
 
 def _check_header(path: object, line: bytes, expected: dict[str, Any]) -> None:
     found: Any = None
-    with suppress(ValueError):
+    with suppress(ValueError, RecursionError):
         found = json.loads(line)
     match found:
         case {"format": name, "version": int(version), "identity": dict(identity)} if (
