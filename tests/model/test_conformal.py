@@ -1,5 +1,6 @@
 import io
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from svmtune import TunedSVC, TunedSVR, compress, load, save, serve
 from svmtune.cli.app import app
 from svmtune.model.archive import read_archive, write_archive
 from svmtune.model.conformal import Conformal, Intervals
+from svmtune.model.output import Values
 
 RNG = np.random.default_rng(0)
 X = RNG.uniform(size=(3500, 2))
@@ -45,6 +47,12 @@ def test_intervals_cover_and_follow_the_noise(regressor):
     assert np.corrcoef(high - low, NOISE[NEW])[0, 1] > 0.9
     assert is_inside[X[NEW, 0] > 0.7].mean() > 0.83
     assert regressor.predict_interval(X[:0]).shape == (0, 2)
+
+
+def test_an_interval_stays_within_the_models_bounds(regressor):
+    bounded = replace(regressor._record().model, output=Values(low=1.0, high=3.0))
+    ends = serve.Predictor(bounded).predict_interval(X[NEW])
+    assert (ends.min(), ends.max()) == (1, 3)
 
 
 def test_a_remote_row_gets_a_wider_interval_if_remote_rows_had_larger_errors():

@@ -1,5 +1,6 @@
 import csv
 import io
+from dataclasses import replace
 from itertools import permutations
 
 import numpy as np
@@ -12,6 +13,7 @@ from typer.testing import CliRunner
 from svmtune import SVC, SVR, OneClassSVM, explain, save, serve
 from svmtune.cli.app import app
 from svmtune.model.explanation import effect_curve
+from svmtune.model.output import Values
 from svmtune.plots import plot_explanation
 
 RNG = np.random.default_rng(0)
@@ -65,6 +67,17 @@ def test_the_two_approximate_ways_agree(kernel, monkeypatch):
     monkeypatch.setattr("svmtune.model.contributions._MOST_STEPPED", 100)
     by_steps = explain(model, WIDE[-3:]).values
     assert 0 < np.linalg.norm(by_slopes - by_steps) < 0.15 * np.linalg.norm(by_steps)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "learned"])
+@pytest.mark.parametrize("output", [Values(), Values(low=-1.0, high=1.0), Values(True, high=3.0)])
+def test_a_trend_and_bounds_are_shared_out_too(kernel, output):
+    for rows in X, WIDE:
+        model = SVR(kernel=kernel).fit(rows, Y)._record().model
+        model = replace(model, output=output, trend=np.eye(rows.shape[1])[3] * 5)
+        found = explain(serve.Predictor(model), rows[:20])
+        np.testing.assert_allclose(found.totals, model.predict(rows[:20]), atol=1e-6)
+        assert abs(found.values).mean(axis=0).argmax() == 3
 
 
 def test_several_classes_and_outputs():

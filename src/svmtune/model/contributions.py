@@ -17,7 +17,7 @@ import numpy as np
 
 from svmtune.model.function import Evaluator, pairs_of
 from svmtune.model.kernels import Gaussian, Kernel, Laplacian, pairwise
-from svmtune.model.model import Model, canonical
+from svmtune.model.model import Model
 from svmtune.model.output import BestClass, Classes, Targets, Values
 from svmtune.model.transforms import transformed
 from svmtune.model.transforms.ranks import Embedding
@@ -32,19 +32,20 @@ _STEP = 1e-7
 
 @dataclass(frozen=True)
 class Quantity:
-    """What is explained: `decisions @ mixing + shift`, or the exponential of that."""
+    """What is explained: `decisions @ mixing + shift`, and then what a regression makes of that."""
 
     name: str
     mixing: Floats
     shift: Floats | float = 0.0
-    is_exponential: bool = False
+    bend: Values | None = None
+    """A regression's output, if it takes an exponential or has bounds."""
 
     @classmethod
     def of(cls, model: Model) -> "Quantity":
         output, n_pairs = model.output, len(model.function.intercepts)
         same = np.eye(n_pairs) if n_pairs == 1 or len(model.function.runs) == 1 else np.empty(0)
         if isinstance(output, Values):
-            return cls("prediction", same, is_exponential=output.is_logarithm)
+            return cls("prediction", same, bend=None if output == Values() else output)
         if isinstance(output, Targets):
             return cls("prediction", same * output.units)
         if not isinstance(output, Classes) or isinstance(output, BestClass):
@@ -61,7 +62,16 @@ class Quantity:
     def at(self, decisions: Floats) -> Floats:
         """From (rows, pairs) to (rows, outputs)."""
         values = decisions @ self.mixing + self.shift
-        return np.exp(values) if self.is_exponential else values
+        return self.bend.predict(values)[:, None] if self.bend else values
+
+    def gains(self, starts: Floats, ends: Floats) -> Floats:
+        """The bend's mean slope between decisions, of shape (starts, ends)."""
+        if self.bend is None:
+            return np.ones((len(starts), len(ends)))
+        runs, least = ends.T - starts, _STEP**1.5 * (abs(starts).mean() or 1.0)
+        runs[abs(runs) < least] = least
+        reached = self.at((starts + runs).reshape(-1, 1)).reshape(runs.shape)
+        return (reached - self.at(starts)) / runs
 
 
 def contributions(
@@ -74,40 +84,47 @@ def contributions(
     function, quantity = model.function, Quantity.of(model)
     steps = [step for step in model.transforms if not isinstance(step, UsedColumns)]
     embedding = steps[-1] if steps and isinstance(steps[-1], Embedding) else None
+    trend = None if model.trend is None else narrowed(model, model.trend[None])[0]
 
-    def seen(rows: Features) -> tuple[Floats, Floats]:
+    def seen(rows: Floats) -> tuple[Floats, Floats]:
         """As the kernel sees them, and the same before an embedding has mixed its features."""
-        rows = as_dense(canonical(rows))
         if embedding is None:
             return (rows := transformed(rows, steps)), rows
         rows = transformed(rows, steps[:-1])
         return embedding.apply(rows), np.hstack(embedding.ranks_and_values(rows))
 
-    n_columns, n_vectors = int(owners.max()) + 1, function.vectors.shape[0]
-    values = np.zeros((X.shape[0], n_columns, quantity.mixing.shape[1]))
-    references = seen(background)
-    base = quantity.at(function.decide(references[0])).mean(axis=0)
-    if not n_vectors:
-        return values, base
+    def decide(rows: Features) -> Floats:
+        decisions = function.decide(transformed(rows := as_dense(rows), steps), evaluator)
+        return decisions if trend is None else decisions + rows @ trend[:, None]
 
     def totals(rows: Floats) -> Floats:
-        return quantity.at(function.decide(transformed(rows, steps), evaluator))
+        return quantity.at(decide(rows))
 
-    kernel, is_plain = function.kernel, not quantity.is_exponential
-    is_exact = is_plain and isinstance(kernel, Gaussian | Laplacian) and n_columns <= _MOST_EXACT
-    if n_columns <= _MOST_STEPPED and not (is_exact or (is_plain and kernel.is_linear)):
-        for chunk in even_slices(X.shape[0], _ROWS_STEPPED):
-            values[chunk] = _stepped(totals, as_dense(X[chunk]), as_dense(background), owners)
+    n_columns, n_vectors = int(owners.max()) + 1, function.vectors.shape[0]
+    values = np.zeros((X.shape[0], n_columns, quantity.mixing.shape[1]))
+    kernel, is_plain, background = function.kernel, quantity.bend is None, as_dense(background)
+    base = quantity.at(starts := decide(background)).mean(axis=0)
+    if not n_vectors and trend is None:
         return values, base
-    paths = _Paths(model, quantity, embedding, *references)
-    owners = owners if embedding is None else np.tile(owners[embedding.columns], 2)
+    is_exact = is_plain and isinstance(kernel, Gaussian | Laplacian) and n_columns <= _MOST_EXACT
+    is_stepped = n_columns <= _MOST_STEPPED and not (is_exact or (is_plain and kernel.is_linear))
+    if is_stepped or not n_vectors:
+        for chunk in even_slices(X.shape[0], _ROWS_STEPPED):
+            values[chunk] = _stepped(totals, as_dense(X[chunk]), background, owners)
+        return values, base
+    paths = _Paths(model, quantity, embedding, *seen(background))
+    of_seen = owners if embedding is None else np.tile(owners[embedding.columns], 2)
     size = max(_VALUES_PER_CHUNK // max(n_vectors, len(owners)), _FEWEST_ROWS)
     for chunk in even_slices(X.shape[0], 6 * size if is_exact else size):
-        rows, unmixed = seen(X[chunk])
+        raw, by_column = as_dense(X[chunk]), values[chunk].swapaxes(0, 1)
+        (rows, unmixed), gains = seen(raw), quantity.gains(starts, decide(raw))
         if is_exact:
-            values[chunk] = paths.shapley_values(rows, owners)
+            by_column += paths.shapley_values(rows, of_seen)
         else:
-            np.add.at(values[chunk].swapaxes(0, 1), owners, paths.by_feature(rows, unmixed))
+            np.add.at(by_column, of_seen, paths.by_feature(rows, unmixed, gains))
+        if trend is not None:
+            moves = gains.mean(axis=0)[:, None] * raw - gains.T @ background / len(background)
+            np.add.at(by_column[:, :, 0], owners, (moves * trend).T)
     return values, base
 
 
@@ -151,7 +168,6 @@ class _Paths:
         function = model.function
         self.kernel, self.vectors = function.kernel, function.vectors
         self.weights = function.by_pair() @ quantity.mixing
-        self.intercepts = function.intercepts if quantity.is_exponential else None
         self.mixing = None if embedding is None else embedding.mixing
         self.background, self.unmixed = background, unmixed
         self.parts = self.kernel.parts(self.vectors.shape[1])
@@ -179,15 +195,15 @@ class _Paths:
         by_size = np.array([1 / (count * comb(count - 1, size)) for size in range(count)])
         shares = (2 * is_in - 1) * by_size[is_in.sum(axis=1, keepdims=True) - is_in]
         found = np.array(list(worths(0, np.ones_like(ours[0]), np.ones_like(theirs[0]))))
-        return np.tensordot(shares, found, (0, 0)).swapaxes(0, 1)
+        return np.tensordot(shares, found, (0, 0))
 
-    def by_feature(self, rows: Floats, unmixed: Floats) -> Floats:
+    def by_feature(self, rows: Floats, unmixed: Floats, gains: Floats) -> Floats:
         """The mean over the paths, of shape (features, rows, outputs)."""
         found = np.zeros((self.weights.shape[1], *rows.shape))
         ends, summed = self._kernel_at(rows), np.zeros((len(rows), len(self.weights)))
         blocks = [self.vectors[:, part] for part, _ in self.parts]
         for number, start in enumerate(self.background):
-            slopes = self._mean_slopes(ends, number)
+            slopes = self._mean_slopes(ends, number) * gains[number, :, None]
             for (part, power), block, slope in zip(self.parts, blocks, slopes, strict=True):
                 if power == 1:
                     summed += slope
@@ -219,10 +235,6 @@ class _Paths:
             changes = np.array([rises + lead, rises - lead]) / 2
         slopes = ends[2].copy()  # For a run so short that its change is all rounding.
         np.divide(changes, runs, out=slopes, where=abs(runs) > _STEP**1.5 * abs(tiles))
-        if self.intercepts is not None:  # The exponential's own mean slope.
-            rise = rises @ self.weights
-            ratio = np.divide(np.expm1(rise), rise, out=np.ones_like(rise), where=rise != 0)
-            slopes *= ratio * np.exp(values @ self.weights + self.intercepts)
         return np.asarray(slopes)
 
 

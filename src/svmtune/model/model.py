@@ -184,7 +184,9 @@ class Model:
         assert isinstance(self.conformal, Intervals)
         X = np.empty((0, self.width)) if _is_empty(rows) else self.features(rows, check)
         ends = self.conformal.around(X, self.predict(X, evaluator), coverage)
-        return ends.clip(0) if self.output == Values(is_logarithm=True) else ends
+        output = self.output
+        assert isinstance(output, Values)
+        return ends.clip(max(output.low, 0) if output.is_logarithm else output.low, output.high)
 
     def predict_set(
         self,
