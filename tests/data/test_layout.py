@@ -3,7 +3,8 @@ import json
 import numpy as np
 import pytest
 
-from svmtune.data.layout import LibsvmLayout
+from svmtune.data.layout import LibsvmLayout, TableLayout
+from svmtune.data.treatments import Number
 
 STORED = {"format": "libsvm", "first_index": 0, "n_features": 3, "spellings": ["+1", "-1.0"]}
 
@@ -53,3 +54,8 @@ def test_an_incomplete_layout_is_refused(stored):
 )
 def test_labels_are_spelled_as_in_the_file_or_else_plainly(spellings, labels, expected):
     assert LibsvmLayout(1, 1, spellings).spell(labels) == expected
+
+
+def test_a_feature_without_a_name_is_refused():
+    with pytest.raises(ValueError, match="column names"):
+        TableLayout.from_json(TableLayout((Number(""),)).to_json())

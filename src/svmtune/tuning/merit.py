@@ -150,7 +150,7 @@ def valuation(merit: Merit, trials: Sequence[Trial]) -> Callable[[Trial], float]
             return math.nan
         merit_value = float(function(score(trial), trial.sv_rate))
         # Rounded, so that the solver's tolerance cannot decide between two equal models.
-        tie_break = round(trial.loss / (1 + trial.loss), 3)
+        tie_break = round(trial.loss / (1 + abs(trial.loss)), 3)
         return merit_value + 1e-10 * (abs(merit_value) or 1e-10) * tie_break
 
     return value

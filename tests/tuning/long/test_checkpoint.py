@@ -192,3 +192,17 @@ def test_scores_made_under_other_rules_only_give_the_start(tmp_path):
     assert resumed.cv_results_["params"][0] == pytest.approx(ast.literal_eval(best["key"])[1])
     assert path.read_bytes().startswith(content)
     assert resumed.predict([[1, 2, 1]]) == pytest.approx(-1, abs=0.5)  # The release gave -258.
+
+
+def test_a_header_that_nests_without_end_is_no_checkpoint(tuner):
+    tuner.checkpoint.write_bytes(b"[" * 100_000 + b"\n")
+    with pytest.raises(ValueError, match="is not a checkpoint"):
+        tuner.fit(X, Y)
+
+
+def test_an_old_line_with_an_impossible_loss_does_not_end_the_search(tuner):
+    tuner.fit(X, Y)
+    entries = list(map(json.loads, tuner.checkpoint.read_text().splitlines()))
+    entries[2] = {"key": entries[2]["key"], "result": entries[2]["result"] | {"loss": -1}}
+    tuner.checkpoint.write_text("".join(json.dumps(entry) + "\n" for entry in entries))
+    assert tuner.best_score_ == tuner.fit(X, Y).best_score_
