@@ -22,6 +22,7 @@ from svmtune.model.output import (
     Indicators,
     Inliers,
     Output,
+    Sigmoids,
     Softmax,
     Targets,
     Values,
@@ -75,6 +76,9 @@ def read_model(document: Document, *, prefers_dense: bool = False) -> Model:
 
     layout = None if document["layout"] is None else layout_from_json(document["layout"])
     require(layout is None or layout.n_features == n_features, "layout")
+    if isinstance(layout, TableLayout) and len(layout.targets) > 1:
+        is_several = isinstance(output, Indicators | Targets)
+        require(is_several and len(layout.targets) == n_outputs, "targets")
     support = _array(document["training"], "support", n_vectors, dtype=np.int64)
     report = _report(document["training"], n_pairs)
     if (columns := features.get("columns")) is not None:
@@ -152,12 +156,22 @@ def _output(stored: Document) -> tuple[Output, int, int]:
         case "inliers":
             return Inliers(), 1, 1
         case "indicators":
-            return Indicators(count := int(stored["count"])), 1, count
+            return _indicators(stored, count := int(stored["count"])), 1, count
         case "targets":
             return Targets(_array(stored, "units", count := len(stored["units"]))), 1, count
     low, high = float(stored.get("low", -np.inf)), float(stored.get("high", np.inf))
     require(low <= high, "bounds")
     return Values(stored["kind"] == "exponential", low, high), 1, 1
+
+
+def _indicators(output: Document, count: int) -> Indicators:
+    require(count > 1, "count")
+    if "calibration" not in output:
+        return Indicators(count)
+    stored = _of_kind(output["calibration"], "sigmoids")
+    sigmoids = Sigmoids(_array(stored, "slopes", count), _array(stored, "offsets", count))
+    preferences = _array(output, "preferences", count) if "preferences" in output else None
+    return Indicators(count, sigmoids, preferences)
 
 
 def _classes(output: Document, kind: type[Classes]) -> Classes:
@@ -166,6 +180,7 @@ def _classes(output: Document, kind: type[Classes]) -> Classes:
         labels = np.array(labels, dtype=object)
     fewest = 3 if kind is BestClass else 2
     require(labels.ndim == 1 and fewest <= (count := len(labels)) <= MAX_CLASSES, "classes")
+    require(bool((labels == labels).all()), "classes")  # No label is NaN.
     calibration = None
     if (stored := output["calibration"]) is not None:
         name, make, size = "pairwise sigmoid", Calibration, count * (count - 1) // 2
