@@ -126,6 +126,7 @@ def test_no_damage_crashes_or_changes_an_answer(path):
         (lambda model: model["machine"]["vectors"]["indices"].fill(4), "damaged"),
         (lambda model: model["machine"]["kernel"].update(degree=-1), "degree"),
         (lambda model: model["training"].update(rows=0), "rows"),
+        (lambda model: model["estimator"]["params"].update(n_jobs=["a"]), "n_jobs"),
         (lambda model: model["output"].update(classes=np.full(3, np.nan)), "classes"),
     ],
 )

@@ -224,6 +224,7 @@ def _read_fitted(document: Document) -> Fitted:
 
 
 def _read_estimator(stored: Document) -> tuple[str, dict[str, Any]]:
+    require(isinstance(stored["params"].get("n_jobs"), int | None), "n_jobs")  # Predicting uses it.
     return stored["kind"], {name: _from_json(value) for name, value in stored["params"].items()}
 
 
