@@ -245,3 +245,11 @@ def test_one_longer_zip_code_is_no_error():
     codes = [f"0{2100 + row % 20}" for row in range(59)]
     data = read_data(pd.DataFrame({"zip": [*codes, "02134-1234"], "y": [0, 1] * 30}))
     assert data.X[:3, 0].tolist() == [2100, 2101, 2102]
+
+
+def test_a_model_of_text_gives_no_answers_for_a_file_of_no_rows(tmp_path):
+    save(SVC().fit(*reviews(100)), tmp_path / "model")
+    (tmp_path / "new.csv").write_text("review,age\n")
+    command = [sys.executable, "-m", "svmtune", "predict", tmp_path / "model", tmp_path / "new.csv"]
+    done = subprocess.run([*command, "--json"], capture_output=True, text=True, check=True)
+    assert json.loads(done.stdout)["predictions"] == []

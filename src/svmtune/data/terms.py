@@ -126,7 +126,8 @@ def tf_idf(texts: Sequence[str], terms: Sequence[str], idf: Floats) -> Terms:
             values.astype(np.float32),
         )
 
-    parts = (weighted(texts[k : k + _TEXTS_AT_ONCE]) for k in range(0, len(texts), _TEXTS_AT_ONCE))
+    firsts = range(0, max(len(texts), 1), _TEXTS_AT_ONCE)
+    parts = (weighted(texts[first : first + _TEXTS_AT_ONCE]) for first in firsts)
     lengths, places, values = map(np.concatenate, zip(*parts, strict=True))
     return Terms(np.r_[0, np.cumsum(lengths)], places, values, len(terms))
 
