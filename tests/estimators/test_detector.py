@@ -41,3 +41,14 @@ def test_a_table_and_a_wide_sparse_matrix_are_saved_with_their_threshold(tmp_pat
 def test_too_few_rows_for_the_share_are_warned_of():
     with pytest.warns(SvmtuneWarning, match="about 1 in 11"):
         TunedOneClassSVM().fit(np.arange(10.0)[:, None])
+
+
+def test_one_wild_cell_hides_no_other_outlier():
+    X = np.random.default_rng(0).normal(size=(200, 4))
+    X[:5, 0] = 8, 9, -8, 12, 1000
+    assert TunedOneClassSVM().fit(X).predict(X[:5]).tolist() == [-1] * 5
+
+
+def test_a_change_in_a_column_that_was_constant_is_flagged():
+    X = np.random.default_rng(0).normal(size=(200, 3)) * [1, 1, 0]
+    assert TunedOneClassSVM().fit(X).predict([[0, 0, 0], [0, 0, 9]]).tolist() == [1, -1]

@@ -1,3 +1,5 @@
+import warnings
+
 import numpy as np
 import pytest
 from sklearn.model_selection import StratifiedKFold, TimeSeriesSplit
@@ -85,3 +87,16 @@ def test_only_a_verbose_tuner_shows_progress(capsys):
     assert f"1 point, best score {tuner.best_score_:.4g} on 40 rows" in capsys.readouterr().err
     tuner.permutation_test(NOISE, Y, n_permutations=2)
     assert f"[{'#' * 20}] 2 of 2 permutations" in capsys.readouterr().err
+
+
+def test_a_search_in_groups_refuses_a_test_without_them_and_another_searchs_test():
+    rng, groups = np.random.default_rng(0), np.arange(24).repeat(4)
+    X, y = rng.normal(size=(24, 6))[groups] + rng.normal(0, 0.3, (96, 6)), groups % 2
+    tuner = TunedSVC(kernel="rbf")
+    ungrouped = tuner.permutation_test(X, y, n_permutations=2)
+    with warnings.catch_warnings(action="ignore"):
+        tuner.fit(X, y, groups=groups)
+    with pytest.raises(ValueError, match="fitted with groups"):
+        tuner.permutation_test(X, y)
+    with pytest.raises(ValueError, match="test is of another search"):
+        tuner.methods_paragraph(ungrouped)

@@ -205,8 +205,7 @@ def _for_outliers(given: dict[str, Any]) -> dict[str, Any]:
     share, scale = given["contamination"], options.parse_optional(given["scale"])
     return {name: given[name] for name in own} | {
         "contamination": 0.05 if share is None else share,
-        # The tuners' "auto" clips far values, which are the very thing that is sought here.
-        "scale": "standard" if scale == "auto" else scale,
+        "scale": scale,
     }
 
 

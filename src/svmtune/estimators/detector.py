@@ -23,7 +23,7 @@ class TunedOneClassSVM(OutlierMixin, Estimator):  # type: ignore[misc]
 
     contamination: float = 0.05
     _: KW_ONLY
-    scale: str | None = "standard"
+    scale: str | None = "auto"
     memory_limit: float | str | None = None
     n_jobs: int | None = None
     random_state: Any = 0

@@ -8,6 +8,7 @@ from typing import Any
 
 from svmtune import __version__
 from svmtune.data.cells import counted
+from svmtune.data.layout import TableLayout
 from svmtune.estimators.folds import is_fold_count
 from svmtune.export.record import Fitted, NotStored, Searched
 
@@ -16,6 +17,11 @@ METHODS = {
     "gps": "generalised pattern search",
     "coordinate": "coordinate search",
     "grid": "a grid search",
+}
+_CAVEATS = {
+    "rows_in_order": "The rows appear to be a series, so later rows are likely to score lower.",
+    "constant_predictor": "The chosen model gives the same answer for every row.",
+    "running_number": "One feature follows the order of the sorted labels, and gives them away.",
 }
 
 
@@ -40,7 +46,7 @@ def _method(fitted: Fitted, search: Searched) -> Iterator[str]:
     kind = "classifier" if search.kind == "TunedSVC" else "regression"
     yield (
         f"We trained a support vector {kind} on {counted(fitted.n_rows, 'row')} of "
-        f"{counted(fitted.model.width, 'feature')} with svmtune {__version__} "
+        f"{counted(fitted.model.width, 'feature')}{_origin(fitted)} with svmtune {__version__} "
         f"(Python {platform.python_version()}, NumPy {version('numpy')})."
     )
     method, seed = params.get("method", "mads"), params.get("random_state", 0)
@@ -58,8 +64,20 @@ def _method(fitted: Fitted, search: Searched) -> Iterator[str]:
     if fitted.params.get("scale"):
         yield "Features were scaled without the labels."
     yield f"The search chose {chosen_model(fitted)}."
+    if fitted.model.function.kernel.is_learned:
+        yield (
+            "That kernel's weights for the features were fitted inside each fold, by the marginal "
+            "likelihood of a Gaussian process."
+        )
     if params.get("tune_threshold"):
         yield "The decision threshold was then tuned on the held-out predictions."
+
+
+def _origin(fitted: Fitted) -> str:
+    layout = fitted.model.layout
+    if not isinstance(layout, TableLayout) or len(layout.features) == fitted.model.width:
+        return ""
+    return f", encoded from {counted(len(layout.features), 'column')},"
 
 
 def _folds(search: Searched) -> str:
@@ -70,7 +88,10 @@ def _folds(search: Searched) -> str:
         maker = "given in advance" if name in ("list", "tuple", "generator") else f"by {name}"
         return f"a cross-validation of {counted(count, 'split')} {maker}"
     is_grouped = found is not None and found.resampled == "groups"
-    return f"a {count}-fold cross-validation" + " that kept each group in one fold" * is_grouped
+    return (
+        f"a shuffled {count}-fold cross-validation"
+        + " that kept each group in one fold" * is_grouped
+    )
 
 
 def _findings(search: Searched, test: Mapping[str, Any] | None) -> Iterator[str]:
@@ -80,10 +101,11 @@ def _findings(search: Searched, test: Mapping[str, Any] | None) -> Iterator[str]
             f"Corrected for that choice by bootstrapping the held-out results of "
             f"{found.n_resampled:,} {found.resampled}, the expected {name} on new data is "
             f"{found.score:.3g} (95% interval {found.low:.3g} to {found.high:.3g}); uncorrected, "
-            f"the cross-validation gave {result.best.score:.3g}."
+            f"the folds' mean was {result.best.score:.3g}."
         )
     else:
         yield f"Its cross-validated {name}, which that choice flatters, is {result.best.score:.3g}."
+    yield from (_CAVEATS[note.code] for note in result.diagnostics if note.code in _CAVEATS)
     if test:
         yield (
             f"Repeating the whole search on {counted(len(test['null_scores']), 'permutation')} of "

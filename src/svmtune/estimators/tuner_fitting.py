@@ -26,6 +26,7 @@ from svmtune.estimators.parameters import (
 from svmtune.estimators.scorers import declines_weights, named_scorers, resolve_scoring
 from svmtune.export.record import Fitted, Searched
 from svmtune.model.kernels import GivenKernel, Tanimoto, kernel_of
+from svmtune.model.transforms.fences import Fences
 from svmtune.runtime.clock import working_clock
 from svmtune.runtime.messages import Diagnostic, warn
 from svmtune.runtime.threads import start_resources
@@ -98,6 +99,9 @@ def fit_detector(params: Parameters, inputs: FitInputs) -> Fitted:
     check_parameters(params)
     fixed = {name: params[name] for name in ("scale", "memory_limit", "n_jobs")} | {"kernel": "rbf"}
     data = training_data("OneClassSVM", fixed, inputs).in_float64()
+    # "auto" ignores a constant column, so use it only where a wild value would hide the outliers.
+    if fixed["scale"] == "auto" and Fences.fit(data.X).is_idle:
+        fixed["scale"] = "standard"
     groups, share = checked_groups(inputs.groups, data.n_given), params["contamination"]
     data, _ = with_splits(data, None, seed_of(params["random_state"]), groups=groups)
     if share * (len(data) + 1) < 1:

@@ -36,6 +36,9 @@ from svmtune.tuning.metrics import Scorer
 from svmtune.tuning.trial import Estimate, HeldOutRows
 from svmtune.tuning.validation import Refitter
 
+# A permutation test may rotate the rows, whose rounding can send its search another way.
+_SAME_SCORE_WITHIN = 0.05
+
 
 @dataclass(eq=False, repr=False)
 class BaseTuner(BaseSearch, Estimator):
@@ -83,6 +86,7 @@ class BaseTuner(BaseSearch, Estimator):
         self.best_estimator_ = svm_from(self._with_inputs(fitted))
         warn_of_solve(fitted, ConvergenceWarning)
         self._adopt(fitted.search.result)
+        self._had_groups = groups is not None
         return self
 
     def predict(self, X: Any) -> Labels:
@@ -124,6 +128,11 @@ class BaseTuner(BaseSearch, Estimator):
 
         The result has the `score`, the `null_scores` and the `pvalue`. This tuner is left as it is.
         """
+        if groups is None and vars(self).get("_had_groups"):
+            raise ValueError(
+                "This tuner was fitted with groups, so give the test its groups too. Without them "
+                "the p-value would be far too small."
+            )
         inputs = clone(self)._inputs(X, y, sample_weight, groups)
         with progress_line(bool(self.verbose), n_permutations) as show:
             return permutation_test(
@@ -136,6 +145,13 @@ class BaseTuner(BaseSearch, Estimator):
 
     def methods_paragraph(self, test: PermutationTest | None = None) -> str:
         """The search and its result, and any `permutation_test` of it, in words for a paper."""
+        if test and not math.isclose(
+            test.score, self.best_score_, rel_tol=_SAME_SCORE_WITHIN, abs_tol=0.01
+        ):
+            raise ValueError(
+                f"That test is of another search: it scored {test.score:.4g}, and this one "
+                f"{self.best_score_:.4g}. Give it the same rows, weights and groups as `fit`."
+            )
         return methods_paragraph(self._record(), vars(test) if test else None)
 
     def choose(self, merit: Any = None, *, max_support_vectors: int | None = None) -> BaseSVM:
