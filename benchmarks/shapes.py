@@ -117,8 +117,8 @@ CASES = {
     "diamonds, LightGBM": ((table, "diamonds"), lightgbm, {"kind": "LGBMRegressor"}),
     "wide": ((wide,), TunedSVC, {}),
     "wide, an F-test and a linear SVM": ((wide,), screened_linear, {}),
-    "500,000 noisy rows": ((noisy, 500_000), TunedSVC, {}),
-    "5,000,000 noisy rows": ((noisy, 5_000_000), TunedSVC, {}),
+    "500,000 noisy rows": ((noisy, 500_000), TunedSVC, STANDARD),
+    "5,000,000 noisy rows": ((noisy, 5_000_000), TunedSVC, STANDARD),
     "100 classes of 10 rows": ((embeddings,), TunedSVC, {}),
     "100 classes of 10 rows, standard": ((embeddings,), TunedSVC, STANDARD),
     "100 classes of 10 rows, LinearSVC": ((embeddings,), theirs.LinearSVC, {}),
@@ -127,12 +127,12 @@ CASES = {
     "100 classes of 50 rows, 100 MB": (
         IN_100_CLASSES,
         TunedSVC,
-        {"memory_limit": "100MB", "max_evals": 3},
+        STANDARD | {"memory_limit": "100MB", "max_evals": 3},
     ),
     "1,000 classes of 10 rows, 10 s": ((blobs, 10_000, 1000), TunedSVC, {"time_budget": 10}),
-    "200,000 noisy rows, 5 s": ((noisy, 200_000), TunedSVC, {"time_budget": 5}),
-    "200,000 noisy rows, 20 s": ((noisy, 200_000), TunedSVC, {"time_budget": 20}),
-    "flights, one core, 150 s": (FLIGHTS, TunedSVC, {"time_budget": 150, "n_jobs": 1}),
+    "200,000 noisy rows, 5 s": ((noisy, 200_000), TunedSVC, STANDARD | {"time_budget": 5}),
+    "200,000 noisy rows, 20 s": ((noisy, 200_000), TunedSVC, STANDARD | {"time_budget": 20}),
+    "flights, one core, 150 s": (FLIGHTS, TunedSVC, STANDARD | {"time_budget": 150, "n_jobs": 1}),
 }
 
 
@@ -186,7 +186,7 @@ def on_two_workers(n_rows):
         worker_kwargs={"memory_limit": WORKER_MEMORY},
     )
     with cluster, Client(cluster) as client:
-        model = TunedSVC(client=client)
+        model = TunedSVC(client=client, **STANDARD)
         return fitted(model, X, y) | tested(model, *noisy_test_rows())
 
 
