@@ -12,7 +12,6 @@ from svmtune.data.cells import Options, is_text
 from svmtune.data.dataset import Dataset
 from svmtune.data.layout import TableLayout
 from svmtune.data.reading import read_with
-from svmtune.data.treatments import Date
 from svmtune.reports.facts import Facts, column_facts
 from svmtune.runtime.arrays import Labels, as_dense
 from svmtune.runtime.messages import warn
@@ -111,14 +110,10 @@ class Inputs:
     def in_time_order(self) -> "Inputs":
         """With the rows sorted by their first date column, if they have one."""
         training, layout = self.training, self.training.layout
-        features = (
-            layout.features if isinstance(layout, TableLayout) and not self.partitions else []
-        )
-        name = next((column.name for column in features if isinstance(column, Date)), None)
-        if name is None:
+        if not isinstance(layout, TableLayout) or self.partitions or not layout.day_features:
             return self
-        assert isinstance(layout, TableLayout)
-        days = as_dense(training.X[:, [layout.runs[name].start]]).ravel()
+        name, feature = next(iter(layout.day_features.items()))
+        days = as_dense(training.X[:, [feature]]).ravel()
         notes = [*self.facts["file_notes"], f"the folds follow the dates in {name!r}"]
         training = training.take(np.argsort(days, kind="stable"))
         return replace(self, training=training, facts=self.facts | {"file_notes": notes})

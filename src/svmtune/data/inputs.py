@@ -43,8 +43,8 @@ def table_unless_numbers(X: Any, y: Any = None) -> Table | None:
     if isinstance(X, np.ndarray | list):
         X = np.asarray(X, object if isinstance(X, list) else None)
         return _table(X) if X.ndim == 2 and _holds_text(X) else None
-    if _has_subjects(X, y):
-        return _table(X)
+    if (table := _table_with_subjects(X, y)) is not None:
+        return table
     types = getattr(X, "dtypes", [None]) if is_frame(X) else ()
     if all(getattr(dtype, "kind", "O") in "biuf" for dtype in types):
         return None
@@ -137,12 +137,13 @@ def with_gaps_filled(X: Features, support_vectors: Features) -> Features:
     return X
 
 
-def _has_subjects(X: Any, y: Any) -> bool:
+def _table_with_subjects(X: Any, y: Any) -> Table | None:
     if not any(names_subjects(str(name)) for name in column_names(X)) or np.shape(y) != (len(X),):
-        return False
-    named = [column for column in _table(X).columns if names_subjects(column.name)]
-    labels = np.asarray(y)
-    return subjects_in(named, labels.astype(str) if labels.dtype == object else labels) is not None
+        return None
+    table, labels = _table(X), np.asarray(y)
+    named = [column for column in table.columns if names_subjects(column.name)]
+    subjects = subjects_in(named, labels.astype(str) if labels.dtype == object else labels)
+    return None if subjects is None else table
 
 
 def _holds_text(X: Any) -> bool:

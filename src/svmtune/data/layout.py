@@ -26,6 +26,7 @@ from svmtune.data.table import Column, Table
 from svmtune.data.terms import Terms
 from svmtune.data.treatments import (
     DAYS_IN,
+    Date,
     Encoded,
     Feature,
     Score,
@@ -195,6 +196,12 @@ class TableLayout:
             if encoded[-1].n_missing == len(column.lines) > 1 and not feature.flags_missing:
                 table.origin.warn(f"the column {quoted(column.name)} has no values")
         return EncodedTable(self, feature_matrix(encoded), _terms_of(encoded))
+
+    @property
+    def day_features(self) -> dict[str, int]:
+        """For each date column, the feature that counts its days."""
+        dates = (one.name for one in self.features if isinstance(one, Date))
+        return {name: self.runs[name].start for name in dates}
 
     def with_scores(self, rows: EncodedTable) -> Features:
         """All features of rows that this layout's columns have encoded."""

@@ -34,7 +34,7 @@ from svmtune.training.classes import (
     OneClass,
 )
 from svmtune.training.data import Data, sampled
-from svmtune.training.params import ClassWeight
+from svmtune.training.params import TARGET_FLAGS, ClassWeight
 from svmtune.training.task import Regression, Task, deviation
 
 _checks, _targets = deferred("sklearn.utils"), deferred("sklearn.utils.multiclass")
@@ -239,7 +239,7 @@ def _several_targets(y: Labels, sample_weight: Any) -> tuple[Task, Indices]:
 def _check_suits_several(kind: str, params: Parameters, inputs: FitInputs) -> None:
     if not inputs.has_several_outputs:
         raise ValueError(f"{kind} needs a y with several columns.")
-    for name in "tune_threshold", "log_target", "bounded", "trend":
+    for name in "tune_threshold", *TARGET_FLAGS:
         if params.get(name):
             raise ValueError(
                 f"{name}=True needs a y with one column. For a model of each column, use "

@@ -34,6 +34,7 @@ from svmtune.search import MADS, Grid, Range
 from svmtune.search.methods import Method, resolve_method
 from svmtune.search.space import is_choices
 from svmtune.training.data import FEWEST_SAMPLED, Data
+from svmtune.training.params import TARGET_FLAGS
 from svmtune.tuning.checkpoint import describe
 from svmtune.tuning.cluster import connected
 from svmtune.tuning.merit import resolve_merit
@@ -54,7 +55,7 @@ _MOST_CLASSES_IN_PAIRS = 256
 # An earlier `best_params_` may hold these, and can still be a start.
 _CHOSEN_IN_A_RACE = (
     *("scale", "sharpness", "multi_class", "solver", "threshold"),
-    *("log_target", "bounded", "trend"),
+    *TARGET_FLAGS,
 )
 
 _SEARCHABLE = {"TunedSVC": ("C", "class_weight"), "TunedSVR": ("C", "epsilon")}

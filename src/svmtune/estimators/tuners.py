@@ -30,7 +30,7 @@ from svmtune.export.record import Fitted, Searched
 from svmtune.model.model import Model
 from svmtune.runtime.arrays import Floats, Labels, Mask
 from svmtune.training.data import Data
-from svmtune.training.params import ClassWeight
+from svmtune.training.params import TARGET_FLAGS, ClassWeight
 from svmtune.tuning.merit import choose, finalists, pareto_front, resolve_merit
 from svmtune.tuning.metrics import Scorer
 from svmtune.tuning.trial import Estimate, HeldOutRows
@@ -178,7 +178,7 @@ class BaseTuner(BaseSearch, Estimator):
         if chosen is not self._outcome.best:
             # The winner's own choices and any tuned threshold do not carry over to another point.
             unraced = {"sharpness": 0.0, "multi_class": "ovo"}
-            unraced |= dict.fromkeys(("log_target", "bounded", "trend"), False)
+            unraced |= dict.fromkeys(TARGET_FLAGS, False)
             undone = {name: unraced[name] for name in unraced.keys() & self.best_params_}
             if isinstance(self, TunedSVC):
                 undone |= {"threshold": 0.0, "class_weight": self.class_weight}

@@ -17,6 +17,9 @@ from svmtune.runtime.arrays import Features
 
 SCALES = ("auto", "standard", "range", "quantile")
 
+TARGET_FLAGS = ("log_target", "bounded", "trend")
+"""The parameters that say how a regression treats its one target."""
+
 Recipe = tuple[tuple[type[Transform], Any], ...]
 """Transforms that are not fitted yet, each with its setting. Those that use labels come last."""
 

@@ -9,7 +9,6 @@ from functools import partial
 
 import numpy as np
 
-from svmtune.data.treatments import Date
 from svmtune.model.model import Model
 from svmtune.model.output import Values
 from svmtune.model.transforms import dense_columns
@@ -75,8 +74,7 @@ def with_output(model: Model, output: Values, data: Data, workers: Workers) -> M
 def date_features(data: Data) -> Indices:
     """The features that count a date column's days."""
     layout = None if data.narrowing else data.layout
-    dates = [one.name for one in layout.features if isinstance(one, Date)] if layout else []
-    return np.array([layout.runs[name].start for name in dates] if layout else [], np.intp)
+    return np.array(list(layout.day_features.values()) if layout else [], np.intp)
 
 
 def trend_of(data: Data, rows: Indices) -> Floats:

@@ -242,7 +242,8 @@ class Trainer:
 
     def _trend_on_test(self, params: Params, place: int) -> Floats:
         rows = self.data.splits[place].test
-        return np.asarray(self.data.task.y - self._prepare(params, place).task.y)[rows, None]
+        residuals = self._prepare(params, place).task.y[rows]
+        return np.asarray(self.data.task.y[rows] - residuals)[:, None]
 
     def _shifted_output(self, params: Params) -> Values | None:
         """A regression's output, unless that is the decision value itself."""
@@ -273,10 +274,10 @@ class Trainer:
         if key not in self._transforms:
             recipe = self._fitted_in_each_split(params)
             # Every recipe gets the same examples, which keep the features' importances.
-            examples = self._examples_of_splits.setdefault(
-                (learned, place),
-                self._examples(data.X[split.train], task.take(split.train)),
-            )
+            if (learned, place) not in self._examples_of_splits:
+                rows = data.X[split.train], task.take(split.train)
+                self._examples_of_splits[learned, place] = self._examples(*rows)
+            examples = self._examples_of_splits[learned, place]
             self._transforms[key] = fit_transforms(recipe, X[split.train], examples)[0]
         data = replace(data, X=transformed(X, self._transforms[key]), splits=[split])
         share = replace(self.resources, memory=self.resources.memory // n_sharing)

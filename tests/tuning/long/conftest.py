@@ -1,5 +1,6 @@
 import os
 import signal
+from contextlib import contextmanager
 
 import pytest
 
@@ -28,13 +29,13 @@ def press_ctrl_c():
     signal.signal(signal.SIGINT, before)
 
 
-@pytest.fixture(scope="module")
-def cluster_client():
-    """Of two worker processes, which only this machine can reach."""
+@contextmanager
+def local_cluster(n_workers):
+    """A cluster of worker processes that only this machine can reach, and its client."""
     distributed = pytest.importorskip("distributed", reason="needs svmtune[dask]")
     with (
         distributed.LocalCluster(
-            n_workers=2,
+            n_workers=n_workers,
             threads_per_worker=1,
             host="127.0.0.1",
             dashboard_address=None,
@@ -42,4 +43,16 @@ def cluster_client():
         ) as cluster,
         distributed.Client(cluster, set_as_default=False) as client,
     ):
+        yield cluster, client
+
+
+@pytest.fixture(scope="module")
+def cluster_client():
+    with local_cluster(2) as (_, client):
         yield client
+
+
+@pytest.fixture
+def empty_cluster():
+    with local_cluster(0) as cluster_and_client:
+        yield cluster_and_client

@@ -335,21 +335,12 @@ def test_the_experiment_stores_as_it_goes_and_outlives_a_worker(client, tmp_path
     assert pieces[:3] == [41, 41, 41]
 
 
-def test_an_adaptive_cluster_with_no_worker_starts_one():
-    with (
-        distributed.LocalCluster(
-            n_workers=0,
-            threads_per_worker=1,
-            host="127.0.0.1",
-            dashboard_address=None,
-            scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
-        ) as cluster,
-        distributed.Client(cluster, set_as_default=False) as client,
-    ):
-        cluster.adapt(minimum=0, maximum=1, interval="50ms")
-        tuner = TunedSVC(effort="standard", max_evals=4, client=client).fit(X, Y)
-        assert tuner.n_evals_ == 4
-        wait_until(lambda: not client.nthreads())
+def test_an_adaptive_cluster_with_no_worker_starts_one(empty_cluster):
+    cluster, client = empty_cluster
+    cluster.adapt(minimum=0, maximum=1, interval="50ms")
+    tuner = TunedSVC(effort="standard", max_evals=4, client=client).fit(X, Y)
+    assert tuner.n_evals_ == 4
+    wait_until(lambda: not client.nthreads())
 
 
 def test_a_cluster_gives_the_same_permutation_test(cluster_client):
