@@ -17,6 +17,20 @@ from svmtune.runtime.arrays import Features
 
 SCALES = ("auto", "standard", "range", "quantile")
 
+CHOICES = {
+    "multi_class": "each class against the rest",
+    "bounded": "the target's bounds",
+    "trend": "a straight trend",
+    "sharpness": "weighted features",
+    "log_target": "the target's logarithm",
+    "class_weight": "weighted classes",
+    "threshold": "a moved threshold",
+}
+"""What a race may change in a plain SVM, besides its kernel, scale and solver, with words for it.
+
+Each is a field of `Params`, whose default is the plain SVM's value.
+"""
+
 TARGET_FLAGS = ("log_target", "bounded", "trend")
 """The parameters that say how a regression treats its one target."""
 
@@ -98,6 +112,11 @@ class Params:
             spread = 1.0 if gamma == "auto" else _variance(X, width)
             gamma = 1 / (width * spread) if spread > 1e-300 else 1.0
         return replace(self, gamma=gamma, C=float(self.C), epsilon=float(self.epsilon))
+
+
+def choices_in(point: Mapping[str, object]) -> list[str]:
+    """The names of the `CHOICES` that a point sets to something other than their defaults."""
+    return [name for name in CHOICES if name in point and point[name] != getattr(Params, name)]
 
 
 def _variance(X: Features, width: int) -> float:

@@ -12,7 +12,7 @@ from svmtune.model.kernels import kernel_of
 from svmtune.runtime.arrays import Features
 from svmtune.search import Grid, Range
 from svmtune.search.space import Domain, Kind, Space, Vector, is_choices
-from svmtune.training.params import TARGET_FLAGS, Params
+from svmtune.training.params import Params, choices_in
 from svmtune.training.task import Task
 from svmtune.tuning.kernel_ranges import kernel_centre, kernel_probes, kernel_ranges, typical_value
 from svmtune.tuning.trial import Candidate
@@ -22,7 +22,6 @@ _OCTAVES_OF_A_GRID = {"C": (-5, 15), "gamma": (-15, 3), "epsilon": (-5, 1)}
 _GRID_POINTS = {"C": 11, "gamma": 10}
 _GRID_POINTS_OTHERWISE = 4
 _OF_A_KERNEL = {"gamma", "degree", "coef0"}
-_OF_A_CHALLENGER = ("sharpness", "multi_class", *TARGET_FLAGS, "class_weight")
 
 STEPS = {"C": 2.0, "gamma": 2.0, "epsilon": 2.0, "degree": 1.0, "coef0": 0.5, "sharpness": 0.5}
 """First poll sizes, in octaves for C, gamma and epsilon."""
@@ -48,7 +47,7 @@ class SearchSpace:
     def starts_plain(self) -> bool:
         """Whether the start has a parameter of the first kernel, and is no challenger's point."""
         is_of_first = self.start.get("kernel", self.kernels[0]) == self.kernels[0]
-        is_plain = is_of_first and not any(map(self.start.get, _OF_A_CHALLENGER))
+        is_plain = is_of_first and not choices_in(self.start)
         return is_plain and bool(_OF_A_KERNEL & self.start.keys())
 
     def starting_from(self, point: dict[str, Any]) -> "SearchSpace":
