@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from svmtune.data.reading import read_data
-    from svmtune.estimators.detector import TunedOneClassSVM
     from svmtune.estimators.direct_search import DirectSearchCV
     from svmtune.estimators.grid_search import GridSearchCV
     from svmtune.estimators.shipping import compress, explain, load, save, to_onnx, to_sklearn
     from svmtune.estimators.svms import SVC, SVR, NuSVC, NuSVR, OneClassSVM
-    from svmtune.estimators.tuners import TunedSVC, TunedSVR
+    from svmtune.estimators.tuners import TunedOneClassSVM, TunedSVC, TunedSVR
     from svmtune.runtime.messages import SvmtuneWarning
     from svmtune.search import Range, minimize
     from svmtune.tuning.merit import Parsimony, Psi
@@ -54,7 +53,7 @@ _HOMES = {
     "Psi": "tuning.merit",
     "Range": "search",
     "SvmtuneWarning": "runtime.messages",
-    "TunedOneClassSVM": "estimators.detector",
+    "TunedOneClassSVM": "estimators.tuners",
     "TunedSVC": "estimators.tuners",
     "TunedSVR": "estimators.tuners",
     "compress": "estimators.shipping",

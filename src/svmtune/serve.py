@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from svmtune.data.source import FilePath, access_error, printable_name
-from svmtune.model.archive import SIGNATURE, opened
+from svmtune.model.file import SIGNATURE, opened, read_model
 from svmtune.model.model import Model
-from svmtune.model.reading import read_model
 from svmtune.runtime.arrays import Floats, Labels, Mask
 
 __all__ = ["load"]

@@ -10,7 +10,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.model_selection import KFold
 
 from svmtune import SVC, Range, TunedSVC, load, save
-from svmtune.model.archive import read_archive, write_archive
+from svmtune.model.file import read_archive, write_archive
 from svmtune.search import MADS
 
 X, Y = datasets.load_iris(return_X_y=True)

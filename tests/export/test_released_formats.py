@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from svmtune import load, read_data
-from svmtune.model.archive import VERSION
+from svmtune.model.file import VERSION
 
 FOLDER = Path(__file__).with_name("formats")
 EXPECTED = json.loads((FOLDER / "expected.json").read_text(encoding="utf-8"))

@@ -10,8 +10,8 @@ from typer.testing import CliRunner
 
 from svmtune import TunedSVC, TunedSVR, compress, load, save, serve
 from svmtune.cli.app import app
-from svmtune.model.archive import read_archive, write_archive
 from svmtune.model.conformal import Conformal, Intervals
+from svmtune.model.file import read_archive, write_archive
 from svmtune.model.output import Values
 
 RNG = np.random.default_rng(0)

@@ -11,7 +11,7 @@ import pytest
 from scipy import sparse
 
 from svmtune import SVC, SVR, load, save, serve, to_onnx
-from svmtune.model.archive import read_archive, write_archive
+from svmtune.model.file import read_archive, write_archive
 from svmtune.model.kernels import kernel_of
 from svmtune.model.transforms import Columns, Shape, Transform, dense_columns, with_columns
 from svmtune.runtime.arrays import Floats

@@ -14,7 +14,7 @@ from sklearn.preprocessing import normalize
 
 from svmtune import SVC, SvmtuneWarning, TunedSVC, TunedSVR, load, save
 from svmtune.estimators.folds import originals
-from svmtune.model.transforms.fences import Fences
+from svmtune.model.transforms.scaling import Fences
 from svmtune.training.classes import Classification
 
 

@@ -168,7 +168,7 @@ def _open_model(
 ) -> tuple[Model, AbstractContextManager[Evaluator | None]]:
     """A small job gets no evaluator, as compiled code would take longer to load than it saves."""
     from svmtune import serve
-    from svmtune.model.archive import SIGNATURE
+    from svmtune.model.file import SIGNATURE
 
     with suppress(OSError), path.open("rb") if path.is_file() else nullcontext() as file:
         is_ours = file is not None and file.read(len(SIGNATURE)) == SIGNATURE

@@ -21,7 +21,7 @@ from svmtune.estimators.parameters import Parameters, check_class_weight, is_pre
 from svmtune.estimators.partitions import Partitioned, Survey
 from svmtune.model.kernels import kernel_of
 from svmtune.model.model import canonical, has_gaps
-from svmtune.model.transforms.used_columns import UsedColumns
+from svmtune.model.transforms.scaling import UsedColumns
 from svmtune.runtime.arrays import Floats, Indices, Labels, as_dense, deferred, is_frame, is_sparse
 from svmtune.runtime.memory import free_memory
 from svmtune.training.classes import (

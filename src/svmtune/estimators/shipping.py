@@ -17,11 +17,10 @@ from sklearn.utils.validation import check_consistent_length
 from svmtune.data.layout import Layout
 from svmtune.data.source import FilePath
 from svmtune.estimators.base import record_of
-from svmtune.estimators.detector import TunedOneClassSVM
 from svmtune.estimators.fitting import check_compressible, compressed
 from svmtune.estimators.inputs import typed_labels
 from svmtune.estimators.svms import SVMS, BaseSVM
-from svmtune.estimators.tuners import TUNERS, estimator_from
+from svmtune.estimators.tuners import TUNERS, TunedOneClassSVM, estimator_from
 from svmtune.export.model_file import read_model_file, write_model_file
 from svmtune.model.explanation import Explanation, explanation_of
 from svmtune.model.output import Classes

@@ -17,7 +17,7 @@ from svmtune.estimators.base import ConvergenceWarning, Estimator, assignable
 from svmtune.estimators.fitting import fit_svm, warn_of_solve
 from svmtune.estimators.inputs import typed_labels
 from svmtune.export.record import Fitted
-from svmtune.model.importance import feature_effects, shares_of
+from svmtune.model.explanation import feature_effects, shares_of
 from svmtune.model.model import Compression, Model, Status
 from svmtune.model.output import BestClass, Classes
 from svmtune.runtime.arrays import Features, Floats, Indices, Labels

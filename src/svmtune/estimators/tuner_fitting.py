@@ -26,7 +26,7 @@ from svmtune.estimators.parameters import (
 from svmtune.estimators.scorers import declines_weights, named_scorers, resolve_scoring
 from svmtune.export.record import Fitted, Searched
 from svmtune.model.kernels import GivenKernel, Tanimoto, kernel_of
-from svmtune.model.transforms.fences import Fences
+from svmtune.model.transforms.scaling import Fences
 from svmtune.runtime.clock import working_clock
 from svmtune.runtime.messages import Diagnostic, warn
 from svmtune.runtime.threads import start_resources

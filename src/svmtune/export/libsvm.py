@@ -26,8 +26,7 @@ from svmtune.model.function import DecisionFunction
 from svmtune.model.model import Model, SolveReport, Status
 from svmtune.model.output import BestClass, Calibration, Classes, Inliers, Output, Values
 from svmtune.model.transforms import Transform, transformed
-from svmtune.model.transforms.fences import Fences
-from svmtune.model.transforms.used_columns import UsedColumns
+from svmtune.model.transforms.scaling import Fences, UsedColumns
 from svmtune.runtime.arrays import Floats, Labels
 from svmtune.runtime.messages import warn
 

@@ -16,11 +16,19 @@ from svmtune import __version__
 from svmtune.data.source import FilePath, Source, access_error, printable_name
 from svmtune.data.writing import write_atomically
 from svmtune.export.record import Fitted, NotStored, Searched
-from svmtune.model.archive import FORMAT, SIGNATURE, VERSION, Document, opened, write_archive
 from svmtune.model.conformal import Intervals, Sets
+from svmtune.model.file import (
+    FORMAT,
+    SIGNATURE,
+    VERSION,
+    Document,
+    opened,
+    read_model,
+    require,
+    write_archive,
+)
 from svmtune.model.model import Model
 from svmtune.model.output import BestClass, Classes, Indicators, Inliers, Output, Targets, Values
-from svmtune.model.reading import read_model, require
 from svmtune.runtime.arrays import Features, Labels, is_sparse
 from svmtune.runtime.messages import Diagnostic
 from svmtune.search import GPS, MADS, Coordinate, Grid, Range

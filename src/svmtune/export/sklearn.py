@@ -25,8 +25,7 @@ from svmtune.model.kernels import Linear
 from svmtune.model.model import Model
 from svmtune.model.output import BestClass, Classes, Inliers, Output, Targets, Values
 from svmtune.model.transforms import Transform
-from svmtune.model.transforms.fences import Fences
-from svmtune.model.transforms.scaling import Scaling, Weights
+from svmtune.model.transforms.scaling import Fences, Scaling, Weights
 from svmtune.runtime.arrays import Floats, as_dense
 
 _KERNELS_OF_LIBSVM = ("linear", "poly", "rbf", "sigmoid")

@@ -21,7 +21,7 @@ from svmtune.model.model import Model
 from svmtune.model.output import BestClass, Classes, Targets, Values
 from svmtune.model.transforms import transformed
 from svmtune.model.transforms.ranks import Embedding
-from svmtune.model.transforms.used_columns import UsedColumns
+from svmtune.model.transforms.scaling import UsedColumns
 from svmtune.runtime.arrays import Features, Floats, Indices, as_dense, even_slices
 
 _MOST_EXACT, _MOST_STEPPED = 10, 16  # Columns.

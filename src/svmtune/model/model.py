@@ -27,8 +27,7 @@ from svmtune.model.conformal import Intervals, Sets, worst_margins
 from svmtune.model.function import DecisionFunction, Evaluator
 from svmtune.model.output import Classes, Indicators, Inliers, Output, Values
 from svmtune.model.transforms import Plane, Transform, transformed
-from svmtune.model.transforms.scaling import Weights
-from svmtune.model.transforms.used_columns import UsedColumns
+from svmtune.model.transforms.scaling import UsedColumns, Weights
 from svmtune.runtime.arrays import (
     Features,
     Floats,

@@ -12,7 +12,7 @@ from svmtune.data.dataset import Dataset
 from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
 from svmtune.data.treatments import Category, Feature, Target, Treatment
 from svmtune.export.record import Fitted, Searched
-from svmtune.model.importance import feature_effects, shares_of
+from svmtune.model.explanation import feature_effects, shares_of
 from svmtune.model.model import Model
 from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
 from svmtune.runtime.arrays import Labels

@@ -20,7 +20,7 @@ from matplotlib.figure import Figure
 
 from svmtune import __version__
 from svmtune.data.dataset import Dataset
-from svmtune.estimators.paragraph import METHODS
+from svmtune.estimators.display import METHODS
 from svmtune.export.record import Fitted
 from svmtune.model.contributions import Quantity
 from svmtune.model.explanation import effect_curve

@@ -13,7 +13,7 @@ from svmtune.data.layout import TableLayout
 from svmtune.data.subjects import Subjects
 from svmtune.data.terms import Terms
 from svmtune.model.transforms import Examples
-from svmtune.model.transforms.used_columns import UsedColumns
+from svmtune.model.transforms.scaling import UsedColumns
 from svmtune.runtime.arrays import Features, Floats, Indices, is_sparse
 from svmtune.runtime.threads import Workers
 from svmtune.training.task import Task

@@ -16,9 +16,8 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtune.model.transforms import dense_columns, interpolated
-from svmtune.model.transforms.fences import Fences
 from svmtune.model.transforms.ranks import Embedding, knots_of
-from svmtune.model.transforms.scaling import ColumnSummary
+from svmtune.model.transforms.scaling import ColumnSummary, Fences
 from svmtune.runtime.arrays import Features, Floats, Indices, Mask
 from svmtune.runtime.compiled import brief, inner, vectorised
 from svmtune.runtime.threads import Workers

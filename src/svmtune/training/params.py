@@ -10,9 +10,8 @@ from scipy import sparse
 
 from svmtune.model.kernels import Kernel, KernelChoice, kernel_of
 from svmtune.model.transforms import Transform
-from svmtune.model.transforms.fences import Fences
 from svmtune.model.transforms.ranks import Embedding, Ranks
-from svmtune.model.transforms.scaling import Scaling, Weights
+from svmtune.model.transforms.scaling import Fences, Scaling, Weights
 from svmtune.runtime.arrays import Features
 
 SCALES = ("auto", "standard", "range", "quantile")

@@ -9,7 +9,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 
 from svmtune.model.output import Calibration, Output, Values, calibrated_scores
-from svmtune.model.transforms.fences import Fences
+from svmtune.model.transforms.scaling import Fences
 from svmtune.runtime.arrays import Floats, Indices, Labels, Mask, Selection
 from svmtune.solver.problem import Problem
 from svmtune.training.params import ClassWeight, Params

@@ -11,9 +11,8 @@ from svmtune.model.kernels import KernelOverflowError
 from svmtune.model.model import Model, Status
 from svmtune.model.output import Values
 from svmtune.model.transforms import Examples, Transform, transformed
-from svmtune.model.transforms.fences import Fences, reach_of
 from svmtune.model.transforms.ranks import Embedding
-from svmtune.model.transforms.scaling import Weights
+from svmtune.model.transforms.scaling import Fences, Weights, reach_of
 from svmtune.runtime.arrays import Features, Floats, is_sparse
 from svmtune.runtime.threads import Resources, start_resources
 from svmtune.training.backend import Backend, Fold, SolveFailed, WarmStart

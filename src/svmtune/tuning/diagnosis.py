@@ -12,7 +12,7 @@ import numpy as np
 from svmtune.data.treatments import Text
 from svmtune.model.model import Status
 from svmtune.model.transforms import Transform, dense_columns, filled_cells
-from svmtune.model.transforms.fences import Fences
+from svmtune.model.transforms.scaling import Fences
 from svmtune.runtime.arrays import Floats, Indices, Mask
 from svmtune.runtime.messages import Diagnostic
 from svmtune.search import Range
