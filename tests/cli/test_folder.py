@@ -7,7 +7,7 @@ from pyarrow import parquet
 
 from svmtune import SvmtuneWarning
 from svmtune.cli import folder
-from svmtune.data.cells import Options
+from svmtune.data.table import Options
 
 
 def test_columns_that_only_later_files_have_are_named(tmp_path):

@@ -8,10 +8,11 @@ import numpy as np
 from svmtune.cli.console import flag
 from svmtune.cli.options import Columns, FileFormat, Request, parse_class_weight, parse_scoring
 from svmtune.cli.paths import read_labelled
-from svmtune.data.cells import Options, is_text
+from svmtune.data.cells import is_text
 from svmtune.data.dataset import Dataset
 from svmtune.data.layout import TableLayout
 from svmtune.data.reading import read_with
+from svmtune.data.table import Options
 from svmtune.reports.facts import Facts, column_facts
 from svmtune.runtime.arrays import Labels, as_dense
 from svmtune.runtime.messages import warn

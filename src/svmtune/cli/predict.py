@@ -17,9 +17,9 @@ from svmtune.cli.paths import check_outputs
 from svmtune.reports.wording import counted, printable, score_text
 
 if TYPE_CHECKING:
-    from svmtune.data.cells import Options
     from svmtune.data.dataset import Dataset, Training
     from svmtune.data.layout import Layout
+    from svmtune.data.table import Options
     from svmtune.model.function import Evaluator
     from svmtune.model.model import Model
     from svmtune.runtime.arrays import Floats, Labels
@@ -86,7 +86,7 @@ def predict(
     """
     import numpy as np
 
-    from svmtune.data.cells import Options
+    from svmtune.data.table import Options
     from svmtune.data.writing import (
         SUFFIXES,
         UNWRITTEN_SUFFIXES,

@@ -15,9 +15,9 @@ import arff
 import numpy as np
 
 from svmtune.data import limits
-from svmtune.data.cells import Options, cell_of, is_number, listed, name_key, quoted
+from svmtune.data.cells import cell_of, is_number, listed, name_key, quoted
 from svmtune.data.source import Text
-from svmtune.data.table import Cells, Column, Kind, NoRows, Origin, Table
+from svmtune.data.table import Cells, Column, Kind, NoRows, Options, Origin, Table
 
 _TOKEN = re.compile(r"'(?:[^']|'')*'|([A-Za-z])\1*|.")
 _DIRECTIVES = {

@@ -7,11 +7,10 @@ import datetime
 import math
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, fields
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
 from itertools import compress
-from typing import Literal
 
 import numpy as np
 
@@ -28,12 +27,6 @@ MAX_NUMERIC_SPELLINGS = 1000
 MAX_QUOTED_CHARACTERS = 40
 MAX_LISTED = 8
 
-Role = Literal[
-    "file", "target", "groups", "weights", "number", "date", "category", "text", "left out"
-]
-
-CHOICES = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
-
 MISSING = re.compile(
     r"|NA|na|\\N|(?i:n/a|n\.a\.?|nan|nat|null|<na>|\?+"
     r"|#(n/a|nv|div/0!|value!|ref!|name\?|num!|null!|spill!|calc!))"
@@ -44,34 +37,15 @@ NO_NUMBER = re.compile(
     r"na|nd|n\.d\.?|none|nil|missing|unknown|not available|[+-]?nan(\(\w*\))?", re.IGNORECASE
 )
 
+# A code's second case is meant if it has this many rows, and this share of such codes' rows.
+MIN_CASED_ROWS, MIN_CASED_SHARE = 3, 0.05
+CODE_LETTERS = re.compile(r".{1,2}|(?:(.)\1++)+")  # A letter or two, or a genotype such as aabb.
+TRUTH_PAIRS = (("no", "yes"), ("false", "true"), ("n", "y"), ("f", "t"), ("0", "1"))
+CASELESS_PAIRS = (*TRUTH_PAIRS, ("f", "m"))
+
 FULL_WIDTH = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)}
 
 Clock = datetime.time | datetime.timedelta
-
-
-@dataclass(frozen=True)
-class Note:
-    """What was done with a column or, if `column` is None, with the file."""
-
-    column: str | None
-    role: Role
-    text: str
-
-    def __str__(self) -> str:
-        return self.text if self.column is None else f"{self.column}: {self.text}"
-
-
-@dataclass
-class Remarks:
-    notes: list[Note] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-
-    def note(self, text: str, column: str | None = None, role: Role = "file") -> None:
-        self.notes.append(Note(column, role, text))
-
-    def warn(self, message: str) -> None:
-        if message not in self.warnings:
-            self.warnings.append(message)
 
 
 def quoted(cell: str) -> str:
@@ -86,72 +60,6 @@ def listed(cells: Sequence[str]) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-@dataclass(frozen=True)
-class Options:
-    """The options of `read_data` that are for tables, and `keep` of `svmtune predict`."""
-
-    target: str | tuple[str, ...] | None = None
-    drop: tuple[str, ...] = ()
-    categorical: tuple[str, ...] = ()
-    numeric: tuple[str, ...] = ()
-    verbatim: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()
-    groups: str | None = None
-    weights: str | None = None
-    sheet: str | None = None
-    separator: str | None = None
-    skip: int = 0
-    header: bool | None = None
-    decimal: str | None = None
-    dates: str | None = None
-
-    def __post_init__(self) -> None:
-        for option, choices in CHOICES.items():
-            if (value := getattr(self, option)) not in (None, *choices):
-                raise ValueError(
-                    f"`{option}` must be {choices[0]!r} or {choices[1]!r}, not {value!r}"
-                )
-        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
-            raise ValueError(f"`separator` must be one character, not {self.separator!r}")
-        if type(self.skip) is not int or self.skip < 0:
-            raise ValueError(f"`skip` must be a number of lines, not {self.skip!r}")
-        if not isinstance(self.header, bool | None):
-            raise ValueError("`header` must be True or False; `skip` passes over lines above it")
-        for option, name in self.named_columns():
-            if not isinstance(name, str):
-                raise TypeError(f"`{option}` takes names of columns as text, not {name!r:.40}")
-
-    @property
-    def targets(self) -> tuple[str, ...]:
-        if isinstance(self.target, tuple):
-            return self.target
-        return () if self.target is None else (self.target,)
-
-    def named_columns(self) -> list[tuple[str, str]]:
-        """An (option, name) pair for each column that an option names."""
-        single = [(option, getattr(self, option)) for option in ("groups", "weights")]
-        single = [*(("target", name) for name in self.targets), *single]
-        return [(option, name) for option, name in single if name is not None] + [
-            (option, name)
-            for option in ("drop", "categorical", "numeric", "verbatim", "keep")
-            for name in getattr(self, option)
-        ]
-
-    def given(self) -> list[str]:
-        """The options that are not at their defaults."""
-        return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
-
-    def refuse(self, options: Iterable[str], reason: str) -> None:
-        """Raise if any of these options is given, since it would have no effect."""
-        for option in options:
-            if option in self.given():
-                raise ValueError(f"{reason}; leave out `{option}` ({getattr(self, option)!r})")
-
-
-def column_names(names: str | Iterable[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
 
 
 class StoredNumber(str):
@@ -235,6 +143,62 @@ def _without_trailing_zeros(number: Decimal) -> str:
     """Unlike `Decimal.normalize`, this does not round a long identifier to 28 digits."""
     text = f"{number:f}"
     return text.rstrip("0").removesuffix(".") if "." in text else text
+
+
+def spellings_by_category(counts: Counter[str]) -> dict[str, Counter[str]]:
+    """The cells that spell each category, with their counts."""
+    return grouped(counts, cased_key if _is_case_meant(counts) else category_key)
+
+
+def places_among(categories: Sequence[str], cells: Iterable[str]) -> dict[str, int]:
+    """The category of each cell that has one: that of its spelling, or the only one like it."""
+    exact = {category: place for place, category in enumerate(categories)}
+    places = {cell: exact.get(tidy(cell)) for cell in cells}
+    for key_of, synonyms in (cased_key, {}), (category_key, truth_places(categories)):
+        keys = list(map(key_of, categories))
+        n_alike = Counter(keys)
+        alike = synonyms | {key: place for place, key in enumerate(keys) if n_alike[key] == 1}
+        places |= {cell: alike.get(key_of(cell)) for cell in places if places[cell] is None}
+    return {cell: place for cell, place in places.items() if place is not None}
+
+
+def truth_places(categories: Sequence[str]) -> dict[str, int]:
+    """If the categories have a no and a yes, the place of each way to write those, by its key."""
+    keys = list(map(category_key, categories))
+    for pair in TRUTH_PAIRS:
+        # Among other categories, n and y or 0 and 1 may mean anything.
+        is_clear = len(keys) == 2 or len(pair[0]) > 1
+        if is_clear and all(keys.count(key) == 1 for key in pair):
+            places = list(map(keys.index, pair))
+            synonyms = (zip(other, places, strict=True) for other in TRUTH_PAIRS)
+            return {key: place for both in synonyms for key, place in both if key not in keys}
+    return {}
+
+
+def _is_case_meant(counts: Counter[str]) -> bool:
+    """As in AA, Aa and aa, or a to z and A to Z. Careless typing changes the case of words too."""
+    twins = case_twins(counts)
+    keys = {category_key(next(iter(alike))) for alike in twins}
+    if not all(CODE_LETTERS.fullmatch("".join(filter(str.isalpha, key))) for key in keys):
+        return False
+    if not twins or any(set(map(category_key, counts)) == set(pair) for pair in CASELESS_PAIRS):
+        return False
+    n_rows = sum(alike.total() for alike in twins)
+    n_others = n_rows - sum(max(alike.values()) for alike in twins)
+    return n_others >= max(MIN_CASED_ROWS, MIN_CASED_SHARE * n_rows)
+
+
+def case_twins(counts: Counter[str]) -> list[Counter[str]]:
+    """Each group of spellings that differ in their case."""
+    cased = Counter({key: alike.total() for key, alike in grouped(counts, cased_key).items()})
+    return [alike for alike in grouped(cased, str.casefold).values() if len(alike) > 1]
+
+
+def grouped(counts: Counter[str], key_of: Callable[[str], str]) -> dict[str, Counter[str]]:
+    groups: dict[str, Counter[str]] = {}
+    for cell, count in counts.items():
+        groups.setdefault(key_of(cell), Counter())[cell] = count
+    return groups
 
 
 def as_inert_text(cell: str) -> str:

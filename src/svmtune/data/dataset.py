@@ -13,32 +13,25 @@ from typing import Any, Protocol, Self
 import numpy as np
 
 from svmtune.data import limits
-from svmtune.data.categories import TRUTH_PAIRS, categories_in, places_among
 from svmtune.data.cells import (
     MAX_NUMERIC_SPELLINGS,
-    Note,
+    TRUTH_PAIRS,
     category_key,
     counted,
     is_missing,
     is_text,
     listed,
+    places_among,
     plain_spelling,
     quoted,
     tidy,
     typed_labels,
 )
-from svmtune.data.kinds import holds_numbers, identifier_kind
+from svmtune.data.kinds import categories_in, holds_numbers, identifier_kind
 from svmtune.data.layout import EncodedTable, Layout, LibsvmLayout, TableLayout, match_columns
-from svmtune.data.numbers import (
-    SECONDS,
-    DecimalMarks,
-    floats_in,
-    plain_number,
-    usual_unit,
-    words_in,
-)
-from svmtune.data.table import Cells, Column, Table, distinct_names
+from svmtune.data.table import Cells, Column, Note, Table, distinct_names
 from svmtune.data.treatments import Number, Target, Treatment, Unused
+from svmtune.data.values import SECONDS, DecimalMarks, floats_in, plain_number, usual_unit, words_in
 from svmtune.runtime.arrays import Features, Floats, Indices, Labels, Mask
 
 STRAY_REMEDY = (

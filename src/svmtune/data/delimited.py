@@ -19,13 +19,12 @@ from typing import NamedTuple, Protocol, Self
 
 import numpy as np
 
-from svmtune.data.cells import Options, is_missing, is_number, trimmed
-from svmtune.data.dates import DATE_AND_TIME
+from svmtune.data.cells import is_missing, is_number, trimmed
 from svmtune.data.frames import Array, arrow_cells, to_numpy, typed
-from svmtune.data.numbers import DecimalMarks, is_quantity, shown_mark
 from svmtune.data.rows import Expectation, Row, table_of
 from svmtune.data.source import Text
-from svmtune.data.table import Cells, Column, Kind, Origin, Table
+from svmtune.data.table import Cells, Column, Kind, Options, Origin, Table
+from svmtune.data.values import DATE_AND_TIME, DecimalMarks, is_quantity, shown_mark
 from svmtune.runtime.arrays import Floats, Indices, Mask, deferred
 
 pa, pc, arrow_csv = map(deferred, ("pyarrow", "pyarrow.compute", "pyarrow.csv"))

@@ -14,9 +14,9 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from svmtune.data.cells import Options, cell_of, listed
+from svmtune.data.cells import cell_of, listed
 from svmtune.data.source import DAMAGE, Source, open_zip
-from svmtune.data.table import Cells, Column, Kind, NoRows, Origin, Table
+from svmtune.data.table import Cells, Column, Kind, NoRows, Options, Origin, Table
 from svmtune.runtime.arrays import Floats, deferred
 
 pa = deferred("pyarrow")

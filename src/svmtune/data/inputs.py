@@ -9,13 +9,20 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.data.cells import Clock, Options, counted, listed
-from svmtune.data.kinds import FREE_TEXT, code_levels, filling, is_named_as_code, number_for
+from svmtune.data.cells import Clock, counted, listed
+from svmtune.data.kinds import (
+    FREE_TEXT,
+    code_levels,
+    filling,
+    is_named_as_code,
+    names_subjects,
+    number_for,
+    subjects_in,
+)
 from svmtune.data.layout import EncodedTable, TableLayout, match_columns
-from svmtune.data.numbers import floats_in, missing_codes
-from svmtune.data.subjects import names_subjects, subjects_in
-from svmtune.data.table import Origin, Table, distinct_names, plain_table
+from svmtune.data.table import Options, Origin, Table, distinct_names, plain_table
 from svmtune.data.treatments import Number
+from svmtune.data.values import floats_in, missing_codes
 from svmtune.runtime.arrays import Features, Labels, Mask, as_dense, is_frame, is_sparse
 from svmtune.runtime.messages import warn
 

@@ -2,19 +2,36 @@
 
 import re
 from collections import Counter
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from svmtune.data import limits, numbers
-from svmtune.data.categories import categories_in
-from svmtune.data.cells import category_key, quoted
-from svmtune.data.dates import cycles_in, date_order, days_since_1970, holds_dates, training_zone
-from svmtune.data.numbers import DecimalMarks, missing_codes
+from svmtune.data import limits
+from svmtune.data import values as numbers
+from svmtune.data.cells import (
+    case_twins,
+    category_key,
+    grouped,
+    is_missing,
+    is_number,
+    listed,
+    quoted,
+    spellings_by_category,
+    tidy,
+)
 from svmtune.data.table import Column, Table
 from svmtune.data.terms import is_phrase, principal_directions, vocabulary_of
 from svmtune.data.treatments import NUMBER_REMEDY, Category, Date, Encoded, Number, Text
-from svmtune.runtime.arrays import Floats
+from svmtune.data.values import (
+    DecimalMarks,
+    cycles_in,
+    date_order,
+    days_since_1970,
+    holds_dates,
+    missing_codes,
+    training_zone,
+)
+from svmtune.runtime.arrays import Floats, Indices, Labels
 
 FREE_TEXT = "identifiers, or too little text"
 
@@ -40,6 +57,20 @@ SERIAL_NAME = re.compile(
     r"#|index|idx|key|no|nr|obs|rownames?"
     r"|(row|case|record|sample|serial|subject|patient|customer|account|order|user)(id|no|nr|number)?"
 )
+
+# A second spelling of a word in this share of the rows may be meant.
+DELIBERATE_SHARE = 0.1
+SUBJECTS = {
+    *("subject", "subj", "patient", "participant", "person", "individual", "respondent", "user"),
+    *("customer", "client", "student", "speaker", "donor", "volunteer", "animal", "mouse", "rat"),
+    *("specimen", "sample", "case"),
+}
+NUMBERING = {"id", "uuid", "guid", "identifier", "no", "nr", "num", "number", "code", "name", "key"}
+SUBJECT_CODE = re.compile(r"\D{0,12}\d+")
+
+_FEWEST_SUBJECTS, _LEAST_REPEATED_SHARE = 10, 0.1
+# A column fixes the label if rows that share its value differ this seldom, beside any two rows.
+_AS_SELDOM, _FEWEST_EXPECTED = 0.1, 5
 
 
 def learn(
@@ -317,3 +348,84 @@ def _as_categories(column: Column, *, verbatim: bool) -> Encoded:
         del counts[""]
     categories = categories_in(column, counts, verbatim=verbatim)
     return Category(column.name, categories, counts.total() < len(column.lines)).encode(column)
+
+
+def categories_in(column: Column, counts: Counter[str], *, verbatim: bool) -> tuple[str, ...]:
+    """Each category in its commonest spelling, in an order that does not depend on the rows'."""
+    tidied = Counter[str]()
+    for cell, count in counts.items():
+        tidied[tidy(cell)] += count
+    spellings = grouped(tidied, str) if verbatim else spellings_by_category(tidied)
+    for key, alike in spellings.items():
+        if len(alike) > 1 and not is_number(key):
+            (usual, _), (other, count) = alike.most_common(2)
+            if count > 1 and count >= DELIBERATE_SHARE * counts.total():
+                column.origin.remarks.warn(
+                    f"{column.origin.name}, column {quoted(column.name)}: {quoted(other)} is read "
+                    f"as {quoted(usual)}; if they differ, name the column in `verbatim`"
+                )
+    if not verbatim and (twins := case_twins(Counter(list(spellings)))):
+        column.origin.remarks.note(
+            f"in {quoted(column.name)}, case tells {listed(sorted(twins[0]))} apart"
+        )
+    commonest = sorted(spellings, key=lambda key: (-spellings[key].total(), key))
+    kept = sorted(commonest[: limits.MAX_CATEGORIES])
+    return tuple(spellings[key].most_common(1)[0][0] for key in kept)
+
+
+@dataclass(frozen=True)
+class Subjects:
+    """A column that looks like an identifier, whose repeated values each have one label."""
+
+    name: str
+    groups: Indices
+    is_certain: bool
+    """Whether its name says that it is no feature, as `patient_id` does, unlike `product_id`."""
+
+
+def subjects_in(columns: list[Column], y: Labels) -> Subjects | None:
+    found = (_as_subjects(column, y) for column in columns)
+    return max(filter(None, found), key=lambda subjects: subjects.is_certain, default=None)
+
+
+def is_sorted(y: Labels) -> bool:
+    """Whether each label's rows come in one run or, for a quantity, in order."""
+    n_labels = len(set(y.tolist()))
+    if 2 * n_labels > len(y):
+        return y.dtype.kind in "iuf" and bool((y[1:] >= y[:-1]).all() or (y[1:] <= y[:-1]).all())
+    return int(np.count_nonzero(y[1:] != y[:-1])) == n_labels - 1 > 0
+
+
+def names_subjects(name: str) -> bool:
+    """Such as `id`, `subject` and `PatientID`, unlike `product_id` and `patient_age`."""
+    words = {word.removesuffix("id") or word for word in name_words(name)}
+    return bool(words & (SUBJECTS | {"id"})) and words <= SUBJECTS | NUMBERING
+
+
+def _as_subjects(column: Column, y: Labels) -> Subjects | None:
+    is_certain = names_subjects(column.name)
+    is_named = is_certain or not NUMBERING.isdisjoint(name_words(column.name))
+    if column.kind in ("date", "boolean", "seconds") or not (is_named or _has_codes(column)):
+        return None
+    groups = column.cells.codes.astype(np.intp)
+    gaps = np.flatnonzero(column.by_row(is_missing, bool))
+    groups[gaps] = len(groups) + gaps  # Each is a subject of its own.
+    _, firsts, groups = np.unique(groups, return_index=True, return_inverse=True)
+    n_repeats = len(y) - len(firsts)
+    if len(firsts) < _FEWEST_SUBJECTS or n_repeats < _LEAST_REPEATED_SHARE * len(y):
+        return None
+    shares = np.unique(y, return_counts=True)[1] / len(y)
+    expected, n_differing = n_repeats * (1 - shares @ shares), np.sum(y != y[firsts][groups])
+    if expected < _FEWEST_EXPECTED or n_differing > _AS_SELDOM * expected:
+        return None
+    return Subjects(column.name, groups, is_certain)
+
+
+def _has_codes(column: Column) -> bool:
+    """Such as P001 and P002."""
+    return (
+        column.values is None
+        and bool(column.irregular)
+        and all(SUBJECT_CODE.fullmatch(cell) for cell in column.irregular if cell in column.present)
+        and 2 * len(column.irregular) > len(column.counts)
+    )

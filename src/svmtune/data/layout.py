@@ -19,9 +19,7 @@ from svmtune.data.cells import (
     quoted,
     typed_labels,
 )
-from svmtune.data.kinds import learn
-from svmtune.data.numbers import DecimalMarks
-from svmtune.data.subjects import Subjects, is_sorted, subjects_in
+from svmtune.data.kinds import Subjects, is_sorted, learn, subjects_in
 from svmtune.data.table import Column, Table
 from svmtune.data.terms import Terms
 from svmtune.data.treatments import (
@@ -36,6 +34,7 @@ from svmtune.data.treatments import (
     Unused,
     n_terms,
 )
+from svmtune.data.values import DecimalMarks
 from svmtune.runtime.arrays import Features, Floats, Labels, Mask, side_by_side, sparse
 
 # A matrix is sparse if it is this large, and has this many features for each that a row can fill

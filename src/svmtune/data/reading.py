@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from typing import Any, Literal
 
-from svmtune.data.cells import Options, column_names, name_key
+from svmtune.data.cells import name_key
 from svmtune.data.dataset import Dataset, FittedModel, Training, dataset_like, training_dataset
 from svmtune.data.delimited import delimited_table
 from svmtune.data.frames import binary_table, frame_table
@@ -23,7 +23,7 @@ from svmtune.data.source import (
     text_lookalike,
     zip_format,
 )
-from svmtune.data.table import Origin, Table
+from svmtune.data.table import Options, Origin, Table, column_names
 from svmtune.runtime.arrays import is_frame
 from svmtune.runtime.messages import warn
 

@@ -16,7 +16,6 @@ import numpy as np
 
 from svmtune.data.cells import (
     DASHES,
-    Options,
     category_key,
     counted,
     is_missing,
@@ -24,8 +23,8 @@ from svmtune.data.cells import (
     name_key,
     quoted,
 )
-from svmtune.data.numbers import is_quantity, quantity, with_either_mark
-from svmtune.data.table import Cells, Column, NoRows, Origin, Table
+from svmtune.data.table import Cells, Column, NoRows, Options, Origin, Table
+from svmtune.data.values import is_quantity, quantity, with_either_mark
 from svmtune.runtime.arrays import Floats
 
 SUMMARY_WORD = re.compile(r"(grand )?totals?|sum|summe|gesamt|mean|average|avg", re.IGNORECASE)

@@ -7,7 +7,7 @@ also holds its values as floats. This module needs NumPy only.
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from functools import cached_property
 from itertools import filterfalse
@@ -18,8 +18,6 @@ import numpy as np
 from svmtune.data import limits
 from svmtune.data.cells import (
     NUMBER,
-    Options,
-    Remarks,
     cell_of,
     is_missing,
     listed,
@@ -37,7 +35,104 @@ EXCLUSIVE_OPTIONS = (
     ("numeric", "verbatim"),
 )
 
+Role = Literal[
+    "file", "target", "groups", "weights", "number", "date", "category", "text", "left out"
+]
+
+CHOICES = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
+
 Kind = Literal["text", "category", "number", "boolean", "date", "seconds"]
+
+
+@dataclass(frozen=True)
+class Options:
+    """The options of `read_data` that are for tables, and `keep` of `svmtune predict`."""
+
+    target: str | tuple[str, ...] | None = None
+    drop: tuple[str, ...] = ()
+    categorical: tuple[str, ...] = ()
+    numeric: tuple[str, ...] = ()
+    verbatim: tuple[str, ...] = ()
+    keep: tuple[str, ...] = ()
+    groups: str | None = None
+    weights: str | None = None
+    sheet: str | None = None
+    separator: str | None = None
+    skip: int = 0
+    header: bool | None = None
+    decimal: str | None = None
+    dates: str | None = None
+
+    def __post_init__(self) -> None:
+        for option, choices in CHOICES.items():
+            if (value := getattr(self, option)) not in (None, *choices):
+                raise ValueError(
+                    f"`{option}` must be {choices[0]!r} or {choices[1]!r}, not {value!r}"
+                )
+        if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
+            raise ValueError(f"`separator` must be one character, not {self.separator!r}")
+        if type(self.skip) is not int or self.skip < 0:
+            raise ValueError(f"`skip` must be a number of lines, not {self.skip!r}")
+        if not isinstance(self.header, bool | None):
+            raise ValueError("`header` must be True or False; `skip` passes over lines above it")
+        for option, name in self.named_columns():
+            if not isinstance(name, str):
+                raise TypeError(f"`{option}` takes names of columns as text, not {name!r:.40}")
+
+    @property
+    def targets(self) -> tuple[str, ...]:
+        if isinstance(self.target, tuple):
+            return self.target
+        return () if self.target is None else (self.target,)
+
+    def named_columns(self) -> list[tuple[str, str]]:
+        """An (option, name) pair for each column that an option names."""
+        single = [(option, getattr(self, option)) for option in ("groups", "weights")]
+        single = [*(("target", name) for name in self.targets), *single]
+        return [(option, name) for option, name in single if name is not None] + [
+            (option, name)
+            for option in ("drop", "categorical", "numeric", "verbatim", "keep")
+            for name in getattr(self, option)
+        ]
+
+    def given(self) -> list[str]:
+        """The options that are not at their defaults."""
+        return [field.name for field in fields(self) if getattr(self, field.name) != field.default]
+
+    def refuse(self, options: Iterable[str], reason: str) -> None:
+        """Raise if any of these options is given, since it would have no effect."""
+        for option in options:
+            if option in self.given():
+                raise ValueError(f"{reason}; leave out `{option}` ({getattr(self, option)!r})")
+
+
+def column_names(names: str | Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)
+
+
+@dataclass(frozen=True)
+class Note:
+    """What was done with a column or, if `column` is None, with the file."""
+
+    column: str | None
+    role: Role
+    text: str
+
+    def __str__(self) -> str:
+        return self.text if self.column is None else f"{self.column}: {self.text}"
+
+
+@dataclass
+class Remarks:
+    notes: list[Note] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+
+    def note(self, text: str, column: str | None = None, role: Role = "file") -> None:
+        self.notes.append(Note(column, role, text))
+
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
 
 
 class NoRows(ValueError):

@@ -6,12 +6,19 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from svmtune.data.categories import places_among
-from svmtune.data.cells import Role, counted, is_missing, listed, plain_spelling
-from svmtune.data.dates import check_zone, date_order, days_since_1970
-from svmtune.data.numbers import PERCENT, DecimalMarks, floats_in, usual_unit, words_in
-from svmtune.data.table import Column
+from svmtune.data.cells import counted, is_missing, listed, places_among, plain_spelling
+from svmtune.data.table import Column, Role
 from svmtune.data.terms import Terms, tf_idf
+from svmtune.data.values import (
+    PERCENT,
+    DecimalMarks,
+    check_zone,
+    date_order,
+    days_since_1970,
+    floats_in,
+    usual_unit,
+    words_in,
+)
 from svmtune.runtime.arrays import Floats, Indices, Mask
 
 NUMBER_REMEDY = "correct it, or name the column in `numeric` to read such cells as missing"

@@ -11,8 +11,7 @@ from sklearn import exceptions
 from sklearn.base import BaseEstimator, is_classifier
 from sklearn.utils.validation import check_array, check_is_fitted, check_X_y, validate_data
 
-from svmtune.data.categories import spellings_by_category
-from svmtune.data.cells import listed
+from svmtune.data.cells import listed, spellings_by_category
 from svmtune.data.dataset import Dataset
 from svmtune.data.layout import TableLayout
 from svmtune.estimators.inputs import FitInputs

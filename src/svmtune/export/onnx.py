@@ -13,8 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.data.categories import truth_places
-from svmtune.data.cells import FULL_WIDTH, MISSING, category_key, is_number
+from svmtune.data.cells import FULL_WIDTH, MISSING, category_key, is_number, truth_places
 from svmtune.data.layout import TableLayout
 from svmtune.data.treatments import DAYS_IN, Category, Date, Feature, Number, Text
 from svmtune.export.onnx_graph import (

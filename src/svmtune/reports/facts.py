@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from svmtune.data.cells import Note, plain_spelling
+from svmtune.data.cells import plain_spelling
 from svmtune.data.dataset import Dataset
 from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
+from svmtune.data.table import Note
 from svmtune.data.treatments import Category, Feature, Target, Treatment
 from svmtune.export.record import Fitted, Searched
 from svmtune.model.explanation import feature_effects, shares_of

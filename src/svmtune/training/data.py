@@ -9,8 +9,8 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 
+from svmtune.data.kinds import Subjects
 from svmtune.data.layout import TableLayout
-from svmtune.data.subjects import Subjects
 from svmtune.data.terms import Terms
 from svmtune.model.transforms import Examples
 from svmtune.model.transforms.scaling import UsedColumns
