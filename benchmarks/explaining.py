@@ -30,16 +30,18 @@ def exact_shapley(predict, row, background):
 def main():
     parser = command_line(__doc__)
     parser.add_argument("--rows", type=int, default=1000)
-    parser.add_argument("--peer-rows", type=int, default=10)
+    parser.add_argument("--peer-rows", type=int, default=5)
+    parser.add_argument("--kernels", nargs="+", default=["rbf", "learned"])
     args = parser.parse_args()
     print_header("set", "kernel", "seconds", "SHAP's", "ratio", "reference", "relative error")
     for title, width in SETS.items():
         X, X_test, y, _ = cut(args.data, title.split(",")[0], "regression", 0)
         X, X_test = (each.fillna(0).to_numpy(float)[:, :width] for each in (X, X_test))
         rows, background, few = X_test[: args.rows], X[:32], X_test[: args.peer_rows]
-        for kernel in "rbf", "learned":
+        for kernel in args.kernels:
             model = SVR(kernel=kernel, scale="auto", n_jobs=1)
             model.fit(X[:1000], y[:1000] / y.std()).predict(background)
+            explain(model, few, background)  # Loads the compiled code.
             began = time.process_time()
             ours = explain(model, rows, background).values[: len(few)]
             seconds, began = time.process_time() - began, time.process_time()

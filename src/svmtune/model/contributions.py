@@ -1,150 +1,139 @@
 """Splits the difference between a row's prediction and the background rows' among the columns.
 
-Each of three ways adds up exactly, and the first that a model can afford is taken.
-- A Gaussian or Laplacian kernel is a product over columns, so one pass values a coalition against
-  all background rows. That gives exact Shapley values for a few columns.
-- Any model of a few columns is asked at each step from a background row to the row, changing one
-  column at a time, in a random order and in its reverse. That estimates the Shapley values.
-- Any kernel is a function of one or two sums over the features. A feature's change in such a sum
-  counts with the kernel's mean slope on the way. That is an integrated gradient in closed form.
+Each of three methods adds up exactly, and the first that a model can afford is taken.
+- `_exactly`: a Gaussian or Laplacian kernel is a product over columns, which gives exact Shapley
+  values for a few of them.
+- `_by_steps`: any model of a few columns is asked at each step from a background row to the row,
+  changing one column at a time. That estimates the Shapley values.
+- `by_slopes`: any kernel is a function of one or two sums over the features. A feature's change in
+  a sum counts with the kernel's mean slope on the way, which is an integrated gradient.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, partial
 from math import comb
+from typing import NamedTuple, Self
 
 import numpy as np
 
-from svmtune.model.function import Evaluator, pairs_of
+from svmtune.model.function import DecisionFunction, Evaluator
 from svmtune.model.kernels import Gaussian, Kernel, Laplacian, pairwise
 from svmtune.model.model import Model
-from svmtune.model.output import BestClass, Classes, Targets, Values
-from svmtune.model.transforms import transformed
+from svmtune.model.output import BestClass, Classes, Targets, Values, sum_by_class
+from svmtune.model.transforms import Transform, dense_columns, transformed
 from svmtune.model.transforms.ranks import Embedding
 from svmtune.model.transforms.scaling import UsedColumns
-from svmtune.runtime.arrays import Features, Floats, Indices, as_dense, even_slices
+from svmtune.runtime.arrays import (
+    Features,
+    Floats,
+    Indices,
+    as_dense,
+    even_slices,
+    is_sparse,
+    side_by_side,
+    sparse,
+)
 
-_MOST_EXACT, _MOST_STEPPED = 10, 16  # Columns.
-_STEPS, _ROWS_STEPPED = 512, 256
-_VALUES_PER_CHUNK, _FEWEST_ROWS = 2**15, 32
-_STEP = 1e-7
+_MOST_EXACT, _MOST_STEPPED = 12, 16  # Columns.
+_FEWEST_STEPS = 512
+_VALUES_IN_CACHE, _VALUES_PER_CALL, _FEWEST_ROWS, _VECTORS_PER_BLOCK = 2**15, 2**19, 32, 64
+# As shares of a value: a step for a derivative, and a change that is all rounding.
+_STEP, _ROUNDING = 1e-7, 3e-11
 
 
 @dataclass(frozen=True)
 class Quantity:
-    """What is explained: `decisions @ mixing + shift`, and then what a regression makes of that."""
+    """What is explained of a model, as a function of `terms` that each follow from one feature."""
 
     name: str
-    mixing: Floats
-    shift: Floats | float = 0.0
-    bend: Values | None = None
-    """A regression's output, if it takes an exponential or has bounds."""
+    function: DecisionFunction
+    """It has one group of vectors, and a row of coefficients for each output."""
+    bend: Values | None
+    """A regression's output, unless that is the decision value itself."""
+    transforms: Sequence[Transform]
+    embedding: Embedding | None
+    trend: Floats
 
     @classmethod
-    def of(cls, model: Model) -> "Quantity":
-        output, n_pairs = model.output, len(model.function.intercepts)
-        same = np.eye(n_pairs) if n_pairs == 1 or len(model.function.runs) == 1 else np.empty(0)
-        if isinstance(output, Values):
-            return cls("prediction", same, bend=None if output == Values() else output)
-        if isinstance(output, Targets):
-            return cls("prediction", same * output.units)
-        if not isinstance(output, Classes) or isinstance(output, BestClass):
-            return cls("decision value", same)
-        if (count := len(output.labels)) > 2:  # Votes jump, so they cannot be shared out.
-            first, second = pairs_of(count)
-            return cls("mean margin", (np.eye(count)[second] - np.eye(count)[first]) / (count - 1))
-        if output.calibration is None:
-            return cls("decision value", same)
-        preference = 0.0 if output.preferences is None else np.diff(output.preferences)
-        slopes, offsets = output.calibration.slopes, output.calibration.offsets
-        return cls("log-odds", same * slopes, offsets + preference)
+    def of(cls, model: Model) -> Self:
+        """It takes rows that have been `narrowed`."""
+        (name, weights, constants), vectors = _weights_of(model), model.function.vectors
+        if not len(weights):  # An idle vector spares each method a special case.
+            vectors, weights = np.zeros((1, vectors.shape[1])), np.zeros((1, len(constants)))
+        sizes, output = np.array([len(weights)]), model.output
+        return cls(
+            name,
+            DecisionFunction(model.function.kernel, vectors, sizes, weights.T, constants),
+            output if isinstance(output, Values) and output != Values() else None,
+            [step for step in model.transforms if not isinstance(step, UsedColumns | Embedding)],
+            next((step for step in model.transforms if isinstance(step, Embedding)), None),
+            np.empty(0) if model.trend is None else narrowed(model, model.trend[None])[0],
+        )
 
-    def at(self, decisions: Floats) -> Floats:
-        """From (rows, pairs) to (rows, outputs)."""
-        values = decisions @ self.mixing + self.shift
-        return self.bend.predict(values)[:, None] if self.bend else values
+    def terms(self, X: Features) -> Features:
+        """The transformed features before an embedding mixes them, and then the trend's parts."""
+        terms, trending = transformed(X, self.transforms), np.flatnonzero(self.trend)
+        if self.embedding:
+            terms = np.hstack(self.embedding.ranks_and_values(terms))
+        return side_by_side(terms, dense_columns(X, trending) * self.trend[trending])
 
-    def gains(self, starts: Floats, ends: Floats) -> Floats:
-        """The bend's mean slope between decisions, of shape (starts, ends)."""
-        if self.bend is None:
-            return np.ones((len(starts), len(ends)))
-        runs, least = ends.T - starts, _STEP**1.5 * (abs(starts).mean() or 1.0)
-        runs[abs(runs) < least] = least
-        reached = self.at((starts + runs).reshape(-1, 1)).reshape(runs.shape)
-        return (reached - self.at(starts)) / runs
+    def owners_of_terms(self, owners: Indices) -> Indices:
+        """From the column of each feature to that of each term."""
+        in_kernel = np.tile(owners[self.embedding.columns], 2) if self.embedding else owners
+        return np.concatenate([in_kernel, owners[np.flatnonzero(self.trend)]])
 
+    def seen(self, terms: Floats) -> Floats:
+        """The rows as the kernel sees them."""
+        if self.embedding is None:
+            return terms[:, : self.width]
+        half = self.width // 2
+        return np.hstack([terms[:, :half], terms[:, half : self.width] @ self.embedding.mixing])
 
-def contributions(
-    model: Model, X: Features, background: Features, owners: Indices, evaluator: Evaluator | None
-) -> tuple[Floats, Floats]:
-    """Each column's contribution, (rows, columns, outputs), and the background's mean, (outputs,).
+    def decide(self, terms: Floats, evaluator: Evaluator | None = None) -> Floats:
+        seen, size = self.seen(terms), _VALUES_IN_CACHE // self.function.vectors.shape[0]
+        chunks = even_slices(len(seen), len(seen) if evaluator else max(size, _FEWEST_ROWS))
+        decisions = np.vstack([self.function.decide(seen[chunk], evaluator) for chunk in chunks])
+        return np.asarray(decisions + terms[:, self.width :].sum(axis=1, keepdims=True))
 
-    `owners` has the column of each feature. The rows must have been through `narrowed`.
-    """
-    function, quantity = model.function, Quantity.of(model)
-    steps = [step for step in model.transforms if not isinstance(step, UsedColumns)]
-    embedding = steps[-1] if steps and isinstance(steps[-1], Embedding) else None
-    trend = None if model.trend is None else narrowed(model, model.trend[None])[0]
+    def bent(self, decisions: Floats) -> Floats:
+        return self.bend.predict(decisions)[:, None] if self.bend else decisions
 
-    def seen(rows: Floats) -> tuple[Floats, Floats]:
-        """As the kernel sees them, and the same before an embedding has mixed its features."""
-        if embedding is None:
-            return (rows := transformed(rows, steps)), rows
-        rows = transformed(rows, steps[:-1])
-        return embedding.apply(rows), np.hstack(embedding.ranks_and_values(rows))
+    def at(self, X: Features, evaluator: Evaluator | None = None) -> Floats:
+        """Its values, of shape (rows, outputs)."""
+        return self.bent(self.decide(as_dense(self.terms(X)), evaluator))
 
-    def decide(rows: Features) -> Floats:
-        decisions = function.decide(transformed(rows := as_dense(rows), steps), evaluator)
-        return decisions if trend is None else decisions + rows @ trend[:, None]
-
-    def totals(rows: Floats) -> Floats:
-        return quantity.at(decide(rows))
-
-    n_columns, n_vectors = int(owners.max()) + 1, function.vectors.shape[0]
-    values = np.zeros((X.shape[0], n_columns, quantity.mixing.shape[1]))
-    kernel, is_plain, background = function.kernel, quantity.bend is None, as_dense(background)
-    base = quantity.at(starts := decide(background)).mean(axis=0)
-    if not n_vectors and trend is None:
-        return values, base
-    is_exact = is_plain and isinstance(kernel, Gaussian | Laplacian) and n_columns <= _MOST_EXACT
-    is_stepped = n_columns <= _MOST_STEPPED and not (is_exact or (is_plain and kernel.is_linear))
-    if is_stepped or not n_vectors:
-        for chunk in even_slices(X.shape[0], _ROWS_STEPPED):
-            values[chunk] = _stepped(totals, as_dense(X[chunk]), background, owners)
-        return values, base
-    paths = _Paths(model, quantity, embedding, *seen(background))
-    of_seen = owners if embedding is None else np.tile(owners[embedding.columns], 2)
-    size = max(_VALUES_PER_CHUNK // max(n_vectors, len(owners)), _FEWEST_ROWS)
-    for chunk in even_slices(X.shape[0], 6 * size if is_exact else size):
-        raw, by_column = as_dense(X[chunk]), values[chunk].swapaxes(0, 1)
-        (rows, unmixed), gains = seen(raw), quantity.gains(starts, decide(raw))
-        if is_exact:
-            by_column += paths.shapley_values(rows, of_seen)
-        else:
-            np.add.at(by_column, of_seen, paths.by_feature(rows, unmixed, gains))
-        if trend is not None:
-            moves = gains.mean(axis=0)[:, None] * raw - gains.T @ background / len(background)
-            np.add.at(by_column[:, :, 0], owners, (moves * trend).T)
-    return values, base
+    @cached_property
+    def width(self) -> int:
+        """The number of terms that go into the kernel."""
+        return int(self.function.vectors.shape[1])
 
 
-def _stepped(
-    totals: Callable[[Floats], Floats], rows: Floats, background: Floats, owners: Indices
-) -> Floats:
-    """Every row takes the same orders, so its contributions do not depend on the other rows."""
-    count, rng, ends = int(owners.max()) + 1, np.random.default_rng(0), totals(rows)
-    found = np.zeros((count, *ends.shape))
-    starts = background.repeat(-(-_STEPS // (2 * count * len(background))), axis=0)
-    for number, (start, first) in enumerate(zip(starts, totals(starts), strict=True)):
-        if number % count == 0:
-            order = rng.permutation(count)
-        order = np.roll(order, 1)  # Each column takes each place in turn, which lowers the noise.
-        for places in order, count - 1 - order:
-            is_changed = places[owners] < np.arange(1, count)[:, None, None]
-            between = np.where(is_changed, rows, start).reshape(-1, len(start))
-            way = totals(between).reshape(count - 1, *ends.shape) if count > 1 else found[:0]
-            found += np.diff([np.broadcast_to(first, ends.shape), *way, ends], axis=0)[places]
-    return found.swapaxes(0, 1) / (2 * len(starts))
+def _weights_of(model: Model) -> tuple[str, Floats, Floats]:
+    """The quantity's name, each vector's weight in each output, and each output's constant."""
+    output, function = model.output, model.function
+    weights, constants = function.coefficients.T, function.intercepts
+    if isinstance(output, Values | Targets):
+        units = output.units if isinstance(output, Targets) else 1.0
+        return "prediction", weights * units, constants * units
+    if not isinstance(output, Classes) or isinstance(output, BestClass):
+        return "decision value", weights, constants
+    if (count := len(output.labels)) == 2:
+        if (sigmoid := output.calibration) is None:
+            return "decision value", weights, constants
+        return "log-odds", weights * sigmoid.slopes, output.scores(constants[None])
+
+    # Votes jump, so they cannot be shared out.
+    def mean_margins(by_pair: Floats) -> Floats:
+        return sum_by_class(-by_pair, by_pair, count) / (count - 1)
+
+    if len(function.runs) == 1:
+        return "mean margin", mean_margins(weights), mean_margins(constants[None])[0]
+    is_own = np.eye(count, dtype=bool).repeat(function.group_sizes, axis=0)
+    is_first = is_own.cumsum(axis=1, dtype=bool)[:, :-1]  # In the pair of each coefficient.
+    for_rivals, by_class = np.where(is_first, weights, -weights), np.empty(is_own.shape)
+    by_class[~is_own], by_class[is_own] = for_rivals.ravel(), -for_rivals.sum(axis=1)
+    return "mean margin", by_class / (count - 1), mean_margins(constants[None])[0]
 
 
 def narrowed(model: Model, X: Features) -> Features:
@@ -154,91 +143,210 @@ def narrowed(model: Model, X: Features) -> Features:
     return first.apply(X) if first and is_wide else X
 
 
-class _Paths:
-    """The ways from each background row to the rows."""
-
-    def __init__(
-        self,
-        model: Model,
-        quantity: Quantity,
-        embedding: Embedding | None,
-        background: Floats,
-        unmixed: Floats,
-    ) -> None:
-        function = model.function
-        self.kernel, self.vectors = function.kernel, function.vectors
-        self.weights = function.by_pair() @ quantity.mixing
-        self.mixing = None if embedding is None else embedding.mixing
-        self.background, self.unmixed = background, unmixed
-        self.parts = self.kernel.parts(self.vectors.shape[1])
-        self.starts = self._kernel_at(background)
-
-    def shapley_values(self, rows: Floats, owners: Indices) -> Floats:
-        """A coalition's kernel value is the row's factors in it times the background's outside."""
-        kernel, count, vectors = self.kernel, int(owners.max()) + 1, as_dense(self.vectors)
-        ours, theirs = (
-            [
-                kernel.between(side[:, owners == k], vectors[:, owners == k]) + kernel.offset
-                for k in range(count)
-            ]
-            for side in (rows, self.background)
-        )
-
-        def worths(k: int, inside: Floats, outside: Floats) -> Iterator[Floats]:
-            if k == count:
-                yield inside @ (outside.mean(axis=0)[:, None] * self.weights)
-            else:
-                yield from worths(k + 1, inside, outside * theirs[k])
-                yield from worths(k + 1, inside * ours[k], outside)
-
-        is_in = np.arange(2**count)[:, None] >> np.arange(count)[::-1] & 1
-        by_size = np.array([1 / (count * comb(count - 1, size)) for size in range(count)])
-        shares = (2 * is_in - 1) * by_size[is_in.sum(axis=1, keepdims=True) - is_in]
-        found = np.array(list(worths(0, np.ones_like(ours[0]), np.ones_like(theirs[0]))))
-        return np.tensordot(shares, found, (0, 0))
-
-    def by_feature(self, rows: Floats, unmixed: Floats, gains: Floats) -> Floats:
-        """The mean over the paths, of shape (features, rows, outputs)."""
-        found = np.zeros((self.weights.shape[1], *rows.shape))
-        ends, summed = self._kernel_at(rows), np.zeros((len(rows), len(self.weights)))
-        blocks = [self.vectors[:, part] for part, _ in self.parts]
-        for number, start in enumerate(self.background):
-            slopes = self._mean_slopes(ends, number) * gains[number, :, None]
-            for (part, power), block, slope in zip(self.parts, blocks, slopes, strict=True):
-                if power == 1:
-                    summed += slope
-                    block = abs(start[part] - as_dense(block))
-                moves, middles = unmixed[:, part] - self.unmixed[number, part], rows + start
-                for total, weights in zip(found, self.weights.T, strict=True):
-                    pulls = np.asarray((slope * weights) @ block)
-                    if power == 2:  # |x - v|^2 - |b - v|^2 = (x - b).(x + b - 2 v)
-                        pulls = (slope @ weights)[:, None] * middles[:, part] - 2 * pulls
-                        pulls = pulls if self.mixing is None else pulls @ self.mixing.T
-                    total[:, part] += -pulls if power == 1 else moves * pulls
-        for (part, power), block in zip(self.parts, blocks, strict=True):
-            for k, column in enumerate(as_dense(block).T if power == 1 else (), part.start):
-                found[:, :, k] += (summed * abs(rows[:, [k]] - column) @ self.weights).T
-        return found.T / len(self.background)
-
-    def _kernel_at(self, rows: Floats) -> tuple[Floats, Floats, Floats]:
-        """The kernel's values, its sums over the features, and its slope along each sum."""
-        tiles = np.array([pairwise(rows[:, p], self.vectors[:, p], n) for p, n in self.parts])
-        return (values := self.kernel.of(*tiles)), tiles, _slopes(self.kernel, tiles, values)
-
-    def _mean_slopes(self, ends: tuple[Floats, Floats, Floats], number: int) -> Floats:
-        """The kernel's change for each unit of each sum, on the way from one background row."""
-        values, tiles, _ = (each[..., number, None, :] for each in self.starts)
-        rises, runs = ends[0] - values, ends[1] - tiles
-        changes = rises[None]
-        if len(runs) == 2:  # Each sum goes first half of the time.
-            lead = self.kernel.of(ends[1][0], tiles[1]) - self.kernel.of(tiles[0], ends[1][1])
-            changes = np.array([rises + lead, rises - lead]) / 2
-        slopes = ends[2].copy()  # For a run so short that its change is all rounding.
-        np.divide(changes, runs, out=slopes, where=abs(runs) > _STEP**1.5 * abs(tiles))
-        return np.asarray(slopes)
+def contributions(
+    quantity: Quantity,
+    X: Features,
+    background: Features,
+    owners: Indices,
+    evaluator: Evaluator | None,
+) -> Floats:
+    """Of shape (rows, columns, outputs). `owners` has the column of each feature."""
+    kernel, count = quantity.function.kernel, int(owners.max()) + 1
+    starts, owners = as_dense(quantity.terms(background)), quantity.owners_of_terms(owners)
+    values = np.empty((X.shape[0], count, len(quantity.function.intercepts)))
+    for chunk in even_slices(len(values), max(_VALUES_PER_CALL // len(owners), _FEWEST_ROWS)):
+        rows = as_dense(quantity.terms(X[chunk]))
+        if not quantity.bend and isinstance(kernel, Gaussian | Laplacian) and count <= _MOST_EXACT:
+            values[chunk] = _exactly(quantity, rows, starts, owners, count)
+        elif (quantity.bend or not kernel.is_linear) and count <= _MOST_STEPPED:
+            values[chunk] = _by_steps(quantity, rows, starts, owners, count, evaluator)
+        else:
+            values[chunk] = by_slopes(quantity, rows, starts, owners, count)
+    return values
 
 
-def _slopes(kernel: Kernel, tiles: Floats, values: Floats) -> Floats:
-    steps = _STEP * (abs(tiles) + abs(tiles).mean(axis=2, keepdims=True)) + 1e-100
-    moved = (kernel.of(*tiles[:k], tiles[k] + steps[k], *tiles[k + 1 :]) for k in range(len(tiles)))
+def _exactly(
+    quantity: Quantity, rows: Floats, background: Floats, owners: Indices, count: int
+) -> Floats:
+    """A coalition's kernel value is the row's factors inside it times the background's outside.
+
+    A Shapley value is a weighted sum of the worths of the coalitions that have the column, less a
+    sum that all columns share. A coalition is a subset of each half of the columns, so a matrix
+    product for each vector adds up one half's subsets for each of the other's.
+    """
+    function, halves = quantity.function, np.array_split(np.arange(count), 2)
+    kernel, in_kernel = function.kernel, owners[: quantity.width]
+    members = [np.arange(2 ** len(half))[:, None] >> np.arange(len(half)) & 1 for half in halves]
+    of_size = np.array([1 / (count * comb(count - 1, size)) for size in range(count)])
+    shares = np.convolve(of_size, [1, 1])[members[0].sum(axis=1)[:, None] + members[1].sum(axis=1)]
+
+    def products(vectors: Floats, terms: Floats, half: Indices) -> Floats:
+        """Of shape (vectors, subsets, rows). The subsets' complements are in reverse order."""
+        found = np.empty((len(vectors), 2 ** len(half), len(terms)))
+        found[:, 0] = 1
+        for bit, column in enumerate(half):
+            own = np.flatnonzero(in_kernel == column)
+            gaps = pairwise(
+                vectors[:, own], terms[:, own], kernel.distance_power, by_differences=len(own) == 1
+            )
+            factor = kernel.of(gaps) + kernel.offset
+            np.multiply(found[:, : 2**bit], factor[:, None], out=found[:, 2**bit : 2 << bit])
+        return found
+
+    values = np.zeros((len(function.intercepts), count, len(rows)))
+    for block in even_slices(function.vectors.shape[0], _VECTORS_PER_BLOCK):
+        vectors, weights = as_dense(function.vectors[block]), function.coefficients[:, block]
+        left, right = (products(vectors, background, half)[:, ::-1] for half in halves)
+        outside = left @ right.swapaxes(1, 2) * (shares / len(background))
+        for chunk in even_slices(len(rows), 2 * _VALUES_IN_CACHE // left[:, :, 0].size):
+            left, right = (products(vectors, rows[chunk], half) for half in halves)
+            worths = left * (outside @ right), right * (outside.swapaxes(1, 2) @ left)
+            for half, is_in, worth in zip(halves, members, worths, strict=True):
+                values[:, half, chunk] += is_in.T @ np.tensordot(weights, worth, 1)
+    trends = (rows - background.mean(axis=0))[:, quantity.width :]
+    np.add.at(values[0], owners[quantity.width :], trends.T)
+    shared = values.sum(axis=1).T - quantity.decide(rows) + quantity.decide(background).mean(axis=0)
+    return np.asarray(values.T - shared[:, None] / count)
+
+
+def _by_steps(
+    quantity: Quantity,
+    rows: Floats,
+    background: Floats,
+    owners: Indices,
+    count: int,
+    evaluator: Evaluator | None,
+) -> Floats:
+    """Each background row walks to each row in some order of the columns, and in its reverse.
+
+    All rows take the same orders, so a row's contributions do not depend on the other rows.
+    """
+    n_orders = len(background) * -(-_FEWEST_STEPS // (2 * count * len(background)))
+    # Each column takes each place in turn, which lowers the noise.
+    rng, turns = np.random.default_rng(0), range(count)
+    shuffled = (rng.permutation(count) for _ in range(0, n_orders, count))
+    places = np.array([np.roll(order, turn) for order in shuffled for turn in turns])[:n_orders]
+    places = np.vstack([places, -places])
+    is_done = places[:, :, None] >= places[:, None]  # By walk, the column stepped, and any column.
+    origins = np.arange(len(places)) % len(background)
+    starts, firsts = background[origins], quantity.bent(quantity.decide(background))[origins]
+    has_term, is_taken = np.eye(count)[owners], is_done[:, :, owners]
+    rough = evaluator and partial(evaluator, is_rough=True)  # Its errors cancel in a row's sum.
+
+    def walked(rows: Floats) -> Floats:
+        # A column that is the same in both rows needs no step.
+        is_moved = (rows != starts[:, None]) @ has_term > 0
+        n_moves = (is_moved @ is_done.swapaxes(1, 2).astype(float)).astype(np.intp)
+        is_between = is_moved & (n_moves < n_moves.max(axis=2, keepdims=True))
+        # The totals by walk, row and number of moves made.
+        way = np.tile(quantity.bent(quantity.decide(rows))[:, None], (len(starts), 1, count + 1, 1))
+        way[:, :, 0] = firsts[:, None]
+        walk, row, column = np.nonzero(is_between)
+        if len(walk):
+            points = np.where(is_taken[walk, column], rows[row], starts[walk])
+            way[walk, row, n_moves[is_between]] = quantity.bent(quantity.decide(points, rough))
+        rises = np.take_along_axis(np.diff(way, axis=2), n_moves[..., None] - 1, 2)
+        return np.asarray((rises * is_moved[..., None]).mean(axis=0))
+
+    size = _VALUES_PER_CALL // is_taken.size + 1
+    return np.concatenate([walked(rows[chunk]) for chunk in even_slices(len(rows), size)])
+
+
+def by_slopes(
+    quantity: Quantity, rows: Floats, background: Floats, owners: Indices, count: int
+) -> Floats:
+    """The mean over the straight ways from each background row, for the terms' `owners`."""
+    starts, function = _Points.of(quantity, background), quantity.function
+    values = np.zeros((count, len(rows), len(function.intercepts)))
+    size = max(_VALUES_IN_CACHE // max(function.vectors.shape), _FEWEST_ROWS)
+    for chunk in even_slices(len(rows), size):
+        by_term = _along_ways(quantity, starts, _Points.of(quantity, rows[chunk]))
+        np.add.at(values[:, chunk], owners, by_term.T / len(background))
+    return values.swapaxes(0, 1)
+
+
+class _Points(NamedTuple):
+    terms: Floats
+    seen: Floats
+    decisions: Floats
+    values: Floats
+    """The kernel's, of shape (rows, vectors)."""
+    sums: Floats
+    slopes: Floats
+    """The sums that the kernel takes, and its slope along each: (sums, rows, vectors)."""
+
+    @classmethod
+    def of(cls, quantity: Quantity, terms: Floats) -> Self:
+        function, seen = quantity.function, quantity.seen(terms)
+        kernel, parts = function.kernel, function.kernel.parts(quantity.width)
+        sums = np.array([pairwise(seen[:, p], function.vectors[:, p], n) for p, n in parts])
+        values = kernel.of(*sums)
+        trend = terms[:, quantity.width :].sum(axis=1, keepdims=True)
+        decisions = function.combine(values) + function.intercepts + trend
+        return cls(terms, seen, decisions, values, sums, kernel_slopes(kernel, sums, values))
+
+
+def kernel_slopes(kernel: Kernel, sums: Floats, values: Floats) -> Floats:
+    """The derivatives of `values = kernel.of(*sums)` by each of the sums."""
+    steps = _STEP * (abs(sums) + abs(sums).mean(axis=2, keepdims=True)) + 1e-100
+    moved = (kernel.of(*sums[:k], sums[k] + steps[k], *sums[k + 1 :]) for k in range(len(sums)))
     return np.asarray((np.array(list(moved)) - values) / steps)
+
+
+def _along_ways(quantity: Quantity, starts: _Points, ends: _Points) -> Floats:
+    """Each term's contribution, summed over the starts: (outputs, rows, terms)."""
+    function, width = quantity.function, quantity.width
+    weights, parts = function.coefficients, function.kernel.parts(width)
+    blocks = [function.vectors[:, part] for part, _ in parts]
+    found, of_gaps = np.zeros((len(weights), *ends.terms.shape)), np.zeros_like(ends.values)
+    for number, gains in enumerate(_mean_gains(quantity, starts.decisions, ends.decisions)):
+        start, moves = starts.seen[number], ends.terms - starts.terms[number]
+        found[:, :, width:] += gains[:, None] * moves[:, width:]
+        slopes = _mean_slopes(function.kernel, starts, number, ends) * gains[:, None]
+        for (part, power), block, slope in zip(parts, blocks, slopes, strict=True):
+            pulls = (slope * weights[:, None]).reshape(-1, slope.shape[1])
+            shape = len(weights), len(slope), -1
+            if power == 1:  # |x - v| - |b - v|, whose first term is added below.
+                of_gaps += slope
+                found[:, :, part] -= _weighted_gaps(pulls, start[part], block).reshape(shape)
+                continue
+            along = np.asarray(pulls @ block).reshape(shape)
+            if power == 2:  # |x - v|^2 - |b - v|^2 = (x - b).(x + b - 2 v)
+                along = (weights @ slope.T)[..., None] * (ends.seen + start)[:, part] - 2 * along
+                along = along @ quantity.embedding.mixing.T if quantity.embedding else along
+            found[:, :, part] += moves[:, part] * along
+    for (part, power), block in zip(parts, blocks, strict=True):
+        for row, end in enumerate(ends.seen if power == 1 else ()):
+            found[:, row, part] += _weighted_gaps(of_gaps[row] * weights, end[part], block)
+    return found
+
+
+def _weighted_gaps(weights: Floats, row: Floats, vectors: Features) -> Floats:
+    """`weights @ abs(row - vectors)`, with sparse vectors kept sparse."""
+    if not is_sparse(vectors):
+        return np.asarray(weights @ abs(row - vectors))
+    own = row[vectors.indices]
+    parts = abs(own - vectors.data) - abs(own), vectors.indices, vectors.indptr
+    from_zero = weights.sum(axis=1, keepdims=True) * abs(row)
+    return np.asarray(from_zero + weights @ sparse.csr_matrix(parts, vectors.shape))
+
+
+def _mean_slopes(kernel: Kernel, starts: _Points, number: int, ends: _Points) -> Floats:
+    """The kernel's change for each unit of each sum, on the ways from one start."""
+    sums, rises = starts.sums[:, number, None], ends.values - starts.values[number]
+    changes, runs = rises[None], ends.sums - sums
+    if len(runs) == 2:  # Each sum goes first half of the time.
+        lead = kernel.of(ends.sums[0], sums[1]) - kernel.of(sums[0], ends.sums[1])
+        changes = np.array([rises + lead, rises - lead]) / 2
+    is_long = abs(runs) > _ROUNDING * abs(sums)
+    return np.asarray(np.divide(changes, runs, out=ends.slopes.copy(), where=is_long))
+
+
+def _mean_gains(quantity: Quantity, starts: Floats, ends: Floats) -> Floats:
+    """The bend's mean slope between decisions, of shape (starts, ends)."""
+    if quantity.bend is None:
+        return np.ones((len(starts), len(ends)))
+    runs, least = ends.T - starts, _ROUNDING * (abs(starts).mean() or 1.0)
+    runs[abs(runs) < least] = least
+    reached = quantity.bent((starts + runs).reshape(-1, 1)).reshape(runs.shape)
+    return (reached - quantity.bent(starts)) / runs

@@ -1,4 +1,4 @@
-"""Why a model says what it says: by the user's own columns, by words, and as effect curves."""
+"""Why a model says what it says: contributions by column and by word, importances, and curves."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -13,21 +13,22 @@ from svmtune.data.layout import EncodedTable, TableLayout
 from svmtune.data.table import Table
 from svmtune.data.terms import LETTERS, Terms
 from svmtune.data.treatments import Category, Number, Text
-from svmtune.model.contributions import Quantity, contributions, narrowed
-from svmtune.model.function import DecisionFunction, Evaluator, pair_number
-from svmtune.model.kernels import GivenKernel, Kernel, Tanimoto, row_norms, typical_distance
+from svmtune.model.contributions import Quantity, by_slopes, contributions, narrowed
+from svmtune.model.function import Evaluator
+from svmtune.model.kernels import GivenKernel
 from svmtune.model.model import Check, Model, as_table, canonical
-from svmtune.model.transforms import column_variances, transformed
-from svmtune.model.transforms.ranks import Embedding
-from svmtune.model.transforms.scaling import UsedColumns, Weights
+from svmtune.model.output import Targets, Values
+from svmtune.model.transforms import column_moments
+from svmtune.model.transforms.scaling import UsedColumns
 from svmtune.runtime.arrays import Features, Floats, Indices, Labels, as_dense, has_no_rows
 
 _BACKGROUND_ROWS = 32
 _MOST_VALUES = 2**28
 _POINTS_ON_A_CURVE, _MOST_CATEGORIES = 24, 8
 
-_MOST_POINTS, _MOST_CELLS = 200, 2**21
-_MOST_OUTPUTS = 8
+# For importances, which every summary shows and so must be quick.
+_FEWEST_ROWS, _MOST_ROWS, _FEW_STARTS, _MOST_OUTPUTS = 32, 128, 4, 8
+_MOST_WORK, _WIDEST_SAMPLED, _MOST_CELLS = 2**24, 1000, 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,13 +87,12 @@ def explanation_of(
         references = canonical(evenly(model.support_vectors, _BACKGROUND_ROWS))
     else:
         references = np.zeros((1, model.width))
-    quantity = Quantity.of(model)
-    if (n_values := X.shape[0] * len(columns) * quantity.mixing.shape[1]) > _MOST_VALUES:
+    quantity, references = Quantity.of(fixed), narrowed(fixed, references)
+    if (n_values := X.shape[0] * len(columns) * len(quantity.function.intercepts)) > _MOST_VALUES:
         raise ValueError(f"That would be {n_values:,} contributions. Explain fewer rows at a time.")
     with np.errstate(over="ignore", invalid="ignore"):
-        values, base = contributions(
-            fixed, narrowed(fixed, X), narrowed(fixed, references), owners, evaluator
-        )
+        base = quantity.at(references).mean(axis=0)
+        values = contributions(quantity, narrowed(fixed, X), references, owners, evaluator)
     if not np.isfinite(values).all():
         raise ValueError("The contributions overflow on these rows. Look for wild values in them.")
     words = _word_effects(fixed, rows, X)
@@ -156,7 +156,7 @@ def _word_effects(
         shares = has / has.sum(axis=0).clip(1) * own.values
         without = as_dense(X[[row]]).repeat(len(words) + 1, axis=0)
         without[1:, owners == columns.index(name)] -= shares @ weights[own.places]
-        totals = Quantity.of(model).at(model.decide(without))
+        totals = Quantity.of(model).at(without)
         falls = totals[0] - totals[1:]
         order = np.argsort(-abs(falls).max(axis=1), kind="stable")
         return {words[k]: falls[k] if falls.shape[1] > 1 else falls[k].item() for k in order}
@@ -199,83 +199,44 @@ def effect_curve(
     rows, quantity, means = as_dense(evenly(X, _BACKGROUND_ROWS)).copy(), Quantity.of(model), []
     for donor in donors:
         rows[:, owners == place] = own[donor]
-        means.append(quantity.at(model.decide(rows, evaluator)).mean(axis=0))
+        means.append(quantity.at(rows, evaluator).mean(axis=0))
     return (values, np.array(means)) if len(values) > 1 else None
 
 
 def feature_effects(model: Model) -> Floats | None:
-    """What each raw feature adds to the variance of the decisions, up to a common factor.
+    """The variance of each column's contributions, divided among its features.
 
-    The effects of a column's features add up. The support vectors stand in for the training rows.
-    It is None for a kernel that the user computes.
+    The support vectors stand in for the training rows. It is None for a kernel of the user's own.
     """
-    function, steps = model.function, model.transforms
-    if isinstance(function.kernel, GivenKernel):
+    if isinstance(model.function.kernel, GivenKernel):
         return None
     if model.effects is not None:
         return model.effects
-    if not function.vectors.shape[0]:
+    if not len(model.support):
         return np.zeros(model.n_features)
-    if steps and isinstance(steps[-1], Embedding):
-        effects = steps[-1].effects(transformed(model.support_vectors, steps[:-1]))
-    elif function.kernel.is_linear:
-        effects = column_variances(function.vectors) * (function.weights() ** 2).sum(axis=0)
-    elif steps and isinstance(steps[-1], Weights):
-        effects = column_variances(function.vectors)
-    else:
-        effects = column_variances(function.vectors) * _squared_slopes(function)
-    if model.trend is not None:
-        some = function.vectors[:: -(-function.vectors.shape[0] // _MOST_POINTS)]
-        effects = effects * function.decide(some).var() / (effects.sum() or 1.0)
-        effects += column_variances(model.support_vectors) * model.trend**2
-    return steps[0].widened(effects) if steps and isinstance(steps[0], UsedColumns) else effects
-
-
-def _squared_slopes(function: DecisionFunction) -> Floats:
-    """The decisions' squared slopes along each feature, summed over some of the vectors."""
-    vectors, kernel = function.vectors, function.kernel
-    count = np.clip(_MOST_CELLS // max(vectors.shape), 2, _MOST_POINTS)
-    points = as_dense(vectors[:: -(-vectors.shape[0] // count)])
-    along_vector, along_point = _gradients(kernel, points, vectors)
-    total = np.zeros(vectors.shape[1])
-    for coefficients in _few_outputs(function):
-        slopes = np.asarray(vectors.T @ (along_vector * coefficients).T).T
-        slopes += (along_point * coefficients).sum(axis=1)[:, None] * points
-        total += (slopes**2).sum(axis=0)
-    return total
-
-
-def _gradients(kernel: Kernel, points: Floats, vectors: Features) -> tuple[Floats, Floats]:
-    """Up to a common factor, each gradient is a multiple of the vector plus one of the point."""
-    tile, power = np.asarray(vectors @ points.T).T, kernel.distance_power
-    if isinstance(kernel, Tanimoto):
-        unions = row_norms(points) + row_norms(vectors).T - tile
-        unions[unions == 0] = np.inf
-        return (1 + tile / unions) / unions, -2 * tile / unions / unions
-    if power:
-        tile = (row_norms(points) + row_norms(vectors).T - 2 * tile).clip(0)
-    # A sum of absolute differences is taken as a multiple of the straight distance.
-    ratio = typical_distance(vectors, 1) / typical_distance(vectors, 2) ** 0.5 if power == 1 else 1
-    step = 1e-6 * (np.abs(tile).mean() or 1.0)
-    before, after = (
-        kernel.of(ratio * at ** (0.5 if power == 1 else 1)) for at in (tile, tile + step)
-    )
-    return (after - before) / step, (before - after) / step * bool(power)
-
-
-def _few_outputs(function: DecisionFunction) -> Floats:
-    """Each output's coefficients, (outputs, vectors). Random sums of many stand in for them all."""
-    n_outputs, n_groups = len(function.intercepts), len(function.group_sizes)
-    mixing = (
-        np.eye(n_outputs)
-        if n_outputs <= _MOST_OUTPUTS
-        else (np.random.default_rng(0).normal(size=(_MOST_OUTPUTS, n_outputs)))
-    )
-    if n_groups <= 2:
-        return np.asarray(mixing @ function.coefficients)
-    own, line = np.arange(n_groups).repeat(function.group_sizes), np.arange(n_groups - 1)[:, None]
-    pairs = pair_number(own, line + (line >= own), n_groups)
-    return np.array([(weights[pairs] * function.coefficients).sum(axis=0) for weights in mixing])
+    model = model.of_fixed_width()
+    if isinstance(model.output, Targets):  # Each counts alike, whatever its units.
+        model = replace(model, output=Values())
+    quantity, owners, rng = Quantity.of(model), columns_of(model)[1], np.random.default_rng(0)
+    if len((function := quantity.function).intercepts) > _MOST_OUTPUTS:
+        mixed = rng.normal(size=(_MOST_OUTPUTS, len(function.intercepts))) @ function.coefficients
+        function = replace(function, coefficients=mixed, intercepts=np.zeros(_MOST_OUTPUTS))
+        quantity = replace(quantity, function=function)
+    sizes, X = np.bincount(owners), narrowed(model, model.support_vectors)
+    if quantity.width <= _WIDEST_SAMPLED:
+        count = np.clip(
+            _MOST_WORK // function.vectors.shape[0] // quantity.width, _FEWEST_ROWS, _MOST_ROWS
+        )
+        rows = as_dense(quantity.terms(evenly(X, count)))
+        starts = evenly(rows, _FEW_STARTS)
+    else:  # A few rows would lack most features, so made-up ones move each by its deviation.
+        mean, variance = column_moments(quantity.terms(X))
+        count = np.clip(_MOST_CELLS // len(mean), 1, _FEW_STARTS)
+        moves = rng.choice([-1.0, 1.0], (count, len(mean))) * np.sqrt(variance)
+        rows, starts = mean + np.vstack([moves, -moves]), mean[None]
+    found = by_slopes(quantity, rows, starts, quantity.owners_of_terms(owners), len(sizes))
+    effects, first = (found.var(axis=0).sum(axis=1) / sizes)[owners], [*model.transforms, None][0]
+    return first.widened(effects) if isinstance(first, UsedColumns) else effects
 
 
 def shares_of(effects: Floats) -> Floats:

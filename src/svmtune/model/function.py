@@ -2,10 +2,11 @@
 
 import functools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import pairwise
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,12 +14,16 @@ from numpy.typing import ArrayLike
 from svmtune.model.kernels import GivenKernel, Kernel, KernelOverflowError
 from svmtune.runtime.arrays import Features, Floats, Indices, sparse
 
-Evaluator = Callable[["DecisionFunction", Features], Floats]
-"""A faster way than NumPy's to a function's decision values, such as `CompiledEvaluator`."""
-
 MOST_GROUPS_APART = 32
 """With more groups, an evaluator takes all vectors at once, which saves a call for each group."""
 _FEWEST_ROWS, _ROWS_PER_CHUNK, _VALUES_PER_CHUNK = 16, 4096, 2**21
+
+
+class Evaluator(Protocol):
+    """A faster way than NumPy's to a function's decision values, such as `CompiledEvaluator`."""
+
+    def __call__(self, function: "DecisionFunction", X: Features, is_rough: bool = False) -> Floats:
+        """If it `is_rough`, a few digits will do."""
 
 
 @functools.lru_cache(maxsize=4)

@@ -275,7 +275,7 @@ def class_scores(decisions: Floats, n_classes: int) -> Floats:
     """scikit-learn's `decision_function`: votes, plus a confidence too small to outweigh one."""
     if n_classes == 2:
         return decisions[:, 0]
-    confidence = _sum_by_class(-decisions, decisions, n_classes)
+    confidence = sum_by_class(-decisions, decisions, n_classes)
     return np.asarray(_votes(decisions, n_classes) + confidence / (3 * (np.abs(confidence) + 1)))
 
 
@@ -286,10 +286,10 @@ def _differences(scores: Floats) -> Floats:
 
 def _votes(decisions: Floats, n_classes: int) -> Floats:
     for_second = np.ascontiguousarray((decisions > 0).T).T
-    return _sum_by_class(~for_second, for_second, n_classes)
+    return sum_by_class(~for_second, for_second, n_classes)
 
 
-def _sum_by_class(for_first: Labels, for_second: Labels, n_classes: int) -> Floats:
+def sum_by_class(for_first: Labels, for_second: Labels, n_classes: int) -> Floats:
     """From two values for each pair, (rows, pairs), to each class's total, (rows, classes)."""
     totals, start = np.zeros((n_classes, len(for_first))), 0
     for first in range(n_classes - 1):

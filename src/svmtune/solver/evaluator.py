@@ -17,6 +17,7 @@ from svmtune.solver.narrow import MOST_SUMS, apply_kernel, is_narrow
 from svmtune.solver.points import PointLayout, Points, TileUser, for_each_tile
 
 _ROUNDING = 1e-9
+_FLOAT32_MARGIN, _FLOAT32_NORM = 2**12, 1e30
 
 
 def kernel_product(
@@ -84,10 +85,11 @@ class CompiledEvaluator:
 
     workers: Workers = field(default_factory=Workers)
 
-    def __call__(self, function: DecisionFunction, X: Features) -> Floats:
+    def __call__(self, function: DecisionFunction, X: Features, is_rough: bool = False) -> Floats:
         if (vectors := _prepared.get(function)) is None:
             vectors = _prepared[function] = _PreparedVectors(function)
-        return vectors.sums(function, vectors.layout.place(X), self.workers) + vectors.intercepts
+        rows = vectors.layout.place(X)
+        return vectors.sums(function, rows, self.workers, is_rough) + vectors.intercepts
 
 
 class _PreparedVectors:
@@ -112,14 +114,23 @@ class _PreparedVectors:
             origin = self.layout.origin(vectors.shape[1])
             self.intercepts = self.intercepts - self.sums(function, origin, Workers()).ravel()
 
-    def sums(self, function: DecisionFunction, rows: Points, workers: Workers) -> Floats:
+    def sums(
+        self, function: DecisionFunction, rows: Points, workers: Workers, is_rough: bool = False
+    ) -> Floats:
         """The decision values without the intercepts, of shape (rows, pairs)."""
         kernel = function.kernel
         if self._all is not None:
             return function.combine(kernel_values(kernel, rows, self._all, workers))
-        return pair_sums(
-            [kernel_product(kernel, rows, *group, workers).T for group in self._by_group]
-        )
+        groups = self._by_group
+        if is_rough and all(_allows_float32(kernel, each) for each in (rows, groups[0][0])):
+            rows = rows.in_float32()
+            groups = [(points.in_float32(), own.astype(np.float32)) for points, own in groups]
+        return pair_sums([kernel_product(kernel, rows, *group, workers).T for group in groups])
+
+
+def _allows_float32(kernel: Kernel, points: Points) -> bool:
+    is_precise = not kernel.needs_differences(_FLOAT32_MARGIN * points.largest_norm)
+    return bool(kernel.distance_power) and is_precise and points.largest_norm < _FLOAT32_NORM
 
 
 _prepared: WeakKeyDictionary[DecisionFunction, _PreparedVectors] = WeakKeyDictionary()

@@ -88,13 +88,6 @@ class Embedding(Transform):
     def is_valid(self, width: int) -> bool:
         return int(self.values.shape[1]) > 0
 
-    def effects(self, X: Features) -> Floats:
-        """What each feature adds to the kernel's distance between these rows, on average."""
-        ranks, values = self.ranks_and_values(X)
-        # Near zero the Laplacian falls with the distance, and the Matern with 1.5 times its square.
-        own = ranks.std(axis=0) + 3 * values.var(axis=0) * (self.mixing**2).sum(axis=1)
-        return np.bincount(self.columns, own, X.shape[1]).astype(np.float64)
-
     def ranks_and_values(self, X: Features) -> tuple[Floats, Floats]:
         """The two halves of the output, before the values are mixed."""
         if not is_sparse(X):
