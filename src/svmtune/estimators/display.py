@@ -16,6 +16,7 @@ from svmtune.data.cells import counted
 from svmtune.data.layout import TableLayout
 from svmtune.estimators.folds import is_fold_count
 from svmtune.export.record import Fitted, NotStored, Searched
+from svmtune.training.params import CHOICES, choices_in
 from svmtune.tuning.trial import Trial
 
 METHODS = {
@@ -42,12 +43,14 @@ def methods_paragraph(fitted: Fitted, test: Mapping[str, Any] | None) -> str:
 
 def chosen_model(fitted: Fitted) -> str:
     assert fitted.search is not None
-    settings = ", ".join(
-        f"{name} = {value:.4g}" if isinstance(value, float) else f"{name} = {value}"
-        for name, value in fitted.search.result.best.params.items()
-        if name != "kernel" and (value or name != "sharpness")
-    )
-    return f"the {fitted.model.function.kernel.name} kernel with {settings}"
+    point, words = fitted.search.result.best.params, dict(CHOICES)
+    words |= {"scale": f"{point.get('scale') or 'no'} scaling", "solver": "the low-rank solver"}
+    parts = [f"{name} = {point[name]:.4g}" for name in point if name not in (*words, "kernel")]
+    for name in [*choices_in(point), *({"scale", "solver"} & point.keys())]:
+        size = f" ({name} = {point[name]:.4g})" if isinstance(point[name], float) else ""
+        parts.append(words[name] + size)
+    listed = " and ".join(filter(None, [", ".join(parts[:-1]), *parts[-1:]]))
+    return f"the {fitted.model.function.kernel.name} kernel with {listed}"
 
 
 def _method(fitted: Fitted, search: Searched) -> Iterator[str]:

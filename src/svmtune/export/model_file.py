@@ -16,7 +16,6 @@ from svmtune import __version__
 from svmtune.data.source import FilePath, Source, access_error, printable_name
 from svmtune.data.writing import write_atomically
 from svmtune.export.record import Fitted, NotStored, Searched
-from svmtune.model.conformal import Intervals, Sets
 from svmtune.model.file import (
     FORMAT,
     SIGNATURE,
@@ -27,7 +26,7 @@ from svmtune.model.file import (
     require,
     write_archive,
 )
-from svmtune.model.model import Model
+from svmtune.model.model import Lazy, Model
 from svmtune.model.output import BestClass, Classes, Indicators, Inliers, Output, Targets, Values
 from svmtune.runtime.arrays import Features, Labels, is_sparse
 from svmtune.runtime.messages import Diagnostic
@@ -65,7 +64,7 @@ def write_model_file(fitted: Fitted, path: FilePath) -> None:
         "search": search and _search(search),
     }
     if model.conformal:
-        document["conformal"] = _conformal(model.conformal)
+        document["conformal"] = model.conformal.value.stored()
     if model.compression:
         document["compression"] = asdict(model.compression)
     if fitted.model.takes_any_width:
@@ -164,25 +163,6 @@ def _output(output: Output) -> Document:
             }
 
 
-def _conformal(conformal: Intervals | Sets) -> Document:
-    ranked = {"scores": conformal.scores, "coverages": conformal.coverages}
-    if isinstance(conformal, Sets):
-        return {
-            "kind": "sets",
-            **ranked,
-            "slope": conformal.slope,
-            "by_margins": conformal.by_margins,
-        }
-    return {
-        "kind": "intervals",
-        **ranked,
-        "knots": conformal.knots,
-        "log_sizes": conformal.log_sizes,
-        "growth": conformal.growth,
-        "scaling": conformal.scaling and conformal.scaling.stored(),
-    }
-
-
 def _labels(labels: Labels) -> Any:
     """An array of objects has no form in .npy but a pickle, so it becomes a list."""
     if labels.dtype != object:
@@ -250,7 +230,7 @@ def _read_search(stored: Document) -> Searched:
         float(stored["seconds"]),
         str(stored.get("effort", params.get("effort", "standard"))),
         float(_from_json(stored.get("gain", math.nan))),
-        _read_estimate(stored["estimate"]) if stored.get("estimate") else None,
+        Lazy.of(_read_estimate(stored["estimate"])) if stored.get("estimate") else None,
     )
     return Searched(kind, params, result)
 

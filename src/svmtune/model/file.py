@@ -24,7 +24,7 @@ from svmtune.data.limits import MAX_CLASSES
 from svmtune.model.conformal import Intervals, Sets
 from svmtune.model.function import DecisionFunction
 from svmtune.model.kernels import KERNELS, Kernel, kernel_of
-from svmtune.model.model import Compression, Model, Size, SolveReport, Status
+from svmtune.model.model import Compression, Lazy, Model, Size, SolveReport, Status
 from svmtune.model.output import (
     BestClass,
     Calibration,
@@ -37,9 +37,9 @@ from svmtune.model.output import (
     Targets,
     Values,
 )
-from svmtune.model.transforms import Transform, transform_kinds, transformed
+from svmtune.model.transforms import Stored, Transform, transform_kinds, transformed
 from svmtune.model.transforms.ranks import Embedding
-from svmtune.model.transforms.scaling import Scaling, UsedColumns
+from svmtune.model.transforms.scaling import UsedColumns
 from svmtune.runtime.arrays import Features, sparse
 
 DOCUMENT = "model.json"
@@ -49,6 +49,7 @@ VERSION = 3
 
 Document = dict[str, Any]
 Restored = TypeVar("Restored")
+Part = TypeVar("Part", bound=Stored)
 
 _DAMAGE = (
     ArithmeticError,
@@ -204,36 +205,19 @@ def read_model(document: Document, *, prefers_dense: bool = False) -> Model:
         n_inputs=int(features["count"]),
         names=None if names is None else tuple(names),
         breaks_ties=document["estimator"]["params"].get("break_ties") is True,
-        conformal=_conformal(document.get("conformal"), output, n_features),
+        conformal=Lazy.of(_conformal(document["conformal"], output, n_features))
+        if "conformal" in document
+        else None,
     )
     return model.of_any_width() if document.get("takes_any_width") else model
 
 
-def _conformal(stored: Document | None, output: Output, n_features: int) -> Intervals | Sets | None:
-    if stored is None:
-        return None
+def _conformal(stored: Document, output: Output, n_features: int) -> Intervals | Sets:
     require(isinstance(output, Classes | Values), "conformal")
-    stored = _of_kind(stored, "sets" if isinstance(output, Classes) else "intervals")
-
-    def rising(key: str, like: str) -> Any:
-        array = _array(stored, key, len(stored[like]))
-        require(len(array) > 0 and bool((np.diff(array) >= 0).all()), key)
-        return array
-
-    def number(key: str) -> float:
-        require(type(stored[key]) is float and 0 <= stored[key] < math.inf, key)
-        return float(stored[key])
-
-    ranked = rising("scores", "scores"), rising("coverages", "scores")
-    if isinstance(output, Classes):
-        require(stored["by_margins"] in (False, not isinstance(output, BestClass)), "by_margins")
-        return Sets(*ranked, number("slope"), bool(stored["by_margins"]))
-    knots, scaling = rising("knots", "knots"), stored["scaling"]
-    if scaling is not None:
-        require(0 < (width := len(scaling["offset"])) <= n_features, "scaling")
-        scaling = _transform(Scaling, scaling, width)
-    log_sizes = _array(stored, "log_sizes", len(knots))
-    return Intervals(*ranked, knots, log_sizes, number("growth"), scaling)
+    if isinstance(output, Values):
+        return _restored(Intervals, _of_kind(stored, Intervals.kind), n_features)
+    require(not (stored["by_margins"] and isinstance(output, BestClass)), "by_margins")
+    return _restored(Sets, _of_kind(stored, Sets.kind), n_features)
 
 
 def _compression(stored: Document) -> Compression:
@@ -293,12 +277,12 @@ def _transforms(stored: list[Document], width: int) -> tuple[tuple[Transform, ..
     """The transforms for rows of this width, and the width of their output."""
     kinds, transforms = transform_kinds(), []
     for step in stored:
-        transforms.append(_transform(kinds[_of_kind(step, *kinds)["kind"]], step, width))
+        transforms.append(_restored(kinds[_of_kind(step, *kinds)["kind"]], step, width))
         width = transforms[-1].width_after(width)
     return tuple(transforms), width
 
 
-def _transform(kind: type[Transform], stored: Document, width: int) -> Transform:
+def _restored(kind: type[Part], stored: Document, width: int) -> Part:
     lengths, values = {"features": width}, {}
     for name, (dtype, shape) in kind.stored_fields().items():
         if shape is None:
@@ -311,11 +295,13 @@ def _transform(kind: type[Transform], stored: Document, width: int) -> Transform
         values[name] = array = _array(stored, name, *wanted, dtype=dtype, finite=shape.finite)
         if shape.positive:
             require(bool((array > 0).all()), name)
+        if shape.rising:
+            require(len(array) > 0 and bool((np.diff(array) >= 0).all()), name)
         if shape.are_columns:
             require(bool((np.diff(array, prepend=-1, append=width) > 0).all()), name)
-    transform = kind(**values)
-    require(transform.is_valid(width), kind.kind)
-    return transform
+    part = kind(**values)
+    require(part.is_valid(width), kind.kind)
+    return part
 
 
 def _kernel(stored: Document) -> Kernel:

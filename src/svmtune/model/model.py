@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import KW_ONLY, dataclass, replace
 from enum import StrEnum
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 
@@ -43,7 +43,32 @@ from svmtune.runtime.arrays import (
 Check = Callable[[Any], Features]
 """Turns rows that need no encoding into a matrix, or refuses them. Estimators have their own."""
 
-_VALUES_PER_CHUNK = 2**18
+Result = TypeVar("Result", covariant=True)
+
+_VALUES_PER_CHUNK, _MOST_VALUES_HELD = 2**18, 2**18
+
+
+class Lazy(Generic[Result]):
+    """A result that most fits never need, and so is computed when it is first read or pickled."""
+
+    def __init__(self, compute: Callable[[], Result], values_held: int) -> None:
+        """If `compute` holds on to many values, it is called now, so that they can be freed."""
+        self._compute: Callable[[], Result] | None = compute
+        if values_held > _MOST_VALUES_HELD:
+            self._value, self._compute = compute(), None
+
+    @classmethod
+    def of(cls, value: Any) -> Lazy[Result]:
+        return cls(lambda: value, 0)
+
+    @property
+    def value(self) -> Result:
+        if compute := self._compute:
+            self._value, self._compute = compute(), None
+        return self._value
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Lazy.of, (self.value,)
 
 
 class Status(StrEnum):
@@ -132,7 +157,7 @@ class Model:
     """Whether tied votes go by the decision values, and not to the earlier class."""
     takes_any_width: bool = False
     """True for a model from LIBSVM, which shows only the features that its vectors use."""
-    conformal: Intervals | Sets | None = None
+    conformal: Lazy[Intervals | Sets] | None = None
     """A tuner's calibration of prediction intervals or sets."""
 
     def predict(
@@ -181,12 +206,11 @@ class Model:
         coverage: float,
     ) -> Floats:
         """The low and the high end for each row, of shape (rows, 2)."""
-        self.check_coverage(coverage, "regression")
-        assert isinstance(self.conformal, Intervals)
-        X = np.empty((0, self.width)) if _is_empty(rows) else self.features(rows, check)
-        ends = self.conformal.around(X, self.predict(X, evaluator), coverage)
-        output = self.output
+        intervals, output = self.check_coverage(coverage, "regression"), self.output
+        assert isinstance(intervals, Intervals)
         assert isinstance(output, Values)
+        X = np.empty((0, self.width)) if _is_empty(rows) else self.features(rows, check)
+        ends = intervals.around(X, self.predict(X, evaluator), coverage)
         return ends.clip(max(output.low, 0) if output.is_logarithm else output.low, output.high)
 
     def predict_set(
@@ -198,16 +222,15 @@ class Model:
         coverage: float,
     ) -> Mask:
         """Whether each class is in each row's set, of shape (rows, classes)."""
-        self.check_coverage(coverage, "classification")
-        sets, output = self.conformal, self.output
+        sets, output = self.check_coverage(coverage, "classification"), self.output
         assert isinstance(sets, Sets)
         assert isinstance(output, Classes)
         margins = partial(worst_margins, n_classes=len(output.labels))
         finish = margins if sets.by_margins else output.scores
         return sets.around(self._answer(rows, finish, evaluator, check), coverage)
 
-    def check_coverage(self, coverage: float, task: str) -> None:
-        """Raise a `ValueError` unless it has intervals or sets of this coverage for this task."""
+    def check_coverage(self, coverage: float, task: str) -> Intervals | Sets:
+        """Its intervals or sets, or a `ValueError` if it has none of this coverage and task."""
         if self.task == "outliers" or self.n_outputs > 1:
             raise ValueError("Intervals and sets need a model of one target or one label.")
         if self.task != task:
@@ -218,7 +241,8 @@ class Model:
                 "This model holds no calibration for intervals or sets. Only a tuner makes one, "
                 "compressing drops it, and files of formats 1 and 2 have none. Tune it again."
             )
-        self.conformal.threshold(coverage)
+        self.conformal.value.threshold(coverage)
+        return self.conformal.value
 
     def score(self, predicted: Labels, truth: Labels) -> float:
         """The usual score of its predictions: accuracy, F1 for several labels, or the mean R2."""

@@ -65,7 +65,7 @@ class Softmax(Calibration):
         targets[rows, y] += 1 - smoothing
 
         def loss(point: Floats) -> tuple[float, Floats]:
-            logs = _normalised(point[0] / spread * decisions + point[1:])
+            logs = normalised(point[0] / spread * decisions + point[1:])
             errors = weights[:, None] * (np.exp(logs) - targets)
             slopes = np.r_[np.vdot(errors, decisions) / spread, errors.sum(axis=0) + point[1:]]
             return float(point[1:] @ point[1:] / 2 - weights @ (targets * logs).sum(axis=1)), slopes
@@ -75,7 +75,7 @@ class Softmax(Calibration):
         return cls(np.full(n_classes, point[0] / spread), point[1:])
 
     def log_probabilities(self, decisions: Floats, n_classes: int) -> Floats:
-        return _normalised(decisions * self.slopes + self.offsets)
+        return normalised(decisions * self.slopes + self.offsets)
 
 
 class Sigmoids(Calibration):
@@ -155,7 +155,8 @@ def _coupled(for_second: Floats, n_classes: int) -> Floats:
     return np.asarray(solution / solution.sum(axis=1, keepdims=True))
 
 
-def _normalised(logs: Floats) -> Floats:
+def normalised(logs: Floats) -> Floats:
+    """The logarithm of each row's softmax."""
     logs = logs - logs.max(axis=1, keepdims=True)
     return np.asarray(logs - np.log(np.exp(logs).sum(axis=1, keepdims=True)))
 

@@ -75,7 +75,9 @@ def review(race: Race, best: Trial, held_out: Predictions, moved: float) -> Sear
             tuned_threshold=settings.tune_threshold,
         )
         result = replace(
-            result, estimate=expected, held_out=_as_given(objective.data, stage, held_out, moved)
+            result,
+            lazy_estimate=expected,
+            held_out=_as_given(objective.data, stage, held_out, moved),
         )
     if task.n_outputs > 1:  # The other diagnoses are of one target.
         found += [*diagnose_flatness(finalists(trials)), *diagnose_rare_labels(objective.data)]

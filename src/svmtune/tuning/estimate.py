@@ -1,8 +1,8 @@
-"""The score to expect on new rows, from the held-out predictions that a search already has.
+"""What a search's held-out predictions say of new rows: the score to expect, and how sure each is.
 
-This is bootstrap bias-corrected cross-validation. Each draw takes rows with replacement, chooses
-the best point on them, and scores that point on the rows that were not drawn. Where rows are not
-independent, it draws whole groups or blocks of time. These are all called units here.
+The score comes from bootstrap bias-corrected cross-validation. Each draw takes rows with
+replacement, chooses the best point on them, and scores that point on the rows that were not drawn.
+Where rows are not independent, it draws whole groups or blocks of time. All are called units here.
 
 A score is computed from sums over each unit's rows, so all draws are one matrix product.
 """
@@ -14,6 +14,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from svmtune.model.conformal import Intervals, Sets, worst_margins
+from svmtune.model.model import Lazy
 from svmtune.runtime.arrays import Floats, Indices, Labels
 from svmtune.training.data import Data
 from svmtune.training.predictions import Predictions
@@ -39,6 +41,28 @@ Formula = Callable[[Floats], Floats]
 """From sums, of shape (kinds of sum, ...), to scores, of shape (...)."""
 
 
+def calibrated(stage: Data, held_out: Predictions, moved: float) -> Lazy[Intervals | Sets] | None:
+    """The intervals or sets of the point that gave `held_out`, whose threshold was `moved`."""
+    task, decisions = held_out.task, held_out.decisions
+    if task.n_outputs > 1 or not np.isfinite(decisions).all():
+        return None
+    tested = np.concatenate([split.test for split in stage.splits])
+    truth = task.y, task.weights, int(np.count_nonzero(np.bincount(tested)))
+    if task.classes is None:
+        X = None if stage.is_precomputed or stage.narrowing else stage.X[tested]
+        size = len(tested) if X is None else X.size
+        return Lazy(lambda: Intervals.fit(X, held_out.predicted, *truth), size)
+
+    def sets() -> Sets:
+        # Of very many classes, the search keeps each one's votes and not every pair.
+        has_pairs = task.is_paired and 1 < task.n_problems == decisions.shape[1]
+        by_margins = has_pairs and held_out.log_probabilities is None
+        found = worst_margins(decisions, task.n_groups) if by_margins else held_out.scores
+        return Sets.fit(found - moved, *truth, by_margins=by_margins)
+
+    return Lazy(sets, decisions.size)
+
+
 def answers_of(held_out: Predictions, steering: Scorer) -> Labels | None:
     """What `estimate` needs of a point's predictions, or None if it cannot use them."""
     task, name = held_out.task, steering.name
@@ -56,11 +80,24 @@ def estimate(
     held_out: Predictions,
     *,
     tuned_threshold: bool,
-) -> Estimate | None:
-    """`best` was chosen among `trials`, all scored on `stage`, and `held_out` are its predictions.
+) -> Lazy[Estimate | None]:
+    """`best` was chosen among `trials`, all scored on `stage`. It predicted `held_out`."""
+    bare = Data(
+        None, stage.task, stage.rows, stage.n_given, False, stage.splits, groups=stage.groups
+    )
+    size = len(trials) * len(held_out.predicted) + held_out.decisions.size
+    return Lazy(lambda: _estimate(bare, steering, trials, best, held_out, tuned_threshold), size)
 
-    Without each point's predictions, as after a checkpoint, the folds are the units.
-    """
+
+def _estimate(
+    stage: Data,
+    steering: Scorer,
+    trials: Sequence[Trial],
+    best: Trial,
+    held_out: Predictions,
+    tuned_threshold: bool,
+) -> Estimate | None:
+    """Without each point's predictions, as after a checkpoint, the folds are the units."""
     trials = [trial for trial in trials if trial.usable]
     answers = [trial.answers for trial in trials if trial.answers is not None]
     by_fold = np.array([trial.split_scores for trial in trials]).T

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from svmtune.model.model import Lazy
 from svmtune.runtime.arrays import Floats, Indices, Labels
 from svmtune.runtime.messages import Diagnostic
 
@@ -194,9 +195,13 @@ class SearchResult:
     """The one that ran. A tuner's "auto" is "standard" where the user fixed the plain search."""
     gain: float = math.nan
     """The winner's score less the plain kernel's, unless that is the winner."""
-    estimate: Estimate | None = None
+    lazy_estimate: Lazy[Estimate | None] | None = None
     held_out: HeldOutRows | None = None
     """A model file leaves these out."""
+
+    @property
+    def estimate(self) -> Estimate | None:
+        return self.lazy_estimate.value if self.lazy_estimate else None
 
     @property
     def best(self) -> Trial:

@@ -11,17 +11,14 @@ The standard effort proposes nothing, which leaves a direct search of the plain 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-import numpy as np
-
-from svmtune.model.conformal import Intervals, Sets, worst_margins
 from svmtune.model.model import Model
 from svmtune.runtime.threads import Resources, start_resources
 from svmtune.training.data import Data
 from svmtune.training.params import Point
-from svmtune.training.predictions import Predictions
 from svmtune.tuning.checkpoint import Checkpoint
 from svmtune.tuning.diagnosis import diagnose_wild_values, review
 from svmtune.tuning.efforts import Effort, effort_for
+from svmtune.tuning.estimate import calibrated
 from svmtune.tuning.final import fit_finally, solver_for
 from svmtune.tuning.merit import FOR_THE_BEST_SCORE, Parsimony, lead
 from svmtune.tuning.metrics import best_threshold
@@ -198,7 +195,8 @@ def _finish(race: Race, effort: Effort) -> Tuned:
         moved = best_threshold(held_out, metric)
         chosen["threshold"], held_out = chosen.get("threshold", 0.0) + moved, held_out.above(moved)
     result = review(race, best, held_out, moved)
-    conformal = _calibrated(race, best, held_out, moved)
+    stage, n_classes = objective.stages.with_rows(best.n_rows), objective.data.task.n_groups
+    conformal = calibrated(stage, held_out, moved) if stage.task.n_groups == n_classes else None
 
     params = objective.params.at(chosen)
     if params.probability and held_out.task.n_groups < objective.data.task.n_groups:
@@ -214,26 +212,6 @@ def _finish(race: Race, effort: Effort) -> Tuned:
     return Tuned(
         replace(final.model, conformal=conformal), chosen | {"solver": final.solver}, result
     )
-
-
-def _calibrated(
-    race: Race, best: Trial, held_out: Predictions, moved: float
-) -> Intervals | Sets | None:
-    """The prediction intervals or sets of `best`, whose threshold was `moved`."""
-    task, stage = held_out.task, race.objective.stages.with_rows(best.n_rows)
-    is_whole = task.n_outputs == 1 and task.n_groups == race.objective.data.task.n_groups
-    if not (is_whole and np.isfinite(held_out.decisions).all()):
-        return None
-    tested = np.concatenate([split.test for split in stage.splits])
-    n_rows = len(np.unique(tested))
-    if task.classes is not None:
-        # Of very many classes, the search keeps each one's votes and not every pair.
-        has_pairs = task.is_paired and 1 < task.n_problems == held_out.decisions.shape[1]
-        by_margins = has_pairs and held_out.log_probabilities is None
-        found = worst_margins(held_out.decisions, task.n_groups) if by_margins else held_out.scores
-        return Sets.fit(found - moved, task.y, task.weights, n_rows, by_margins=by_margins)
-    X = None if stage.is_precomputed or stage.narrowing else stage.X[tested]
-    return Intervals.fit(X, held_out.predicted, task.y, task.weights, n_rows)
 
 
 def _as_reported(trial: Trial, effort: Effort, settings: Settings) -> Trial:

@@ -41,17 +41,22 @@ _KINDS: dict[str, type["Transform"]] = {}
 
 
 class Shape:
-    """Annotates a transform's array with what a model file must hold for it.
+    """Annotates an array with what a model file must hold for it.
 
     Axes of the same name have the same length, and "features" is the width of the transform's
     input. With `are_columns`, the values are increasing column numbers of that input.
     """
 
     def __init__(
-        self, *axes: str, finite: bool = True, positive: bool = False, are_columns: bool = False
+        self,
+        *axes: str,
+        finite: bool = True,
+        positive: bool = False,
+        rising: bool = False,
+        are_columns: bool = False,
     ) -> None:
         self.axes, self.finite = axes, finite
-        self.positive, self.are_columns = positive, are_columns
+        self.positive, self.rising, self.are_columns = positive, rising, are_columns
 
 
 Columns: TypeAlias = Annotated[Indices, Shape("columns", are_columns=True)]
@@ -70,14 +75,45 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Transform(ABC):
-    """A frozen dataclass of what it has learned, which a model file stores field by field.
+class Stored:
+    """A frozen dataclass that a model file stores field by field.
 
     A field is an int, a float, a bool, a str, or an array that is annotated with its `Shape`.
     """
 
     kind: ClassVar[str]
     """Its name in a model file."""
+
+    def is_valid(self, width: int) -> bool:
+        """Any check of a model file's values that `Shape` cannot state."""
+        return True
+
+    @classmethod
+    def stored_fields(cls) -> dict[str, tuple[type, Shape | None]]:
+        """For each field: an array's dtype and shape, or a single value's type and None."""
+        hints, found = get_type_hints(cls, include_extras=True), {}
+        for name in (field.name for field in fields(cls)):
+            kind, shape, *_ = get_args(hints[name]) or (hints[name], None)
+            if not (kind in _DTYPES if isinstance(shape, Shape) else hints[name] in _SINGLE_TYPES):
+                raise TypeError(
+                    f"A model file cannot hold {cls.__name__}.{name}. Make it an int, a float, a "
+                    "bool or a str, or Floats, Indices or Mask annotated with a Shape."
+                )
+            found[name] = _DTYPES.get(kind, kind), shape
+        return found
+
+    def stored(self) -> dict[str, Any]:
+        """Its entry in a model file."""
+        return {"kind": self.kind} | {
+            name: getattr(self, name) if shape else kind(getattr(self, name))
+            for name, (kind, shape) in self.stored_fields().items()
+        }
+
+
+@dataclass(frozen=True)
+class Transform(Stored, ABC):
+    """Its fields are what it has learned."""
+
     uses_labels: ClassVar[bool] = False
     """If so, a cross-validation fits it again in each fold."""
     is_affine: ClassVar[bool] = False
@@ -118,31 +154,6 @@ class Transform(ABC):
     def plane_before(self, plane: Plane) -> Plane:
         """A plane on its output, as one on its input."""
         raise NotImplementedError
-
-    def is_valid(self, width: int) -> bool:
-        """Any check of a model file's values that `Shape` cannot state."""
-        return True
-
-    @classmethod
-    def stored_fields(cls) -> dict[str, tuple[type, Shape | None]]:
-        """For each field: an array's dtype and shape, or a single value's type and None."""
-        hints, found = get_type_hints(cls, include_extras=True), {}
-        for name in (field.name for field in fields(cls)):
-            kind, shape, *_ = get_args(hints[name]) or (hints[name], None)
-            if not (kind in _DTYPES if isinstance(shape, Shape) else hints[name] in _SINGLE_TYPES):
-                raise TypeError(
-                    f"A model file cannot hold {cls.__name__}.{name}. Make it an int, a float, a "
-                    "bool or a str, or Floats, Indices or Mask annotated with a Shape."
-                )
-            found[name] = _DTYPES.get(kind, kind), shape
-        return found
-
-    def stored(self) -> dict[str, Any]:
-        """Its entry in a model file."""
-        return {"kind": self.kind} | {
-            name: getattr(self, name) if shape else kind(getattr(self, name))
-            for name, (kind, shape) in self.stored_fields().items()
-        }
 
 
 def transform_kinds() -> dict[str, type[Transform]]:
