@@ -10,8 +10,6 @@ from typer.testing import CliRunner
 
 from svmtune import load, read_data
 from svmtune.cli.app import app
-from svmtune.data.dataset import Training
-from svmtune.data.libsvm import quick_dataset
 from tests.export.models import numbers, table
 
 
@@ -59,26 +57,3 @@ def test_predicting_a_small_file_loads_no_solver(files, data):
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert not any(name in done.stderr for name in ("numba", "sklearn", "scipy", "pyarrow"))
     assert len(done.stdout.split()) == len(read_data(data).y)
-
-
-@pytest.mark.parametrize(
-    ("content", "is_plain"),
-    [
-        (b"+1 1:0.5 3:-2e-3\r\n-1 2:.25 \r\n", True),
-        (b"1 3:1 1:2\n", False),
-        (b"1 1:1 1:2\n", False),
-        (b"1 4:1\n", False),
-        (b"1 1:1e999\n", False),
-        (b"1 1:1", False),
-    ],
-)
-def test_the_quick_reader_agrees_with_the_full_one_or_gives_way(tmp_path, content, is_plain):
-    (path := tmp_path / "rows").write_bytes(b"1 1:1 3:1\n-1 2:1\n")
-    training = read_data(path)
-    quick = quick_dataset(content, Training.of(training))
-    assert (quick is not None) == is_plain
-    if is_plain:
-        path.write_bytes(content)
-        full = read_data(path, like=training)
-        np.testing.assert_array_equal(quick.X, full.X.toarray())
-        np.testing.assert_array_equal(quick.y, full.y, strict=True)

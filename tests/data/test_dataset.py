@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from sklearn.dummy import DummyClassifier
 
-from svmtune.data.cells import MAX_NUMERIC_SPELLINGS
+from svmtune.data.limits import MAX_NUMERIC_SPELLINGS
 from svmtune.data.reading import LibsvmLayout, read_data
 from svmtune.runtime.messages import SvmtuneWarning
 

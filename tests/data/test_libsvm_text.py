@@ -11,8 +11,9 @@ from hypothesis.extra.numpy import array_shapes, arrays
 from sklearn.datasets import load_svmlight_file
 
 from svmtune import SvmtuneWarning
-from svmtune.data import limits
-from svmtune.data.reading import read_data
+from svmtune.data import libsvm, limits
+from svmtune.data.reading import read_data, read_with
+from svmtune.data.table import Options
 
 CLEAN = "+1 1:0.5 3:-2\n-1\n-1 2:1e-320 3:40\n"
 SAME_AS_CLEAN = {
@@ -37,6 +38,24 @@ SAME_AS_CLEAN = {
     "written zeros": "+1 1:0.5 2:0 3:-2\n-1 1:-0.0 2:1e-999\n-1 2:1e-320 3:40\n",
     "other spellings": "1.0 01:.5 3:-2.\n-1e0\n-01 2:0.1E-319 3:+4e+1\n",
 }
+
+
+@pytest.fixture(autouse=True, scope="module", params=[0, 2**15], ids=["compiled", "interpreted"])
+def _either_way(request):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(libsvm, "INTERPRETED_BYTES", request.param)
+        yield
+
+
+@pytest.mark.filterwarnings("ignore:.*ignored feature")
+@pytest.mark.parametrize("content", [CLEAN, "1 3:1 1:2", "1 0:7 1:2 4:1\n-1 9:1\n1 3:5\n"])
+def test_a_small_file_to_predict_gives_the_same_rows_densely(read_text, tmp_path, content):
+    (path := tmp_path / "rows").write_text(content)
+    training = read_text(CLEAN)
+    small = read_with(path, Options(), training, None, is_small=True)
+    usual = read_data(path, like=training)
+    np.testing.assert_array_equal(small.X, usual.X.toarray(), strict=True)
+    np.testing.assert_array_equal(small.y, usual.y, strict=True)
 
 
 @pytest.mark.parametrize("content", SAME_AS_CLEAN.values(), ids=SAME_AS_CLEAN)

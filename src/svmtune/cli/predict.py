@@ -198,18 +198,13 @@ def _is_small(data: Path) -> bool:
 
 def _rows(data: Path, reading: Options, model: Model, encoding: str | None) -> Dataset:
     from svmtune.data.dataset import Training
-    from svmtune.data.libsvm import quick_dataset
+    from svmtune.data.reading import read_with
+    from svmtune.data.table import NoRows
     from svmtune.serve import Predictor
 
     like = Predictor(model)
-    is_plain = _is_small(data) and not (reading.given() or encoding)
-    if is_plain and (rows := quick_dataset(data.read_bytes(), Training.of(like))):
-        return rows
-    from svmtune.data.reading import read_with
-    from svmtune.data.table import NoRows
-
     try:
-        return read_with(data, reading, like, encoding)
+        return read_with(data, reading, like, encoding, is_small=_is_small(data))
     except NoRows as empty:
         name = "standard input" if str(data) == "-" else str(data)
         return _no_rows(name, empty.header, reading, Training.of(like))

@@ -20,10 +20,6 @@ from svmtune.runtime.arrays import Floats, Labels
 NUMBER = re.compile(r"[+-]?(?:\d+(?:\.\d*)?|\.\d+)(?:[eE][+-]?\d{1,9})?", re.ASCII)
 NOT_FINITE = re.compile(r"[+-]?(?:nan|inf|infinity)|\?", re.IGNORECASE)
 
-# A target with more different numbers is continuous, and its spellings are not stored.
-MAX_NUMERIC_SPELLINGS = 1000
-
-
 MAX_QUOTED_CHARACTERS = 40
 MAX_LISTED = 8
 
@@ -53,9 +49,9 @@ def quoted(cell: str) -> str:
     return repr(cell[:MAX_QUOTED_CHARACTERS] + "..." * is_long)
 
 
-def listed(cells: Sequence[str]) -> str:
+def listed(cells: Sequence[str], show: Callable[[str], str] = quoted) -> str:
     more = f" and {len(cells) - MAX_LISTED:,} more" if len(cells) > MAX_LISTED else ""
-    return ", ".join(map(quoted, cells[:MAX_LISTED])) + more
+    return ", ".join(map(show, cells[:MAX_LISTED])) + more
 
 
 def counted(count: int, noun: str) -> str:

@@ -14,7 +14,6 @@ import numpy as np
 
 from svmtune.data import limits
 from svmtune.data.cells import (
-    MAX_NUMERIC_SPELLINGS,
     TRUTH_PAIRS,
     category_key,
     counted,
@@ -329,7 +328,7 @@ def _learn_target(column: Column, marks: DecimalMarks) -> tuple[Target, Labels]:
         label_of = _numbers(column, marks, unit, None if is_lenient else STRAY_REMEDY)
         spellings = {label: cell for cell, label in reversed(label_of.items())}  # The first wins.
         kind = "real" if any(isinstance(label, float) for label in spellings) else "whole"
-        kept = tuple(sorted(spellings)) if len(spellings) <= MAX_NUMERIC_SPELLINGS else ()
+        kept = tuple(sorted(spellings)) if len(spellings) <= limits.MAX_NUMERIC_SPELLINGS else ()
         spelled = tuple(tidy(spellings[label]) for label in kept)
         return Target(column.name, kind, kept, spelled, unit, is_lenient), _by_row(column, label_of)
     verbatim = "verbatim" in roles or column.kind == "category"
@@ -392,8 +391,8 @@ def _many_numbers(column: Column) -> Labels | None:
     if column.kind != "number" or column.values is None:
         return None
     known = column.values[has_label := ~np.isnan(column.values)]
-    head = known[: 20 * MAX_NUMERIC_SPELLINGS]
-    if len(np.unique(head)) <= MAX_NUMERIC_SPELLINGS or np.abs(known).max() >= 2**53:
+    head = known[: 20 * limits.MAX_NUMERIC_SPELLINGS]
+    if len(np.unique(head)) <= limits.MAX_NUMERIC_SPELLINGS or np.abs(known).max() >= 2**53:
         return None
     labels = known.astype(np.int64) if (known == known.round()).all() else known
     if has_label.all():

@@ -1,52 +1,61 @@
 """Reads data files in LIBSVM's format.
 
-`parse_libsvm` checks any text with the compiled scanner. `quick_dataset` takes a small, faultless
-file to predict without it, because loading Numba takes longer than the prediction.
+    line = [label] ["qid:" digits] {index ":" value} ["#" comment]
+
+`_scan` is that grammar, in one pass that stops at the first token outside it. Numba compiles it for
+a long file. For a short one it runs as Python, which takes less time than loading Numba.
 """
 
+import io
+import math
 import re
+from collections import defaultdict
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from functools import cache, cached_property
+from itertools import count
 
 import numpy as np
-from numpy.typing import NDArray
 
 from svmtune.data import limits
-from svmtune.data.cells import (
-    MAX_NUMERIC_SPELLINGS,
-    NOT_FINITE,
-    NUMBER,
-    is_number,
-    is_text,
-    label_problem,
-    typed_labels,
-)
+from svmtune.data.cells import NOT_FINITE, is_number, is_text, label_problem, listed, typed_labels
 from svmtune.data.dataset import Dataset, Training
 from svmtune.data.layout import LibsvmLayout, TableLayout
 from svmtune.data.source import Text, text_lookalike
 from svmtune.data.table import NoRows
-from svmtune.runtime.arrays import Features, Labels, sparse
+from svmtune.runtime.arrays import Features, Floats, Indices, Labels, sparse
 from svmtune.runtime.messages import warn
 
-if TYPE_CHECKING:
-    from svmtune.data.libsvm_scan import Scan
-
-MAX_LISTED_INDICES = 5
-PLAIN_FILE = re.compile(
-    rf"(?:{NUMBER.pattern}(?: +\d{{1,9}}:{NUMBER.pattern})++ *\r?\n)++".encode()
-)
+INTERPRETED_BYTES = 2**15
 MAX_DENSE_CELLS = 2**24
+
+NEWLINE, TAB, SPACE, HASH, COLON, PLUS, MINUS, POINT, ZERO, NINE = b"\n\t #:+-.09"
+LOWER_E, UPPER_E, Q, LOWER_I, D = b"eEqid"
+NOWHERE = -1
+
+# A whole number below 2^53 and a power of ten up to 10^22 are exact in float64, so their product
+# or quotient is rounded once, and correctly. Every other value is left to Python's `float`.
+EXACT_LIMIT = 2**53
+POWERS_OF_TEN = np.array([float(10**power) for power in range(23)])
 
 
 @dataclass(frozen=True)
 class LibsvmRows:
-    """A file's rows, with their indices and labels as they were written."""
+    """A file's rows in CSR form, with their indices, zeros and labels as they were written."""
 
     text: Text
-    positions: NDArray[np.int64]  # Where in the text each row begins.
-    entries: Features  # Column j holds index j. Sorted, and with the zeros that were written.
-    spellings: list[str]  # Each once, in order of appearance; none if the file has no labels.
-    spelling_of_row: NDArray[np.intp]
+    positions: Indices  # Where in the text each row begins.
+    starts: Indices
+    indices: Indices
+    values: Floats
+    spellings: list[str]  # Each label once, in order of appearance; none if the file has none.
+    spelling_of_row: Indices
+
+    @cached_property
+    def entries(self) -> Features:
+        """A matrix whose column j holds index j."""
+        shape = len(self.positions), int(self.indices.max(initial=-1)) + 1
+        return sparse.csr_matrix((self.values, self.indices, self.starts), shape)
 
     def position_of(self, spelling: str) -> int:
         """Where in the text a label first stands."""
@@ -54,22 +63,160 @@ class LibsvmRows:
         return int(self.positions[row])
 
 
-def parse_libsvm(text: Text) -> LibsvmRows:
+def parse_libsvm(text: Text, *, avoids_numba: bool = False) -> LibsvmRows:
     """Parse and check the text. Anything that is not LIBSVM data raises a `ValueError`."""
-    from svmtune.data.libsvm_scan import scan
+    content, characters = text.content, np.frombuffer(text.content, np.uint8)
+    most_rows, most_entries = (np.count_nonzero(characters == one) for one in (NEWLINE, COLON))
+    positions, starts = np.empty(most_rows, np.int64), np.zeros(most_rows + 1, np.int64)
+    indices, values = np.empty(most_entries, np.int32), np.empty(most_entries)
+    labels, inexact = np.empty_like(characters), np.empty_like(characters)
 
-    scanned = scan(text.content)
-    if scanned.fault is not None:
-        raise refusal(text, scanned.fault, _token_problem(text, scanned.fault))
-    if not scanned.labels:
+    scan = _scan if avoids_numba or len(content) <= INTERPRETED_BYTES else _compiled_scan()
+    fault, n_rows, labels_end, inexact_end, is_sorted = scan(
+        content, limits.MAX_FEATURE_INDEX, positions, starts, indices, values, labels, inexact
+    )
+    if fault != NOWHERE:
+        raise refusal(text, fault, _token_problem(text, fault))
+    if not n_rows:
         raise NoRows(f"{text.name}: the file is empty, or has only blank lines and comments")
-    spellings, spelling_of_row = _distinct_labels(text, scanned)
-    entries = _sorted_entries(text, scanned)
-    rows = LibsvmRows(text, scanned.row_positions, entries, spellings, spelling_of_row)
+    positions, starts = positions[:n_rows], starts[: n_rows + 1]
+    indices, values = indices[: starts[-1]], values[: starts[-1]]
+
+    def refuse_entry(entry: int, problem: str) -> ValueError:
+        row = np.searchsorted(starts, entry, side="right") - 1
+        found = list(re.finditer(rb"(?<!\S)\d+:", text.line_from(int(positions[row]))))
+        return refusal(text, int(positions[row]) + found[entry - starts[row]].start(), problem)
+
+    spellings, spelling_of_row = _labels_in(labels[:labels_end].tobytes(), text, positions)
+    if inexact_end:
+        lines = io.BytesIO(inexact[:inexact_end].tobytes())
+        values[np.isnan(values)] = np.fromiter(map(float, lines), float)
+        if (is_infinite := np.isinf(values)).any():
+            raise refuse_entry(
+                int(is_infinite.argmax()), "has a value too large for a 64-bit float"
+            )
+    if not is_sorted:
+        cells = np.arange(n_rows).repeat(np.diff(starts)) * (limits.MAX_FEATURE_INDEX + 1) + indices
+        order = np.argsort(cells, kind="stable")
+        if len(repeats := order[1:][np.diff(cells[order]) == 0]):
+            raise refuse_entry(repeats.min(), f"repeats index {indices[repeats.min()]} in its row")
+        indices, values = indices[order], values[order]
+    rows = LibsvmRows(text, positions, starts, indices, values, spellings, spelling_of_row)
     for spelling in spellings:
         if problem := label_problem(spelling):
             raise refusal(text, rows.position_of(spelling), problem)
     return rows
+
+
+@cache
+def _compiled_scan() -> Callable[..., tuple[int, int, int, int, bool]]:
+    from numba.extending import register_jitable
+
+    from svmtune.runtime.compiled import borrowing, compiled
+
+    for helper in _past_blanks, _ends_entry, _read_digits, _read_sign, _read_value, _copy_line:
+        # Counting references to the arrays would take longer than the scan.
+        register_jitable(_nrt=False)(helper)
+    return borrowing(compiled(_scan))
+
+
+def _scan(
+    text: bytes,
+    max_index: int,
+    positions: Indices,
+    starts: Indices,
+    indices: Indices,
+    values: Floats,
+    labels: Indices,
+    inexact: Indices,
+) -> tuple[int, int, int, int, bool]:
+    """Fill the arrays. Labels and inexact values (NaN in `values`) are copied out, one a line.
+
+    Returns the position of a fault, the number of rows, the bytes used of `labels` and `inexact`,
+    and whether each row's indices rise. The text's last line feed ends every loop here.
+    """
+    at = n_rows = n_entries = labels_end = inexact_end = 0
+    is_sorted = True
+    while at < len(text):
+        at = end = _past_blanks(text, at)
+        if text[at] != NEWLINE and text[at] != HASH:
+            positions[n_rows], previous = at, -1
+            while text[end] != COLON and (text[end] == HASH or not _ends_entry(text[end])):
+                end += 1
+            end = at if text[end] == COLON else end  # A label has no colon.
+            labels_end, at = _copy_line(text, at, end, labels, labels_end), _past_blanks(text, end)
+            if text[at] == Q and text[at + 1] == LOWER_I and text[at + 2] == D:
+                end = _read_digits(text, at + 4, 0)[1] if text[at + 3] == COLON else at
+                at = _past_blanks(text, end) if end > at + 4 and _ends_entry(text[end]) else at
+
+            while text[at] != NEWLINE and text[at] != HASH:
+                index, colon = _read_digits(text, at, 0)
+                is_index = colon > at and text[colon] == COLON and index <= max_index
+                value, end = _read_value(text, colon + 1) if is_index else (math.nan, NOWHERE)
+                if end == NOWHERE:
+                    return at, n_rows, labels_end, inexact_end, is_sorted
+                if math.isnan(value):
+                    inexact_end = _copy_line(text, colon + 1, end, inexact, inexact_end)
+                indices[n_entries], values[n_entries] = index, value
+                is_sorted, previous = is_sorted and index > previous, index
+                n_entries, at = n_entries + 1, _past_blanks(text, end)
+            n_rows += 1
+            starts[n_rows] = n_entries
+        while text[at] != NEWLINE:
+            at += 1
+        at += 1
+    return NOWHERE, n_rows, labels_end, inexact_end, is_sorted
+
+
+def _past_blanks(text: bytes, at: int) -> int:
+    while text[at] == SPACE or text[at] == TAB:
+        at += 1
+    return at
+
+
+def _ends_entry(character: int) -> bool:
+    return (character == SPACE) | (character == NEWLINE) | (character == TAB) | (character == HASH)
+
+
+def _read_digits(text: bytes, at: int, number: int) -> tuple[int, int]:
+    while ZERO <= text[at] <= NINE:
+        if number < EXACT_LIMIT:  # So it never wraps round.
+            number = 10 * number + (text[at] - ZERO)
+        at += 1
+    return number, at
+
+
+def _read_sign(text: bytes, at: int) -> tuple[int, int]:
+    return (-1, at + 1) if text[at] == MINUS else (1, at + (text[at] == PLUS))
+
+
+def _read_value(text: bytes, at: int) -> tuple[float, int]:
+    """A decimal number, or NaN if it would be inexact, and its end, or NOWHERE if it is none."""
+    sign, start = _read_sign(text, at)
+    significand, end = _read_digits(text, start, 0)
+    power, n_digits = 0, end - start
+    if text[end] == POINT:
+        start = end + 1
+        significand, end = _read_digits(text, start, significand)
+        power, n_digits = start - end, n_digits + end - start
+    if n_digits and (text[end] == LOWER_E or text[end] == UPPER_E):
+        exponent_sign, start = _read_sign(text, end + 1)
+        exponent, end = _read_digits(text, start, 0)
+        power, n_digits = power + exponent_sign * exponent, end - start
+    if not (n_digits and _ends_entry(text[end])):
+        return math.nan, NOWHERE
+    if significand >= EXACT_LIMIT or abs(power) >= len(POWERS_OF_TEN):
+        return math.nan, end
+    if power < 0:
+        return sign * significand / POWERS_OF_TEN[-power], end
+    return sign * significand * POWERS_OF_TEN[power], end
+
+
+def _copy_line(text: bytes, start: int, end: int, lines: Indices, lines_end: int) -> int:
+    for offset in range(end - start):
+        lines[lines_end + offset] = text[start + offset]
+    lines[lines_end + end - start] = NEWLINE
+    return lines_end + end - start + 1
 
 
 def refusal(text: Text, position: int, problem: str) -> ValueError:
@@ -101,157 +248,83 @@ def _token_problem(text: Text, position: int) -> str:
     return "has a value that is not a number"
 
 
-def _distinct_labels(text: Text, scanned: "Scan") -> tuple[list[str], NDArray[np.intp]]:
-    """The different spellings, and each row's place among them."""
-    places = {label: place for place, label in enumerate(dict.fromkeys(scanned.labels))}
-    place_of_row = np.fromiter(map(places.__getitem__, scanned.labels), np.intp)
-    if b"" not in places:
-        return [label.decode(errors="replace") for label in places], place_of_row
-    if len(places) > 1:
-        position = int(scanned.row_positions[scanned.labels.index(b"")])
-        raise refusal(text, position, "begins a row with no label, though other rows have one")
-    return [], place_of_row
+def _labels_in(lines: bytes, text: Text, positions: Indices) -> tuple[list[str], Indices]:
+    """From a line for each row to the different spellings, and each row's place among them."""
+    labels = lines.decode().split("\n")[:-1]
+    places = defaultdict[str, int](count().__next__)
+    place_of_row = np.fromiter(map(places.__getitem__, labels), np.intp, len(labels))
+    if "" in places and len(places) > 1:
+        problem = "begins a row with no label, though other rows have one"
+        raise refusal(text, int(positions[labels.index("")]), problem)
+    return list(filter(None, places)), place_of_row
 
 
-def _sorted_entries(text: Text, scanned: "Scan") -> Features:
-    if (overflows := np.flatnonzero(np.isinf(scanned.values))).size:
-        position = _entry_position(text, scanned, overflows[0])
-        raise refusal(text, position, "has a value too large for a 64-bit float")
-
-    shape = len(scanned.labels), int(scanned.indices.max(initial=-1)) + 1
-    as_written = sparse.csr_matrix((scanned.values, scanned.indices, scanned.row_starts), shape)
-    entries = as_written if as_written.has_sorted_indices else as_written.sorted_indices()
-    if not entries.has_canonical_format:
-        repeat = _first_repeat(as_written)
-        position = _entry_position(text, scanned, repeat)
-        raise refusal(text, position, f"repeats index {scanned.indices[repeat]} in its row")
-    return entries
-
-
-def _first_repeat(entries: Features) -> int:
-    """The number of the first entry whose row and index an earlier entry has."""
-    cells = entries.tocoo()
-    is_repeat = np.ones(entries.nnz, bool)
-    _, firsts = np.unique(np.ravel_multi_index(cells.coords, cells.shape), return_index=True)
-    is_repeat[firsts] = False
-    return int(is_repeat.argmax())
-
-
-def _entry_position(text: Text, scanned: "Scan", entry: int) -> int:
-    """Where in the text the entry of this number begins."""
-    row = np.searchsorted(scanned.row_starts, entry, side="right") - 1
-    row_position = int(scanned.row_positions[row])
-    starts = [found.start() for found in re.finditer(rb"(?<!\S)\d+:", text.line_from(row_position))]
-    return row_position + starts[int(entry - scanned.row_starts[row])]
-
-
-def libsvm_dataset(rows: LibsvmRows, training: Training | None) -> Dataset:
-    layout = None if training is None else _training_layout(training, rows)
-    labels = _labels(rows, None if training is None else training.labels)
-    layout = layout or _own_layout(rows, labels)
-    y = labels[rows.spelling_of_row] if rows.spellings else None
-    return Dataset(_features(rows, layout), y, layout)
-
-
-def _own_layout(rows: LibsvmRows, labels: Labels) -> LibsvmLayout:
-    if rows.entries.nnz == 0:
-        raise ValueError(f"{rows.text.name}: no row has an index:value entry")
-    firsts = np.sort(np.unique(labels, return_index=True)[1])
-    kept = firsts if is_text(labels) else firsts[:MAX_NUMERIC_SPELLINGS]
-    first_index = _first_index(rows)
-    n_features = rows.entries.shape[1] - first_index
-    return LibsvmLayout(first_index, n_features, tuple(rows.spellings[first] for first in kept))
-
-
-def _training_layout(training: Training, rows: LibsvmRows) -> LibsvmLayout:
-    if isinstance(training.layout, TableLayout):
+def libsvm_dataset(text: Text, training: Training | None, *, is_small: bool) -> Dataset:
+    """A file that `is_small` is read without Numba, and gives dense rows, which need no SciPy."""
+    rows = parse_libsvm(text, avoids_numba=is_small)
+    if training and isinstance(training.layout, TableLayout):
         raise ValueError(
-            f"{rows.text.name}: a LIBSVM file has no named columns, but the training data was a "
+            f"{text.name}: a LIBSVM file has no named columns, but the training data was a "
             "table; give these rows as a table with the same columns"
         )
-    return training.layout or LibsvmLayout(_first_index(rows), training.n_features)
+    labels = _typed_labels(rows, training.labels if training else None)
+    if training and isinstance(training.layout, LibsvmLayout):
+        layout = training.layout
+    elif training:
+        layout = LibsvmLayout(int(rows.indices.min(initial=1)), training.n_features)
+    elif len(rows.indices):
+        firsts = np.sort(np.unique(labels, return_index=True)[1])
+        kept = firsts if is_text(labels) else firsts[: limits.MAX_NUMERIC_SPELLINGS]
+        first_index = int(rows.indices.min(initial=1))
+        n_features = int(rows.indices.max()) + 1 - first_index
+        layout = LibsvmLayout(first_index, n_features, tuple(rows.spellings[k] for k in kept))
+    else:
+        raise ValueError(f"{text.name}: no row has an index:value entry")
+    y = labels[rows.spelling_of_row] if rows.spellings else None
+    return Dataset(_features(rows, layout, may_be_dense=is_small), y, layout)
 
 
-def _first_index(rows: LibsvmRows) -> int:
-    return 0 if 0 in rows.entries.indices else 1
-
-
-def _labels(rows: LibsvmRows, known: Labels | None) -> Labels:
+def _typed_labels(rows: LibsvmRows, known: Labels | None) -> Labels:
     """The label of each of the file's spellings."""
     labels = typed_labels(rows.spellings, known)
     if not is_text(labels):
         return labels
     words = [spelling for spelling in rows.spellings if not is_number(spelling)]
-    _refuse_stray_words(rows, set(words).difference([] if known is None else known.tolist()))
-    if known is None:
-        if words and len(words) < len(labels):
-            problem = "is a word among numbers, so all the labels are read as text"
-            warn(rows.text.remark(rows.position_of(words[0]), problem))
-    elif not is_text(known):
+    # A new word that labels no row with entries is a title or a broken line.
+    with_entries = np.unique(rows.spelling_of_row[np.diff(rows.starts) > 0])
+    expected = {rows.spellings[place] for place in with_entries}
+    expected.update(() if known is None else known.tolist())
+    if stray := next((word for word in words if word not in expected), None):
+        problem = "stands alone on its line, and is not the label of any row with entries"
+        raise refusal(rows.text, rows.position_of(stray), problem)
+    if known is not None and not is_text(known):
         culprit = words[0] if words else max(rows.spellings, key=len)
         problem = "is not a number of the kind that the training labels are"
         raise refusal(rows.text, rows.position_of(culprit), problem)
+    if known is None and 0 < len(words) < len(labels):
+        problem = "is a word among numbers, so all the labels are read as text"
+        warn(rows.text.remark(rows.position_of(words[0]), problem))
     return labels
 
 
-def _refuse_stray_words(rows: LibsvmRows, new_words: set[str]) -> None:
-    """Refuse a label that no row with entries has, since it is a title or a broken line."""
-    with_entries = set(rows.spelling_of_row[np.diff(rows.entries.indptr) > 0].tolist())
-    for place, spelling in enumerate(rows.spellings):
-        if spelling in new_words and place not in with_entries:
-            problem = "stands alone on its line, and is not the label of any row with entries"
-            raise refusal(rows.text, rows.position_of(spelling), problem)
-
-
-def _features(rows: LibsvmRows, layout: LibsvmLayout) -> Features:
-    entries = rows.entries
-    columns = entries.indices - layout.first_index
-    is_outside = (columns < 0) | (columns >= layout.n_features)
-    if is_outside.any():
-        warn(_dropped_features(rows.text.name, np.unique(entries.indices[is_outside]), layout))
-        columns[is_outside] = entries.data[is_outside] = 0  # Removed with the other zeros.
-    X = sparse.csr_matrix(
-        (entries.data, columns, entries.indptr), (entries.shape[0], layout.n_features)
-    )
-    X.eliminate_zeros()
-    return X
-
-
-def _dropped_features(name: str, indices: Labels, layout: LibsvmLayout) -> str:
-    listed = ", ".join(map(str, indices[:MAX_LISTED_INDICES]))
-    if len(indices) > MAX_LISTED_INDICES:
-        listed += f" and {len(indices) - MAX_LISTED_INDICES:,} more"
-    last_index = layout.first_index + layout.n_features - 1
-    message = (
-        f"{name}: ignored feature{'s' * (len(indices) > 1)} {listed}, "
-        f"outside the training data's indices {layout.first_index} to {last_index}"
-    )
-    if indices[0] == 0:
-        message += "; check that both files count their features from the same index"
-    return message
-
-
-def quick_dataset(content: bytes, training: Training) -> Dataset | None:
-    """Dense rows to predict, or None if the file needs `parse_libsvm` to read or to refuse it."""
-    if not PLAIN_FILE.fullmatch(content):
-        return None
-    lines = content.decode().splitlines()
-    spellings, entries = zip(*(line.split(maxsplit=1) for line in lines), strict=True)
-    indices, values = np.array(" ".join(entries).replace(":", " ").split(), float).reshape(-1, 2).T
-    layout = training.layout or LibsvmLayout(int(indices.min() > 0), training.n_features)
-    if not isinstance(layout, LibsvmLayout) or len(lines) * layout.n_features > MAX_DENSE_CELLS:
-        return None
-    columns = indices.astype(np.intp) - layout.first_index
-    rows = np.arange(len(lines)).repeat([line.count(":") for line in entries])
-    labels = typed_labels(spellings, training.labels)
-    if (
-        not 0 <= columns.min() <= columns.max() < layout.n_features
-        or ((np.diff(columns) <= 0) & (np.diff(rows) == 0)).any()
-        or not np.isfinite(values).all()
-        or is_text(labels)
-        or any(map(label_problem, set(spellings)))
-    ):
-        return None
-    X = np.zeros((len(lines), layout.n_features))
-    X[rows, columns] = values
-    return Dataset(X, labels, layout)
+def _features(rows: LibsvmRows, layout: LibsvmLayout, *, may_be_dense: bool) -> Features:
+    columns, values, starts = rows.indices - layout.first_index, rows.values, rows.starts
+    shape = len(rows.positions), layout.n_features
+    if (is_outside := (columns < 0) | (columns >= layout.n_features)).any():
+        dropped = np.unique(rows.indices[is_outside]).tolist()
+        warn(
+            f"{rows.text.name}: ignored feature{'s' * (len(dropped) > 1)} {listed(dropped, str)}, "
+            f"outside the training data's indices {layout.first_index} to "
+            f"{layout.first_index + layout.n_features - 1}"
+            + "; check that both files count their features from the same index"
+            * (0 in dropped)
+        )
+        starts = starts - np.searchsorted(np.flatnonzero(is_outside), starts)
+        columns, values = columns[~is_outside], values[~is_outside]
+    if may_be_dense and math.prod(shape) <= MAX_DENSE_CELLS:
+        X = np.zeros(shape)
+        X[np.arange(shape[0]).repeat(np.diff(starts)), columns] = values
+        return X
+    matrix = sparse.csr_matrix((values, columns, starts), shape)
+    matrix.eliminate_zeros()
+    return matrix

@@ -13,6 +13,7 @@ MAX_FEATURE_INDEX = 100_000_000
 MAX_COLUMNS = 1_000_000
 MAX_CELLS = 100_000_000
 MAX_CLASSES = 1000
+MAX_NUMERIC_SPELLINGS = 1000  # A target with more numbers is continuous, and stores none.
 MAX_CATEGORIES = 10_000  # In one column, and among text labels.
 
 # A sheet is loaded as a full rectangle, so one far-off cell can ask for gigabytes.

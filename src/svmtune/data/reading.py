@@ -10,7 +10,7 @@ from svmtune.data.dataset import Dataset, FittedModel, Training, dataset_like, t
 from svmtune.data.delimited import delimited_table
 from svmtune.data.frames import binary_table, frame_table
 from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
-from svmtune.data.libsvm import libsvm_dataset, parse_libsvm
+from svmtune.data.libsvm import libsvm_dataset
 from svmtune.data.rows import Expectation, table_of
 from svmtune.data.source import (
     SAMPLE_BYTES,
@@ -127,6 +127,7 @@ def read_with(
     encoding: str | None,
     *,
     has_target: bool = True,
+    is_small: bool = False,
     frame_name: str = "the DataFrame",
 ) -> Dataset:
     """`read_data` with its options in one object, as the commands hold them."""
@@ -143,10 +144,9 @@ def read_with(
         )
 
     if isinstance(content, Text):
-        rows = parse_libsvm(content)
         reason = f"{content.name}: a LIBSVM file has no named columns, and needs no options"
         options.refuse(options.given(), reason)
-        return libsvm_dataset(rows, training)
+        return libsvm_dataset(content, training, is_small=is_small)
     dataset = dataset_like(content, training) if training else training_dataset(content, has_target)
     for message in content.origin.remarks.warnings:
         warn(message)
