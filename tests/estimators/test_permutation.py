@@ -16,9 +16,9 @@ NOISE = np.random.default_rng(0).normal(size=(40, 100))
 @pytest.fixture
 def searched(monkeypatch):
     """The data of each search, with the true labels first."""
-    seen, best_score = [], permutation.best_score
+    seen, best_trial = [], permutation.best_trial
     monkeypatch.setattr(
-        permutation, "best_score", lambda data, *rest: seen.append(data) or best_score(data, *rest)
+        permutation, "best_trial", lambda data, *rest: seen.append(data) or best_trial(data, *rest)
     )
     return seen
 
@@ -28,6 +28,12 @@ def test_a_clear_effect_gets_the_least_p_value_and_the_tuner_stays_unfitted():
     found = tuner.permutation_test(NOISE + Y[:, None], Y, n_permutations=9)
     assert (found.score, found.pvalue, found.null_scores.shape) == (1, 0.1, (9,))
     assert not hasattr(tuner, "n_features_in_")
+
+
+def test_the_loss_decides_between_equal_scores():
+    found = TunedSVC("linear", cv=3, max_evals=1).permutation_test(NOISE[:12], Y[:12], None, 29)
+    better, tied = np.sum(found.null_scores > found.score), np.sum(found.null_scores == found.score)
+    assert 1 + better < round(30 * found.pvalue) < 1 + better + tied
 
 
 def test_ties_count_against_the_model():

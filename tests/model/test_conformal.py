@@ -1,5 +1,6 @@
 import io
 import json
+import pickle
 from dataclasses import replace
 from pathlib import Path
 
@@ -47,6 +48,23 @@ def test_intervals_cover_and_follow_the_noise(regressor):
     assert np.corrcoef(high - low, NOISE[NEW])[0, 1] > 0.9
     assert is_inside[X[NEW, 0] > 0.7].mean() > 0.83
     assert regressor.predict_interval(X[:0]).shape == (0, 2)
+
+
+def test_the_rare_amounts_of_a_target_that_is_mostly_zero_are_covered_too():
+    y = np.where(np.random.default_rng(1).random(3500) < 0.3 * X[:, 1], np.exp(Y / 2), 0)
+    low, high = TunedSVR("rbf", max_evals=3).fit(X[OLD], y[OLD]).predict_interval(X[NEW]).T
+    is_inside = (low <= y[NEW]) & (high >= y[NEW])
+    assert is_inside[y[NEW] == 0].mean() > 0.9
+    assert is_inside[y[NEW] > 0].mean() == pytest.approx(0.8, abs=0.08)
+
+
+def test_a_pickle_holds_the_results_and_not_what_they_are_made_from():
+    unread, read = (TunedSVR("rbf", max_evals=3).fit(X[OLD], Y[OLD]) for _ in range(2))
+    expected = read.estimate_, read.predict_interval(X[:5]).tolist()
+    content = pickle.dumps(unread)
+    assert len(content) == pytest.approx(len(pickle.dumps(read)), abs=100)
+    opened = pickle.loads(content)
+    assert (opened.estimate_, opened.predict_interval(X[:5]).tolist()) == expected
 
 
 def test_an_interval_stays_within_the_models_bounds(regressor):

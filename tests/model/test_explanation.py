@@ -101,6 +101,22 @@ def test_a_very_wide_model_names_only_the_columns_that_it_uses(tmp_path):
         np.testing.assert_allclose(found.totals, model.predict(wide[:5]), atol=1e-8)
 
 
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "laplacian", "learned"])
+def test_importances_are_the_deviations_of_the_contributions(kernel):
+    model = SVR(kernel=kernel, scale="auto").fit(X, Y)
+    deviations = explain(model, X[model.support_]).values.std(axis=0)
+    np.testing.assert_allclose(model.feature_importances_, deviations / deviations.sum(), atol=0.07)
+
+
+@pytest.mark.parametrize("kernel", ["linear", "rbf", "laplacian"])
+def test_rare_features_of_a_wide_matrix_have_importances_too(kernel):
+    rare = sparse.random(150, 1200, 0.005, random_state=0)
+    model = SVR(kernel=kernel).fit(sparse.hstack([X[:, :1], rare], "csr"), Y)
+    assert model.feature_importances_.argmax() == 0
+    is_used = abs(model.support_vectors_).sum(axis=0).A1 > 0
+    np.testing.assert_array_equal(model.feature_importances_ > 0, is_used)
+
+
 def test_a_given_kernel_is_refused():
     with pytest.raises(ValueError, match="built-in kernel"):
         explain(SVR(kernel="precomputed").fit(X @ X.T, Y), X @ X.T)

@@ -26,11 +26,14 @@ from svmtune.tuning.cluster import Assignment, Host, open_cluster
 from svmtune.tuning.estimate import is_series
 from svmtune.tuning.search import Budget
 from svmtune.tuning.settings import Settings
-from svmtune.tuning.tune import best_score
+from svmtune.tuning.tune import best_trial
 
 # These see only the rows' inner products, which a rotation leaves as they are.
 _ROTATABLE = ("rbf", "linear", "poly", "sigmoid", "matern")
-_ROUNDING = 1e-12
+_ROUNDING = 1e-9
+
+_Result = tuple[float, float]
+"""A search's best score, and minus that point's held-out loss."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,18 +78,19 @@ def permutation_test(
     searches = _Searches(
         data, settings, params["cv"], inputs.X, np.asarray(as_dense(inputs.y)), groups
     )
-    scores = np.empty(n_permutations + 1)
-    for done, (number, score) in enumerate(_scores(searches, len(scores), params["client"])):
-        scores[number] = score
+    results = np.empty((n_permutations + 1, 2))
+    for done, (number, result) in enumerate(_results(searches, len(results), params["client"])):
+        results[number] = result
         on_progress(done)
-    as_good = np.count_nonzero(scores >= scores[0] - _ROUNDING * abs(scores[0]))
-    return PermutationTest(
-        float(scores[0]), int(as_good) / len(scores), searches.scheme, scores[1:]
-    )
+    # Accuracies often tie, and the held-out loss then decides. A tie in both counts as a defeat.
+    is_tied, is_lower = np.isclose(results, results[0], _ROUNDING, 0).T, (results < results[0]).T
+    is_worse = np.where(is_tied[0], is_lower[1] & ~is_tied[1], is_lower[0])
+    score, pvalue = float(results[0, 0]), float(np.mean(~is_worse))
+    return PermutationTest(score, pvalue, searches.scheme, results[1:, 0])
 
 
-def _scores(searches: "_Searches", count: int, client: Any) -> Iterator[tuple[int, float]]:
-    """Each search's number and score, as they finish."""
+def _results(searches: "_Searches", count: int, client: Any) -> Iterator[tuple[int, _Result]]:
+    """Each search's number and result, as they finish."""
     settings = searches.settings
     with open_cluster(client, searches.score_on, settings.memory_limit) as cluster:
         if cluster is None:
@@ -113,10 +117,10 @@ class _Searches:
     """These three are the user's own, which their splitter may want to see."""
     _shared: "_SharedFeatures | None" = None
 
-    def score_on(self, host: Host, number: int) -> float:
+    def score_on(self, host: Host, number: int) -> _Result:
         return self.score(number, host.resources)
 
-    def score(self, number: int, resources: Resources) -> float:
+    def score(self, number: int, resources: Resources) -> _Result:
         data = self._permuted(number) if number else self.data
         shared = self._shared = self._shared or _SharedFeatures(Trainer(self.data, resources))
 
@@ -128,7 +132,8 @@ class _Searches:
             )
 
         budget = Budget(self.settings.budget.max_evals, self.settings.budget.seconds)
-        return best_score(data, replace(self.settings, budget=budget), resources, new_trainer)
+        best = best_trial(data, replace(self.settings, budget=budget), resources, new_trainer)
+        return best.score, -best.loss
 
     @cached_property
     def scheme(self) -> str:

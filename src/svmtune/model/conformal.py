@@ -17,10 +17,10 @@ from svmtune.model.transforms import Shape, Stored
 from svmtune.model.transforms.scaling import Scaling
 from svmtune.runtime.arrays import Features, Floats, Indices, Mask
 
-_MOST_SCORES, _SAMPLED_ROWS, _WIDEST = 500, 500, 1000
+_MOST_SCORES, _ROWS_FOR_SLOPE, _WIDEST = 500, 500, 1000
 _ROWS_PER_KNOT, _MOST_KNOTS, _SMOOTHING, _STEPS = 60, 8, 3.0, 12
 # Errors count within these multiples of their mean, so that no size is zero or follows one row.
-_LEAST_ERROR, _MOST_ERROR = 0.05, 8.0
+_LEAST_ERROR, _MOST_ERROR = 0.15, 8.0
 # Where most targets are one value, such as 0, the others may be missed this many times as often.
 _MOST_MISSES = 2
 
@@ -70,7 +70,7 @@ class Sets(Conformal):
     def fit(
         cls, decisions: Floats, y: Indices, weights: Floats, n_rows: int, *, by_margins: bool
     ) -> Self:
-        by_class, some = _by_class(decisions), slice(None, None, len(y) // _SAMPLED_ROWS + 1)
+        by_class, some = _by_class(decisions), slice(None, None, len(y) // _ROWS_FOR_SLOPE + 1)
         lead = float(np.diff(np.sort(by_class[some], axis=1)[:, -2:]).mean()) or 1.0
 
         def scores(slope: float, rows: slice) -> Floats:
@@ -109,11 +109,12 @@ class Intervals(Conformal):
     ) -> Self:
         errors, count = abs(y - predicted), min(len(y) // _ROWS_PER_KNOT + 2, _MOST_KNOTS)
         unit = float(np.average(errors, weights=weights)) or 1.0
-        knots = np.unique(np.quantile(predicted, np.linspace(0.02, 0.98, count)))
+        # Predictions that tie, as on a bound, count once, or few knots would be left for the rest.
+        knots = np.unique(np.quantile(np.unique(predicted), np.linspace(0.02, 0.98, count)))
         hats = np.column_stack([np.interp(predicted, knots, hat) for hat in np.eye(len(knots))])
         sizes, growth = (errors / unit).clip(_LEAST_ERROR, _MOST_ERROR), 0.0
         if X is not None and X.shape[1] <= _WIDEST:
-            scaling = Scaling.fit(X[:: len(y) // _SAMPLED_ROWS + 1].astype(np.float64), "auto")
+            scaling = Scaling.fit(X := X.astype(np.float64), "auto")
             design = np.column_stack([hats, _remoteness(X, scaling)])
             logs, held_out = _gamma_regression(design, sizes, weights, len(knots))
             growth = float(logs[-1])

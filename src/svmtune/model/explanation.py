@@ -27,8 +27,8 @@ _MOST_VALUES = 2**28
 _POINTS_ON_A_CURVE, _MOST_CATEGORIES = 24, 8
 
 # For importances, which every summary shows and so must be quick.
-_FEWEST_ROWS, _MOST_ROWS, _FEW_STARTS, _MOST_OUTPUTS = 32, 128, 4, 8
-_MOST_WORK, _WIDEST_SAMPLED, _MOST_CELLS = 2**24, 1000, 2**19
+_FEWEST_ROWS, _MOST_ROWS, _MOST_WORK, _MOST_OUTPUTS = 32, 200, 2**24, 8
+_WIDEST_SAMPLED, _MADE_UP_PAIRS, _MOST_CELLS = 1000, 4, 2**19
 
 
 @dataclass(frozen=True, eq=False)
@@ -206,7 +206,8 @@ def effect_curve(
 def feature_effects(model: Model) -> Floats | None:
     """The variance of each column's contributions, divided among its features.
 
-    The support vectors stand in for the training rows. It is None for a kernel of the user's own.
+    The rows are support vectors, and the background is their mean. It is None for a kernel of the
+    user's own.
     """
     if isinstance(model.function.kernel, GivenKernel):
         return None
@@ -224,17 +225,15 @@ def feature_effects(model: Model) -> Floats | None:
         quantity = replace(quantity, function=function)
     sizes, X = np.bincount(owners), narrowed(model, model.support_vectors)
     if quantity.width <= _WIDEST_SAMPLED:
-        count = np.clip(
-            _MOST_WORK // function.vectors.shape[0] // quantity.width, _FEWEST_ROWS, _MOST_ROWS
-        )
-        rows = as_dense(quantity.terms(evenly(X, count)))
-        starts = evenly(rows, _FEW_STARTS)
+        affordable = _MOST_WORK // (function.vectors.shape[0] * quantity.width)
+        rows = as_dense(quantity.terms(evenly(X, min(max(affordable, _FEWEST_ROWS), _MOST_ROWS))))
     else:  # A few rows would lack most features, so made-up ones move each by its deviation.
         mean, variance = column_moments(quantity.terms(X))
-        count = np.clip(_MOST_CELLS // len(mean), 1, _FEW_STARTS)
-        moves = rng.choice([-1.0, 1.0], (count, len(mean))) * np.sqrt(variance)
-        rows, starts = mean + np.vstack([moves, -moves]), mean[None]
-    found = by_slopes(quantity, rows, starts, quantity.owners_of_terms(owners), len(sizes))
+        n_pairs = min(_MOST_CELLS // len(mean) + 1, _MADE_UP_PAIRS)
+        moves = rng.choice([-1.0, 1.0], (n_pairs, len(mean))) * np.sqrt(variance)
+        rows = mean + np.vstack([moves, -moves])
+    middle = rows.mean(axis=0, keepdims=True)
+    found = by_slopes(quantity, rows, middle, quantity.owners_of_terms(owners), len(sizes))
     effects, first = (found.var(axis=0).sum(axis=1) / sizes)[owners], [*model.transforms, None][0]
     return first.widened(effects) if isinstance(first, UsedColumns) else effects
 

@@ -61,10 +61,10 @@ def tune(data: Data, settings: Settings) -> Tuned:
         return _finish(race, effort)
 
 
-def best_score(
+def best_trial(
     data: Data, settings: Settings, resources: Resources, new_trainer: NewTrainer
-) -> float:
-    """The winner's score alone, from the same search with no checkpoint, cluster or final fit."""
+) -> Trial:
+    """The winner alone, from the same search with no checkpoint, cluster or final fit."""
     effort = effort_for(settings)
     race = _new_race(data, settings, effort, resources)
     race.objective.new_trainer = new_trainer
@@ -72,7 +72,7 @@ def best_score(
         _race_on_first_stage(race, effort)
         _check_on_later_stages(race)
     _require_trials(race.search)
-    return race.leader.score
+    return race.leader
 
 
 def _race_on_first_stage(race: Race, effort: Effort) -> None:
