@@ -22,6 +22,12 @@ def test_a_notebook_shows_a_fitted_tuners_summary_with_the_labels_as_text():
         assert list(tuner._repr_mimebundle_()) == ["text/plain"]
 
 
+def test_the_paragraph_has_words_for_what_the_race_chose():
+    tuner = TunedSVR().fit(X, np.maximum(X[:, 0], 0))
+    assert tuner.best_params_["bounded"]
+    assert "the target's bounds" in tuner.methods_paragraph()
+
+
 def test_the_paragraph_has_the_version_the_folds_the_seed_and_the_findings():
     y, groups = X[:, 0] > 0, np.arange(60) // 3
     tuner = TunedSVC(cv=4, max_evals=2, random_state=7).fit(X, y, groups=groups)

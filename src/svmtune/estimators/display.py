@@ -121,8 +121,8 @@ def _findings(search: Searched, test: Mapping[str, Any] | None) -> Iterator[str]
     if test:
         yield (
             f"Repeating the whole search on {counted(len(test['null_scores']), 'permutation')} of "
-            f"the labels {test['scheme']}, with ties decided by the held-out loss, "
-            f"gave p = {test['pvalue']:.3g}."
+            f"the labels {test['scheme']} gave p = {test['pvalue']:.3g}, with ties decided by the "
+            "held-out loss."
         )
 
 

@@ -19,7 +19,8 @@ from svmtune.runtime.arrays import Features, Floats, Indices, Mask
 
 _MOST_SCORES, _ROWS_FOR_SLOPE, _WIDEST = 500, 500, 1000
 _ROWS_PER_KNOT, _MOST_KNOTS, _SMOOTHING, _STEPS = 60, 8, 3.0, 12
-# Errors count within these multiples of their mean, so that no size is zero or follows one row.
+# Errors count within these multiples of their mean, so that no size follows one row. The floor
+# allows for a final model that lies just off a bound which the folds' models hit.
 _LEAST_ERROR, _MOST_ERROR = 0.15, 8.0
 # Where most targets are one value, such as 0, the others may be missed this many times as often.
 _MOST_MISSES = 2
@@ -109,8 +110,7 @@ class Intervals(Conformal):
     ) -> Self:
         errors, count = abs(y - predicted), min(len(y) // _ROWS_PER_KNOT + 2, _MOST_KNOTS)
         unit = float(np.average(errors, weights=weights)) or 1.0
-        # Predictions that tie, as on a bound, count once, or few knots would be left for the rest.
-        knots = np.unique(np.quantile(np.unique(predicted), np.linspace(0.02, 0.98, count)))
+        knots = np.unique(np.quantile(predicted, np.linspace(0.02, 0.98, count)))
         hats = np.column_stack([np.interp(predicted, knots, hat) for hat in np.eye(len(knots))])
         sizes, growth = (errors / unit).clip(_LEAST_ERROR, _MOST_ERROR), 0.0
         if X is not None and X.shape[1] <= _WIDEST:

@@ -206,10 +206,9 @@ def filled_cells(X: Features) -> Indices:
 def column_moments(X: Features, weights: Floats | None = None) -> tuple[Floats, Floats]:
     """The means and the variances, with a weight for each row."""
     if not is_sparse(X):
-        shares = np.full(len(X), 1 / len(X)) if weights is None else weights / weights.sum()
-        gaps = X - X[0]  # A column that does not vary keeps its value, and gets no variance.
-        gaps -= (shift := shares @ gaps)
-        return X[0] + shift, shares @ np.square(gaps, out=gaps)
+        mean = np.average(X, axis=0, weights=weights)
+        squares = np.square(gaps := X - mean, out=gaps)
+        return mean, squares.mean(axis=0) if weights is None else weights @ squares / weights.sum()
     total = X.shape[0] if weights is None else weights.sum()
     own = 1.0 if weights is None else weights.repeat(np.diff(X.indptr))
 
