@@ -8,15 +8,14 @@ from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.lines import Line2D
-from matplotlib.ticker import NullFormatter, PercentFormatter, StrMethodFormatter
-from sklearn.utils.validation import check_is_fitted
+from matplotlib.ticker import NullFormatter, PercentFormatter
 
 from svmtune.model.explanation import Explanation
-from svmtune.reports import style
-from svmtune.reports.drawing import Tried, draw_pareto_front, draw_search_path
+from svmtune.reports import drawing
+from svmtune.reports.drawing import FAINT, INK, Entry, Tried, colour, finish
 from svmtune.reports.study.verdict import performance_ratios
-from svmtune.reports.wording import shortened
 from svmtune.runtime.arrays import Floats, as_dense
 
 __all__ = [
@@ -29,7 +28,7 @@ __all__ = [
 
 _DASHES = ("-", "--", "-.", ":")  # Profiles often coincide, and one must not hide another.
 _SAMPLES_PER_SIDE = 300
-_MOST_COLUMNS, _LONGEST_NAME = 12, 28
+_MOST_COLUMNS, _SWARM_BINS = 12, 80
 _PADDING, _ROOM_FOR_LEGEND = 0.08, 0.25
 
 
@@ -39,12 +38,22 @@ def plot_search_path(tuner: Any, *, kernel: str | None = None, ax: Axes | None =
     Where only one of the two was searched, as with the linear kernel, the score is drawn against
     that one. Of several kernels it shows `kernel`, and by default the chosen one.
     """
-    return draw_search_path(ax, _tried(tuner), kernel)
+    tried = _tried(tuner)
+    return drawing.draw_search_path(_axes(ax), tried, kernel)
 
 
 def plot_pareto_front(tuner: Any, *, ax: Axes | None = None) -> Axes:
     """A fitted tuner's scores against their support-vector rates, with its `pareto_front_`."""
-    return draw_pareto_front(ax, _tried(tuner))
+    tried = _tried(tuner)
+    return drawing.draw_pareto_front(_axes(ax), tried)
+
+
+def _axes(ax: Axes | None) -> Axes:
+    if ax is not None:
+        return ax
+    from matplotlib import pyplot  # Importing it chooses a backend, which given axes do not need.
+
+    return pyplot.subplots(layout="constrained")[1]
 
 
 def _tried(tuner: Any) -> Tried:
@@ -59,8 +68,9 @@ def plot_explanation(
 ) -> Axes:
     """The leading columns' contributions: one `row`'s from the base to its total, or all rows'.
 
-    Of more than two classes it shows `label`, and by default the one with the highest total. Of
-    several outputs, `label` is a number.
+    For all rows, a dot's colour is the rank of its row's value in that column, and is grey for a
+    category or a text. Of more than two classes it shows `label`, and by default the one with the
+    highest total. Of several outputs, `label` is a number.
     """
     values, base, quantity = explanation.values, explanation.base, explanation.quantity
     values = values if row is None else values[[row]]
@@ -77,34 +87,50 @@ def plot_explanation(
         quantity += f" for {'output ' * (classes is None)}{labels[shown]}"
     elif classes is not None:
         quantity += f" for {classes[1]}"
-    order = np.argsort(-abs(values).mean(axis=0), kind="stable")
-    names = [shortened(explanation.columns[k], _LONGEST_NAME) for k in order[:_MOST_COLUMNS]]
-    values, rest = np.hsplit(values[:, order], [_MOST_COLUMNS])
-    if rest.size:
-        values = np.column_stack([values, rest.sum(axis=1)])
-        names.append(f"{rest.shape[1]:,} more")
+    leading, rest = np.split(np.argsort(-abs(values).mean(axis=0), kind="stable"), [_MOST_COLUMNS])
+    names = [explanation.columns[k] for k in leading] + [f"{len(rest):,} more"] * bool(len(rest))
+    values = np.column_stack([values[:, leading], values[:, rest].sum(axis=1)])[:, : len(names)]
 
-    ax, places = style.axes_or_new(ax), np.arange(len(names))
-    colours = np.where(values > 0, style.colour(1), style.colour(0))
+    ax = _axes(ax)
     if row is None:
-        heights = places + np.random.default_rng(0).uniform(-0.28, 0.28, values.shape)
-        ax.scatter(values, heights, s=9, c=colours.ravel(), alpha=0.5, linewidths=0)
-        ax.axvline(0, color=style.INK, linewidth=0.8)
+        _draw_swarms(ax, values, explanation.data[:, leading])
         quantity = f"contribution to the {quantity}"
     else:
-        ends = base + values[0].cumsum()
+        (steps,), ends = values, base + values[0].cumsum()
         ax.use_sticky_edges = False
-        bars = ax.barh(places, values[0], 0.7, ends - values[0], color=colours[0])
-        ax.bar_label(bars, [f"{value:+.3g}" for value in values[0]], padding=3, fontsize="small")
-        ax.axvline(float(base), color=style.FAINT, linestyle="--", zorder=0)
-        ax.plot(ends[-1], 0.012, "^", color=style.INK, transform=ax.get_xaxis_transform())
+        colours = np.where(steps > 0, colour(1), colour(0))
+        bars = ax.barh(range(len(steps)), steps, 0.7, ends - steps, color=colours)
+        ax.bar_label(bars, [f"{step:+.3g}" for step in steps], padding=3, fontsize="small")
+        ax.axvline(float(base), color=FAINT, linestyle="--", zorder=0)
+        ax.plot(ends[-1], 0.012, "^", color=INK, transform=ax.get_xaxis_transform())
         ax.set_title(f"row {row}: from a base of {base:.4g} to {ends[-1]:.4g}")
         ax.margins(x=0.18)
-    ax.set_yticks(places, names, **style.VERBATIM)
-    ax.set_ylim(len(names) - 0.4, -0.6)
-    ax.set_xlabel(quantity, **style.VERBATIM)
-    ax.spines[["top", "right"]].set_visible(False)
-    return ax
+    drawing.name_rows(ax, names)
+    return finish(ax, quantity, "")
+
+
+def _draw_swarms(ax: Axes, contributions: Floats, cells: Floats) -> None:
+    """A line of dots for each column, which is as thick as they are dense. NaN cells are grey."""
+    heights, ranks = np.empty_like(contributions), np.full_like(contributions, np.nan)
+    edges = np.linspace(contributions.min(), contributions.max(), _SWARM_BINS)
+    for k, bins in enumerate(np.digitize(contributions, edges).T):
+        crowding = np.bincount(bins)[bins]
+        jitter = np.random.default_rng(0).uniform(-0.38, 0.38, len(bins))
+        heights[:, k] = k + jitter * np.sqrt(crowding / crowding.max())
+    for k, own in enumerate(cells.T):
+        ordered = np.sort(own[known := ~np.isnan(own)])
+        places = ordered.searchsorted(own[known]) + ordered.searchsorted(own[known], "right")
+        if len(places):
+            ranks[known, k] = (places - places.min()) / (np.ptp(places) or np.nan)
+    colours = LinearSegmentedColormap.from_list("rank", [colour(0), colour(3), colour(5)])
+    options: dict[str, Any] = {"vmin": 0, "vmax": 1, "linewidths": 0, "plotnonfinite": True}
+    dots = ax.scatter(
+        contributions, heights, 9, ranks, cmap=colours.with_extremes(bad=FAINT), **options
+    )
+    ax.axvline(0, color=INK, linewidth=0.8, zorder=0)
+    if np.isfinite(ranks).any():
+        bar = ax.figure.colorbar(dots, ax=ax, label="the column's value", aspect=40)
+        bar.set_ticks([0, 1], labels=["low", "high"])
 
 
 def plot_decision_boundary(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes:
@@ -112,6 +138,8 @@ def plot_decision_boundary(model: Any, X: Any, y: Any, *, ax: Axes | None = None
 
     `model` is an `SVC` or a `TunedSVC` of two features. With two classes, the margin is drawn too.
     """
+    from sklearn.utils.validation import check_is_fitted  # The other plots need none of it.
+
     check_is_fitted(model)
     svm = getattr(model, "best_estimator_", model)
     support, rows, labels = _dense(svm.support_vectors_), _dense(X), np.ravel(y)
@@ -126,7 +154,7 @@ def plot_decision_boundary(model: Any, X: Any, y: Any, *, ax: Axes | None = None
     if hasattr(X, "columns"):  # A model that was fitted on named columns expects the names.
         plane = type(X)(plane, columns=X.columns)
     classes = svm.classes_.tolist()
-    ax = style.axes_or_new(ax)
+    ax = _axes(ax)
 
     if len(classes) == 2:
         guides = _draw_margin(ax, across, up, svm.decision_function(plane).reshape(up.shape))
@@ -135,27 +163,26 @@ def plot_decision_boundary(model: Any, X: Any, y: Any, *, ax: Axes | None = None
         for number, label in enumerate(classes):
             _draw_region(ax, across, up, (predictions == label) - 0.5, number)
 
-    entries: list[style.Entry] = []
+    entries: list[Entry] = []
     for number, label in enumerate(dict.fromkeys([*classes, *labels.tolist()])):
         x1, x2 = rows[labels == label].T
-        look: dict[str, Any] = {"color": style.colour(number), "marker": style.marker(number)}
-        entries.append((ax.scatter(x1, x2, s=20, linewidths=0, zorder=3, **look), label))
+        entries.append((ax.scatter(x1, x2, 20, lw=0, zorder=3, **drawing.look(number)), label))
     x1, x2 = support.T
-    rings = ax.scatter(x1, x2, s=85, facecolors="none", edgecolors=style.INK, linewidths=0.7)
+    rings = ax.scatter(x1, x2, s=85, facecolors="none", edgecolors=INK, linewidths=0.7)
     x_label, y_label = map(str, getattr(X, "columns", ("feature 1", "feature 2")))
     entries += [(rings, "support vector"), *guides]
-    return style.finish(ax, x_label, y_label, entries, on_top=True)
+    return finish(ax, x_label, y_label, entries, has_headroom=True)
 
 
-def _draw_margin(ax: Axes, across: Floats, up: Floats, decisions: Floats) -> list[style.Entry]:
+def _draw_margin(ax: Axes, across: Floats, up: Floats, decisions: Floats) -> list[Entry]:
     for number, side in enumerate((-decisions, decisions)):
         _draw_region(ax, across, up, side, number)
     edges = [level for level in (-1, 1) if decisions.min() < level < decisions.max()]
     if edges:
-        ax.contour(across, up, decisions, edges, colors=style.INK, linestyles="--", linewidths=0.8)
+        ax.contour(across, up, decisions, edges, colors=INK, linestyles="--", linewidths=0.8)
     return [
-        (Line2D([], [], color=style.INK, linewidth=1.2), "boundary"),
-        (Line2D([], [], color=style.INK, linewidth=0.8, linestyle="--"), "margin"),
+        (Line2D([], [], color=INK, linewidth=1.2), "boundary"),
+        (Line2D([], [], color=INK, linewidth=0.8, linestyle="--"), "margin"),
     ]
 
 
@@ -163,9 +190,9 @@ def _draw_region(ax: Axes, across: Floats, up: Floats, inside: Floats, number: i
     """Tint and outline where `inside` is positive."""
     if inside.max() > 0:
         levels = [0, inside.max()]
-        ax.contourf(across, up, inside, levels, colors=[style.colour(number)], alpha=0.12)
+        ax.contourf(across, up, inside, levels, colors=[colour(number)], alpha=0.12)
     if inside.min() < 0 < inside.max():
-        ax.contour(across, up, inside, [0], colors=style.INK, linewidths=1.2)
+        ax.contour(across, up, inside, [0], colors=INK, linewidths=1.2)
 
 
 def _padded_axis(values: Floats, beyond: float) -> Floats:
@@ -191,26 +218,20 @@ def plot_performance_profile(
     if not ratios:
         raise ValueError("A performance profile needs at least one result.")
     right = 2 * max(own[np.isfinite(own)].max(initial=1) for own in ratios.values())
-    ax = style.axes_or_new(ax)
+    ax = _axes(ax)
 
-    entries: list[style.Entry] = []
+    entries: list[Entry] = []
     for number, (method, own) in enumerate(ratios.items()):
         taus = np.unique([1, *own[np.isfinite(own)], right])
-        (line,) = ax.step(
-            taus,
-            (own <= taus[:, None]).mean(axis=1),
-            where="post",
-            color=style.colour(number),
-            linestyle=_DASHES[number % len(_DASHES)],
-            linewidth=2,
-        )
+        shares, dashes = (own <= taus[:, None]).mean(axis=1), _DASHES[number % len(_DASHES)]
+        (line,) = ax.step(taus, shares, dashes, where="post", color=colour(number), linewidth=2)
         entries.append((line, method))
 
     ax.set_xscale("log", base=2)
     ax.set(xlim=(1, right), ylim=(-0.02, 1.02))
-    ax.xaxis.set_major_formatter(StrMethodFormatter("{x:g}"))
+    ax.xaxis.set_major_formatter("{x:g}")
     ax.xaxis.set_minor_formatter(NullFormatter())
     ax.yaxis.set_major_formatter(PercentFormatter(1))
     ax.grid(alpha=0.25)
     x_label = "\N{GREEK SMALL LETTER TAU}: evaluations, as a multiple of the fewest"
-    return style.finish(ax, x_label, "problems solved", entries)
+    return finish(ax, x_label, "problems solved", entries)

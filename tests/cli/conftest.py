@@ -2,8 +2,8 @@ import json
 import sys
 
 import pytest
+from click.testing import CliRunner
 from sklearn.datasets import dump_svmlight_file, load_wine
-from typer.testing import CliRunner
 
 from svmtune.cli.app import app
 

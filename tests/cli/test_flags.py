@@ -1,6 +1,6 @@
 import pytest
 
-from svmtune.cli.console import PARAMETERS, flag, in_flags
+from svmtune.cli.console import in_flags
 
 
 @pytest.mark.parametrize(
@@ -37,10 +37,3 @@ def test_parameters_become_flags(message, reworded):
 )
 def test_prose_and_users_text_are_left_alone(message):
     assert in_flags(message) == message
-
-
-def test_every_flag_that_a_message_may_name_exists(svmtune):
-    commands = "tune", "train", "predict", "compare"
-    offered = " ".join(svmtune(f"{name} --help").stdout for name in commands)
-    offered = offered.replace(",", " ")
-    assert set(map(flag, PARAMETERS)) <= set(offered.split())

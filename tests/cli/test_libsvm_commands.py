@@ -8,7 +8,7 @@ from matplotlib.image import imread
 from sklearn.datasets import dump_svmlight_file, make_moons
 
 from svmtune import SVC, save
-from svmtune.cli.libsvm.grid import Scoreboard
+from svmtune.cli.libsvm_grid import Scoreboard
 
 X, Y = make_moons(150, noise=0.25, random_state=0)
 
@@ -51,7 +51,7 @@ def test_a_weight_for_no_class_gives_a_warning(svmtune):
 def test_more_folds_than_rows_is_leave_one_out(svmtune):
     many, as_many = (svmtune(f"libsvm train -v {folds} data/moons") for folds in (10**12, len(Y)))
     assert many.stdout == as_many.stdout
-    assert "only 150 rows" in many.stderr
+    assert many.stderr == ""
 
 
 def test_predict_takes_rows_that_are_narrower_or_have_no_labels(svmtune):

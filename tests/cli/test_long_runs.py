@@ -122,9 +122,8 @@ def test_ctrl_c_while_libraries_load_ends_with_130(start, module):
 
 def test_ctrl_c_inside_generated_code_ends_with_130(tmp_path):
     (tmp_path / "generating.py").write_text(
-        "import typer\n"
-        "from svmtune.cli.console import reporting\n"
-        "typer.run(reporting(lambda: exec('raise KeyboardInterrupt')))\n"
+        "from svmtune.cli.app import reporting\n"
+        "reporting(lambda: exec('raise KeyboardInterrupt'))\n"
     )
     run = subprocess.run([sys.executable, "-m", "generating"], cwd=tmp_path, capture_output=True)
     assert (run.returncode, run.stderr) == (130, b"Interrupted.\n")

@@ -1,8 +1,10 @@
 import io
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import metrics
 
 from svmtune import TunedSVR, load, read_data, save
 
@@ -58,6 +60,69 @@ def test_numbers_are_a_regression(svmtune, facts_of, table):
     np.testing.assert_allclose(found["predictions"], load("m.svm").predict(table[["a", "b"]]))
 
 
+@pytest.mark.parametrize("command", ["tune", "train"])
+def test_labels_are_tested_and_reported_as_scikit_learn_scores_them(
+    svmtune, facts_of, table, command
+):
+    table[:80].to_csv("train.csv", index=False)
+    table[80:].assign(hot=np.roll(table["hot"][80:], 1)).to_csv("test.csv", index=False)
+    names = "f1_micro", "accuracy", "roc_auc", "average_precision"
+    line = f"{command} train.csv --target hot --target wet --test test.csv --probability {QUICK}"
+    facts = facts_of(line, "-o m.svm --report r.html --scoring", ",".join(names))
+    model = load("m.svm")
+    X, y = read_data("test.csv", like=model)
+    predicted, decisions = model.predict(X), model.decision_function(X)
+    assert list(facts["test_scores"].values()) == pytest.approx(
+        [
+            metrics.f1_score(y, predicted, average="micro"),
+            metrics.accuracy_score(y, predicted),
+            metrics.roc_auc_score(y, decisions),
+            metrics.average_precision_score(y, decisions),
+        ]
+    )
+    hot, wet = facts["test_outputs"]
+    assert hot["confusion"]["counts"] == metrics.confusion_matrix(y[:, 0], predicted[:, 0]).tolist()
+    assert (wet["name"], wet["confusion"]["labels"]) == ("wet", ["No", "Yes"])
+    assert Path("r.html").read_text().count("The ROC curve.") == 2
+    assert f"hot: f1 {hot['scores']['f1']:.4g}" in svmtune(line).stdout
+
+
+@pytest.mark.parametrize("command", ["tune", "train"])
+def test_targets_are_tested_and_reported_in_their_own_units(svmtune, facts_of, table, command):
+    pd.read_csv("values.csv")[:30].to_csv("test.csv", index=False)
+    line = f"{command} values.csv --target wet --target hot --epsilon 0.05 {QUICK}"
+    facts = facts_of(line, "--test test.csv -o m.svm")
+    X, y = read_data("test.csv", like=load("m.svm"))
+    predicted = load("m.svm").predict(X)
+    assert facts["test_score"] == pytest.approx(metrics.r2_score(y, predicted))
+    errors = [output["errors"]["mean_absolute"] for output in facts["test_outputs"]]
+    assert errors == pytest.approx(np.abs(y - predicted).mean(axis=0))
+    svmtune(line, "--report r.html")
+    assert Path("r.html").read_text().count("The residuals.") == 2
+
+
+def test_train_repeats_the_model_that_tune_chose(facts_of, table):
+    line = "values.csv --target wet --target hot --scale auto -o"
+    facts = facts_of("tune", line, "tuned.svm --effort standard --max-evals 3")
+    facts_of("train", line, "again.svm", *(f"--{k} {v}" for k, v in facts["params"].items()))
+    tuned, again = (facts_of("predict", m, "values.csv") for m in ("tuned.svm", "again.svm"))
+    assert (abs(np.subtract(tuned["predictions"], again["predictions"])) < [0.01, 1]).all()
+
+
+def test_each_targets_contributions_add_up_to_its_prediction(svmtune, table):
+    svmtune("train values.csv --target wet --target hot -o m.svm", QUICK)
+    found = pd.read_csv(io.StringIO(svmtune("predict m.svm values.csv --explain").stdout))
+    for name in "wet", "hot":
+        parts = found[[f"{kind}_for_{name}" for kind in ("base", "from_a", "from_b")]]
+        np.testing.assert_allclose(parts.sum(axis=1), found[f"prediction_{name}"], atol=1e-6)
+
+
+def test_a_folder_may_have_several_targets(facts_of, table):
+    Path("parts").mkdir()
+    table.to_parquet("parts/0.parquet")
+    assert facts_of("train parts --target hot --target wet")["labels"] == ["hot", "wet"]
+
+
 def test_a_model_from_python_numbers_its_outputs(svmtune, table):
     X = table[["a", "b"]]
     save(TunedSVR("linear", max_evals=2).fit(X, X * 2), "m.svm")
@@ -67,11 +132,10 @@ def test_a_model_from_python_numbers_its_outputs(svmtune, table):
 @pytest.mark.parametrize(
     ("command", "message"),
     [
-        ("train labels.csv --target hot", "Only tune"),
+        ("train labels.csv --target hot --nu 0.5", "--nu cannot be given with several targets"),
+        ("tune labels.csv --target hot --tune-threshold", "with several targets"),
         ("convert labels.csv -o out --target hot", "has one target"),
         ("tune labels.csv --target 2", "more than once"),
-        ("tune labels.csv --target hot --test labels.csv", "--test needs one target"),
-        ("tune labels.csv --target hot --report r.html", "--report needs one target"),
         ("tune words.csv --target hot", "numbers, or yes and no"),
     ],
 )

@@ -5,8 +5,8 @@ import sys
 import numpy as np
 import onnx
 import pytest
+from click.testing import CliRunner
 from sklearn.datasets import dump_svmlight_file
-from typer.testing import CliRunner
 
 from svmtune import load, read_data
 from svmtune.cli.app import app

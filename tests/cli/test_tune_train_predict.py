@@ -8,10 +8,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 from sklearn.datasets import load_diabetes, load_wine
-from typer.main import get_command
 
 from svmtune import Psi, TunedSVC, TunedSVR, load, read_data
 from svmtune.cli.app import app
+from svmtune.training.params import CHOICES
 
 
 def test_raw_svmguide1_goes_from_file_to_predictions(svmtune, data_folder):
@@ -140,7 +140,7 @@ def test_the_manual_has_every_option_and_every_json_key(svmtune, facts_of, wine)
     keys = {*facts_of("tune wine -o m"), *facts_of("inspect m"), *facts_of("predict m wine")}
     assert {key for key in keys if f"`{key}`" not in manual} == set()
     for command in "tune", "train", "predict", "inspect":
-        for option in get_command(app).commands[command].params:
+        for option in app.commands[command].params:
             assert option.param_type_name == "argument" or any(
                 re.search(rf"[` ]{spelling}\b", manual) for spelling in option.opts
             ), option.opts
@@ -155,7 +155,7 @@ def test_help_loads_none_of_the_heavy_libraries():
     )
     imported = {line.rsplit("|", 1)[-1].strip() for line in run.stderr.splitlines()}
     assert "tune" in run.stdout
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & {"numpy", "numba", "sklearn", "scipy", "pandas", "matplotlib"}
 
 
@@ -231,6 +231,30 @@ def test_the_summary_says_what_was_chosen_and_what_it_gained(svmtune, facts_of, 
     write_rows("steps", X, (np.abs(X[:, 3]) > 0.7).astype(int))
     gain = facts_of("tune steps -o m")["gain_over_plain"]
     assert gain > 0.15
-    said = f"Chosen the learned kernel: {100 * gain:.2f} points of accuracy above the best plain"
-    assert said in " ".join(svmtune("inspect m").stdout.split())
+    said = " ".join(svmtune("inspect m").stdout.split())
+    assert f"Chosen the learned kernel its accuracy is {100 * gain:.2f} percentage points" in said
+    assert "a full search of the plain kernel (--effort standard) may come closer" in said
     assert "Chosen" not in svmtune("tune steps --effort standard").stdout
+
+
+def test_train_has_an_option_for_every_choice_of_the_race(svmtune, wine):
+    assert set(CHOICES) <= {option.name for option in app.commands["train"].params}
+    summary = svmtune("train wine --sharpness 1.5 --multi-class ovr --class-weight 2=3").stdout
+    for option in "--sharpness 1.5", "--multi-class ovr", "--class-weight 2=3":
+        assert f"({option})" in summary
+
+
+def test_the_summary_names_codes_and_the_columns_that_are_scored(svmtune, facts_of):
+    random = np.random.default_rng(0)
+    place, size = random.integers(40, size=400), random.normal(size=400)
+    y = random.normal(size=40)[place] + size / 4
+    rows = (
+        f"{90_000 + 7 * code},{x},{value}\n" for code, x, value in zip(place, size, y, strict=True)
+    )
+    Path("homes.csv").write_text("zip,size,price\n" + "".join(rows))
+    summary = svmtune("train homes.csv --kernel learned -o m").stdout
+    for said in "numbers: size\n", "numeric codes: zip (40)", "zip: with a score learned":
+        assert said in summary
+        assert said in svmtune("inspect m").stdout
+    assert [column["scored"] for column in facts_of("inspect m")["columns"]] == [True, False, False]
+    assert "numbers: zip, size" in svmtune("train homes.csv").stdout

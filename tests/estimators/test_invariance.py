@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from svmtune import SVC, SVR, load, read_data, save, serve, to_onnx
 from svmtune.cli.app import app

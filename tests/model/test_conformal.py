@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from svmtune import TunedSVC, TunedSVR, compress, load, save, serve
 from svmtune.cli.app import app

@@ -6,9 +6,9 @@ from itertools import permutations
 import numpy as np
 import pandas as pd
 import pytest
+from click.testing import CliRunner
 from matplotlib.figure import Figure
 from scipy import sparse
-from typer.testing import CliRunner
 
 from svmtune import SVC, SVR, OneClassSVM, explain, save, serve
 from svmtune.cli.app import app

@@ -13,9 +13,10 @@ from scipy import sparse
 from sklearn.datasets import make_blobs, make_moons
 from sklearn.exceptions import NotFittedError
 
-from svmtune import SVC, TunedSVC, TunedSVR
+from svmtune import SVC, TunedSVC, TunedSVR, explain
 from svmtune.plots import (
     plot_decision_boundary,
+    plot_explanation,
     plot_pareto_front,
     plot_performance_profile,
     plot_search_path,
@@ -189,3 +190,22 @@ def test_the_plots_follow_the_steering_score_and_the_front_keeps_to_one_sample_s
     ax = plot_pareto_front(tuner, ax=Figure().subplots())
     drawn = {tuple(point) for marks in ax.collections for point in marks.get_offsets().tolist()}
     assert drawn == set(zip(largest.sv_rate, largest.mean_test_roc_auc, strict=True))
+
+
+@pytest.mark.parametrize("plot", [plot_search_path, plot_pareto_front])
+def test_a_legend_covers_neither_the_points_nor_the_title(tuner, plot):
+    ax = plot(tuner, ax=Figure(layout="constrained").add_subplot())
+    ax.figure.draw_without_rendering()
+    box = ax.get_legend().get_window_extent()
+    assert ax.bbox.y1 <= box.y0 < box.y1 <= ax.figure.bbox.y1
+    assert not (ax.get_title() and box.overlaps(ax.title.get_window_extent()))
+
+
+def test_all_rows_contributions_are_coloured_by_the_columns_own_values(ax):
+    frame = pd.DataFrame({"falls": X[:, 0], "kind": np.array(["a", "b", "c"])[np.arange(80) % 3]})
+    found = explain(TunedSVR("linear", max_evals=2).fit(frame, -X[:, 0]), frame)
+    np.testing.assert_array_equal(found.data, np.c_[X[:, 0], np.full(80, np.nan)])
+    (dots,) = plot_explanation(found, ax=ax).collections
+    falls, kind = dots.get_array().reshape(80, 2).T
+    np.testing.assert_allclose(falls, X[:, 0].argsort().argsort() / 79)
+    assert kind.mask.all()

@@ -1,4 +1,5 @@
 """The command line. Nothing else in the package prints.
 
-Commands import the library inside their bodies, so that `--help` need not wait for it.
+`options.py` declares each command as a dataclass, and `app.py` gives it to the function of the same
+name. That function's module is imported only then, so `--help` need not wait for the library.
 """

@@ -1,54 +1,136 @@
-"""The `svmtune` command: its subcommands, and how each of them ends."""
+"""The `svmtune` command: it parses a subcommand's options, runs it, and gives the exit status."""
 
 import atexit
 import gc
+import inspect
+import io
 import sys
+from collections import defaultdict
+from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated
+from dataclasses import MISSING, Field, fields
+from importlib import import_module
+from typing import Any, get_args, get_origin
 
-import typer
+import click
 
 from svmtune import __version__
-from svmtune.cli.compare import compare
-from svmtune.cli.console import reporting
-from svmtune.cli.libsvm.commands import libsvm
-from svmtune.cli.options import SectionedCommand
-from svmtune.cli.predict import predict
-from svmtune.cli.shipping import compress, convert, export, inspect
-from svmtune.cli.train import train
-from svmtune.cli.tune import tune
+from svmtune.cli import options
+from svmtune.cli.console import (
+    REFUSALS,
+    in_words,
+    interrupted_status,
+    stopping_at_once,
+    tell,
+    telling_warnings,
+    was_interrupted,
+)
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+_BAD_INPUT = 2
+
+
+def reporting(command: Callable[[], object]) -> None:
+    """Run a command. Its warnings become lines, and its errors one message and an exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Labels are any text, whatever the locale.
+        sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
+    try:
+        with stopping_at_once(), telling_warnings():
+            command()
+            sys.stdout.flush()
+    except BrokenPipeError:
+        raise  # The reader has had enough, as `head` does. Click ends quietly.
+    except REFUSALS as error:
+        tell(f"error: {in_words(error)}")
+        sys.exit(interrupted_status() if was_interrupted() else _BAD_INPUT)
+    except (KeyboardInterrupt, Exception) as error:
+        # An extension module that is interrupted while it loads raises an error of its own.
+        if isinstance(error, Exception) and not was_interrupted():
+            raise
+        tell("Interrupted.")
+        sys.exit(interrupted_status())
+    if was_interrupted():
+        sys.exit(interrupted_status())
+
+
+class _Subcommand(click.Command):
+    """Calls the function `name` of a module in this package, with the `declared` options."""
+
+    def __init__(
+        self, name: str, declared: type[options.Command], module: str, **settings: Any
+    ) -> None:
+        parameters = list(map(_parameter, fields(declared)))
+        super().__init__(name, settings, params=parameters, help=inspect.getdoc(declared))
+        self._declared, self._module, self._function = declared, f"svmtune.cli.{module}", name
+
+    def invoke(self, ctx: click.Context) -> None:
+        given = self._declared(**ctx.params)
+        reporting(lambda: getattr(import_module(self._module), self._function)(given))
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        sections = defaultdict[str, list[tuple[str, str]]](list)
+        for field, parameter in zip(fields(self._declared), self.params, strict=True):
+            own = options.help_of(field)
+            if own.purpose:
+                record = parameter.get_help_record(ctx) or (own.metavar, own.purpose)
+                sections[own.heading].append(record)
+        sections[options.GENERAL].append((", ".join(ctx.help_option_names), "Show this and exit."))
+        for heading in sorted(sections, key=options.HEADINGS.index):
+            with formatter.section(heading):
+                formatter.write_dl(sections[heading])
+
+
+def _parameter(field: Field[Any]) -> click.Parameter:
+    """A field of the type `tuple[str, ...]` may be repeated, and one of `bool` is a switch."""
+    own, is_repeated = options.help_of(field), get_origin(field.type) is tuple
+    kind: Any = (get_args(field.type) or [field.type])[0]
+    shared: dict[str, Any] = {"type": kind, "metavar": own.metavar}
+    shared |= {"required": True} if field.default is MISSING else {"default": field.default}
+    if own.heading == options.ARGUMENTS:
+        return click.Argument([field.name], nargs=-1 if is_repeated else 1, **shared)
+    flag = options.flag(field.name)
+    if kind is bool and field.default is not False:
+        flag += f"/--no-{flag[2:]}"
+    shared |= {"is_flag": True} if kind is bool else {"multiple": is_repeated}
+    return click.Option(
+        [field.name, flag, *own.aliases], help=own.purpose, show_default=not is_repeated, **shared
+    )
+
+
+class _Group(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        """In the order in which they were added."""
+        return list(self.commands)
+
+
+# Flags such as -w-1 are beyond Click, so these commands read their own. And -h is one of them.
+_RAW_WORDS = {"ignore_unknown_options": True, "help_option_names": ["--help"]}
+
+app = _Group(
+    "svmtune",
+    [
+        _Subcommand("tune", options.Tune, "fitting"),
+        _Subcommand("train", options.Train, "fitting"),
+        _Subcommand("predict", options.Predict, "predict"),
+        _Subcommand("inspect", options.Inspect, "shipping"),
+        _Subcommand("compress", options.Compress, "shipping"),
+        _Subcommand("export", options.Export, "shipping"),
+        _Subcommand("convert", options.Convert, "shipping"),
+        _Subcommand("compare", options.Compare, "compare"),
+        _Group(
+            "libsvm",
+            [
+                _Subcommand("train", options.LibsvmTrain, "libsvm", **_RAW_WORDS),
+                _Subcommand("predict", options.LibsvmPredict, "libsvm", **_RAW_WORDS),
+                _Subcommand("grid", options.LibsvmGrid, "libsvm_grid", **_RAW_WORDS),
+            ],
+            help="Train, predict and search with LIBSVM's own flags, files and output lines.",
+        ),
+    ],
+    help="A well-tuned support vector machine in seconds.\n\n"
+    "Start with: svmtune tune DATA -o model.svm",
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
-for command in (tune, train, predict, inspect, compress, export, convert, compare):
-    app.command(cls=SectionedCommand)(reporting(command))
-app.add_typer(libsvm)
-
-
-def _show_version(wanted: bool) -> None:
-    if wanted:
-        print(f"svmtune {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _options(
-    version: Annotated[
-        bool,
-        typer.Option(
-            "--version", callback=_show_version, is_eager=True, help="Show the version and exit."
-        ),
-    ] = False,
-) -> None:
-    """A well-tuned support vector machine in seconds.
-
-    Start with: svmtune tune DATA -o model.svm
-    """
+click.version_option(__version__, message="svmtune %(version)s")(app)
 
 
 def main() -> None:

@@ -1,185 +1,124 @@
 """`svmtune compare`: the paper's experiment, on any files."""
 
-from collections.abc import Sequence
+import csv
+import io
+import math
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Option
+from svmtune.cli.console import print_json, progress_bar, tell
+from svmtune.cli.files import check_outputs, read_labelled, write_file
+from svmtune.cli.inputs import parse_merit
+from svmtune.cli.options import Compare
+from svmtune.data.cells import as_inert_text
+from svmtune.data.source import access_error, printable_name
+from svmtune.reports.study.problem import HeldOutProblem, pair_files
+from svmtune.reports.study.protocol import Study, run_on_cluster, run_problem
+from svmtune.reports.study.verdict import Answer, Result, judge, summarise
+from svmtune.runtime.messages import warn
+from svmtune.tuning.checkpoint import Checkpoint, open_checkpoint
+from svmtune.tuning.merit import Psi, resolve_merit
 
-from svmtune.cli import options
-from svmtune.cli.console import print_json, tell
-from svmtune.cli.paths import check_outputs, read_labelled
-
-if TYPE_CHECKING:
-    from svmtune.reports.study.problem import HeldOutProblem
-    from svmtune.reports.study.protocol import Study
-    from svmtune.reports.study.verdict import Answer, Result
-    from svmtune.tuning.checkpoint import Checkpoint
-    from svmtune.tuning.merit import Psi
+_COLUMNS = ("problem", "method", "evaluations", "accuracy", "sv_rate", "solved", "C", "gamma")
+_FIGURES = {
+    "Most efficient": ("most_efficient", ".1%"),
+    "Solved": ("solved", ".1%"),
+    "Reached at tau": ("tau", ".1f"),
+    "Mean evaluations": ("mean_evaluations", ",.1f"),
+    "Saved against the grid": ("evaluations_saved", ".1%"),
+}
 
 
-def compare(
-    files: Annotated[
-        list[Path],
-        Argument(
-            metavar="FILES...",
-            help="Training files. NAME is tested on the NAME.t beside it, or else on a fifth of "
-            "its rows.",
-        ),
-    ],
-    output: Annotated[
-        Path,
-        Option(
-            "--output",
-            "-o",
-            metavar="FOLDER",
-            help="For the table, the profile and the evaluations that a later run reuses.",
-        ),
-    ] = Path("svmtune-compare"),
-    as_json: options.Json = False,
-    methods: Annotated[
-        str,
-        Option(
-            metavar="NAMES",
-            help="With commas: grid, coordinate, mads, and default for the search of `tune`.",
-        ),
-    ] = "grid,coordinate,mads",
-    merit: Annotated[str, Option(metavar="NAME", help="psi0 to psi4.")] = "psi1",
-    theta1: options.Theta1 = None,
-    omega1: options.Omega1 = None,
-    theta2: options.Theta2 = None,
-    omega2: options.Omega2 = None,
-    lattice: Annotated[
-        bool,
-        Option(help="Round the searches' trial points to half octaves, as the grid's are."),
-    ] = True,
-    confine: Annotated[
-        bool, Option("--confine", help="Keep the searches inside the grid's box.")
-    ] = False,
-    max_steps: Annotated[
-        int | None,
-        Option(metavar="N", help="Give up a point after this many steps of the solver."),
-    ] = None,
-    checkpoint: Annotated[
-        Path | None,
-        Option(metavar="FILE", help="Keep the evaluations in this file, and not in the folder."),
-    ] = None,
-    memory_limit: options.MemoryLimit = None,
-    n_jobs: options.Jobs = None,
-    scheduler: Annotated[
-        str | None,
-        Option(metavar="ADDRESS", help="Spread the problems over this Dask scheduler's workers."),
-    ] = None,
-    random_state: Annotated[
-        int, Option("--random-state", "--seed", metavar="N", help="Seeds the splits and MADS.")
-    ] = 0,
-) -> None:
-    """Compare a 41 x 41 grid with direct searches, as Benatti and Pedroso did.
-
-    The test rows steer every search, so the accuracies are optimistic: use `tune` to get a model.
-    Run it again and it picks up where it stopped.
-    """
-    from svmtune.reports.study.problem import HeldOutProblem, pair_files
-    from svmtune.reports.study.protocol import Study
-    from svmtune.reports.study.verdict import judge, summarise, summary_rows
-    from svmtune.tuning.checkpoint import open_checkpoint
-
+def compare(options: Compare) -> None:
+    output, checkpoint, seed = options.output, options.checkpoint, options.random_state
+    if options.merit not in [f"psi{number}" for number in range(5)]:
+        raise ValueError(f"The experiment's merits are psi0 to psi4; got {options.merit!r}.")
+    merit = resolve_merit(parse_merit(options.merit, options))
+    assert isinstance(merit, Psi)
     study = Study(
         output / "evaluations",
-        _parse_psi(merit, theta1=theta1, omega1=omega1, theta2=theta2, omega2=omega2),
-        tuple(dict.fromkeys(name.strip().lower() for name in methods.split(","))),
-        random_state,
-        memory_limit,
-        n_jobs,
-        lattice,
-        confine,
-        max_steps,
+        merit,
+        tuple(dict.fromkeys(name.strip().lower() for name in options.methods.split(","))),
+        seed,
+        options.memory_limit,
+        options.n_jobs,
+        options.lattice,
+        options.confine,
+        options.max_steps,
     )
     # On a second run, * also matches what the first one made.
-    made = [output] if study.folder.is_dir() else []
-    made += [checkpoint, Path(f"{checkpoint}.lock")] if checkpoint else []
-    pairs = pair_files([path for path in files if path.resolve() not in map(Path.resolve, made)])
-    problems = [HeldOutProblem.read(pair, read_labelled, random_state) for pair in pairs]
+    made = [output.resolve()] if study.folder.is_dir() else []
+    made += [checkpoint.resolve(), Path(f"{checkpoint}.lock").resolve()] if checkpoint else []
+    pairs = pair_files([path for path in options.files if path.resolve() not in made])
+    problems = [HeldOutProblem.read(pair, read_labelled, seed) for pair in pairs]
     table, profile = output / "results.csv", output / "profile.png"
-    _make_folder(study.folder)
+    try:
+        study.folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise access_error(error, "make the folder", printable_name(study.folder)) from None
     inputs = [path for pair in pairs for path in (pair.training, pair.test)]
     check_outputs([table, profile], [*inputs, checkpoint])
 
     # An evaluation's key holds all that it depends on, so a checkpoint can differ in nothing else.
     with open_checkpoint(checkpoint, {"the command": "compare"}) as opened:
         stores = [study.store(problem, opened if checkpoint else None) for problem in problems]
-        results = judge(_run_all(problems, study, stores, scheduler))
-    _write(results, table, profile)
-    summaries = summarise(results)
-    if as_json:
-        summary = [asdict(figures) for figures in summaries]
-        print_json({"results": results, "summary": summary, "merit": asdict(study.merit)})
-    else:
-        for name, *cells in summary_rows(summaries):
-            print(f"{name:<22}" + "".join(f"{cell:>12}" for cell in cells))
-        print(f"\nTable    {table}\nProfile  {profile}")
-
-
-def _parse_psi(name: str, **weights: float | None) -> "Psi":
-    from svmtune.tuning.merit import Psi, resolve_merit
-
-    if name not in [f"psi{number}" for number in range(5)]:
-        raise ValueError(f"The experiment's merits are psi0 to psi4; got {name!r}.")
-    merit = resolve_merit(options.parse_merit(name, **weights))
-    assert isinstance(merit, Psi)
-    return merit
-
-
-def _make_folder(folder: Path) -> None:
-    from svmtune.data.source import access_error, printable_name
-
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise access_error(error, "make the folder", printable_name(folder)) from None
+        answers = dict(_run_all(problems, study, stores, options.scheduler))
+    for place, problem in enumerate(problems):
+        if inexact := sum(answer.inexact for answer in answers[place]):
+            warn(
+                f"{problem.name}: the solver stopped short of its tolerance in {inexact:,} of the "
+                "evaluations. They are counted, and never chosen."
+            )
+    results = judge([answer for place in sorted(answers) for answer in answers[place]])
+    write_file(table, results_csv(results))
+    write_file(profile, _as_picture(results))
+    summary = list(map(asdict, summarise(results)))
+    if options.json:
+        print_json({"results": results, "summary": summary, "merit": asdict(merit)})
+        return
+    for title, *cells in summary_rows(summary):
+        print(f"{title:<22}" + "".join(f"{cell:>12}" for cell in cells))
+    print(f"\nTable    {table}\nProfile  {profile}")
 
 
 def _run_all(
-    problems: "Sequence[HeldOutProblem]",
-    study: "Study",
-    stores: "Sequence[Checkpoint]",
-    scheduler: str | None,
-) -> "list[Answer]":
-    from rich.console import Console
-
-    from svmtune.reports.study.protocol import run_on_cluster, run_problem
-
-    answers: dict[int, list[Answer]] = {}
-    if scheduler is None:
-        for place, problem in enumerate(problems):
-            sizes = f"{len(problem.y):,} training and {len(problem.y_test):,} test rows"
-            tell(f"[{place + 1}/{len(problems)}] {problem.name}: {sizes}")
-            with Console(stderr=True).status("Training"):
-                answers[place] = run_problem(problem, study, store=stores[place])
-    else:
-        for place, found in run_on_cluster(scheduler, problems, study, stores):
-            answers[place] = found
-            tell(f"[{len(answers)}/{len(problems)}] {problems[place].name}: done")
+    problems: list[HeldOutProblem], study: Study, stores: list[Checkpoint], scheduler: str | None
+) -> Iterator[tuple[int, list[Answer]]]:
+    """Each problem's place and answers, as it ends."""
+    if scheduler is not None:
+        for done, (place, found) in enumerate(
+            run_on_cluster(scheduler, problems, study, stores), 1
+        ):
+            tell(f"[{done}/{len(problems)}] {problems[place].name}: done")
+            yield place, found
+        return
     for place, problem in enumerate(problems):
-        if inexact := sum(answer.inexact for answer in answers[place]):
-            tell(
-                f"warning: {problem.name}: the solver stopped short of its tolerance in "
-                f"{inexact:,} of the evaluations. They are counted, and never chosen."
-            )
-    return [answer for place in sorted(answers) for answer in answers[place]]
+        sizes = f"{len(problem.y):,} training and {len(problem.y_test):,} test rows"
+        tell(f"[{place + 1}/{len(problems)}] {problem.name}: {sizes}")
+        with progress_bar("Training"):
+            yield place, run_problem(problem, study, store=stores[place])
 
 
-def _write(results: "Sequence[Result]", table: Path, profile: Path) -> None:
-    from matplotlib.figure import Figure
+def summary_rows(summary: Sequence[Result]) -> list[list[str]]:
+    """A row for each figure and a column for each method, under a row of headings."""
+    return [["", *(own["method"] for own in summary)]] + [
+        [title, *("-" if math.isnan(own[key]) else format(own[key], style) for own in summary)]
+        for title, (key, style) in _FIGURES.items()
+    ]
 
-    from svmtune.data.writing import write_atomically
-    from svmtune.plots import plot_performance_profile
-    from svmtune.reports.study.verdict import results_csv
 
-    with write_atomically(table) as file:
-        file.write(results_csv(results))
-    figure = Figure(figsize=(7, 4.2), layout="constrained")
-    plot_performance_profile(results, ax=figure.add_subplot())
-    with write_atomically(profile) as file:
-        figure.savefig(file, format="png", dpi=150)
+def results_csv(results: Sequence[Result]) -> bytes:
+    writer = csv.writer(text := io.StringIO(), quoting=csv.QUOTE_NONNUMERIC)
+    writer.writerow(_COLUMNS)
+    for result in results:
+        cells = (result[column] for column in _COLUMNS)
+        writer.writerow(as_inert_text(cell) if isinstance(cell, str) else cell for cell in cells)
+    return text.getvalue().encode(errors="backslashreplace")  # A file's name may be any bytes.
+
+
+def _as_picture(results: Sequence[Result]) -> bytes:
+    from svmtune.plots import plot_performance_profile  # Matplotlib is slow to load.
+    from svmtune.reports.drawing import rendered
+
+    return rendered(lambda ax: plot_performance_profile(results, ax=ax), "png", (7, 4.2))

@@ -1,35 +1,27 @@
-"""What goes where: results to stdout; progress, warnings and errors to stderr."""
+"""The terminal: results go to stdout; progress, warnings and errors to stderr; Ctrl-C comes back.
 
-import functools
-import io
+Ctrl-C or SIGTERM stops a command at once, unless the command has a gentler use for the first one.
+"""
+
 import json
 import math
+import os
 import re
+import signal
 import sys
 import textwrap
+import threading
+import time
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Any, NoReturn
 
-import typer
-
-from svmtune.cli.interrupts import interrupted_status, stopping_at_once, was_interrupted
-from svmtune.reports.wording import counted, printable, score_text
+from svmtune.cli.options import PARAMETERS, flag
+from svmtune.reports.wording import printable
 from svmtune.runtime.messages import listening
 
-PARAMETERS = (
-    *("kernel", "C", "gamma", "degree", "coef0", "epsilon", "nu", "scale", "sharpness", "tol"),
-    *("max_vectors", "log_target", "class_weight", "probability", "threshold", "tune_threshold"),
-    *("method", "merit", "theta1", "omega1", "theta2", "omega2", "start", "effort", "subsample"),
-    *("max_evals", "time_budget", "checkpoint", "memory_limit", "n_jobs", "random_state"),
-    *("scoring", "cv", "solver", "multi_class", "max_steps", "contamination"),
-    *("target", "drop", "categorical", "numeric", "verbatim", "keep", "groups", "weights"),
-    *("sheet", "encoding", "separator", "skip", "header", "decimal", "dates"),
-)
-"""The library's parameters that are options too. A message that names one is reworded."""
-
-_NAME = "|".join(PARAMETERS)
+_NAME = "|".join(sorted(PARAMETERS))
 _MENTION = re.compile(
     rf"""
       (?<!\w)'(?:[^'\\]|\\.)*'                              # The user's own text, in quotes.
@@ -42,20 +34,25 @@ _MENTION = re.compile(
     re.VERBOSE,
 )
 
-BAD_INPUT = 2
 REFUSALS = (ValueError, OSError, MemoryError)
 """The errors that the user's input or machine can cause. Any other is a bug."""
 
 _NAME_WIDTH, _LINE_WIDTH = 17, 100
 
+_SECONDS_TO_TIDY_UP = 0.5
+# `timeout` sends SIGTERM to a process and then to its group, and a launcher may pass it on too.
+_SECONDS_OF_ONE_SIGTERM = 1.0
+_STDERR = 2
+# A progress bar may be on the line, and has hidden the cursor.
+_CLEAR_LINE, _SHOW_CURSOR = "\r\x1b[2K", "\x1b[?25h"
+
+_received: dict[int, float] = {}
+"""When each signal first came, in the order that they did."""
+
 
 def in_flags(message: str) -> str:
     """`scale="auto"` becomes `--scale auto`, and `memory_limit` becomes `--memory-limit`."""
     return _MENTION.sub(_reworded, message)
-
-
-def flag(parameter: str) -> str:
-    return f"--{parameter.replace('_', '-')}"
 
 
 def _reworded(mention: re.Match[str]) -> str:
@@ -69,31 +66,6 @@ def _reworded(mention: re.Match[str]) -> str:
         case "False":
             return f"no {flag(name)}"
     return f"{flag(name)} {'none' if value == 'None' else value}"
-
-
-def reporting(command: Callable[..., None]) -> Callable[..., None]:
-    """Turn a command's warnings into lines, and its errors into one message and an exit status."""
-
-    @functools.wraps(command)
-    def run(*args: Any, **kwargs: Any) -> None:
-        if isinstance(sys.stdout, io.TextIOWrapper):  # Labels are any text, whatever the locale.
-            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")
-        try:
-            with stopping_at_once(), telling_warnings(), _unmasking_interrupts():
-                command(*args, **kwargs)
-                sys.stdout.flush()
-        except BrokenPipeError:
-            raise  # The reader has had enough, as `head` does. Typer ends quietly.
-        except REFUSALS as error:
-            tell(f"error: {in_words(error)}")
-            raise typer.Exit(interrupted_status() if was_interrupted() else BAD_INPUT) from None
-        except KeyboardInterrupt:
-            tell("Interrupted.")
-            raise typer.Exit(interrupted_status()) from None
-        if was_interrupted():
-            raise typer.Exit(interrupted_status())
-
-    return run
 
 
 @contextmanager
@@ -110,19 +82,6 @@ def telling_warnings() -> Iterator[list[str]]:
         warnings.simplefilter("always", UserWarning)
         warnings.showwarning = show
         yield told
-
-
-@contextmanager
-def _unmasking_interrupts() -> Iterator[None]:
-    """An extension module that is interrupted while it loads raises an error of its own."""
-    try:
-        yield
-    except REFUSALS:
-        raise
-    except Exception:
-        if was_interrupted():
-            raise KeyboardInterrupt from None
-        raise
 
 
 def in_words(problem: Exception | str) -> str:
@@ -169,28 +128,6 @@ def _strict(value: Any) -> Any:
 
 
 @contextmanager
-def search_progress(
-    total: int | None, scoring: str | None = "score", activity: str = "Searching"
-) -> Iterator[Callable[[dict[str, Any]], None]]:
-    """Yields the tuner's callback. A direct search has no known length, so its bar only pulses.
-
-    With no `scoring` it only counts, as it must when the points belong to several searches.
-    """
-    with progress_bar(activity, total) as show:
-        tried, best, n_rows = 0, -math.inf, 0
-
-        def advance(trial: dict[str, Any]) -> None:
-            nonlocal tried, best, n_rows
-            if trial["n_rows"] != n_rows:  # Only equal samples' scores compare.
-                best, n_rows = -math.inf, trial["n_rows"]
-            tried, best = tried + 1, max(best, trial["score"])
-            lead = scoring and f", best {scoring} {score_text(scoring, best)} on {n_rows:,} rows"
-            show(tried, counted(tried, "point") + (lead or ""))
-
-        yield advance
-
-
-@contextmanager
 def progress_bar(activity: str, total: int | None = None) -> Iterator[Callable[[int, str], None]]:
     """Yields a function that shows how much is done, with a few words."""
     if not sys.stderr.isatty():
@@ -215,3 +152,99 @@ def progress_bar(activity: str, total: int | None = None) -> Iterator[Callable[[
             yield lambda done, words: progress.update(
                 bar, completed=done, description=words, detail=""
             )
+
+
+def was_interrupted() -> bool:
+    return bool(_received)
+
+
+def interrupted_status() -> int:
+    """The exit status, as a shell gives it: 130 after Ctrl-C, and 143 after SIGTERM."""
+    return 128 + next(iter(_received), signal.SIGINT)
+
+
+@contextmanager
+def stopping_at_once() -> Iterator[None]:
+    """Either signal raises `KeyboardInterrupt`, so that half-written files are removed.
+
+    A library that is loading or compiling may swallow that, so a timer ends the process regardless.
+    """
+    last_resort = threading.Timer(_SECONDS_TO_TIDY_UP, _exit_now)
+
+    def stop() -> NoReturn:
+        with suppress(RuntimeError):  # An earlier signal has started it.
+            last_resort.start()
+        raise KeyboardInterrupt
+
+    _received.clear()
+    try:
+        with _handling(stop):
+            yield
+    finally:
+        last_resort.cancel()
+        # Python takes a KeyboardInterrupt that left an `exec`, as in making a dataclass, for
+        # unhandled until the next one. Under `-m` it would then die by the signal, with no status.
+        exec("")
+
+
+@contextmanager
+def first_interrupt(notice: str, *, ends_block: bool = False) -> Iterator[None]:
+    """In this block, the command's first signal only gives the notice, or also ends the block."""
+    usual = _usual_handlers()
+
+    def defer() -> None:
+        _install(usual)
+        _say(f"Interrupted: {notice} Press Ctrl-C again to stop now.")
+        if ends_block:
+            raise _Abandoned
+
+    with suppress(_Abandoned), _handling(defer):
+        yield
+
+
+class _Abandoned(BaseException):
+    """Like `KeyboardInterrupt` it passes through any library, but it ends one block only."""
+
+
+@contextmanager
+def _handling(respond: Callable[[], None]) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+
+    def handle(number: int, _: object) -> None:
+        now = time.monotonic()
+        is_recent = now - _received.get(number, -math.inf) < _SECONDS_OF_ONE_SIGTERM
+        _received.setdefault(number, now)
+        if not (number == signal.SIGTERM and is_recent):
+            respond()
+
+    usual = _usual_handlers()
+    try:
+        _install(dict.fromkeys(usual, handle))
+        yield
+    finally:
+        _install(usual)
+
+
+def _usual_handlers() -> dict[int, Any]:
+    """A shell makes its background jobs ignore Ctrl-C, and they must go on doing so."""
+    handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+    return {n: handler for n, handler in handlers.items() if handler not in (signal.SIG_IGN, None)}
+
+
+def _install(handlers: dict[int, Any]) -> None:
+    for number, handler in handlers.items():
+        signal.signal(number, handler)
+
+
+def _exit_now() -> NoReturn:
+    _say("Interrupted.", on_a_terminal=_SHOW_CURSOR)
+    os._exit(interrupted_status())
+
+
+def _say(message: str, on_a_terminal: str = "") -> None:
+    """Past `sys.stderr`, in the middle of whose own write the signal may have come."""
+    controls = _CLEAR_LINE + on_a_terminal if os.isatty(_STDERR) else ""
+    with suppress(OSError):
+        os.write(_STDERR, f"{controls}{message}\n".encode())

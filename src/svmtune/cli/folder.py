@@ -1,7 +1,9 @@
 """A folder of Parquet files, which is read a row group at a time and never as a whole."""
 
+from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import accumulate, filterfalse
 from pathlib import Path
 from typing import Any
@@ -62,8 +64,8 @@ def read_folder(path: Path, client: Any, options: Options) -> tuple[Dataset, Par
     ]
     with connected(client) as running:
         sample = _read(computed(draws, running), options, f"a sample of {path}")
-        like = _Reading(sample.layout, replace(options, categorical=(), verbatim=()))
-        reading = _dask.delayed(like, traverse=False)
+        alike = replace(options, categorical=(), verbatim=())
+        reading = _dask.delayed(partial(_read, options=alike, like=sample.layout), traverse=False)
         pieces = [_dask.delayed(part.piece)(reading) for part in parts]
         n_skipped = n_rows - sum(computed(list(map(_dask.delayed(length_of), pieces)), running))
     notes = [note for note in sample.notes if note.column is not None]
@@ -76,21 +78,17 @@ def _read(tables: list[Any], options: Options, name: str, like: Any = None) -> D
     return read_with(pa.concat_tables(tables), options, like, None, frame_name=name)
 
 
-class _Reading:
-    def __init__(self, layout: Any, options: Options) -> None:
-        self.layout, self.options = layout, options
-
-
+@dataclass(frozen=True)
 class _RowGroup:
-    def __init__(self, fragment: Any, schema: Any) -> None:
-        self._fragment, self._schema = fragment, schema
+    fragment: Any
+    schema: Any
 
     def table(self) -> Any:
         try:
-            return with_index_first(self._fragment.to_table(schema=self._schema, use_threads=False))
+            return with_index_first(self.fragment.to_table(schema=self.schema, use_threads=False))
         except (pa.ArrowException, OSError) as error:
             raise ValueError(
-                f"{self._fragment.path}: cannot be read like the others ({error})"
+                f"{self.fragment.path}: cannot be read like the others ({error})"
             ) from None
 
     def drawn(self, first: int, share: float, target: str | None) -> Any:
@@ -103,11 +101,11 @@ class _RowGroup:
                 labels = pc.index_in(column, distinct).to_numpy()
         return table.take(drawn(first + np.arange(len(table)), labels, share, _FEWEST_OF_A_LABEL))
 
-    def piece(self, reading: _Reading) -> Piece:
-        name = f"{self._fragment.path}, row group {self._fragment.row_groups[0].id + 1}"
+    def piece(self, read: Callable[..., Dataset]) -> Piece:
+        name = f"{self.fragment.path}, row group {self.fragment.row_groups[0].id + 1}"
         # A category that the sample lacks is too rare to matter.
         with quietly():
-            rows = _read([self.table()], reading.options, name, reading.layout)
+            rows = read([self.table()], name=name)
         if rows.y is None:
             return rows.X[:0], np.empty(0), None, None
         rows = rows.labelled()

@@ -2,13 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from svmtune.cli.console import print_rows, wrapped
-from svmtune.reports.facts import Facts, ranked_importances
+from svmtune.cli.options import flag
+from svmtune.reports.facts import SCORED, Facts, ranked_importances
 from svmtune.reports.wording import (
     counted,
     error_text,
+    gap_text,
     interval_text,
     listed,
     number_text,
@@ -16,11 +18,18 @@ from svmtune.reports.wording import (
     score_text,
     shortened,
 )
+from svmtune.training.params import CHOICES, choices_in
 
 Row = tuple[str, str]
 """A heading, which is empty if the line goes on from the last, and its text."""
 
-_KINDS = {"number": "numbers", "category": "categories", "date": "dates", "text": "text"}
+_KINDS = {
+    "number": "numbers",
+    "code": "numeric codes",
+    "category": "categories",
+    "date": "dates",
+    "text": "text",
+}
 _MOST_REMARKS = 8
 _LONGEST_NAME = 30
 # More numbered classes than this may well be grades or counts.
@@ -33,8 +42,7 @@ _STOPPED_BY = {
     "callback": "stopped by a callback",
 }
 _OF_THE_POSITIVE_CLASS = {"f1", "precision", "recall", "average_precision", "jaccard"}
-_IN_POINTS = {"accuracy", "balanced_accuracy", "precision", "recall", "r2"}
-_MOST_IN_A_MATRIX, _WORST_CLASSES = 8, 5
+_MOST_IN_A_MATRIX, _WORST_CLASSES, _MOST_OUTPUTS = 8, 5, 10
 _MATRIX_WIDTH = 50
 _HEAVIEST = 6
 
@@ -54,8 +62,11 @@ def data_rows(facts: Facts) -> Iterator[Row]:
     if facts["columns"]:
         if facts["target"]:
             yield "Target", _target(facts)
-        for number, line in enumerate(_columns(facts["columns"])):
-            yield "" if number else "Columns", line
+        yield from _under("Columns", _columns(facts["columns"]))
+
+
+def _under(heading: str, lines: Iterable[str]) -> Iterator[Row]:
+    return (("" if number else heading, line) for number, line in enumerate(lines))
 
 
 def _about_task(facts: Facts) -> str:
@@ -80,6 +91,8 @@ def _columns(columns: list[Facts]) -> Iterator[str]:
     for role, kind in _KINDS.items():
         if own := [column for column in columns if column["role"] == role]:
             yield f"{kind}: {listed(list(map(_with_size, own)), most=12)}"
+    if scored := [column["name"] for column in columns if column["scored"]]:
+        yield f"{_names(scored)}: {SCORED}"
     remarks = defaultdict[str, list[str]](list)
     for column in columns:
         remark = column["missing"] if column["role"] in _KINDS else column["treatment"]
@@ -119,13 +132,16 @@ def result_rows(facts: Facts) -> Iterator[Row]:
         yield "", f"corrected for the search's choice, by resampling {units}"
     if test := facts.get("permutation_test"):
         count = counted(len(test["null_scores"]), "permutation")
-        yield (
-            "Against chance",
-            f"p = {test['pvalue']:.3g}, from {count} of the labels {test['scheme']}",
-        )
+        scheme = f"{count} of the labels {test['scheme']}"
+        yield "Against chance", f"p = {test['pvalue']:.3g}, from {scheme}"
     if facts.get("effort", "standard") != "standard":
-        yield "Chosen", _choice(facts)
-    yield from _parameters(facts)
+        yield from _under("Chosen", _choice(facts))
+    yield from _under("Parameters", _parameters(facts))
+    if ranked := ranked_importances(facts):
+        shares = [f"{name} ({share:.{int(share < 0.01)}%})" for name, share in ranked]
+        yield "Matters most", listed(shares, _HEAVIEST)
+    if facts["probability"]:
+        yield "Probabilities", "calibrated on held-out rows"
     share = "" if facts["sv_rate"] is None else f" ({facts['sv_rate']:.1%} of the rows)"
     yield "Support vectors", f"{facts['support_vectors']:,}{share}"
     yield from compression_rows(facts)
@@ -146,70 +162,55 @@ def compression_rows(facts: Facts) -> Iterator[Row]:
     if found["vectors"] == found["original_vectors"]:
         yield "Compression", f"none: it keeps its {counted(found['vectors'], 'vector')}"
         return
-    scoring, times = found["scoring"], found["original_vectors"] / found["vectors"]
-    yield (
-        "Compression",
-        f"{times:,.1f} times fewer vectors than the original's {found['original_vectors']:,}",
-    )
+    scoring, original = found["scoring"], found["original_vectors"]
+    times = f"{original / found['vectors']:,.1f} times fewer vectors"
+    yield "Compression", f"{times} than the original's {original:,}"
     measure = "R2 against the original" if scoring == "r2" else "answers that agree"
     yield "", f"{measure}: {score_text(scoring, found['agreement'])} on new points"
-    yield "", f"expected loss of {scoring}: {100 * found['loss']:.2f} points"
+    yield "", f"expected loss of {scoring}: {gap_text(scoring, found['loss'])}"
 
 
-def _choice(facts: Facts) -> str:
-    """What won the race, and what it gained over the plain kernel."""
-    if (gain := facts["gain_over_plain"]) is None:
-        return f"the plain {facts['kernel']} kernel, as no other kind of model did better"
-    chosen, scoring = facts["best_params"], facts["scoring"]
-    changes = {
-        "scale": chosen.get("scale", "auto") in ("quantile", "range")
-        and f"{facts['scale']} scaling",
-        "sharpness": "weighted features",
-        "multi_class": "each class against the rest",
-        "log_target": "the target's logarithm",
-        "bounded": "the target's bounds",
-        "trend": "a straight trend",
-        "threshold": "balanced classes",
-    }
-    extras = " and ".join(words for name, words in changes.items() if words and chosen.get(name))
-    model = f"the {facts['kernel']} kernel" + (f" with {extras}" if extras else "")
-    size = f"{100 * abs(gain):.2f} points" if scoring in _IN_POINTS else number_text(abs(gain))
-    if gain > 0:
-        return f"{model}: {size} of {scoring} above the best plain model that was tried"
-    tie = f"{size} of {scoring} under" if gain else "level with"
-    return (
-        f"{model}: {tie} the best plain model that was tried, and likely to do better on new rows"
-    )
+def _choice(facts: Facts) -> Iterator[str]:
+    """What won the race, and how it scored beside the plain kernel."""
+    chosen, gain, scoring = facts["best_params"], facts["gain_over_plain"], facts["scoring"]
+    changes = [CHOICES[name] for name in choices_in(chosen)]
+    if chosen.get("scale") in ("quantile", "range") and gain is not None:
+        changes.insert(0, f"{chosen['scale']} scaling")
+    kernel = f"{facts['kernel']} kernel"
+    if gain is None and not changes and facts["kernel"] != "learned":
+        yield f"the plain {kernel}, as no other kind of model promised a clear gain"
+        return
+    yield f"the {kernel}" + f" with {' and '.join(changes)}" * bool(changes)
+    if gain is None:
+        return
+    gap = f"{gap_text(scoring, abs(gain))} {'above' if gain > 0 else 'below'}"
+    line = f"its {scoring} is {gap if gain else 'level with'} the best plain model that was tried"
+    if gain <= 0:
+        yield f"{line}; so close a race goes to this kind of model"
+    elif facts["effort"] == "auto":  # It searches in full only the kind of model that leads.
+        yield f"{line}; a full search of the plain kernel (--effort standard) may come closer"
+    else:
+        yield line
 
 
-def _parameters(facts: Facts) -> Iterator[Row]:
-    kernel, scale, sharpness = f"{facts['kernel']} kernel", facts["scale"], facts["sharpness"]
-    yield "Parameters", f"{kernel}, {params_text(facts['params'])}" if facts["params"] else kernel
-    features = f"scaled features (--scale {scale})" if scale else "unscaled features"
-    weighted = f", weighted with --sharpness {number_text(sharpness)}" if sharpness else ""
-    yield "", f"on {features}{weighted}"
-    if facts["multi_class"] == "ovr":
-        yield "", "each class against the rest (--multi-class ovr)"
-    if facts.get("best_params", {}).get("class_weight") == "balanced":
-        yield "", "with the classes weighted alike (--class-weight balanced)"
-    if facts["log_target"]:
-        yield "", "on the logarithm of the target (--log-target)"
-    if facts["bounded"]:
-        yield "", "within the bounds at which the target piles up (--bounded)"
-    if facts["trend"]:
-        yield "", "around a straight trend in the dates (--trend)"
-    if ranked := ranked_importances(facts):
-        yield (
-            "Matters most",
-            listed(
-                [f"{name} ({share:.{int(share < 0.01)}%})" for name, share in ranked], _HEAVIEST
-            ),
-        )
-    if facts["probability"]:
-        yield "Probabilities", "calibrated on held-out rows"
-    if facts["threshold"]:
-        label = facts["labels"][1]
-        yield "Threshold", f"{number_text(facts['threshold'])}: above it, the label is {label}"
+def _parameters(facts: Facts) -> Iterator[str]:
+    """With the options that make `train` repeat the model."""
+    kernel, scale = f"{facts['kernel']} kernel", facts["scale"]
+    yield f"{kernel}, {params_text(facts['params'])}" if facts["params"] else kernel
+    yield f"on scaled features (--scale {scale})" if scale else "on unscaled features"
+    for name, value in facts["choices"].items():
+        line = f"with {CHOICES[name]} ({flag(name)}{_as_typed(value)})"
+        is_between_two = name == "threshold" and facts["positive_label"] is not None
+        yield f"{line}: above it, the label is {facts['labels'][1]}" if is_between_two else line
+
+
+def _as_typed(value: object) -> str:
+    """What follows an option's flag."""
+    if isinstance(value, dict):
+        return " " + ",".join(f"{label}={weight:g}" for label, weight in value.items())
+    if isinstance(value, bool):
+        return ""
+    return f" {number_text(value) if isinstance(value, float) else value}"
 
 
 def _search(facts: Facts) -> Iterator[Row]:
@@ -266,14 +267,28 @@ def _other_scores(facts: Facts, scores: dict[str, float]) -> Iterator[Row]:
 
 def _test_details(facts: Facts) -> Iterator[Row]:
     if errors := facts["test_errors"]:
-        each = (f"{kind.replace('_', ' ')} {number_text(size)}" for kind, size in errors.items())
-        yield "Test errors", ", ".join(each)
+        yield "Test errors", _errors(errors)
     elif confusion := facts["test_confusion"]:
         is_small = len(confusion["labels"]) <= _MOST_IN_A_MATRIX
-        yield from _matrix(**confusion) if is_small else _worst_recalls(confusion)
+        yield from _under("Test confusion", _matrix(**confusion)) if is_small else _worst(confusion)
+    elif outputs := facts["test_outputs"]:
+        lines = list(map(_of_one_output, outputs[:_MOST_OUTPUTS]))
+        if len(outputs) > len(lines):
+            lines.append(f"and {len(outputs) - len(lines):,} more, which --json has")
+        yield from wrapped(_under("Test by target", lines))
 
 
-def _matrix(labels: list[str], counts: list[list[int]], recall: list[float]) -> Iterator[Row]:
+def _errors(errors: dict[str, float]) -> str:
+    return ", ".join(f"{kind.replace('_', ' ')} {number_text(errors[kind])}" for kind in errors)
+
+
+def _of_one_output(output: Facts) -> str:
+    scores = ", ".join(f"{key} {score_text(key, value)}" for key, value in output["scores"].items())
+    errors = f"; errors: {_errors(output['errors'])}" if output["errors"] else ""
+    return f"{shortened(output['name'], _LONGEST_NAME)}: {scores}{errors}"
+
+
+def _matrix(labels: list[str], counts: list[list[int]], recall: list[float]) -> Iterator[str]:
     classes = labels[: len(counts[0])]
     longest = max(_MATRIX_WIDTH // len(classes) - 2, 4)
     table = [["true \\ predicted", *(shortened(label, longest) for label in classes), "recall"]]
@@ -281,12 +296,11 @@ def _matrix(labels: list[str], counts: list[list[int]], recall: list[float]) -> 
         found = "-" if math.isnan(share) else f"{share:.1%}"
         table.append([shortened(label, 20), *(f"{count:,}" for count in row), found])
     first, *widths = (max(map(len, column)) for column in zip(*table, strict=True))
-    for number, (label, *cells) in enumerate(table):
-        line = "  ".join([label.ljust(first), *map(str.rjust, cells, widths)])
-        yield "" if number else "Test confusion", line
+    for label, *cells in table:
+        yield "  ".join([label.ljust(first), *map(str.rjust, cells, widths)])
 
 
-def _worst_recalls(confusion: Facts) -> Iterator[Row]:
+def _worst(confusion: Facts) -> Iterator[Row]:
     pairs = zip(confusion["recall"], confusion["labels"], strict=True)
     ranked = sorted(pair for pair in pairs if not math.isnan(pair[0]))
     each = [f"{share:.1%} for {label}" for share, label in ranked]

@@ -248,9 +248,9 @@ class TableLayout:
         ends = pairwise(accumulate((column.width for column in self.features), initial=0))
         return {one.name: slice(*run) for one, run in zip(self.features, ends, strict=True)}
 
-    def spell(self, labels: ArrayLike) -> list[str]:
+    def spell(self, labels: ArrayLike, output: int = 0) -> list[str]:
         """Each label as the table spelled it, or plainly if the table does not have it."""
-        target = self.target
+        target = self.targets[output] if output < len(self.targets) else None
         known = dict(zip(target.labels, target.spellings, strict=True)) if target else {}
         return [known.get(label) or plain_spelling(label) for label in np.ravel(labels).tolist()]
 
@@ -416,7 +416,7 @@ class LibsvmLayout:
         """The label that each of the spellings stands for."""
         return typed_labels(self.spellings)
 
-    def spell(self, labels: ArrayLike) -> list[str]:
+    def spell(self, labels: ArrayLike, output: int = 0) -> list[str]:
         """Each label as the file first spelled it, or plainly if the file does not have it."""
         known = dict(zip(self.labels.tolist(), self.spellings, strict=True))
         return [known.get(label) or plain_spelling(label) for label in np.ravel(labels).tolist()]

@@ -4,11 +4,9 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any
 
 import numpy as np
-from scipy import sparse
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, vstack
 
 from svmtune.data.cells import is_number, plain_spelling
 from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
@@ -17,17 +15,16 @@ from svmtune.export.libsvm_format import (
     LABEL_RANGE,
     SVM_TYPES,
     LibsvmModel,
-    as_vectors,
     renumbered,
     serial_numbers,
 )
 from svmtune.export.record import Fitted
 from svmtune.model.function import DecisionFunction
 from svmtune.model.model import Model, SolveReport, Status
-from svmtune.model.output import BestClass, Calibration, Classes, Inliers, Output, Values
-from svmtune.model.transforms import Transform, transformed
+from svmtune.model.output import BestClass, Classes, Inliers, Output, Values
+from svmtune.model.transforms import transformed
 from svmtune.model.transforms.scaling import Fences, UsedColumns
-from svmtune.runtime.arrays import Floats, Labels
+from svmtune.runtime.arrays import Indices, Labels
 from svmtune.runtime.messages import warn
 
 # So far beyond any offset that the offset's rounding cannot disturb the slope measured there.
@@ -39,32 +36,6 @@ _NEGLIGIBLE = 2.0**-46
 _REMEDY = (
     'Tune with effort="standard" for a model that it can hold, or export this one with --onnx.'
 )
-
-
-def range_file(transforms: Sequence[Transform], n_features: int) -> str:
-    """Each feature's line gives the two values that the affine `transforms` take to -1 and 1.
-
-    Raises a `ValueError` if there are no such two among the floats.
-    """
-    with np.errstate(all="ignore"):
-        at_zero, far = _at_zero_and_far(transforms, n_features)
-        slopes = (far - at_zero) / _FAR
-        # svm-scale leaves out a feature whose two values are equal.
-        lows, highs = np.where(slopes == 0, 0.0, [(-1 - at_zero) / slopes, (1 - at_zero) / slopes])
-        is_exact = (slopes == 0) | (np.abs((highs - lows) * slopes / 2 - 1) < _DIGITS_OF_SVM_SCALE)
-    if not is_exact.all():
-        raise ValueError(
-            f"feature {is_exact.argmin() + 1} is too large, or varies too little for its size, for "
-            "a range file to hold its scaling. Shift or rescale it, and train again."
-        )
-    ends = zip(map(plain_spelling, lows.tolist()), map(plain_spelling, highs.tolist()), strict=True)
-    return "x\n-1 1\n" + "".join(f"{i} {low} {high}\n" for i, (low, high) in enumerate(ends, 1))
-
-
-def _at_zero_and_far(transforms: Sequence[Transform], n_features: int) -> Floats:
-    if isinstance(first := transforms[0], UsedColumns):
-        return first.widened(_at_zero_and_far(transforms[1:], first.width_after(n_features)))
-    return np.asarray(transformed(np.outer([0, _FAR], np.ones(n_features)), transforms))
 
 
 @dataclass(frozen=True)
@@ -94,27 +65,27 @@ def export_model(fitted: Fitted) -> Export:
     return Export(theirs, ranges, label_names, dict(enumerate(names, first_index)))
 
 
-def as_libsvm_model(kind: str, ours: Model, labels: Sequence[int], first_index: int) -> LibsvmModel:
-    """A model of the scaled features, in which `labels` stand for the classes."""
-    function, sign = ours.function, -1.0 if labels else 1.0
-    vectors = csr_matrix(function.vectors, copy=True)
-    for step in ours.transforms:
-        vectors = step.widened_rows(vectors) if isinstance(step, UsedColumns) else vectors
-    vectors.eliminate_zeros()
-    is_precomputed = function.kernel.is_precomputed
-    model = LibsvmModel(
-        next(name for name in SVM_TYPES if SVM_TYPES[name] == kind),
-        function.kernel,
-        tuple(labels),
-        function.group_sizes,
-        as_vectors(ours.support + 1) if is_precomputed else renumbered(vectors, first_index),
-        sign * function.coefficients,
-        -sign * function.intercepts,
+def as_libsvm_model(
+    kind: str, ours: Model, labels: Sequence[int], first_index: int, serials: Indices | None = None
+) -> LibsvmModel:
+    """A model of the scaled features, in which `labels` stand for the classes.
+
+    `serials` number the training rows of a precomputed kernel, and by default count from 1.
+    """
+    if ours.function.kernel.is_precomputed:
+        numbers = ours.support + 1 if serials is None else serials[ours.support]
+        vectors = csr_matrix(numbers[:, None].astype(np.float64))
+    else:
+        vectors = csr_matrix(ours.function.vectors, copy=True)
+        for step in ours.transforms:
+            vectors = step.widened_rows(vectors) if isinstance(step, UsedColumns) else vectors
+        vectors.eliminate_zeros()
+        vectors = renumbered(vectors, first_index)
+    svm_type = next(name for name in SVM_TYPES if SVM_TYPES[name] == kind)
+    calibration = ours.output.calibration if isinstance(ours.output, Classes) else None
+    return LibsvmModel(
+        svm_type, tuple(labels), replace(ours.function, vectors=vectors), calibration
     )
-    model = replace(model, rho=model.rho + function.kernel.offset * model.coefficient_sums())
-    if isinstance(ours.output, Classes) and (calibration := ours.output.calibration):
-        model = replace(model, prob_a=-calibration.slopes, prob_b=calibration.offsets)
-    return model
 
 
 def _check_expressible(model: Model) -> None:
@@ -123,12 +94,8 @@ def _check_expressible(model: Model) -> None:
         raise ValueError("it has several outputs, and a LIBSVM model has one.")
     if isinstance(model.output, BestClass):
         raise ValueError(f"its classes are each set against the rest. {_REMEDY}")
-    if kernel == "learned":
-        raise ValueError(f"LIBSVM has no learned kernel. {_REMEDY}")
     if kernel not in KERNEL_TYPES:
-        raise ValueError(
-            f"LIBSVM has no {kernel} kernel. Train it with one of {', '.join(KERNEL_TYPES)}."
-        )
+        raise ValueError(f"LIBSVM has no {kernel} kernel. {_REMEDY}")
     if model.breaks_ties and len(function.intercepts) > 1 and not model.has_probabilities:
         raise ValueError(
             "it settles tied votes by the decision values, and LIBSVM by the order of the labels. "
@@ -158,8 +125,9 @@ def _differences(model: Model) -> Iterator[str]:
 
 
 def _ranges(model: Model, first_index: int) -> str | None:
-    transforms = [step for step in model.transforms if not isinstance(step, Fences)]
-    if all(isinstance(step, UsedColumns) for step in transforms):
+    """svm-scale's range file. It has the two values of each feature that become -1 and 1."""
+    transforms = [step for step in model.transforms if not isinstance(step, Fences | UsedColumns)]
+    if not transforms:
         return None
     if other := next((step.kind for step in transforms if not step.is_affine), None):
         name = "quantile scaling" if other == "ranks" else other
@@ -172,7 +140,21 @@ def _ranges(model: Model, first_index: int) -> str | None:
             "its training file counts features from 0, and svm-scale does not scale index 0 "
             "properly. Number the features from 1, or train with --scale none."
         )
-    return range_file(transforms, model.n_features)
+    first, width = model.transforms[0], model.function.vectors.shape[1]
+    with np.errstate(all="ignore"):
+        images = np.asarray(transformed(np.outer([0, _FAR], np.ones(width)), transforms))
+        at_zero, far = first.widened(images) if isinstance(first, UsedColumns) else images
+        slopes = (far - at_zero) / _FAR
+        # svm-scale leaves out a feature whose two values are equal.
+        lows, highs = np.where(slopes == 0, 0.0, [(-1 - at_zero) / slopes, (1 - at_zero) / slopes])
+        is_exact = (slopes == 0) | (np.abs((highs - lows) * slopes / 2 - 1) < _DIGITS_OF_SVM_SCALE)
+    if not is_exact.all():
+        raise ValueError(
+            f"feature {is_exact.argmin() + 1} is too large, or varies too little for its size, for "
+            "a range file to hold its scaling. Shift or rescale it, and train again."
+        )
+    ends = zip(map(plain_spelling, lows.tolist()), map(plain_spelling, highs.tolist()), strict=True)
+    return "x\n-1 1\n" + "".join(f"{i} {low} {high}\n" for i, (low, high) in enumerate(ends, 1))
 
 
 def libsvm_labels(
@@ -184,9 +166,8 @@ def libsvm_labels(
         labels = [int(Decimal(spelling)) for spelling in plain]
         if len(set(labels)) == len(labels):
             return labels, {}
-    names = dict(
-        enumerate(plain if layout is None or classes is None else layout.spell(classes), 1)
-    )
+    spelled = plain if layout is None or classes is None else layout.spell(classes)
+    names = dict(enumerate(spelled, 1))
     return list(names), names
 
 
@@ -202,100 +183,58 @@ def import_model(model: LibsvmModel, first_index: int | None = None) -> Fitted:
 
     Column 0 of a row is `first_index`. By default that is 1, unless a vector has a feature at 0.
     """
+    kernel, coefficients = model.function.kernel, model.function.coefficients
+    C = float(np.abs(coefficients).max(initial=0)) or 1.0
     if first_index is None:
-        first_index = 0 if 0 in model.vectors.indices and not model.kernel.is_precomputed else 1
-    if model.kernel.is_linear and (model.labels or not (model.coefficients > 0).all()):
-        model = _with_zero_sums(model)
-    if not model.is_regression:
-        model = _with_ties_to_second(model)
+        first_index = 0 if 0 in model.function.vectors.indices and not kernel.is_precomputed else 1
+    if kernel.is_linear and (model.labels or not (coefficients > 0).all()):
+        model = replace(model, function=_with_zero_sums(model.function))
+    if not model.is_regression:  # LIBSVM gives a decision of zero to the second label, or to -1.
+        nudge = model.sign * _NEGLIGIBLE * np.maximum(np.abs(model.rho), C)
+        model = model.with_function(intercepts=model.function.intercepts - nudge)
     # scikit-learn expects sorted classes, but among more than two the order settles tied votes.
     if len(model.labels) == 2 and model.labels[0] > model.labels[1]:
         model = model.swapped()
 
-    function = _function(model, first_index)
-    support, n_features = np.arange(model.vectors.shape[0]), function.vectors.shape[1]
-    if model.kernel.is_precomputed:
-        support = serial_numbers(model.vectors).astype(np.intp) - first_index
-        n_features = int(support.max(initial=0)) + 1
-    # The file does not give nu, and a nu machine's solution is also an ordinary one's.
-    params: dict[str, Any] = {"kernel": model.kernel.name, **model.kernel.params}
-    C = _largest_coefficient(model) or 1.0
-    output: Output
-    if model.labels:
-        kind, output = "SVC", _classes(model)
-        params |= {"C": C, "probability": output.calibration is not None}
-    elif model.is_regression:
-        kind, output, params = "SVR", Values(), params | {"C": C}
+    if kernel.is_precomputed:
+        support = serial_numbers(model.function.vectors).astype(np.intp) - first_index
+        vectors, width = np.empty((len(support), 0)), int(support.max(initial=0)) + 1
     else:
-        kind, output = "OneClassSVM", Inliers()
-    report, layout = _unknown_solve(len(model.rho)), LibsvmLayout(first_index, n_features)
-    ours = Model(
-        (), function, output, support, function.vectors, report, layout, n_inputs=n_features
+        vectors = renumbered(model.function.vectors, -first_index)
+        support, width = np.arange(vectors.shape[0]), vectors.shape[1]
+    # The file does not give nu, and a nu machine's solution is also an ordinary one's.
+    kind, params = (
+        SVM_TYPES[model.svm_type].removeprefix("Nu"),
+        {"kernel": kernel.name, **kernel.params},
     )
+    output: Output = Values() if model.is_regression else Inliers()
+    params |= {} if kind == "OneClassSVM" else {"C": C}
+    if model.labels:
+        output = Classes(np.array(model.labels), np.ones(len(model.labels)), model.calibration)
+        params["probability"] = model.calibration is not None
+    function, unknown = replace(model.function, vectors=vectors), np.full(len(model.rho), math.nan)
+    report = SolveReport(Status.SOLVED, False, np.zeros(len(unknown), np.int64), *[unknown] * 4)
+    layout = LibsvmLayout(first_index, width)
+    ours = Model((), function, output, support, vectors, report, layout, n_inputs=width)
     return Fitted(kind, params, ours.of_any_width(), max(len(support), 1))
 
 
-def _classes(model: LibsvmModel) -> Classes:
-    classes = Classes(np.array(model.labels), np.ones(len(model.labels)))
-    if model.prob_a is None or model.prob_b is None:
-        return classes
-    return replace(classes, calibration=Calibration(-model.prob_a, model.prob_b))
+def _with_zero_sums(function: DecisionFunction) -> DecisionFunction:
+    """The same linear function, with coefficients that sum to zero, as a moved origin needs.
 
-
-def _function(model: LibsvmModel, first_index: int) -> DecisionFunction:
-    constants = model.kernel.offset * model.coefficient_sums() - model.rho
-    sign = -1.0 if model.labels else 1.0
-    if model.kernel.is_precomputed:
-        vectors = np.empty((model.vectors.shape[0], 0))
-    else:
-        vectors = renumbered(model.vectors, -first_index)
-    return DecisionFunction(
-        model.kernel, vectors, model.group_sizes, sign * model.coefficients, sign * constants
-    )
-
-
-def _with_zero_sums(model: LibsvmModel) -> LibsvmModel:
-    """The same linear model, with coefficients that sum to zero, as a moved origin needs.
-
-    A remainder would tilt the plane, so no intercept can take it. A support vector at the origin
-    can, since its kernel values are all zero. Each group gets one.
+    A file's rounding leaves a remainder that would tilt the plane, so no intercept can take it. A
+    support vector at the origin can, since its kernel values are all zero. Each group gets one.
     """
-    sums = model.coefficient_sums()
-    if np.abs(sums).max() <= _NEGLIGIBLE * np.abs(model.coefficients).sum(axis=1).max():
-        return model
-    n_groups, (n_vectors, width) = len(model.group_sizes), model.vectors.shape
-    added = np.zeros((len(model.coefficients), n_groups))
-    first, second = np.triu_indices(max(n_groups, 2), 1)
+    sums, sizes, (n_vectors, width) = function.sums(), function.group_sizes, function.vectors.shape
+    if np.abs(sums).max() <= _NEGLIGIBLE * np.abs(function.coefficients).sum(axis=1).max():
+        return function
+    added = np.zeros((len(function.coefficients), len(sizes)))
+    first, second = np.triu_indices(max(len(sizes), 2), 1)
     added[second - 1, first] = -sums
-    order = np.insert(
-        np.arange(n_vectors), np.cumsum(model.group_sizes), n_vectors + np.arange(n_groups)
-    )
+    order = np.insert(np.arange(n_vectors), np.cumsum(sizes), n_vectors + np.arange(len(sizes)))
     return replace(
-        model,
-        group_sizes=model.group_sizes + 1,
-        vectors=sparse.vstack([model.vectors, sparse.csr_matrix((n_groups, width))], "csr")[order],
-        coefficients=np.hstack([model.coefficients, added])[:, order],
-    )
-
-
-def _with_ties_to_second(model: LibsvmModel) -> LibsvmModel:
-    """LIBSVM gives a decision of exactly zero to the second label, or -1, and we to the other."""
-    size: Floats = np.maximum(np.abs(model.rho), _largest_coefficient(model) or 1.0)
-    return replace(model, rho=model.rho + _NEGLIGIBLE * size)
-
-
-def _largest_coefficient(model: LibsvmModel) -> float:
-    return float(np.abs(model.coefficients).max(initial=0))
-
-
-def _unknown_solve(n_pairs: int) -> SolveReport:
-    unknown = np.full(n_pairs, math.nan)
-    return SolveReport(
-        status=Status.SOLVED,
-        met_negative_curvature=False,
-        steps=np.zeros(n_pairs, np.int64),
-        kkt_gaps=unknown,
-        margins=unknown,
-        primal_objectives=unknown,
-        dual_objectives=unknown,
+        function,
+        group_sizes=sizes + 1,
+        vectors=vstack([function.vectors, csr_matrix((len(sizes), width))], "csr")[order],
+        coefficients=np.hstack([function.coefficients, added])[:, order],
     )

@@ -2,8 +2,8 @@
 
 No array takes its size from a count in the header until the file has shown that many values.
 
-Index 0 of a training row is its serial number, from 1. Index j of any row is its kernel value with
-the training row whose serial number is j. A model keeps only its vectors' serial numbers.
+With a precomputed kernel, index 0 of a training row is its serial number, from 1, and index j of
+any row is its kernel value with the row of that number. A model keeps only the serial numbers.
 """
 
 import io
@@ -11,18 +11,19 @@ import re
 from array import array
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, replace
-from itertools import chain, pairwise
-from typing import IO, Any, Self
+from itertools import pairwise
+from typing import Any, Self
 
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from svmtune.data import limits
-from svmtune.data.cells import is_number, plain_spelling
+from svmtune.data.cells import counted, is_number, plain_spelling
 from svmtune.data.libsvm import parse_libsvm
-from svmtune.data.limits import MAX_CLASSES
+from svmtune.data.limits import MAX_CLASSES, MAX_FEATURE_INDEX
 from svmtune.data.source import Source, Text, decode
+from svmtune.model.function import DecisionFunction
 from svmtune.model.kernels import KERNELS, Kernel, kernel_of
+from svmtune.model.output import Calibration
 from svmtune.runtime.arrays import Floats, Indices
 
 FIELDS = (
@@ -52,7 +53,6 @@ KERNEL_TYPES = {
 """From our names to LIBSVM's, in the order of svm-train's `-t`."""
 
 LABEL_RANGE = range(-(2**31), 2**31)
-
 HEAD_BYTES = 1024
 
 _COUNTS, _DEGREES = range(2**31), range(1001)
@@ -65,12 +65,8 @@ def serial_numbers(rows: csr_matrix) -> Floats:
     return np.asarray(rows[:, [0]].toarray().ravel())
 
 
-def are_serial_numbers(numbers: Floats, highest: int = limits.MAX_FEATURE_INDEX) -> bool:
+def are_serial_numbers(numbers: Floats, highest: int = MAX_FEATURE_INDEX) -> bool:
     return bool(((numbers >= 1) & (numbers <= highest) & (numbers % 1 == 0)).all())
-
-
-def as_vectors(numbers: Indices) -> csr_matrix:
-    return csr_matrix(numbers[:, None].astype(np.float64))
 
 
 def training_matrix(rows: csr_matrix, name: str) -> tuple[Floats, Indices]:
@@ -110,9 +106,6 @@ class Header:
             positions[name] = token.start()
         raise ValueError(f"{text.name}: the model ends before its SV line, so it is cut off")
 
-    def __contains__(self, name: str) -> bool:
-        return name in self.positions
-
     def choice(self, name: str, choices: Collection[str]) -> str:
         (word,) = self._words(name, 1)
         if word not in choices:
@@ -138,13 +131,13 @@ class Header:
         return ValueError(self.text.remark(self.positions[name], problem))
 
     def _words(self, name: str, count: int) -> list[str]:
-        if name not in self:
+        if name not in self.positions:
             raise ValueError(f"{self.text.name}: the model has no {name} line")
         line = self.text.line_from(self.positions[name]).decode(errors="replace")
         words = line.split(maxsplit=count + 1)[1:]
         if len(words) != count:
             found = "more" if len(words) > count else f"{len(words):,}"
-            raise self.fault(name, f"needs {count:,} value{'s' * (count != 1)}, and has {found}")
+            raise self.fault(name, f"needs {counted(count, 'value')}, and has {found}")
         return words
 
 
@@ -154,55 +147,43 @@ def is_finite(word: str) -> bool:
 
 @dataclass(frozen=True)
 class LibsvmModel:
-    """Decision values `sum(coefficient * k(vector, row)) - rho`.
-
-    The layout is `DecisionFunction`'s, but here a positive decision favours the pair's first label.
-    """
+    """A file's content, in our own signs: a positive decision favours a pair's second label."""
 
     svm_type: str
-    kernel: Kernel
     labels: tuple[int, ...]
     """Empty unless it is a classifier."""
-    group_sizes: Indices
-    vectors: csr_matrix
-    """Column j holds index j. With a precomputed kernel, index 0 holds the row's serial number."""
-    coefficients: Floats
-    rho: Floats
-    prob_a: Floats | None = None
-    """A pair's log-odds for its second label are `prob_a * decision + prob_b`.
-
-    For a regression, this is the scale of the errors' Laplace distribution.
-    """
-    prob_b: Floats | None = None
+    function: DecisionFunction
+    """Its vectors are sparse, and their column j holds index j."""
+    calibration: Calibration | None = None
+    error_scale: float | None = None
+    """For a regression, the scale of the errors' Laplace distribution."""
 
     @property
     def is_regression(self) -> bool:
         return self.svm_type.endswith("svr")
 
     @property
-    def groups(self) -> list[slice]:
-        """The vectors of each label."""
-        return [slice(*run) for run in pairwise([0, *np.cumsum(self.group_sizes)])]
+    def sign(self) -> float:
+        """LIBSVM's decision values are ours times this."""
+        return -1.0 if self.labels else 1.0
 
-    def coefficient_sums(self) -> Floats:
-        """One for each pair. They should be zero but for one class, yet a file may be rounded."""
-        by_group = np.array([self.coefficients[:, group].sum(axis=1) for group in self.groups])
-        if not self.labels:
-            return np.asarray(by_group[0])
-        first, second = np.triu_indices(len(self.labels), 1)
-        return np.asarray(by_group[first, second - 1] + by_group[second, first])
+    @property
+    def rho(self) -> Floats:
+        return -self.sign * self.function.constants()
+
+    def with_function(self, **changes: Any) -> Self:
+        return replace(self, function=replace(self.function, **changes))
 
     def swapped(self) -> Self:
         """The same model of two classes, with its labels the other way round."""
-        order = np.roll(np.arange(self.vectors.shape[0]), self.group_sizes[1])
-        return replace(
-            self,
-            labels=self.labels[::-1],
-            group_sizes=self.group_sizes[::-1].copy(),
-            vectors=self.vectors[order],
-            coefficients=-self.coefficients[:, order],
-            rho=-self.rho,
-            prob_b=None if self.prob_b is None else -self.prob_b,
+        function, calibration = self.function, self.calibration
+        order = np.roll(np.arange(function.vectors.shape[0]), function.group_sizes[1])
+        calibration = calibration and replace(calibration, offsets=-calibration.offsets)
+        return replace(self, labels=self.labels[::-1], calibration=calibration).with_function(
+            group_sizes=function.group_sizes[::-1].copy(),
+            vectors=function.vectors[order],
+            coefficients=-function.coefficients[:, order],
+            intercepts=-function.intercepts,
         )
 
 
@@ -220,27 +201,29 @@ def is_libsvm_model(head: bytes) -> bool:
 def read_libsvm_model(source: Source) -> LibsvmModel:
     header = Header.of(decode(source))
     svm_type, kernel = header.choice("svm_type", SVM_TYPES), _kernel(header)
-    is_classifier = svm_type.endswith("svc")
-    labels = _labels(header) if is_classifier else ()
+    labels = _labels(header) if svm_type.endswith("svc") else ()
     n_pairs = max(len(labels) * (len(labels) - 1) // 2, 1)
     rho = header.numbers("rho", n_pairs, may_be_infinite=not svm_type.endswith("svr"))
-    has_probabilities = "probA" in header or "probB" in header
-    prob_a = header.numbers("probA", n_pairs) if has_probabilities else None
-    prob_b = header.numbers("probB", n_pairs) if has_probabilities and is_classifier else None
+    calibration = scale = None
+    if header.positions.keys() & {"probA", "probB"}:
+        prob_a = header.numbers("probA", n_pairs)
+        calibration = Calibration(-prob_a, header.numbers("probB", n_pairs)) if labels else None
+        scale = float(prob_a[0]) if svm_type.endswith("svr") else None
 
     (total,) = header.whole_numbers("total_sv", 1, _COUNTS)
-    sizes = header.whole_numbers("nr_sv", len(labels), _COUNTS) if is_classifier else [total]
+    sizes = header.whole_numbers("nr_sv", len(labels), _COUNTS) if labels else [total]
     if sum(sizes) != total:
         raise header.fault("nr_sv", f"adds up to {sum(sizes):,}, but total_sv is {total:,}")
     coefficients, vectors = _support_vectors(header, total, max(len(labels) - 1, 1))
-    rho = rho.clip(-_LARGEST_RHO, _LARGEST_RHO)
     if kernel.is_precomputed and not are_serial_numbers(serial_numbers(vectors)):
         raise header.fault(
             "kernel_type", "is 'precomputed', so each support vector needs a serial number, as 0:7"
         )
-    return LibsvmModel(
-        svm_type, kernel, labels, np.array(sizes), vectors, coefficients, rho, prob_a, prob_b
-    )
+    sign, rho = -1.0 if labels else 1.0, rho.clip(-_LARGEST_RHO, _LARGEST_RHO)
+    function = DecisionFunction(kernel, vectors, np.array(sizes), sign * coefficients, -sign * rho)
+    model = LibsvmModel(svm_type, labels, function, calibration, scale)
+    # Our kernel values lack an offset, so the intercepts take it.
+    return model.with_function(intercepts=function.intercepts + kernel.offset * function.sums())
 
 
 def _kernel(header: Header) -> Kernel:
@@ -269,82 +252,69 @@ def _labels(header: Header) -> tuple[int, ...]:
     return tuple(labels)
 
 
-def _support_vectors(header: Header, total: int, n_coefficients: int) -> tuple[Floats, csr_matrix]:
-    text = header.text
-    coefficients, as_data = _split_lines(text, header.end, n_coefficients)
-    if (found := coefficients.shape[1]) != total:
+def _support_vectors(header: Header, total: int, count: int) -> tuple[Floats, csr_matrix]:
+    """Each line has `count` coefficients. The rest is read as a data file with the same lines."""
+    text, coefficients, rows = header.text, array("d"), io.BytesIO()
+    rule = f"a support vector of this model begins with {counted(count, 'coefficient')}"
+    rows.write(b"\n" * text.content.count(b"\n", 0, header.end))
+    (lines := io.BytesIO(text.content)).seek(header.end)
+    for line in lines:
+        if words := line.split(maxsplit=count):
+            leading = [word.decode(errors="replace") for word in words[:count]]
+            stray = next((word for word in leading if not is_finite(word)), None)
+            if stray or len(leading) < count:
+                fault = (
+                    f"{stray!r:.40} is not a finite number" if stray else "the line is too short"
+                )
+                raise ValueError(f"{text.place(lines.tell() - 1)}: {fault}, and {rule}")
+            coefficients.extend(map(float, leading))
+            rows.write(b"0 " + b"".join(words[count:]).rstrip())
+        rows.write(b"\n")
+    if (found := len(coefficients) // count) != total:
         cause = "; it may be cut off" if found < total else ""
         raise header.fault("total_sv", f"is {total:,}, but the file holds {found:,}{cause}")
-    if not total:
-        return coefficients, csr_matrix((0, 1))
-    if text.lacked_final_newline:
+    if total and text.lacked_final_newline:
         raise ValueError(
             f"{text.place(len(text.content) - 1)}: the last support vector has no line end, so it "
             "may be cut off; if it is whole, add one"
         )
-    vectors = parse_libsvm(as_data).entries
+    as_data = replace(text, content=rows.getvalue())
+    vectors = parse_libsvm(as_data).entries if total else csr_matrix((0, 1))
     vectors.eliminate_zeros()
-    return coefficients, vectors
+    return np.ascontiguousarray(np.reshape(coefficients, (total, count)).T), vectors
 
 
-def _split_lines(text: Text, start: int, n_coefficients: int) -> tuple[Floats, Text]:
-    """The coefficients, and the rest as a data file that has the model's line numbers."""
-    coefficients, rows = array("d"), io.BytesIO()
-    rows.write(b"\n" * text.content.count(b"\n", 0, start))
-    lines = io.BytesIO(text.content)
-    lines.seek(start)
-    for line in lines:
-        if words := line.split(maxsplit=n_coefficients):
-            leading = [word.decode(errors="replace") for word in words[:n_coefficients]]
-            if problem := _coefficient_problem(leading, n_coefficients):
-                raise ValueError(f"{text.place(lines.tell() - 1)}: {problem}")
-            coefficients.extend(map(float, leading))
-            rows.write(b"0 " + b"".join(words[n_coefficients:]).rstrip())
-        rows.write(b"\n")
-    by_vector = np.array(coefficients).reshape(-1, n_coefficients)
-    return np.ascontiguousarray(by_vector.T), replace(text, content=rows.getvalue())
-
-
-def _coefficient_problem(words: list[str], wanted: int) -> str | None:
-    rule = f"a support vector of this model begins with {wanted:,} coefficient{'s' * (wanted > 1)}"
-    if stray := next((word for word in words if not is_finite(word)), None):
-        return f"{stray!r:.40} is not a finite number, and {rule}"
-    return f"the line is too short: {rule}" if len(words) < wanted else None
-
-
-def write_libsvm_model(model: LibsvmModel, file: IO[bytes]) -> None:
-    lines = chain(
-        _header(model), ["SV"], sparse_lines(model.coefficients.T.tolist(), model.vectors)
-    )
-    file.writelines(f"{line}\n".encode() for line in lines)
-
-
-def _header(model: LibsvmModel) -> Iterator[str]:
-    kernel = model.kernel
-    yield f"svm_type {model.svm_type}"
-    yield f"kernel_type {KERNEL_TYPES[kernel.name]}"
+def model_lines(model: LibsvmModel) -> Iterator[bytes]:
+    function, calibration = model.function, model.calibration
+    yield f"svm_type {model.svm_type}\nkernel_type {KERNEL_TYPES[function.kernel.name]}\n".encode()
     fields: dict[str, Any] = {
-        **{name: kernel.params.get(name) for name in ("degree", "gamma", "coef0")},
+        **{name: function.kernel.params.get(name) for name in ("degree", "gamma", "coef0")},
         "nr_class": len(model.labels) or 2,
-        "total_sv": model.vectors.shape[0],
+        "total_sv": function.vectors.shape[0],
         "rho": model.rho,
         "label": model.labels or None,
-        "probA": model.prob_a,
-        "probB": model.prob_b,
-        "nr_sv": model.group_sizes if model.labels else None,
+        "probA": -calibration.slopes if calibration else model.error_scale,
+        "probB": calibration and calibration.offsets,
+        "nr_sv": function.group_sizes if model.labels else None,
+        "SV": (),
     }
     for name, values in fields.items():
         if values is not None:
-            yield " ".join([name, *_spelled(np.ravel(values).tolist())])
+            yield _line([name, *_spelled(np.ravel(values).tolist())])
+    yield from sparse_lines((model.sign * function.coefficients).T.tolist(), function.vectors)
 
 
-def sparse_lines(leading: Iterable[Iterable[float]], rows: csr_matrix) -> Iterator[str]:
+def sparse_lines(leading: Iterable[Iterable[float]], rows: csr_matrix) -> Iterator[bytes]:
     """Each row's leading numbers, such as its label, and then its `index:value` entries."""
     rows = rows.sorted_indices()
     for numbers, run in zip(leading, pairwise(rows.indptr), strict=True):
         indices, values = rows.indices[slice(*run)], rows.data[slice(*run)]
         entries = map("{}:{}".format, indices.tolist(), _spelled(values.tolist()))
-        yield " ".join([*_spelled(numbers), *entries])
+        yield _line([*_spelled(numbers), *entries])
+
+
+def _line(words: list[str]) -> bytes:
+    return f"{' '.join(words)}\n".encode()
 
 
 def _spelled(numbers: Iterable[float]) -> Iterator[str]:

@@ -43,6 +43,8 @@ class Explanation:
     """What is explained: the "prediction", "decision value", "log-odds" or "mean margin"."""
     classes: Labels | None
     """Of two, a positive value favours the second."""
+    data: Floats
+    """The rows' own numbers, (rows, columns). It is NaN for a category, a text or a known gap."""
     _words: Callable[[int, str | None], dict[str, Any]] = field(repr=False)
 
     @property
@@ -98,7 +100,21 @@ def explanation_of(
     words = _word_effects(fixed, rows, X)
     if len(base) == 1:
         values, base = values[:, :, 0], base[0].item()
-    return Explanation(values, base, columns, quantity.name, model.classes, words)
+    return Explanation(
+        values, base, columns, quantity.name, model.classes, _numbers(fixed, X), words
+    )
+
+
+def _numbers(model: Model, X: Features) -> Floats:
+    if not isinstance(layout := model.layout, TableLayout):
+        return as_dense(narrowed(model, X)).copy()
+    numbers = np.full((X.shape[0], len(layout.features)), np.nan)
+    for place, column in enumerate(layout.features):
+        if not isinstance(column, Category | Text):
+            own = as_dense(X[:, layout.runs[column.name]])
+            is_gap = own[:, 1] == 1 if column.flags_missing else False
+            numbers[:, place] = np.where(is_gap, np.nan, own[:, 0])
+    return numbers
 
 
 def columns_of(model: Model) -> tuple[tuple[str, ...], Indices]:

@@ -3,34 +3,35 @@
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from svmtune.data.cells import plain_spelling
-from svmtune.data.dataset import Dataset
 from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
 from svmtune.data.table import Note
-from svmtune.data.treatments import Category, Feature, Target, Treatment
+from svmtune.data.treatments import Category, Feature, Number, Target, Treatment
 from svmtune.export.record import Fitted, Searched
 from svmtune.model.explanation import feature_effects, shares_of
 from svmtune.model.model import Model
-from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
-from svmtune.runtime.arrays import Labels
+from svmtune.training.params import TARGET_FLAGS, choices_in
 from svmtune.tuning.metrics import positive_class
 from svmtune.tuning.validation import stage_sizes
 
-if TYPE_CHECKING:
-    from svmtune.estimators.experiment import NestedScore
-
 Facts = dict[str, Any]
 
+SCORED = "with a score learned from the target, never from a row's own"
 
-def model_facts(fitted: Fitted) -> Facts:
-    """All that a model file holds. Only a tuned model has the keys of a search."""
+
+def model_facts(fitted: Fitted, notes: Sequence[Note] = ()) -> Facts:
+    """All that a model file holds. Only a tuned model has the keys of a search.
+
+    The reader's `notes` say more of the columns, but a model file does not keep them.
+    """
     model, params, kernel = fitted.model, fitted.params, fitted.model.function.kernel
     price = {name: params[name] for name in ("nu", "C") if name in params}
     tube = {"epsilon": params["epsilon"]} if "epsilon" in params else {}
+    is_regression = model.task == "regression"
     facts = {
         "task": model.task,
         "rows": fitted.n_rows,
@@ -43,16 +44,15 @@ def model_facts(fitted: Fitted) -> Facts:
         "sharpness": params.get("sharpness", 0.0),
         "feature_weights": _feature_weights(model),
         "feature_importances": _importances(model),
-        **{
-            name: params.get(name, False) if model.task == "regression" else None
-            for name in ("log_target", "bounded", "trend")
-        },
+        **{name: params.get(name, False) if is_regression else None for name in TARGET_FLAGS},
+        "choices": {name: params[name] for name in choices_in(params)},
         "support_vectors": len(model.support),
         "sv_rate": len(model.support) / fitted.n_rows,
         "compression": compression_facts(model),
         "solver": params.get("solver", "exact"),
         "multi_class": params.get("multi_class", "ovo") if model.task == "classification" else None,
         "status": model.report.status.value,
+        **_column_facts(model.layout, notes),
     }
     if model.takes_any_width:  # LIBSVM's file says nothing of how its model was trained.
         return facts | {"params": kernel.params} | dict.fromkeys(("rows", "sv_rate", "status"))
@@ -70,46 +70,6 @@ def ranked_importances(facts: Facts) -> list[tuple[str, float]]:
     """Each column's name and importance, from the most important down."""
     pairs = [(entry["name"], entry["importance"]) for entry in facts["feature_importances"] or ()]
     return sorted((pair for pair in pairs if pair[1] > 0), key=lambda pair: -pair[1])
-
-
-def nested_facts(nested: "NestedScore | None") -> Facts:
-    return {
-        "nested_score": nested and nested.score,
-        "nested_standard_error": nested and nested.standard_error,
-        "nested_params": nested and nested.params,
-    }
-
-
-def tested_facts(test: Assessment | None, scoring: Sequence[str], training: Dataset) -> Facts:
-    """The first of `scoring` is the score that steers."""
-    kinds = ("score", "baseline", "rows", "rows_skipped", "scores", "confusion", "errors")
-    facts: Facts = {f"test_{kind}": None for kind in kinds}
-    if test is None:
-        return facts
-    assert training.y is not None
-    scores = {name: test.score(name) for name in scoring}
-    facts |= {
-        "test_score": scores[scoring[0]],
-        "test_baseline": test.baseline(training.y, training.weights).score(scoring[0]),
-        "test_rows": len(test.truth),
-        "test_scores": scores,
-    }
-    if isinstance(test, ValueAssessment):
-        return facts | {"test_errors": test.errors()}
-    return facts | {"test_confusion": confusion_facts(test, training.layout)}
-
-
-def confusion_facts(assessment: ClassAssessment, layout: Layout | None) -> Facts:
-    return {
-        "labels": spelled(assessment.labels, layout),
-        "counts": assessment.confusion().tolist(),
-        "recall": assessment.recall().tolist(),
-    }
-
-
-def spelled(labels: Labels, layout: Layout | None) -> list[str]:
-    """As the training file had them. A model that was fitted on arrays has no layout."""
-    return list(map(plain_spelling, labels.tolist())) if layout is None else layout.spell(labels)
 
 
 def _feature_weights(model: Model) -> list[Facts] | None:
@@ -145,7 +105,10 @@ def _class_facts(fitted: Fitted) -> Facts:
     if model.task != "classification":
         return dict.fromkeys(("classes", "labels", "positive_label", "probability", "threshold"))
     classes = np.arange(model.n_outputs) if model.classes is None else model.classes
-    labels = model.output_names if model.n_outputs > 1 else spelled(classes, model.layout)
+    labels = model.output_names
+    if model.n_outputs == 1:  # A model that was fitted on arrays has no layout.
+        layout = model.layout
+        labels = layout.spell(classes) if layout else list(map(plain_spelling, classes.tolist()))
     is_binary = len(classes) == 2 and model.n_outputs == 1
     return {
         "classes": classes.tolist(),
@@ -184,30 +147,36 @@ def _search_facts(search: Searched, n_rows: int) -> Facts:
     }
 
 
-def column_facts(layout: Layout | None, notes: Sequence[Note] = ()) -> Facts:
-    """The reader's `notes` say more than the layout, but a model file does not keep them."""
+def _column_facts(layout: Layout | None, notes: Sequence[Note]) -> Facts:
     if not isinstance(layout, TableLayout):
         return {"target": None, "columns": None}
     noted, names = {note.column: note for note in notes}, [one.name for one in layout.targets]
+    scored = {score.column for score in layout.scores}
     return {
         "target": names if len(names) > 1 else next(iter(names), None),
-        "columns": [_column(column, noted.get(column.name)) for column in layout.columns],
+        "columns": [
+            _column(one, noted.get(one.name), one.name in scored) for one in layout.columns
+        ],
     }
 
 
-def _column(column: Treatment, note: Note | None) -> Facts:
-    role, plainly = "left out", "left out"
+def _column(column: Treatment, note: Note | None, is_scored: bool) -> Facts:
+    role, plainly, missing = "left out", "left out", None
     if isinstance(column, Feature):
         role, plainly = column.role, column.description[0]
+        missing = note and note.text.removeprefix(plainly).removeprefix("; ")
     elif isinstance(column, Target):
         role, plainly = "target", "the target"
-    treatment = note.text if note else plainly
+    role, treatment = (note.role, note.text) if note else (role, plainly)
+    categories = list(column.categories) if isinstance(column, Category) else None
+    if isinstance(column, Number) and is_scored:
+        role, categories = "code", list(map(plain_spelling, column.levels))
+        treatment = treatment.replace(plainly, "numeric codes", 1)
     return {
         "name": column.name,
-        "role": note.role if note else role,
-        "categories": list(column.categories) if isinstance(column, Category) else None,
-        "treatment": treatment,
-        "missing": treatment.removeprefix(plainly).removeprefix("; ") or None
-        if isinstance(column, Feature)
-        else None,
+        "role": role,
+        "categories": categories,
+        "scored": is_scored,
+        "treatment": f"{treatment}; {SCORED}" if is_scored else treatment,
+        "missing": missing or None,
     }

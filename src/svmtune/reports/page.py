@@ -1,120 +1,36 @@
 """The report: a fitted model and its facts as one web page that needs no other file."""
 
 import base64
-import io
 import platform
-import warnings
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import partial
+from contextlib import suppress
+from dataclasses import dataclass
 from importlib.metadata import version
 from typing import Any
 
 import numpy as np
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
-from matplotlib import style
-from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
 from svmtune import __version__
 from svmtune.data.dataset import Dataset
 from svmtune.estimators.display import METHODS
-from svmtune.export.record import Fitted
+from svmtune.export.record import Fitted, Searched
 from svmtune.model.contributions import Quantity
 from svmtune.model.explanation import effect_curve
+from svmtune.model.output import Targets
 from svmtune.reports import drawing, wording
-from svmtune.reports.assessment import Assessment, ClassAssessment, ValueAssessment
-from svmtune.reports.facts import Facts, confusion_facts, ranked_importances
+from svmtune.reports.assessment import Assessment, output_facts
+from svmtune.reports.facts import Facts, ranked_importances
 from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.tuning.efforts import EFFORTS
-from svmtune.tuning.merit import (
-    OneStandardError,
-    Parsimony,
-    Psi,
-    finalists,
-    pareto_front,
-    resolve_merit,
-)
-from svmtune.tuning.trial import Trial
+from svmtune.tuning.merit import Merit, OneStandardError, Parsimony, Psi, resolve_merit
+from svmtune.tuning.metrics import positive_class
 
-# Text is left for the browser to draw, since it has fonts for every script.
-_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "svmtune", "font.size": 10.5}
 _WIDTH = 5.2
-
 _LIBRARIES = ("NumPy", "SciPy", "Numba", "scikit-learn")
-_MOST_BARS, _MOST_EFFECTS = 20, 3
-
-
-def picture(draw: Callable[[Axes], object], height: float = 4.0) -> str:
-    """A `data:` address of what `draw` puts on new axes, whatever the user's Matplotlib style."""
-    svg = io.BytesIO()
-    with style.context(["default", _STYLE]), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure = Figure(figsize=(_WIDTH, height), layout="constrained")
-        draw(figure.add_subplot())
-        figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None})
-    return f"data:image/svg+xml;base64,{base64.b64encode(svg.getvalue()).decode()}"
-
-
-@dataclass(frozen=True)
-class SearchSection:
-    method: str
-    merit: str
-    path: str | None
-    """None if the search has neither a C nor a gamma to draw."""
-    front: str
-    front_points: list[dict[str, Any]]
-
-    @classmethod
-    def of(cls, fitted: Fitted) -> "SearchSection | None":
-        if (search := fitted.search) is None:
-            return None
-        result, method = search.result, str(search.params["method"])
-
-        def showing(trials: list[Trial]) -> drawing.Tried:
-            best = trials.index(result.best)
-            table = replace(result, trials=trials, best_index=best).table()
-            front = list(map(trials.index, pareto_front(finalists(trials))))
-            return drawing.Tried.of(table, best, fitted.params["kernel"], front)
-
-        alike = [trial for trial in result.trials if _features(trial) == _features(result.best)]
-        try:
-            path = picture(lambda ax: drawing.draw_search_path(ax, showing(alike)))
-        except ValueError:
-            path = None
-        compared = showing(finalists(result.trials))
-        front = search.pareto_front()
-        return cls(
-            METHODS.get(method.lower(), method),
-            _in_words(EFFORTS[result.effort].merit(resolve_merit(search.params["merit"]))),
-            path,
-            picture(lambda ax: drawing.draw_pareto_front(ax, compared)),
-            [point | {"is_chosen": point["index"] == result.best_index} for point in front],
-        )
-
-
-def _features(trial: Trial) -> tuple[Any, ...]:
-    """C and gamma mean the same only within one kind of model."""
-    names = ("scale", "sharpness", "log_target", "bounded", "trend", "multi_class", "threshold")
-    return tuple(map(trial.params.get, names))
-
-
-def _in_words(merit: Any) -> str:
-    match merit:
-        case Parsimony(price):
-            return (
-                "the best balance of score and size, where halving the support vectors is worth "
-                f"{price:g} standard errors of the score"
-            )
-        case OneStandardError():
-            return "the fewest support vectors within one standard error of the best score"
-        case Psi(0):
-            return "the best score"
-        case Psi(number):
-            return f"the best value of Benatti and Pedroso's merit function psi{number}"
-    return "the best value of a given merit function"
+_MOST_BARS, _MOST_EFFECTS, _MOST_OUTPUTS = 20, 3, 10
 
 
 @dataclass(frozen=True)
@@ -132,84 +48,126 @@ class Report:
     command: str
 
     def html(self) -> str:
-        found, compression = self.assessment, self.facts["compression"]
-        template = _environment().get_template("report.html")
-        return template.render(
+        environment = Environment(
+            loader=PackageLoader("svmtune.reports"),
+            autoescape=True,
+            undefined=StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            finalize=_shown,
+        )
+        environment.globals["wording"] = wording
+        search, compression = self.fitted.search, self.facts["compression"]
+        outputs = output_facts(self.assessment, self.training.layout)[:_MOST_OUTPUTS]
+        alike = defaultdict[str, list[str]](list)  # By treatment, so a wide table stays short.
+        for column in self.facts["columns"] or ():
+            alike[column["treatment"]].append(column["name"])
+        libraries = {name: version(name) for name in _LIBRARIES}
+        return environment.get_template("report.html").render(
             report=self,
             facts=self.facts,
-            search=SearchSection.of(self.fitted),
-            classes=self._classes(found) if isinstance(found, ClassAssessment) else None,
-            values=self._values(found) if isinstance(found, ValueAssessment) else None,
-            compression=compression
-            and picture(lambda ax: drawing.draw_compression(ax, compression)),
+            search=search and self._search(search),
+            outputs=[output | self._pictures_of(k, output) for k, output in enumerate(outputs)],
+            class_sizes=self._class_sizes(),
+            most_curves=drawing.MOST_CURVES,
+            compression=compression and _picture(drawing.draw_compression, compression),
             importances=self._importances(),
-            column_groups=self._column_groups(),
-            versions=_versions(),
+            column_groups=alike.items(),
+            versions={"svmtune": __version__, "Python": platform.python_version(), **libraries},
         )
 
-    def _classes(self, assessment: ClassAssessment) -> Facts:
-        confusion = confusion_facts(assessment, self.training.layout)
-        curves, labels = drawing.roc_curves(assessment), confusion["labels"]
-        return confusion | {
-            "roc": curves and picture(lambda ax: drawing.draw_roc(ax, assessment, curves, labels)),
-            "most_curves": drawing.MOST_CURVES,
-            "sizes": [int(np.sum(self.training.y == label)) for label in self.facts["classes"]],
-        }
-
-    def _values(self, assessment: ValueAssessment) -> Facts:
-        target, epsilon = self.facts["target"] or "value", self.facts["params"].get("epsilon", 0)
-        epsilon = 0.0 if self.facts["log_target"] else epsilon  # Its tube is not of one width.
+    def _search(self, search: Searched) -> Facts:
+        result, method, front = search.result, str(search.params["method"]), search.pareto_front()
+        places, path = [point["index"] for point in front], None
+        tried = drawing.Tried.of(result.table(), result.best_index, self.facts["kernel"], places)
+        with suppress(ValueError):  # The search may have neither a C nor a gamma to draw.
+            path = _picture(drawing.draw_search_path, tried)
         return {
-            "errors": assessment.errors(),
-            "r2": assessment.score("r2"),
-            "agreement": picture(lambda ax: drawing.draw_agreement(ax, assessment, target)),
-            "residuals": picture(
-                lambda ax: drawing.draw_residuals(ax, assessment, target, epsilon)
-            ),
+            "method": METHODS.get(method.lower(), method),
+            "merit": _in_words(EFFORTS[result.effort].merit(resolve_merit(search.params["merit"]))),
+            "path": path,
+            "front": _picture(drawing.draw_pareto_front, tried),
+            "front_points": [own | {"is_chosen": own["index"] == tried.chosen} for own in front],
         }
 
-    def _column_groups(self) -> list[tuple[str, list[str]]]:
-        """Each treatment with the columns that had it, so that a wide table stays short."""
-        names = defaultdict[str, list[str]](list)
-        for column in self.facts["columns"] or ():
-            names[column["treatment"]].append(column["name"])
-        return list(names.items())
+    def _class_sizes(self) -> list[int]:
+        """The training rows of each class, or with each of several labels."""
+        y, classes = np.asarray(self.training.y), self.facts["classes"] or ()
+        return [int(np.sum(y[:, own] if y.ndim > 1 else y == own)) for own in classes]
+
+    def _pictures_of(self, number: int, output: Facts) -> Facts:
+        """Of the predictions for one label or target."""
+        own, name = self.assessment.outputs[number], output["name"] or "value"
+        if own.labels is None:
+            # Around a logarithm, the tube is not of one width.
+            tube = 0.0 if self.facts["log_target"] else self.facts["params"].get("epsilon", 0.0)
+            if isinstance(targets := self.fitted.model.output, Targets):
+                tube *= float(targets.units[number])
+            return {
+                "agreement": _picture(drawing.draw_agreement, own.predicted, own.truth, name),
+                "residuals": _picture(drawing.draw_residuals, own.predicted, own.truth, name, tube),
+                "has_tube": tube > 0,
+            }
+        decisions, labels = own.decisions(), output["confusion"]["labels"]
+        by_class = dict(enumerate(decisions.T)) if decisions.ndim > 1 else {}
+        if not by_class:
+            positive = positive_class(own.labels)
+            by_class = {positive: decisions if positive else -decisions}
+        curves = [
+            drawing.Roc.of(labels[k], own.truth == k, own.predicted == k, values)
+            for k, values in by_class.items()
+            if 0 < np.mean(own.truth == k) < 1
+        ]
+        worst = sorted(curves, key=lambda curve: curve.area)[: drawing.MOST_CURVES]
+        return {
+            "roc": worst and _picture(drawing.draw_roc, worst),
+            "positive": labels[min(by_class)] if len(by_class) == 1 else None,
+        }
 
     def _importances(self) -> Facts | None:
-        if not (shown := ranked_importances(self.facts)[:_MOST_BARS]):
+        """With a picture of the effect of each of the first columns that have a curve."""
+        if not (shown := dict(ranked_importances(self.facts)[:_MOST_BARS])):
             return None
-        bars = picture(
-            lambda ax: drawing.draw_importances(ax, shown), height=0.8 + 0.22 * len(shown)
-        )
-        return {"bars": bars, "shown": len(shown), "effects": self._effects(list(dict(shown)))}
-
-    def _effects(self, names: list[str]) -> dict[str, str]:
-        """A picture for each of the first columns that have a curve."""
-        model, pictures = self.fitted.model, dict[str, str]()
+        model, effects = self.fitted.model, dict[str, str]()
         X, quantity = model.features(self.training.rows_for_models()), Quantity.of(model).name
-        labels = [] if model.classes is None else self.training.layout.spell(model.classes)
-        if len(labels) == 2:
+        labels = model.output_names if model.n_outputs > 1 else self.facts["labels"] or []
+        if self.facts["positive_label"] is not None:
             quantity, labels = f"{quantity} for {wording.shortened(labels[1], 16)}", []
-        for name in names:
-            if len(pictures) < _MOST_EFFECTS and (
-                curve := effect_curve(model, X, name, CompiledEvaluator())
-            ):
-                draw = partial(drawing.draw_effect, name, *curve, quantity, labels)
-                pictures[name] = picture(draw, height=3.2)
-        return pictures
+        for name in shown:
+            if len(effects) == _MOST_EFFECTS:
+                break
+            if curve := effect_curve(model, X, name, CompiledEvaluator()):
+                values, means = curve
+                if isinstance(model.output, Targets):  # They have different units.
+                    quantity = "change, in standard deviations"
+                    means = (means - means.mean(axis=0)) / model.output.units
+                effects[name] = _picture(
+                    drawing.draw_effect, name, values, means, quantity, labels, height=3.2
+                )
+        bars = _picture(drawing.draw_importances, shown, height=0.8 + 0.22 * len(shown))
+        return {"bars": bars, "shown": len(shown), "effects": effects}
 
 
-def _environment() -> Environment:
-    environment = Environment(
-        loader=PackageLoader("svmtune.reports"),
-        autoescape=True,
-        undefined=StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        finalize=_shown,
-    )
-    environment.globals["wording"] = wording
-    return environment
+def _picture(draw: Callable[..., object], *arguments: object, height: float = 4.0) -> str:
+    """The `data:` address of what `draw` makes of new axes and these arguments."""
+    svg = drawing.rendered(lambda ax: draw(ax, *arguments), "svg", (_WIDTH, height))
+    return f"data:image/svg+xml;base64,{base64.b64encode(svg).decode()}"
+
+
+def _in_words(merit: Merit) -> str:
+    match merit:
+        case Parsimony(price):
+            return (
+                "the best balance of score and size, where halving the support vectors is worth "
+                f"{price:g} standard errors of the score"
+            )
+        case OneStandardError():
+            return "the fewest support vectors within one standard error of the best score"
+        case Psi(0):
+            return "the best score"
+        case Psi(number):
+            return f"the best value of Benatti and Pedroso's merit function psi{number}"
+    return "the best value of a given merit function"
 
 
 def _shown(value: Any) -> Any:
@@ -218,8 +176,3 @@ def _shown(value: Any) -> Any:
         return f"{value:,}"
     is_text = isinstance(value, str) and not isinstance(value, Markup)
     return wording.printable(value) if is_text else value
-
-
-def _versions() -> dict[str, str]:
-    libraries = {name: version(name) for name in _LIBRARIES}
-    return {"svmtune": __version__, "Python": platform.python_version(), **libraries}

@@ -45,6 +45,11 @@ def error_text(scoring: str, error: float) -> str:
     return f"{error:.2%}" if scoring in _SHARES else number_text(float(f"{error:.2g}"))
 
 
+def gap_text(scoring: str, gap: float) -> str:
+    """The difference between two scores."""
+    return f"{100 * gap:.2f} percentage points" if scoring in _SHARES else f"{gap:.3g}"
+
+
 def number_text(number: float) -> str:
     return f"{number:.0f}" if 1e4 <= abs(number) < 1e9 else f"{number:.4g}"
 

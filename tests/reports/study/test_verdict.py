@@ -1,15 +1,15 @@
 import csv
 import math
+from dataclasses import asdict
 
 import pytest
 
+from svmtune.cli.compare import results_csv, summary_rows
 from svmtune.reports.study.verdict import (
     Answer,
     judge,
     performance_ratios,
-    results_csv,
     summarise,
-    summary_rows,
 )
 
 
@@ -48,7 +48,7 @@ def test_ratios_are_to_the_cheapest_method_that_solved_the_problem():
 
 
 def test_the_summary_counts_ties_for_both_and_unsolved_problems_for_none():
-    assert summary_rows(summarise(RESULTS)) == [
+    assert summary_rows(list(map(asdict, summarise(RESULTS)))) == [
         ["", "a", "b", "c"],
         ["Most efficient", "66.7%", "33.3%", "0.0%"],
         ["Solved", "66.7%", "66.7%", "0.0%"],

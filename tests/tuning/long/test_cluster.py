@@ -11,6 +11,7 @@ import numba
 import numpy as np
 import psutil
 import pytest
+from click.testing import CliRunner
 from numba.extending import overload
 from sklearn import config_context
 from sklearn.base import clone
@@ -21,7 +22,6 @@ from sklearn.metrics import make_scorer, r2_score
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
-from typer.testing import CliRunner
 
 from svmtune import DirectSearchCV, Psi, Range, TunedSVC, TunedSVR, load, save
 from svmtune.cli.app import app

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 from svmtune import SVC, SVR, TunedSVC, load
 from svmtune.cli.app import app

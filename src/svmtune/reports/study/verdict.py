@@ -1,7 +1,5 @@
 """The methods' answers, and the paper's rule for which of them succeed."""
 
-import csv
-import io
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,7 +7,6 @@ from dataclasses import asdict, dataclass
 from statistics import fmean
 from typing import Any, get_type_hints
 
-from svmtune.data.cells import as_inert_text
 from svmtune.tuning.merit import Psi
 from svmtune.tuning.trial import Trial
 
@@ -23,8 +20,6 @@ Result = Mapping[str, Any]
 _LEAST_ACCURACY, _MOST_SUPPORT = 0.95, 1.2
 # An answer exactly on a threshold passes, whichever way the product happens to round.
 _ROUNDING = 1e-12
-
-_COLUMNS = ("problem", "method", "evaluations", "accuracy", "sv_rate", "solved", "C", "gamma")
 
 
 @dataclass(frozen=True)
@@ -127,28 +122,3 @@ def summarise(results: Sequence[Result]) -> list[Summary]:
             )
         )
     return summaries
-
-
-def results_csv(results: Sequence[Result]) -> bytes:
-    text = io.StringIO()
-    writer = csv.writer(text, quoting=csv.QUOTE_NONNUMERIC)
-    writer.writerow(_COLUMNS)
-    for result in results:
-        cells = (result[column] for column in _COLUMNS)
-        writer.writerow(as_inert_text(cell) if isinstance(cell, str) else cell for cell in cells)
-    return text.getvalue().encode(errors="backslashreplace")  # A file's name may be any bytes.
-
-
-def summary_rows(summaries: Sequence[Summary]) -> list[list[str]]:
-    """A row for each figure and a column for each method, under a row of headings."""
-    return [
-        ["", *(own.method for own in summaries)],
-        ["Most efficient", *(f"{own.most_efficient:.1%}" for own in summaries)],
-        ["Solved", *(f"{own.solved:.1%}" for own in summaries)],
-        [
-            "Reached at tau",
-            *("-" if math.isnan(own.tau) else f"{own.tau:.1f}" for own in summaries),
-        ],
-        ["Mean evaluations", *(f"{own.mean_evaluations:,.1f}" for own in summaries)],
-        ["Saved against the grid", *(f"{own.evaluations_saved:.1%}" for own in summaries)],
-    ]

@@ -1,1 +1,0 @@
-"""Stand-ins for LIBSVM's tools. `commands` reads the flags, and imports the rest when needed."""
