@@ -79,7 +79,7 @@ def test_sigterm_saves_the_best_model_though_it_comes_twice_to_a_background_job(
         signal.raise_signal(signal.SIGTERM)
         signal.raise_signal(signal.SIGTERM)
 
-    monkeypatch.setattr(fitting, "search_progress", lambda *_: nullcontext(terminate_twice))
+    monkeypatch.setattr(fitting, "progress_bar", lambda *_: nullcontext(terminate_twice))
     usual = signal.signal(signal.SIGINT, signal.SIG_IGN), signal.signal(signal.SIGTERM, print)
     try:
         svmtune("tune wine -o m", status=143)

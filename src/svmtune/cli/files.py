@@ -13,6 +13,7 @@ from typing import Any
 
 from svmtune.cli.options import FileFormat
 from svmtune.data.dataset import Dataset
+from svmtune.data.reading import read_with
 from svmtune.data.source import access_error, printable_name
 from svmtune.data.table import Options
 from svmtune.data.writing import check_writable, write_atomically
@@ -36,12 +37,9 @@ def table_options(command: FileFormat) -> Options:
     return Options(**own)
 
 
-def read_rows(
-    path: Path, command: FileFormat, like: object = None, *, has_target: bool = True
-) -> Dataset:
-    from svmtune.data.reading import read_with  # A small job of `predict` needs no table reader.
-
-    return read_with(path, table_options(command), like, command.encoding, has_target=has_target)
+def read_rows(path: Path, command: FileFormat, like: object = None, **how: Any) -> Dataset:
+    """`how` has any further arguments of `read_with`."""
+    return read_with(path, table_options(command), like, command.encoding, **how)
 
 
 def read_labelled(path: Path, command: FileFormat | None = None, like: Any = None) -> Dataset:

@@ -16,7 +16,6 @@ from svmtune.cli.options import Predict
 from svmtune.data.cells import StoredNumber, is_number
 from svmtune.data.dataset import Dataset, Training, dataset_like
 from svmtune.data.layout import LibsvmLayout, TableLayout
-from svmtune.data.libsvm import quick_dataset
 from svmtune.data.table import Cells, Column, NoRows, Origin, Table
 from svmtune.data.writing import SUFFIXES, UNWRITTEN_SUFFIXES, stored_value, table_bytes
 from svmtune.model.function import Evaluator
@@ -140,12 +139,9 @@ def _check_offers(model: Model, options: Predict) -> None:
 
 
 def _read(options: Predict, model: Model) -> Dataset:
-    data, like = options.data, serve.Predictor(model)
-    is_plain = _is_small(data) and not (table_options(options).given() or options.encoding)
-    if is_plain and (rows := quick_dataset(data.read_bytes(), Training.of(like))):
-        return rows
+    like = serve.Predictor(model)
     try:
-        return read_rows(data, options, like)
+        return read_rows(options.data, options, like, is_small=_is_small(options.data))
     except NoRows as empty:
         return _no_rows(empty.header, options, Training.of(like))
 
