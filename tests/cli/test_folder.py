@@ -10,12 +10,13 @@ from svmtune.cli import folder
 from svmtune.data.table import Options
 
 
-def test_columns_that_only_later_files_have_are_named(tmp_path):
+def test_columns_that_only_later_files_have_are_used_and_never_the_target(tmp_path):
     parquet.write_table(pa.table({"x": [5, 7], "y": ["a", "b"]}), tmp_path / "0.parquet")
-    parquet.write_table(pa.table({"x": [9], "y": ["a"], "dose": [2]}), tmp_path / "1.parquet")
-    with pytest.warns(SvmtuneWarning, match=r"left out 'dose', which the first file, 0\.parquet"):
-        data, _ = folder.read_folder(tmp_path, None, Options())
-    assert (data.X.ravel().tolist(), data.y.tolist()) == ([5, 7, 9], ["a", "b", "a"])
+    later = pa.table({"x": [9, 4], "y": ["a", "b"], "dose": [2.5, 8]})
+    parquet.write_table(later, tmp_path / "1.parquet")
+    data, _ = folder.read_folder(tmp_path, None, Options())
+    assert data.feature_names[:2] == ("x", "dose")
+    assert (data.X[2:, 1].tolist(), data.y.tolist()) == ([2.5, 8], ["a", "b", "a", "b"])
 
 
 def test_int96_dates_do_not_wrap_round_even_on_a_worker(tmp_path, monkeypatch):

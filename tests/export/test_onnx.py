@@ -67,7 +67,8 @@ def test_skl2onnx_converts_a_pipeline_that_ends_in_ours(last):
     pipeline = make_pipeline(PCA(3), last).fit(
         X, y if isinstance(last, SVR) else np.where(y > 0, "up", "down")
     )
-    first, *others = run(skl2onnx.to_onnx(pipeline, X[:1]), X).values()
+    first, *others = run(exported := skl2onnx.to_onnx(pipeline, X[:1]), X).values()
+    assert not any(map(len, run(exported, X[:0]).values()))
     if not others:
         np.testing.assert_allclose(first.ravel(), pipeline.predict(X), atol=1e-4)
         return
@@ -98,7 +99,14 @@ def test_no_rows_get_no_answers(options):
 
 
 SPELLINGS = {
-    "New York": ["new york", " nEW  York\t", "New York.", "'New York'", "New\xa0York"],
+    "New York": [
+        "new york",
+        " nEW  York\t",
+        "New York.",
+        "'New York'",
+        "New\xa0York",
+        "New\vYork\x85",
+    ],
     "Åre": ["åRE", "A\N{COMBINING RING ABOVE}re", "Å\N{FULLWIDTH LATIN SMALL LETTER R}e"],
     "Straße": ["STRASSE", "straße"],
     "a+b (c)": ["A+B (C)"],
@@ -132,3 +140,18 @@ def test_categories_that_differ_only_in_case_stay_apart(tmp_path):
     found = run(to_onnx(model), new)["value"]
     np.testing.assert_allclose(found, model.predict(new))
     assert len(set(found)) == 4
+
+
+def test_the_graphs_own_names_are_identifiers_that_no_column_has():
+    X, y = numbers(40, 0)
+    frame = pd.DataFrame(X, columns=["value", "value_", "svm_0", "svm_constant0", "svm__1"])
+    frame.loc[0, "value"] = np.nan  # A gap makes it a table.
+    model = SVR(scale="auto").fit(frame, y)
+    np.testing.assert_allclose(run(to_onnx(model), frame)["value__"], model.predict(frame))
+    assert all(name.isidentifier() for node in to_onnx(model).graph.node for name in node.input)
+
+
+def test_a_model_past_the_limit_of_2_gb_is_refused_before_it_is_made_dense():
+    X = sparse.random(1200, 250_000, 2e-5, "csr", random_state=np.random.default_rng(0))
+    with pytest.raises(ValueError, match="limit of 2 GB"):
+        to_onnx(SVC().fit(X, np.arange(1200) % 2))

@@ -1,7 +1,9 @@
 import pickle
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
+from scipy import sparse
 from scipy.special import log_softmax
 
 from svmtune import to_sklearn
@@ -13,7 +15,7 @@ def is_beyond_scikit_learn(model):
     chooses_otherwise = getattr(svm, "probability", False) and (
         (len(svm.classes_) > 2 and svm.multi_class == "ovo") or svm.class_weight
     )
-    return svm.scale == "quantile" or chooses_otherwise or type(svm).__name__ == "MultiLabelSVC"
+    return chooses_otherwise or type(svm).__name__ == "MultiLabelSVC"
 
 
 @settings(max_examples=30)
@@ -35,3 +37,24 @@ def test_the_pipeline_gives_the_models_answers_without_svmtune(case):
 def test_the_learned_kernel_is_refused_with_what_to_use():
     with pytest.raises(ValueError, match=r"no learned kernel.*to_onnx"):
         to_sklearn(fitted("two", "learned", *numbers(40, 0)))
+
+
+@pytest.mark.parametrize("trained_on", [np.asarray, sparse.csr_matrix])
+@pytest.mark.parametrize("scale", [None, "auto", "quantile"])
+@pytest.mark.parametrize(
+    ("task", "kernel"), [("four", "rbf"), ("log", "linear"), ("two", "matern")]
+)
+def test_the_pipeline_takes_sparse_rows_and_dense_ones(task, kernel, scale, trained_on):
+    X, y = numbers(60, 0)
+    X[:, 1] = (X[:, 1] - 500) / 30 * (X[:, 0] > 0.5)
+    model = fitted(task, kernel, trained_on(X), y, scale=scale)
+    for rows in X, sparse.csr_matrix(X), sparse.csc_array(X):
+        assert_same_answers(model, rows, answers_of(to_sklearn(model), model, rows))
+
+
+def test_a_sparse_model_of_many_features_is_never_made_dense():
+    X = sparse.random(50, 100_000, 2e-4, "csr", random_state=0)
+    model = fitted("two", "rbf", X, np.arange(50) % 2, scale="auto")
+    stored = pickle.dumps(to_sklearn(model))
+    assert len(stored) < 2**22  # Dense vectors take 40 MB.
+    assert_same_answers(model, X, answers_of(pickle.loads(stored), model, X))

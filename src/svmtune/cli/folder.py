@@ -42,14 +42,16 @@ def read_folder(path: Path, client: Any, options: Options) -> tuple[Dataset, Par
         # A file with only whole numbers or only gaps in a column gives it a narrower type.
         schemas = [folder.schema, *(file.physical_schema for file in files)]
         wide = pa.unify_schemas(schemas, promote_options="permissive")
-        schema = pa.schema(list(wide)[: len(folder.schema)], folder.schema.metadata)
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{path}: cannot be read as a folder of Parquet files ({error})") from None
-    if extra := list(filterfalse(PANDAS_INDEX.fullmatch, wide.names[len(schema) :])):
-        warn(
-            f"{path}: left out {listed(extra)}, which the first file, {Path(files[0].path).name}, "
-            "lacks; give every file the same columns"
-        )
+    # A column that only later files have is a gap in the others. It is never the default target.
+    usual, later = list(wide)[: len(folder.schema)], list(wide)[len(folder.schema) :]
+    later = [column for column in later if not PANDAS_INDEX.fullmatch(column.name)]
+    schema = pa.schema([*usual, *later], folder.schema.metadata)
+    if later and options.target is None:
+        named = {*options.drop, options.groups, options.weights}
+        free = (name for name in reversed(folder.schema.names) if name not in named)
+        options = replace(options, target=next(filterfalse(PANDAS_INDEX.fullmatch, free), None))
     *firsts, n_rows = accumulate((group.row_groups[0].num_rows for group in groups), initial=0)
     if not n_rows:
         raise ValueError(f"{path} is a folder, and has no Parquet file with rows in it.")
@@ -59,7 +61,7 @@ def read_folder(path: Path, client: Any, options: Options) -> tuple[Dataset, Par
 
     require_dask("So large a folder")
     draws = [
-        _dask.delayed(part.drawn)(first, share, options.target)
+        _dask.delayed(part.drawn)(first, share, next(iter(options.targets), None))
         for part, first in zip(parts, firsts, strict=True)
     ]
     with connected(client) as running:

@@ -94,10 +94,9 @@ def export(options: Export) -> None:
 def _export_onnx(model: Path, output: Path) -> None:
     try:
         from svmtune.export.onnx import as_onnx
-
-        exported = as_onnx(read_fitted(model).model)
     except ImportError as missing:
         raise ValueError(str(missing)) from None
+    exported = as_onnx(read_fitted(model).model)
     _write_all({"Model": (output, [exported.SerializeToString()])}, [model])
     ends = {"Inputs": exported.graph.input, "Outputs": exported.graph.output}
     print_rows(wrapped((title, listed([end.name for end in ends[title]], 12)) for title in ends))

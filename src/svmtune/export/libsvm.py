@@ -19,9 +19,9 @@ from svmtune.export.libsvm_format import (
     serial_numbers,
 )
 from svmtune.export.record import Fitted
-from svmtune.model.function import DecisionFunction
+from svmtune.model.function import DecisionFunction, pairs_of
 from svmtune.model.model import Model, SolveReport, Status
-from svmtune.model.output import BestClass, Classes, Inliers, Output, Values
+from svmtune.model.output import BestClass, Calibration, Classes, Inliers, Output, Values
 from svmtune.model.transforms import transformed
 from svmtune.model.transforms.scaling import Fences, UsedColumns
 from svmtune.runtime.arrays import Indices, Labels
@@ -82,27 +82,55 @@ def as_libsvm_model(
         vectors.eliminate_zeros()
         vectors = renumbered(vectors, first_index)
     svm_type = next(name for name in SVM_TYPES if SVM_TYPES[name] == kind)
-    calibration = ours.output.calibration if isinstance(ours.output, Classes) else None
-    return LibsvmModel(
-        svm_type, tuple(labels), replace(ours.function, vectors=vectors), calibration
+    function, output = replace(ours.function, vectors=vectors), ours.output
+    calibration = output.calibration if isinstance(output, Classes) else None
+    if isinstance(output, BestClass):
+        function, (first, second) = _differences_in_pairs(function), pairs_of(len(labels))
+        if calibration:  # Coupling these pairs gives the softmax back.
+            offsets = calibration.offsets[second] - calibration.offsets[first]
+            calibration = Calibration(calibration.slopes[first], offsets)
+    elif len(function.group_sizes) < len(labels):
+        function = grouped_by_class(function, len(labels))
+    return LibsvmModel(svm_type, tuple(labels), function, calibration)
+
+
+def _differences_in_pairs(function: DecisionFunction) -> DecisionFunction:
+    """From a decision value for each class to their differences. The highest wins every pair."""
+    count, (classes, vectors) = len(function.intercepts), np.nonzero(function.coefficients)
+    signs = np.where(np.arange(count - 1)[:, None] < classes, 1.0, -1.0)
+    first, second = pairs_of(count)
+    return replace(
+        function,
+        vectors=function.vectors[vectors],
+        group_sizes=np.bincount(classes, minlength=count),
+        coefficients=signs * function.coefficients[classes, vectors],
+        intercepts=function.intercepts[second] - function.intercepts[first],
     )
+
+
+def grouped_by_class(function: DecisionFunction, n_classes: int) -> DecisionFunction:
+    """From vectors that all pairs share to LIBSVM's layout. A pair's first class holds its own."""
+    (pairs, vectors), (first, second) = np.nonzero(function.coefficients), pairs_of(n_classes)
+    size = function.vectors.shape[0]
+    held, places = np.unique(first[pairs] * size + vectors, return_inverse=True)
+    coefficients = np.zeros((n_classes - 1, len(held)))
+    coefficients[second[pairs] - 1, places] = function.coefficients[pairs, vectors]
+    sizes, own = np.bincount(held // size, minlength=n_classes), function.vectors[held % size]
+    return replace(function, vectors=own, group_sizes=sizes, coefficients=coefficients)
 
 
 def _check_expressible(model: Model) -> None:
     function, kernel = model.function, model.function.kernel.name
     if model.n_outputs > 1:
         raise ValueError("it has several outputs, and a LIBSVM model has one.")
-    if isinstance(model.output, BestClass):
-        raise ValueError(f"its classes are each set against the rest. {_REMEDY}")
     if kernel not in KERNEL_TYPES:
         raise ValueError(f"LIBSVM has no {kernel} kernel. {_REMEDY}")
-    if model.breaks_ties and len(function.intercepts) > 1 and not model.has_probabilities:
+    votes = not (model.has_probabilities or isinstance(model.output, BestClass))
+    if model.breaks_ties and votes and len(function.intercepts) > 1:
         raise ValueError(
             "it settles tied votes by the decision values, and LIBSVM by the order of the labels. "
             "Train it with break_ties=False."
         )
-    if model.compression and len(function.group_sizes) == 1 < len(function.intercepts):
-        raise ValueError("its classes share compressed vectors. Export it with --onnx.")
     if isinstance(model.output, Values) and model.output.is_logarithm:
         raise ValueError(f"LIBSVM cannot undo the logarithm of its target. {_REMEDY}")
     if model.trend is not None:

@@ -6,6 +6,7 @@ ONNX cannot trim text, and changes its case only where a locale is installed. So
 becomes a regular expression, in RE2's syntax, for the cells that have its `category_key`.
 """
 
+import math
 import re
 import unicodedata
 from collections import Counter
@@ -13,19 +14,15 @@ from typing import Any
 
 import numpy as np
 
+try:
+    from onnx import TensorProto, helper
+except ImportError:
+    raise ImportError('Exporting to ONNX needs onnx: pip install "svmtune[onnx]".') from None
+
 from svmtune.data.cells import FULL_WIDTH, MISSING, category_key, is_number, truth_places
 from svmtune.data.layout import TableLayout
 from svmtune.data.treatments import DAYS_IN, Category, Date, Feature, Number, Text
-from svmtune.export.onnx_graph import (
-    BOOL,
-    DOUBLE,
-    FLOAT,
-    INT64,
-    STRING,
-    Graph,
-    Tensor,
-    side_by_side,
-)
+from svmtune.export.onnx_graph import Graph, Tensor, side_by_side
 from svmtune.model.kernels import GivenKernel, Operand
 from svmtune.model.model import Model
 from svmtune.model.output import (
@@ -42,9 +39,10 @@ from svmtune.runtime.arrays import Labels, as_dense, is_sparse
 
 # Each is an operator set and its file format. Only matching text needs the newer one.
 _VERSIONS, _VERSIONS_FOR_TEXT = (17, 8), (20, 9)
-_LABEL_TYPES = {"b": BOOL, "i": INT64, "f": DOUBLE, "O": STRING}
+_DOUBLE, _INT64, _STRING = TensorProto.DOUBLE, TensorProto.INT64, TensorProto.STRING
+_MOST_BYTES = 2**31  # Of one protocol buffer.
 
-_SPACE = r"[\s\pZ]"
+_SPACE = r"[\s\pZ\v\x1c-\x1f\x85]"  # Python's spaces. RE2's own are only five.
 # "None" is what `astype(str)` makes of a gap.
 _GAP = f"{MISSING.pattern}|[.]+|[-\N{EN DASH}\N{EM DASH}]+|None"
 _OTHER_FORMS = {chr(plain): chr(wide) for wide, plain in FULL_WIDTH.items()} | {"ss": "ß"}
@@ -52,40 +50,35 @@ _OTHER_FORMS = {chr(plain): chr(wide) for wide, plain in FULL_WIDTH.items()} | {
 
 def as_onnx(model: Model) -> Any:
     """The model as an `onnx.ModelProto`. docs/shipping.md lists its inputs and outputs."""
-    try:
-        from onnx import helper, numpy_helper
-    except ImportError:
-        raise ImportError(
-            'Exporting to ONNX needs the onnx package: pip install "svmtune[onnx]".'
-        ) from None
-    graph, layout = Graph(), model.layout
+    layout = model.layout
     columns = layout.features if isinstance(layout, TableLayout) else []
-    has_categories = any(isinstance(one, Category) for one in columns)
-    if isinstance(layout, TableLayout) and (layout.has_header or has_categories):
-        inputs = [
-            (one.name, STRING if isinstance(one, Category) else DOUBLE, [None, 1])
-            for one in columns
-        ]
-        X = _table_features(layout, [Tensor(graph, one.name) for one in columns])
-    else:
-        inputs = [("X", DOUBLE, [None, len(columns) or model.n_features])]
-        X = _from_numbers(model, Tensor(graph, "X"))
+    has_text = any(isinstance(one, Category) for one in columns)
+    inputs = {"X": (_DOUBLE, len(columns) or model.n_features)}
+    table = layout if isinstance(layout, TableLayout) and (layout.has_header or has_text) else None
+    if table:
+        inputs = {
+            one.name: (_STRING if isinstance(one, Category) else _DOUBLE, 1) for one in columns
+        }
+    prefix = "svm_"
+    while any(name.startswith(prefix) for name in inputs):
+        prefix += "_"
+    graph, outputs = Graph(prefix), []
+    given = [Tensor(graph, name) for name in inputs]
+    X = _table_features(table, given) if table else _from_numbers(model, *given)
 
-    outputs, taken = [], {name for name, _, _ in inputs}
     for name, tensor in _answers(model, X).items():
-        outputs.append((title := name + "_" * (name in taken), *_output_type(model, name)))
-        graph.nodes.append(("Identity", [tensor.name], title, {}))
-    nodes = [
-        helper.make_node(operator, used, [made], **attributes)
-        for operator, used, made, attributes in graph.nodes
+        kind, shape = _output_type(model, name)
+        while name in inputs:
+            name += "_"
+        outputs.append(helper.make_tensor_value_info(name, kind, ["rows", *shape]))
+        tensor.then("Identity", to_name=name)
+    taken_in = [
+        helper.make_tensor_value_info(name, kind, ["rows", width])
+        for name, (kind, width) in inputs.items()
     ]
-    taken_in = [helper.make_tensor_value_info(*each) for each in inputs]
-    given_out = [helper.make_tensor_value_info(*each) for each in outputs]
-    constants = [numpy_helper.from_array(value, name) for name, value in graph.constants.items()]
-    has_text = any(kind == STRING for _, kind, _ in inputs)
     opset, ir_version = _VERSIONS_FOR_TEXT if has_text else _VERSIONS
     return helper.make_model(
-        helper.make_graph(nodes, "svm", taken_in, given_out, constants),
+        helper.make_graph(graph.nodes, "svm", taken_in, outputs, graph.constants),
         opset_imports=[helper.make_opsetid("", opset)],
         ir_version=ir_version,
         producer_name="svmtune",
@@ -94,60 +87,48 @@ def as_onnx(model: Model) -> Any:
 
 def set_shapes(model: Model, operator: Any) -> None:
     """Declare to skl2onnx its usual outputs: a value, or a label and probabilities or scores."""
-    from skl2onnx.common import data_types
+    from skl2onnx.common import data_types as types
 
-    first, *others = operator.outputs
-    real = data_types.DoubleTensorType if _is_double(operator) else data_types.FloatTensorType
-    if not others:
-        first.type = real([None, model.n_outputs])
-        return
-    kind, shape = _output_type(model, "label")
-    types = {STRING: data_types.StringTensorType, DOUBLE: real}
-    first.type = types.get(kind, data_types.Int64TensorType)(shape)
-    others[0].type = real([None, model.n_outputs if model.classes is None else len(model.classes)])
+    is_double = isinstance(operator.inputs[0].type, types.DoubleTensorType)
+    real = types.DoubleTensorType if is_double else types.FloatTensorType
+    *labels, scores = operator.outputs
+    scores.type = real([None, model.n_outputs if model.classes is None else len(model.classes)])
+    for label in labels:
+        kind, shape = _output_type(model, "label")
+        tensor_types: dict[int, Any] = {_STRING: types.StringTensorType, _DOUBLE: real}
+        label.type = tensor_types.get(kind, types.Int64TensorType)([None, *shape])
 
 
 def convert(model: Model, scope: Any, operator: Any, container: Any) -> None:
-    """Add the model's nodes to a graph that skl2onnx is building."""
-    from onnx import numpy_helper
-
+    """Add the model's nodes to a graph that skl2onnx is building, as `set_shapes` declared them."""
     if container.target_opset < 13:
         raise ValueError("svmtune's estimators need a target_opset of at least 13.")
     graph = Graph(scope.get_unique_operator_name("svm") + "_")
-    real = DOUBLE if _is_double(operator) else FLOAT
     X = side_by_side([Tensor(graph, each.full_name).cast() for each in operator.inputs])
-    found, n_outputs = _answers(model, _from_numbers(model, X)), model.n_outputs
-    if "value" in found:
-        outputs = [found["value"].reshape(-1, n_outputs).cast(real)]
-    else:
-        scores = found["probabilities" if model.has_probabilities else "decision"].reshape(0, -1)
-        if model.classes is not None and len(model.classes) == 2 and not model.has_probabilities:
-            scores = scores * np.array([-1.0, 1.0])
-        kind = {STRING: STRING, DOUBLE: real}.get(_output_type(model, "label")[0], INT64)
-        outputs = [found["label"].cast(kind), scores.cast(real)]
+    first, *others = _answers(model, _from_numbers(model, X)).values()
+    scores, width = [first, *others][-1], operator.outputs[-1].type.shape[1]
+    if model.classes is not None and width == 2 and not model.has_probabilities:
+        scores = scores.reshape(-1, 1) * np.array([-1.0, 1.0])
+    outputs = [first] * bool(others) + [scores.reshape(-1, width)]
     for tensor, variable in zip(outputs, operator.outputs, strict=True):
-        graph.nodes.append(("Identity", [tensor.name], variable.full_name, {}))
-    for name, value in graph.constants.items():
-        container.initializers.append(numpy_helper.from_array(value, name))
-    for kind_of_node, used, made, attributes in graph.nodes:
-        container.add_node(kind_of_node, used, made, name=f"{made}_node", **attributes)
+        kind = variable.type.to_onnx_type().tensor_type.elem_type
+        tensor.then("Cast", to=kind, to_name=variable.full_name)
+    container.initializers.extend(graph.constants)
+    for node in graph.nodes:
+        attributes = {one.name: helper.get_attribute_value(one) for one in node.attribute}
+        container.add_node(
+            node.op_type, [*node.input], [*node.output], name=node.name, **attributes
+        )
 
 
-def _is_double(operator: Any) -> bool:
-    from skl2onnx.common import data_types
-
-    return isinstance(operator.inputs[0].type, data_types.DoubleTensorType)
-
-
-def _output_type(model: Model, name: str) -> tuple[int, list[int | None]]:
-    """The type and the shape of one of the graph's outputs."""
+def _output_type(model: Model, name: str) -> tuple[int, list[int]]:
+    """The type of one of the graph's outputs, and its shape after the rows."""
     if not isinstance(model.output, Classes):
-        kind = INT64 if name == "label" else DOUBLE
-        return kind, [None, model.n_outputs] if model.n_outputs > 1 else [None]
-    count = len(model.output.labels)
+        return _INT64 if name == "label" else _DOUBLE, [model.n_outputs] * (model.n_outputs > 1)
     if name == "label":
-        return _LABEL_TYPES[_labels_of(model.output).dtype.kind], [None]
-    return DOUBLE, [None] if name == "decision" and count == 2 else [None, count]
+        return helper.np_dtype_to_tensor_dtype(_labels_of(model.output).dtype), []
+    count = len(model.output.labels)
+    return _DOUBLE, [] if name == "decision" and count == 2 else [count]
 
 
 def _from_numbers(model: Model, X: Tensor) -> Operand:
@@ -261,6 +242,11 @@ def _answers(model: Model, X: Operand) -> dict[str, Operand]:
         X = _traced(step, X)
     if function.kernel.is_linear or not len(model.support):
         decisions = X @ as_dense(function.weights()).T + function.intercepts
+    elif 8 * math.prod(function.vectors.shape) >= _MOST_BYTES:
+        raise ValueError(
+            "As a dense matrix, the model's vectors exceed ONNX's limit of 2 GB. Compress the "
+            "model first, or predict with svmtune.serve."
+        )
     else:
         values = function.kernel.between(X, as_dense(function.vectors))
         decisions = values @ function.by_pair() + function.intercepts
@@ -278,10 +264,10 @@ def _answers(model: Model, X: Operand) -> dict[str, Operand]:
                 log_odds = decisions * calibration.slopes + calibration.offsets
                 more["probabilities"] = 1 / (1 + np.exp(-log_odds))
                 decisions = log_odds if preferences is None else log_odds + preferences
-            return {"label": (decisions > 0).cast(INT64), "decision": decisions, **more}
+            return {"label": (decisions > 0).cast(_INT64), "decision": decisions, **more}
         case Inliers():
             decisions = decisions.reshape(-1)
-            return {"label": (2 * (decisions >= 0).cast() - 1).cast(INT64), "decision": decisions}
+            return {"label": (2 * (decisions >= 0).cast() - 1).cast(_INT64), "decision": decisions}
     return _of_classes(model.output, decisions, break_ties=model.breaks_ties)
 
 
@@ -321,14 +307,11 @@ def _of_classes(output: Classes, decisions: Operand, *, break_ties: bool) -> dic
         ranking = scores if break_ties else votes
     if count == 2:
         scores = scores.reshape(-1)
-        places = (scores > 0).cast(INT64)
+        places = (scores > 0).cast(_INT64)
     else:
         places = ranking.then("ArgMax", axis=1, keepdims=0)
-    return {
-        "label": places.graph.node("Gather", _labels_of(output), places),
-        "decision": scores,
-        **more,
-    }
+    label = places.graph.node("Gather", _labels_of(output), places)
+    return {"label": label, "decision": scores, **more}
 
 
 def _labels_of(output: Classes) -> Labels:

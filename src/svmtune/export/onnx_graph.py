@@ -10,13 +10,11 @@ from typing import Any, NoReturn
 
 import numpy as np
 from numpy.lib.mixins import NDArrayOperatorsMixin
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+from onnx import NodeProto, TensorProto, helper, numpy_helper
 
 from svmtune.model.transforms import interpolated, with_columns
 from svmtune.runtime.arrays import Floats, Indices
-
-# ONNX's codes for its types.
-FLOAT, INT64, STRING, BOOL, DOUBLE = 1, 7, 8, 9, 11
 
 _ARITHMETIC: dict[np.ufunc, str] = {
     np.add: "Add",
@@ -54,21 +52,24 @@ _COMPOSED: dict[np.ufunc, Callable[..., Any]] = {
 
 @dataclass
 class Graph:
-    prefix: str = "svm/"
-    nodes: list[tuple[str, list[str], str, dict[str, Any]]] = field(default_factory=list)
-    """Each has its operator, its inputs, its output and its attributes."""
-    constants: dict[str, NDArray[Any]] = field(default_factory=dict)
+    prefix: str
+    """Of every name that it makes up. ONNX asks for names that are identifiers in C."""
+    nodes: list[NodeProto] = field(default_factory=list)
+    constants: list[TensorProto] = field(default_factory=list)
 
-    def node(self, operator: str, *inputs: object, **attributes: object) -> "Tensor":
+    def node(
+        self, operator: str, *inputs: object, to_name: str = "", **attributes: Any
+    ) -> "Tensor":
         """An input that is no `Tensor` becomes a constant, of float64 unless it is an array."""
         names = [each.name if isinstance(each, Tensor) else self._constant(each) for each in inputs]
-        output = f"{self.prefix}{len(self.nodes)}"
-        self.nodes.append((operator, names, output, attributes))
-        return Tensor(self, output, is_bool=operator in _COMPARISONS.values())
+        own = f"{self.prefix}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(operator, names, [to_name or own], own, **attributes))
+        return Tensor(self, to_name or own, is_bool=operator in _COMPARISONS.values())
 
     def _constant(self, value: object) -> str:
+        array = value if isinstance(value, np.ndarray) else np.array(value, float)
         name = f"{self.prefix}constant{len(self.constants)}"
-        self.constants[name] = value if isinstance(value, np.ndarray) else np.array(value, float)
+        self.constants.append(numpy_helper.from_array(array, name))
         return name
 
 
@@ -114,7 +115,7 @@ class Tensor(NDArrayOperatorsMixin):
         places = np.flatnonzero(last) if np.asarray(last).dtype == bool else np.array(last)
         return self.then("Gather", places.astype(np.int64), axis=len(whole))
 
-    def then(self, operator: str, *others: object, **attributes: object) -> "Tensor":
+    def then(self, operator: str, *others: object, **attributes: Any) -> "Tensor":
         return self.graph.node(operator, self, *others, **attributes)
 
     def sum(self, axis: int, *, keepdims: bool = False) -> "Tensor":
@@ -124,7 +125,7 @@ class Tensor(NDArrayOperatorsMixin):
     def reshape(self, *shape: int) -> "Tensor":
         return self.then("Reshape", np.array(shape, np.int64))
 
-    def cast(self, kind: int = DOUBLE) -> "Tensor":
+    def cast(self, kind: int = TensorProto.DOUBLE) -> "Tensor":
         return self.then("Cast", to=kind)
 
     def clip(self, min: ArrayLike | None = None, max: ArrayLike | None = None) -> "Tensor":
