@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from svmtune.data.reading import read_data
     from svmtune.estimators.direct_search import DirectSearchCV
-    from svmtune.estimators.grid_search import GridSearchCV
     from svmtune.estimators.shipping import compress, explain, load, save, to_onnx, to_sklearn
+    from svmtune.estimators.shortcut import GridSearchCV
     from svmtune.estimators.svms import SVC, SVR, NuSVC, NuSVR, OneClassSVM
     from svmtune.estimators.tuners import TunedOneClassSVM, TunedSVC, TunedSVR
     from svmtune.runtime.messages import SvmtuneWarning
@@ -45,7 +45,7 @@ _HOMES = {
     "SVC": "estimators.svms",
     "SVR": "estimators.svms",
     "DirectSearchCV": "estimators.direct_search",
-    "GridSearchCV": "estimators.grid_search",
+    "GridSearchCV": "estimators.shortcut",
     "NuSVC": "estimators.svms",
     "NuSVR": "estimators.svms",
     "OneClassSVM": "estimators.svms",

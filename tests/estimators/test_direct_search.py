@@ -27,6 +27,7 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from svmtune import DirectSearchCV, Range, SvmtuneWarning
 from svmtune.estimators.direct_search import EstimatorValidation
+from svmtune.runtime.threads import Resources, Workers
 from svmtune.training.data import Split
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best .* end of its range")
@@ -364,6 +365,19 @@ def test_a_checkpoint_resumes_without_repeating_and_refuses_another_search(tmp_p
         search.set_params(estimator__fails_above=1e9).fit(*BLANK)
 
 
+def test_a_checkpoint_outlasts_a_change_of_space_and_method_and_keeps_a_random_seed(tmp_path):
+    calls = []
+
+    def scorer(model, X, y):
+        calls.append(model.depth)
+        return model.score(X, y)
+
+    settings = {"scoring": scorer, "checkpoint": tmp_path / "search", "random_state": None}
+    bowl_search({"depth": [6, 7]}, **settings).fit(*BLANK)
+    bowl_search({"depth": [6, 7, 8]}, method="grid", **settings).fit(*BLANK)
+    assert sorted(calls) == [6, 6, 7, 7, 8, 8]
+
+
 def test_one_seed_gives_one_history_on_any_number_of_workers():
     space = {"alpha": Range(1e-4, 10, log=True)}
     one, two, reseeded = (
@@ -379,7 +393,7 @@ def test_an_evaluation_can_be_sent_to_another_process():
     experiment = DirectSearchCV(Ridge(), ALPHAS)._experiment(*DIABETES, {})
     splits = [Split(*pair) for pair in FOLDS.split(DIABETES[0])]
     objective = pickle.loads(pickle.dumps(EstimatorValidation(experiment, splits)))
-    trial = pickle.loads(pickle.dumps(objective.evaluate({}, 0, resources=None)))
+    trial = pickle.loads(pickle.dumps(objective.evaluate({}, 0, Resources(Workers(), 0))))
     assert trial.score == pytest.approx(cross_val_score(Ridge(), *DIABETES, cv=FOLDS).mean())
 
 

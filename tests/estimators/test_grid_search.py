@@ -21,8 +21,9 @@ from sklearn.preprocessing import MinMaxScaler, OneHotEncoder, StandardScaler
 
 import svmtune
 from svmtune import DirectSearchCV, GridSearchCV, Range
-from svmtune.estimators.shortcut import Estimate, Shortcut
+from svmtune.estimators.shortcut import Shortcut, best_case
 from svmtune.training.classes import Classification
+from svmtune.training.predictions import Predictions
 
 X, Y = make_classification(150, 6, weights=[0.6], flip_y=0.1, random_state=0)
 TWO, IRIS, VALUES = (X, Y), load_iris(return_X_y=True), make_friedman1(120, 5, random_state=0)
@@ -128,10 +129,10 @@ def estimates(monkeypatch):
     """Gathers the points that the shortcut solves. Leaving it after that is an error."""
     solved, estimate = [], Shortcut.estimate
 
-    def counted(shortcut, candidates):
-        table = estimate(shortcut, candidates)
+    def counted(shortcut, candidates, *floor):
+        table = estimate(shortcut, candidates, *floor)
         solved.extend(candidates)
-        monkeypatch.setattr(GridSearchCV, "_fit_plainly", None)
+        monkeypatch.setattr(GridSearchCV, "_fit_by_sklearn", None)
         return table
 
     monkeypatch.setattr(Shortcut, "estimate", counted)
@@ -201,9 +202,10 @@ def test_a_winner_within_the_solvers_error_is_still_scikit_learns(estimates):
 def test_only_rows_whose_vote_could_turn_count_towards_the_ceiling():
     task = Classification(np.array([2, 2, 2]), np.ones(3), np.arange(3))
     # Class 0 wins clearly; wins clearly while the others are close; and only just beats class 2.
-    estimate = Estimate.of(task, np.array([[-1, -1, 1], [-1, -1, 0.01], [-1, -0.01, 1]]), 0.1)
-    assert estimate.found.predicted.tolist() == [0, 0, 0]
-    assert estimate.best_case.predicted.tolist() == [0, 0, 2]
+    found = Predictions.of(task, np.array([[-1, -1, 1], [-1, -1, 0.01], [-1, -0.01, 1]]))
+    best, doubt = best_case(found, 0.1)
+    assert (found.predicted.tolist(), best.predicted.tolist()) == ([0, 0, 0], [0, 0, 2])
+    assert doubt == 1 / 3
 
 
 def test_steps_are_fitted_once_for_each_fold_and_setting_and_few_svms_at_all(monkeypatch):

@@ -95,8 +95,12 @@ def test_a_third_class_of_one_row_does_not_stop_the_search(probability):
 
 
 def test_a_regression_on_four_rows_gets_four_folds():
-    notes = diagnosed(TunedSVR(max_evals=2), DIABETES[0][:4], DIABETES[1][:4])
-    assert "4 folds were used instead of 5" in notes["few_rows"]
+    assert TunedSVR(max_evals=2).fit(DIABETES[0][:4], DIABETES[1][:4]).n_splits_ == 4
+
+
+def test_a_third_class_that_every_fold_can_learn_draws_no_warning():
+    tuner = TunedSVC(scoring="f1_macro", max_evals=5).fit(WINE[0][:133], WINE[1][:133])
+    assert (tuner.n_splits_, tuner.diagnostics_) == (5, [])
 
 
 def test_nothing_is_chosen_when_every_score_is_not_a_number():

@@ -3,13 +3,14 @@
 import json
 import subprocess
 import sys
+import warnings
 
 import numpy as np
 import onnxruntime
 import pandas as pd
 import pytest
 from sklearn.metrics import r2_score
-from sklearn.model_selection import TimeSeriesSplit
+from sklearn.model_selection import KFold, TimeSeriesSplit
 
 from svmtune import (
     SVC,
@@ -226,13 +227,27 @@ def test_new_levels_of_a_long_list_draw_a_warning_only_if_most_rows_have_them():
         model.predict(frame[:60])
 
 
-@pytest.mark.filterwarnings("ignore::svmtune.SvmtuneWarning")
-def test_folds_in_time_order_keep_subjects_apart_too():
+class Forward(TimeSeriesSplit):
+    pass
+
+
+@pytest.mark.parametrize("cv", [Forward(3), list(TimeSeriesSplit(3).split(range(400)))])
+def test_any_splits_in_time_order_keep_subjects_and_groups_apart(cv):
     rng, patient = np.random.default_rng(0), np.arange(400) % 80
     frame = pd.DataFrame(rng.normal(size=(80, 6))[patient], columns=list("abcdef"))
     y = rng.integers(2, size=80)[patient]
-    assert TunedSVC(cv=TimeSeriesSplit(3)).fit(frame, y).best_score_ > 0.95
-    assert TunedSVC(cv=TimeSeriesSplit(3)).fit(frame.assign(patient=patient), y).best_score_ < 0.75
+    tuner = TunedSVC(cv=cv, effort="standard")
+    with warnings.catch_warnings(action="ignore", category=SvmtuneWarning):
+        assert tuner.fit(frame, y).best_score_ > 0.95
+        assert tuner.fit(frame.assign(patient=patient), y).best_score_ < 0.75
+        assert tuner.fit(frame, y, groups=patient).best_score_ < 0.75
+
+
+def test_another_splitter_that_ignores_the_groups_still_says_so():
+    X, y = np.arange(40.0)[:, None], np.arange(40) % 4
+    with pytest.warns(UserWarning) as caught:  # noqa: PT030
+        TunedSVR(cv=KFold(2), max_evals=1).fit(X, y, groups=y)
+    assert "groups parameter is ignored" in str(caught[0].message)
 
 
 def test_months_that_count_from_one_are_no_row_numbers():

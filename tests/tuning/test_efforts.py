@@ -9,7 +9,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.model_selection import TimeSeriesSplit
 
 from svmtune import SVC, SVR, SvmtuneWarning, TunedSVC, TunedSVR, load, save, to_sklearn
-from svmtune.estimators.base import record_of
+from svmtune.estimators.shipping import record_of
 from svmtune.export.libsvm import export_model
 
 

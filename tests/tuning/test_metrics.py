@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn import metrics as theirs
 
-from svmtune.estimators.scorers import replayed
+from svmtune.estimators.base_search import replayed
 from svmtune.training.classes import Classification
 from svmtune.training.predictions import Predictions
 from svmtune.training.task import Regression

@@ -28,8 +28,7 @@ from svmtune.cli.summary import print_summary, result_rows
 from svmtune.data.writing import write_atomically
 from svmtune.estimators.display import methods_paragraph
 from svmtune.estimators.fitting import compressed, fit_svm, warn_of_solve
-from svmtune.estimators.inputs import FitInputs
-from svmtune.estimators.parameters import Parameters
+from svmtune.estimators.inputs import FitInputs, Parameters
 from svmtune.estimators.tuner_fitting import fit_tuner
 from svmtune.export.model_file import write_model_file
 from svmtune.export.record import Fitted

@@ -150,7 +150,7 @@ def _estimator(task: str, **given: Any) -> tuple[str, dict[str, Any]]:
 def _check_scoring(kind: str, params: dict[str, Any], inputs: "Inputs") -> None:
     """A search would refuse a score that does not suit the task, and so must a plain fit."""
     from svmtune.estimators.inputs import FitInputs, training_data
-    from svmtune.estimators.scorers import resolve_scoring
+    from svmtune.estimators.tuner_fitting import resolve_scoring
     from svmtune.tuning.metrics import NAMES
 
     if inputs.testing is None:

@@ -3,265 +3,93 @@
 import math
 import os
 import pickle
-import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, field, replace
-from functools import cached_property
 from numbers import Integral, Number, Real
 from typing import Any, Self
 
 import joblib
 import numpy as np
 from joblib.hashing import NumpyHasher
+from scipy.spatial.distance import pdist
 from sklearn import config_context
 from sklearn.base import MetaEstimatorMixin, is_classifier, is_regressor
 from sklearn.dummy import DummyClassifier
 from sklearn.metrics import check_scoring
+from sklearn.metrics._scorer import _Scorer
 from sklearn.model_selection import GroupKFold
-from sklearn.utils import get_tags, indexable
+from sklearn.utils import Tags, assert_all_finite, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
-from sklearn.utils.metaestimators import available_if
-from sklearn.utils.parallel import Parallel, delayed
+from sklearn.utils.multiclass import type_of_target
 
-from svmtune.estimators.base import forget_fit
-from svmtune.estimators.direct_plans import choices_in, plan_spaces, space_of
-from svmtune.estimators.experiment import (
+from svmtune.estimators.base_search import (
+    BaseSearch,
     Experiment,
     Metadata,
+    ModelScorer,
     NestedScore,
-    Scorers,
-    by_convention,
-    checked_splits,
-    classification_of,
+    Outcome,
+    delegated,
     is_routing,
-    search_inside,
-)
-from svmtune.estimators.folds import is_fold_count
-from svmtune.estimators.parameters import check_parameters, seed_of
-from svmtune.estimators.scorers import (
     model_scorer,
-    named_scorers,
-    needs_only_predictions,
+    of_best,
     one_number,
     warn_if_unweighted,
 )
-from svmtune.estimators.searched import BaseSearch
-from svmtune.estimators.shortcut import Shortcut, SvmCandidate
-from svmtune.estimators.tuner_fitting import tuning_method
+from svmtune.estimators.fitting import check_parameters, seed_of
+from svmtune.estimators.folds import is_fold_count, make_splits, splits_of
+from svmtune.estimators.inputs import checked_groups
+from svmtune.estimators.shortcut import Shortcut, svm_candidates
+from svmtune.estimators.svms import forget_fit
+from svmtune.estimators.tuner_fitting import (
+    check_entry,
+    checked_start,
+    named_scorers,
+    search_seed,
+    tuning_method,
+)
+from svmtune.runtime.arrays import Floats
 from svmtune.runtime.messages import Diagnostic
 from svmtune.runtime.threads import Resources, Workers
-from svmtune.search import Grid
+from svmtune.search import Grid, Range
+from svmtune.search.space import Space, is_choices
+from svmtune.training.classes import Classification
 from svmtune.training.data import Split
 from svmtune.training.params import Point
+from svmtune.training.task import Regression
+from svmtune.tuning import diagnosis
 from svmtune.tuning.checkpoint import describe, fingerprint_of_splits, open_checkpoint
 from svmtune.tuning.cluster import Host
-from svmtune.tuning.diagnosis import (
-    diagnose_bounds,
-    diagnose_flatness,
-    diagnose_solves,
-    one_class_only,
-)
-from svmtune.tuning.metrics import score_of_splits
+from svmtune.tuning.metrics import SMALLEST_SCORED_FOLD, is_mean_over_rows, score_of_splits
+from svmtune.tuning.plan import Plan
 from svmtune.tuning.search import Budget, Objective, Search
 from svmtune.tuning.trial import FAILED, NO_SCORE, SearchResult, Trial
 
-_INHERITED_TAGS = (
-    "estimator_type",
-    "input_tags",
-    "target_tags",
-    "classifier_tags",
-    "regressor_tags",
-    "transformer_tags",
-)
-
 _DEFAULT_GRID = Grid(points=5)
-_FITTED = "fitted"
-
-_Fold = tuple[dict[str, float], float, float, str]
-"""The scores, the seconds of fitting and of scoring, and why the fit failed, if it did."""
-
-
-@dataclass
-class EstimatorValidation(Objective):
-    """The objective: the cross-validated score of any estimator."""
-
-    experiment: Experiment
-    splits: Sequence[Split]
-    choices: Sequence[Any] = ()
-    """Every value in the space. An object's index tells it apart from one with the same repr."""
-    raises: bool = False
-    """Whether a fit that fails ends the search. A scorer's exception always does."""
-    n_jobs: int | None = None
-    confirms_all: bool = False
-    """Whether a point's score must be the estimator's own even if it cannot be the best."""
-    _best: float = field(default=-math.inf, init=False)
-
-    def key(self, point: Point, n_rows: int) -> str:
-        def place(value: Any) -> int | None:
-            if isinstance(value, str | Number):
-                return None
-            return next((k for k, each in enumerate(self.choices) if each is value), None)
-
-        return describe([point, [place(value) for value in point.values()]])
-
-    def evaluate(self, point: Point, n_rows: int, resources: Resources) -> Trial:
-        return self._update_best(
-            self._by_shortcut(point) or self._cross_validate(point, self.n_jobs)
-        )
-
-    def restored(self, point: Point, stored: Any) -> Trial:
-        return self._update_best(super().restored(point, stored))
-
-    def evaluate_on(self, host: Host, point: Point, n_rows: int) -> Trial:
-        """A worker may not start processes, so its threads share out the folds."""
-        workers = host.resources.workers
-        with config_context(**self.experiment.config), joblib.parallel_config(backend="threading"):
-            return self._cross_validate(point, workers.count, workers.check)
-
-    def is_complete(self, trial: Trial, n_rows: int) -> bool:
-        return trial.has_shape(self.experiment.scorers, len(self.splits), len(self.experiment))
-
-    def baseline(self, metric: str) -> float:
-        """The score of guessing the most common class. NaN if it needs the real model."""
-        name, scorer = next(iter(self.experiment.scorers.items()))
-        if metric == "accuracy":  # It may be the estimator's own `score`.
-            scorer = model_scorer(metric, None)
-        if not needs_only_predictions(scorer):
-            return math.nan
-        metadata = self.experiment.metadata
-        guessing = replace(
-            self.experiment,
-            estimator=DummyClassifier(),
-            scorers={name: scorer},
-            metadata=replace(metadata, fit={"sample_weight": metadata.fit.get("sample_weight")}),
-        )
-        return replace(self, experiment=guessing)._cross_validate({}, None).score
-
-    def _update_best(self, trial: Trial) -> Trial:
-        if trial.usable and not self.confirms_all:
-            self._best = max(self._best, trial.score)
-        return trial
-
-    @cached_property
-    def _shortcut(self) -> Shortcut:
-        return Shortcut(self.experiment, self.splits, self.n_jobs)
-
-    def _by_shortcut(self, point: Point) -> Trial | None:
-        """A point that might be the best so far is confirmed, so the best score is always real."""
-        try:
-            if (candidate := SvmCandidate.of(self.experiment, point)) is None:
-                return None
-            (outcomes,) = self._shortcut.estimate([candidate])
-            self._shortcut.confirm_winner(
-                [candidate], [outcomes], next(iter(self.experiment.scorers)), self._best
-            )
-        except Exception:  # Real fits tell whether it is a fit or a scorer that fails.
-            return None
-        return self._trial(
-            point, [(each.scores[0], each.fit_seconds, each.score_seconds, "") for each in outcomes]
-        )
-
-    def _cross_validate(
-        self, point: Point, n_jobs: int | None, check: Callable[[], None] | None = None
-    ) -> Trial:
-        folds = Parallel(n_jobs)(
-            delayed(_fit_and_score)(self.experiment, point, split, self.raises, check)
-            for split in self.splits
-        )
-        return self._trial(point, folds)
-
-    def _trial(self, point: Point, folds: Sequence[_Fold]) -> Trial:
-        by_split, fit_seconds, score_seconds, failures = zip(*folds, strict=True)
-        scores = {name: score_of_splits([each[name] for each in by_split]) for name in by_split[0]}
-        has_score = math.isfinite(next(iter(scores.values())).mean)
-        failure = next(filter(None, failures), "" if has_score else NO_SCORE)
-        seconds = np.array(fit_seconds), np.array(score_seconds)
-        status, n_rows = FAILED if failure else _FITTED, len(self.experiment)
-        return Trial(point, status, scores, n_rows, *seconds, loss=0.0, failure=failure)
+_LAST_STEP = 1 / 8
+_MOST_PROBES = 12
+_DESIGNS = 20
+_OCTAVES_TO_AN_OPEN_END = 10
 
 
-def _fit_and_score(
-    experiment: Experiment,
-    point: Point,
-    split: Split,
-    raises: bool,
-    check: Callable[[], None] | None,
-) -> _Fold:
-    if check:
-        check()
-    model = experiment.candidate(point)
-    arrays = experiment.arrays(model, split.train, split.train)
-    began = time.perf_counter()
-    try:
-        model.fit(*arrays, **experiment.cut(experiment.metadata.fit, split.train))
-    except Exception as error:
-        if raises:
-            raise
-        nothing = dict.fromkeys(experiment.scorers, math.nan)
-        return nothing, time.perf_counter() - began, 0.0, f"{type(error).__name__}: {error}"
-    fitted = time.perf_counter()
-    scores = {name: experiment.score(name, model, split) for name in experiment.scorers}
-    return scores, fitted - began, time.perf_counter() - fitted, ""
+def _estimator_has(method: str) -> Any:
+    """A method that exists only where the estimator's does."""
 
-
-def _delegated(method: str) -> Any:
-    """A method that exists only where the estimator's does, since callers ask with `hasattr`."""
-
-    def exists(search: "DirectSearchCV") -> bool:
+    def exists(search: "DirectSearchCV") -> object:
         search._require_refit()
-        return bool(getattr(getattr(search, "best_estimator_", search.estimator), method))
+        return getattr(getattr(search, "best_estimator_", search.estimator), method)
 
-    def call(self: "DirectSearchCV", X: Any) -> Any:
-        answer: Callable[[Any], Any] = getattr(self._best, method)
-        return answer(X)
-
-    call.__name__, call.__doc__ = method, f"`best_estimator_.{method}`."
-    return available_if(exists)(call)
+    return delegated(method, exists)
 
 
 @dataclass(eq=False, repr=False)
 class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
     """`GridSearchCV` with a direct search for its grid. Every step is fitted inside each fold.
 
-    Parameters
-    ----------
-    estimator : an estimator or a Pipeline
-    space : dict, or a list of dicts
-        For each parameter, a `Range`, a list of values or one fixed value.
-    method : {"mads", "coordinate", "gps", "grid"} or a method from `svmtune.search`
-        "grid" tries every combination, with five values of each `Range`.
-    scoring : str, scorer, list, dict or None
-        As in `GridSearchCV`. None is the estimator's own `score`.
-    refit : bool, str or function
-        Whether to fit the chosen point on all rows. Of several scores, a name says which one
-        steers; by default the first. A function of `cv_results_` returns the row to choose.
-    cv : int, splitter or list of splits
-        A number gives shuffled folds, stratified for a classifier, that keep `groups` together.
-    start : dict, optional
-        A point to try first. By default, the estimator's own values where the space has them.
-    error_score : number or "raise"
-        What `cv_results_` shows for a fit that fails. That point is never chosen.
-    max_evals, time_budget : optional
-        The most points to try, and the seconds after which no more are begun.
-    checkpoint : path, optional
-        A file that records each evaluation, from which the same call resumes.
-    callback : function, optional
-        Gets a dict of `params`, `score` and `status` after each point. It may raise
-        `StopIteration` to end the search there.
-    n_jobs : int or None
-        joblib's workers, which share out a point's folds. None is one, as in scikit-learn.
-    client : dask.distributed.Client or a scheduler's address, optional
-        Its workers evaluate the points. The final fit is made here.
-    random_state : int, RandomState or None
-        Seeds the folds and the search, but not the estimator.
-
-    Attributes
-    ----------
-    best_estimator_, best_params_, best_score_, best_index_, cv_results_, n_splits_, classes_
-        As in `GridSearchCV`.
-    best_score_error_, diagnostics_, n_evals_, stop_reason_
-        As for `TunedSVC`.
+    For each parameter, `space` has a `Range`, a list of values or one fixed value. docs/api.md
+    describes the other parameters, and the attributes that a fit sets.
     """
 
     _REPORTED = ("score", "status")
@@ -283,25 +111,15 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
     client: Any = None
     random_state: Any = 0
 
-    predict = _delegated("predict")
-    predict_proba = _delegated("predict_proba")
-    predict_log_proba = _delegated("predict_log_proba")
-    decision_function = _delegated("decision_function")
-    score_samples = _delegated("score_samples")
-    transform = _delegated("transform")
-    inverse_transform = _delegated("inverse_transform")
-
-    @property
-    def classes_(self) -> Any:
-        return self._best.classes_
-
-    @property
-    def n_features_in_(self) -> Any:
-        return self._best.n_features_in_
-
-    @property
-    def feature_names_in_(self) -> Any:
-        return self._best.feature_names_in_
+    predict = _estimator_has("predict")
+    predict_proba = _estimator_has("predict_proba")
+    predict_log_proba = _estimator_has("predict_log_proba")
+    decision_function = _estimator_has("decision_function")
+    score_samples = _estimator_has("score_samples")
+    transform = _estimator_has("transform")
+    inverse_transform = _estimator_has("inverse_transform")
+    classes_, n_features_in_ = of_best("classes_"), of_best("n_features_in_")
+    feature_names_in_ = of_best("feature_names_in_")
 
     def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
         """Search, and then fit the chosen point on all rows.
@@ -312,16 +130,22 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
         forget_fit(self)
         experiment = self._experiment(X, y, params)
         budget = Budget(self.max_evals, self.time_budget, self._clock, awaits_a_score=True)
-        seed = seed_of(self.random_state)
-        plans = plan_spaces(self.space, self.start, self.estimator.get_params(), seed)
-        splits, notes = checked_splits(experiment, self.cv, self._metric(), seed)
-        raises = self.error_score == "raise"
+        seed, method = search_seed(vars(self)), tuning_method(self.method)
+        plans = _plans(self.space, self.start, self.estimator.get_params(), seed)
+        splits, notes = _checked_splits(experiment, self.cv, self._metric(), seed)
+        choices = [
+            each for plan in plans for entry in plan.space.values() for each in _listed(entry)
+        ]
         objective = EstimatorValidation(
-            experiment, splits, choices_in(plans), raises, self.n_jobs, callable(self.refit)
+            experiment,
+            splits,
+            choices,
+            self.error_score == "raise",
+            self.n_jobs,
+            callable(self.refit),
         )
         # The estimator manages its own threads and memory.
         resources = Resources(Workers(), memory=0)
-        method = tuning_method(self.method)
         method = _DEFAULT_GRID if method == Grid() else method
         search = Search(
             objective, method, lambda score, _: -score, seed, resources, budget, self._report
@@ -338,11 +162,15 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
             model = experiment.candidate(result.best.params)
             model.fit(*((X,) if y is None else (X, y)), **experiment.metadata.fit)
             self.best_estimator_ = model
-            notes += _diagnose_model(model, result, objective)
+            notes += objective.diagnose_constant(model, result)
+        best = result.best.params
         if result.best.score != 1:
-            notes += diagnose_flatness(search.trials)
-        notes += diagnose_bounds(space_of(result.best.params, plans), result.best.params)
-        notes += diagnose_solves(search.trials)
+            notes += diagnosis.diagnose_flatness(search.trials)
+        spaces = (plan.space for plan in plans if plan.space.keys() == best.keys())
+        notes += diagnosis.diagnose_bounds(
+            next((space for space in spaces if _holds(space, best)), {}), best
+        )
+        notes += diagnosis.diagnose_solves(search.trials)
         self._adopt(replace(result, diagnostics=notes, seconds=budget.elapsed()))
         return self
 
@@ -361,9 +189,9 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
         own. `params` are as for `fit`. This search is left as it is.
         """
         experiment = self._experiment(X, y, params)
-        seed = seed_of(self.random_state)
-        splits, _ = checked_splits(experiment, self.cv if cv is None else cv, self._metric(), seed)
-        return search_inside(self, experiment, splits, params)
+        cv, seed = self.cv if cv is None else cv, seed_of(self.random_state)
+        splits, _ = _checked_splits(experiment, cv, self._metric(), seed)
+        return experiment.nested_score(self, splits, params)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """From `fit` to the estimator, the scorers and the splitter; from `score` to its scorer."""
@@ -383,11 +211,10 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
             routes.add(**{f"scorer_{name}": scorer}, method_mapping=mapping)
         return routes
 
-    def __sklearn_tags__(self) -> Any:
-        tags, inner = super().__sklearn_tags__(), deepcopy(get_tags(self.estimator))
-        for name in _INHERITED_TAGS:
-            setattr(tags, name, getattr(inner, name))
-        return tags
+    def __sklearn_tags__(self) -> Tags:
+        return replace(
+            deepcopy(get_tags(self.estimator)), requires_fit=True, array_api_support=False
+        )
 
     @property
     def _best(self) -> Any:
@@ -400,9 +227,8 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
 
     def _experiment(self, X: Any, y: Any, params: Mapping[str, Any]) -> Experiment:
         """Check the settings, and send each of `params` to its place."""
-        check_parameters(
-            self.get_params(deep=False) | {"refit": callable(self.refit) or self.refit}
-        )
+        refit = callable(self.refit) or self.refit
+        check_parameters(self.get_params(deep=False) | {"refit": refit})
         if not all(hasattr(self.estimator, name) for name in ("fit", "get_params")):
             raise ValueError(f"estimator must be a scikit-learn estimator; got {self.estimator!r}.")
         if not (isinstance(self.error_score, Real) or self.error_score == "raise"):
@@ -410,22 +236,20 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
         if y is None and get_tags(self).target_tags.required:
             raise ValueError("This estimator requires y to be passed, but the target y is None.")
         X, y = indexable(X, y)
-        task = classification_of(self.estimator, y)
+        task = _classification_of(self.estimator, y)
         scorers = self._scorers(task.classes if task else None)
         if is_routing():
             routed = process_routing(self, "fit", **params)
-            metadata = Metadata(
-                fit=dict(routed["estimator"]["fit"]),
-                score={name: dict(routed[f"scorer_{name}"]["score"]) for name in scorers},
-                split=dict(routed["splitter"]["split"]),
+            scores = {name: dict(routed[f"scorer_{name}"]["score"]) for name in scorers}
+            fit, split = routed["estimator"]["fit"], routed["splitter"]["split"]
+            return Experiment(
+                self.estimator, X, y, scorers, Metadata(dict(fit), scores, dict(split))
             )
-        else:
-            if params.get("sample_weight") is not None:
-                warn_if_unweighted(scorers)
-            metadata = by_convention(scorers, params)
-        return Experiment(self.estimator, X, y, scorers, metadata)
+        for name in scorers if params.get("sample_weight") is not None else ():
+            warn_if_unweighted(name, scorers[name])
+        return Experiment(self.estimator, X, y, scorers, Metadata.by_convention(scorers, params))
 
-    def _scorers(self, classes: Any) -> Scorers:
+    def _scorers(self, classes: Any) -> dict[str, ModelScorer]:
         return {
             name: check_scoring(self.estimator) if scorer is None else model_scorer(scorer, classes)
             for name, scorer in named_scorers(self.scoring, self.refit).items()
@@ -441,52 +265,35 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
     def _identity(
         self, experiment: Experiment, splits: Sequence[Split], seed: int
     ) -> dict[str, Any]:
-        """What a checkpoint depends on. Budgets and threads may change on resuming."""
-        settings = ("estimator", "space", "method", "scoring", "start")
+        """What a point's score depends on, as a checkpoint records it."""
         return {
             "the data": _DataHasher().hash((experiment.X, experiment.y, experiment.metadata)),
             "the scores": describe(list(experiment.scorers)),
             "the folds": fingerprint_of_splits(splits),
             "random_state": seed,
-            **{name: describe(getattr(self, name)) for name in settings},
+            "estimator": describe(self.estimator),
+            "scoring": describe(self.scoring),
         }
 
     def _result_of(self, search: Search) -> SearchResult:
-        result = SearchResult(
-            [self._with_error_score(trial) for trial in search.trials],
-            search.trials.index(search.leader()),
-            search.stop_reason,
-            self._metric(),
-            baseline=math.nan,
-            diagnostics=[],
-        )
+        trials, best = list(map(self._with_error_score, search.trials)), search.leader()
+        figures = search.trials.index(best), search.stop_reason, self._metric()
+        result = SearchResult(trials, *figures, baseline=math.nan, diagnostics=[])
         if not callable(self.refit):
             return result
         row = self.refit(result.table())
-        if not (isinstance(row, Integral) and 0 <= int(row) < len(result.trials)):
+        if not (isinstance(row, Integral) and 0 <= int(row) < len(trials)):
             raise ValueError(f"refit must return a row of cv_results_; got {row!r}.")
         return replace(result, best_index=int(row))
 
     def _with_error_score(self, trial: Trial) -> Trial:
-        if trial.status != FAILED or isinstance(self.error_score, str):
+        if trial.status != FAILED or isinstance(filler := self.error_score, str):
             return trial
-        scores = {
-            name: score_of_splits(
-                np.where(np.isnan(each.splits), self.error_score, each.splits).tolist()
-            )
+        filled = {
+            name: np.where(np.isnan(each.splits), filler, each.splits)
             for name, each in trial.scores.items()
         }
-        return replace(trial, scores=scores)
-
-
-def _diagnose_model(
-    model: Any, result: SearchResult, objective: EstimatorValidation
-) -> Iterator[Diagnostic]:
-    if hasattr(model, "predict") and classification_of(model, objective.experiment.y):
-        predicted = np.unique(model.predict(objective.experiment.X)).tolist()
-        if len(predicted) == 1:
-            baseline = objective.baseline(result.metric)
-            yield one_class_only(predicted[0], "training row", result.best.score, baseline)
+        return replace(trial, scores={name: score_of_splits(list(filled[name])) for name in filled})
 
 
 class _DataHasher(NumpyHasher):  # type: ignore[misc]
@@ -498,3 +305,226 @@ class _DataHasher(NumpyHasher):  # type: ignore[misc]
             return
         self.write(pickle.GLOBAL + b"svmtune.estimators.direct.metadata\nMetadata\n")
         self.memoize(value)
+
+
+@dataclass
+class EstimatorValidation(Objective):
+    """The objective: the cross-validated score of any estimator."""
+
+    experiment: Experiment
+    splits: Sequence[Split]
+    choices: Sequence[Any] = ()
+    """Every value in the space. An object's index tells it apart from one with the same repr."""
+    raises: bool = False
+    """Whether a fit that fails ends the search. A scorer's exception always does."""
+    n_jobs: int | None = None
+    confirms_all: bool = False
+    """Whether a point's score must be the estimator's own even if it cannot be the best."""
+    _best: float = field(default=-math.inf, init=False)
+    _shortcut: Shortcut | None = field(default=None, init=False)
+
+    def key(self, point: Point, n_rows: int) -> str:
+        def place(value: Any) -> int | None:
+            if isinstance(value, str | Number):
+                return None
+            return next((k for k, each in enumerate(self.choices) if each is value), None)
+
+        return describe([point, [place(value) for value in point.values()]])
+
+    def evaluate(self, point: Point, n_rows: int, resources: Resources) -> Trial:
+        return self._noted(self._trial(point, self._outcomes(point, self.n_jobs, resources)))
+
+    def restored(self, point: Point, stored: Any) -> Trial:
+        return self._noted(super().restored(point, stored))
+
+    def evaluate_on(self, host: Host, point: Point, n_rows: int) -> Trial:
+        """A worker may not start processes, so its threads share out the folds.
+
+        It does not know the search's best score, so it confirms every score that is in doubt.
+        """
+        with config_context(**self.experiment.config), joblib.parallel_config(backend="threading"):
+            return self._trial(
+                point, self._outcomes(point, host.resources.workers.count, host.resources)
+            )
+
+    def is_complete(self, trial: Trial, n_rows: int) -> bool:
+        return trial.has_shape(self.experiment.scorers, len(self.splits), len(self.experiment))
+
+    def diagnose_constant(self, model: Any, result: SearchResult) -> Iterator[Diagnostic]:
+        """If the fitted classifier has one answer for all rows, compare it with guessing."""
+        experiment, baseline = self.experiment, math.nan
+        if not (hasattr(model, "predict") and _classification_of(model, experiment.y)):
+            return
+        if len(predicted := np.unique(model.predict(experiment.X)).tolist()) > 1:
+            return
+        name, scorer = next(iter(experiment.scorers.items()))
+        # Accuracy may be the estimator's own `score`.
+        scorers = {name: model_scorer("accuracy", None) if result.metric == "accuracy" else scorer}
+        if isinstance(scorers[name], _Scorer):
+            weights = {"sample_weight": experiment.metadata.fit.get("sample_weight")}
+            metadata = replace(experiment.metadata, fit=weights)
+            guessing = Experiment(DummyClassifier(), experiment.X, experiment.y, scorers, metadata)
+            baseline = self._trial({}, guessing.cross_validate({}, self.splits, None)).score
+        yield diagnosis.one_class_only(predicted[0], "training row", result.best.score, baseline)
+
+    def _noted(self, trial: Trial) -> Trial:
+        if trial.usable and not self.confirms_all:
+            self._best = max(self._best, trial.score)
+        return trial
+
+    def _outcomes(self, point: Point, n_jobs: int | None, resources: Resources) -> list[Outcome]:
+        """A point that might be the best so far is confirmed, so the best score is always real."""
+        experiment, splits = self.experiment, self.splits
+        # After an exception, real fits tell whether it is a fit or a scorer that fails.
+        with suppress(Exception):
+            if candidate := svm_candidates(experiment, [point])[0]:
+                self._shortcut = self._shortcut or Shortcut(
+                    experiment, splits, n_jobs, resources.memory
+                )
+                table, steering = (
+                    self._shortcut.estimate([candidate]),
+                    next(iter(experiment.scorers)),
+                )
+                self._shortcut.confirm_winner([candidate], table, steering, self._best)
+                return table[0]
+        return experiment.cross_validate(
+            point, splits, n_jobs, raises=self.raises, check=resources.workers.check
+        )
+
+    def _trial(self, point: Point, outcomes: Sequence[Outcome]) -> Trial:
+        by_split = [each.scores[0] for each in outcomes]
+        scores = {name: score_of_splits([each[name] for each in by_split]) for name in by_split[0]}
+        has_score = math.isfinite(next(iter(scores.values())).mean)
+        failure = next(
+            (each.failure for each in outcomes if each.failure), "" if has_score else NO_SCORE
+        )
+        seconds = np.array([(each.fit_seconds, each.score_seconds) for each in outcomes]).T
+        status, n_rows = FAILED if failure else "fitted", len(self.experiment)
+        return Trial(
+            point, status, scores, n_rows, seconds[0], seconds[1], loss=0.0, failure=failure
+        )
+
+
+def _classification_of(estimator: Any, y: Any) -> Classification | None:
+    """None unless each row has one label, of two classes or more."""
+    if y is None or not is_classifier(estimator):
+        return None
+    if np.asarray(y).dtype.kind == "f":
+        assert_all_finite(y, input_name="y")
+    if type_of_target(y, input_name="y") not in ("binary", "multiclass"):
+        return None
+    classes, codes = np.unique(np.ravel(np.asarray(y)), return_inverse=True)
+    return Classification(codes, np.ones(len(codes)), classes) if len(classes) > 1 else None
+
+
+def _checked_splits(
+    experiment: Experiment, cv: Any, metric: str, seed: int
+) -> tuple[list[Split], list[Diagnostic]]:
+    """The splits of `cv`, refused if the score would mean nothing on them.
+
+    `metric` is the name of the score that steers, or "score" for one of the user's own.
+    """
+    n_rows, metadata = len(experiment), experiment.metadata.split
+    task = _classification_of(experiment.estimator, experiment.y)
+    if is_fold_count(cv):
+        unstratified = Regression(np.zeros(n_rows), np.ones(n_rows))
+        groups = checked_groups(metadata.get("groups"), n_rows)
+        splits, notes = make_splits(cv, task or unstratified, groups, seed)
+    else:
+        splits, notes = splits_of(cv, experiment.X, experiment.y, n_rows, metadata), []
+    if metric == "score" or is_mean_over_rows(metric):
+        return splits, notes
+
+    smallest = min(len(split.test) for split in splits)
+    remedy = "Use fewer folds, or a mean over rows such as accuracy or neg_mean_squared_error."
+    if smallest == 1 or (task and any(np.ptp(task.y[split.test]) == 0 for split in splits)):
+        one = "sample" if smallest == 1 else "class"
+        raise ValueError(f"The score {metric} is not defined on a test fold of one {one}. {remedy}")
+    if smallest < SMALLEST_SCORED_FOLD:
+        message = f"A test fold has only {smallest} rows, on which {metric} is biased. {remedy}"
+        notes.append(Diagnostic("few_rows", message))
+    return splits, notes
+
+
+def _plans(given: Any, start: Any, current: Mapping[str, Any], seed: int) -> list[Plan]:
+    """A plan for each dict in the space, from the first that holds the start.
+
+    `current` has the estimator's own values.
+    """
+    spaces = list(given) if isinstance(given, list | tuple) else [given]
+    if not (spaces and all(isinstance(space, Mapping) for space in spaces)):
+        raise ValueError(
+            'space must be a dict such as {"C": Range(1, 100, log=True)}, or a list of them; got '
+            f"{given!r}."
+        )
+    for name, entry in (item for space in spaces for item in space.items()):
+        check_entry(name, entry)
+        if isinstance(entry, Range) and not entry.log and not _is_closed(entry):
+            raise ValueError(f"The range of {name} needs both ends, or log=True; got {entry!r}.")
+    start = checked_start(start)
+    if (first := next((space for space in spaces if _holds(space, start)), None)) is None:
+        raise ValueError(f"start must lie in the space, and {start!r} does not.")
+    return [
+        Plan(
+            dict(space),
+            _probes(space, {**current, **(start if space is first else {})}, seed),
+            _LAST_STEP,
+        )
+        for space in sorted(spaces, key=lambda space: space is not first)
+    ]
+
+
+def _is_closed(span: Range) -> bool:
+    return all(end is not None and math.isfinite(end) for end in (span.low, span.high))
+
+
+def _listed(entry: Any) -> Any:
+    return entry if isinstance(entry, list | tuple | np.ndarray) else [entry]
+
+
+def _holds(space: Mapping[str, Any], point: Mapping[str, Any]) -> bool:
+    try:
+        entries = {name: space[name] for name in point}
+        fixed = {
+            name: [entry]
+            for name, entry in entries.items()
+            if not (isinstance(entry, Range) or is_choices(entry))
+        }
+        Space(entries | fixed).encode(point)
+    except (KeyError, ValueError):
+        return False
+    return True
+
+
+def _probes(entries: Mapping[str, Any], preferred: Point, seed: int) -> list[Point]:
+    """The preferred values as far as the space has them, and then points all over the space."""
+    space = Space(entries)
+    if not space.names:
+        return [{}]
+    domain = space.domain()
+    known = {name: preferred[name] for name in space.names if name in preferred}
+    given = {name: value for name, value in known.items() if _holds(entries, {name: value})}
+    # An open end, which only a logarithmic range has, is probed some octaves from the given value.
+    is_logarithmic = {
+        name for name in given if isinstance(entries[name], Range) and entries[name].log
+    }
+    octaves = [math.log2(given[name]) if name in is_logarithmic else 0 for name in space.names]
+    anchor = domain.clipped(np.array(octaves))
+    lower = np.where(np.isfinite(domain.lower), domain.lower, anchor - _OCTAVES_TO_AN_OPEN_END)
+    upper = np.where(np.isfinite(domain.upper), domain.upper, anchor + _OCTAVES_TO_AN_OPEN_END)
+    # The first and last choices get as wide a share as the others.
+    lower, upper = lower - domain.categorical / 2, upper + domain.categorical / 2
+
+    def point(shares: Any) -> Point:
+        return space.decode(domain.clipped(domain.rounded(lower + shares * (upper - lower))))
+
+    count = min(2 * len(domain) + 3, _MOST_PROBES)
+    return [point(0.5) | given, *map(point, _spread(count, len(domain), seed))]
+
+
+def _spread(count: int, dimension: int, seed: int) -> Floats:
+    """Points of the unit cube: of a few Latin hypercubes, the one whose closest pair is widest."""
+    rng = np.random.default_rng(seed)
+    levels = np.tile((np.arange(count) + 0.5) / count, (dimension, 1)).T
+    designs = [rng.permuted(levels, axis=0) for _ in range(_DESIGNS)]
+    return max(designs, key=lambda design: float(pdist(design).min()))

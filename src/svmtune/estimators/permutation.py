@@ -13,8 +13,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.estimators.folds import is_fold_count, with_splits, without_wild_tests
-from svmtune.estimators.inputs import FitInputs, checked_groups
-from svmtune.estimators.parameters import Parameters
+from svmtune.estimators.inputs import FitInputs, Parameters, checked_groups
 from svmtune.estimators.tuner_fitting import checked_budget, prepare_search
 from svmtune.model.kernels import kernel_of
 from svmtune.runtime.arrays import Features, Floats, Indices, Labels, as_dense, is_sparse

@@ -12,22 +12,34 @@ import numpy as np
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 from sklearn.utils.multiclass import unique_labels
-from sklearn.utils.validation import check_consistent_length
+from sklearn.utils.validation import check_consistent_length, check_is_fitted
 
 from svmtune.data.layout import Layout
 from svmtune.data.source import FilePath
-from svmtune.estimators.base import record_of
-from svmtune.estimators.fitting import check_compressible, compressed
+from svmtune.estimators.fitting import compressed
 from svmtune.estimators.inputs import typed_labels
-from svmtune.estimators.svms import SVMS, BaseSVM
+from svmtune.estimators.svms import SVMS, BaseSVM, Estimator
 from svmtune.estimators.tuners import TUNERS, TunedOneClassSVM, estimator_from
 from svmtune.export.model_file import read_model_file, write_model_file
+from svmtune.export.record import Fitted
 from svmtune.model.explanation import Explanation, explanation_of
 from svmtune.model.output import Classes
 from svmtune.runtime.arrays import as_dense
 from svmtune.runtime.threads import start_workers
 from svmtune.serve import Predictor
 from svmtune.solver.evaluator import CompiledEvaluator
+
+
+def record_of(estimator: Any, caller: str) -> Fitted:
+    """The record of a fitted estimator that a user gave to the function named `caller`."""
+    if hasattr(estimator, "fit"):
+        check_is_fitted(estimator)
+    if not isinstance(estimator, Estimator):  # Such as a grid search around one of ours.
+        estimator = getattr(estimator, "best_estimator_", estimator)
+    if not isinstance(estimator, Estimator):
+        found = type(estimator).__name__
+        raise TypeError(f"{caller} takes one of svmtune's SVMs or tuners; got {found}.")
+    return estimator._record()
 
 
 def save(model: Any, path: FilePath, *, layout: Layout | None = None) -> None:
@@ -79,7 +91,6 @@ def compress(model: Any, X: Any, y: Any = None, max_vectors: int | None = None) 
     agreement with the original.
     """
     fitted = record_of(model, "compress")
-    check_compressible(fitted.model, max_vectors)
     fitted = replace(fitted, model=fitted.model.of_fixed_width())
     while not isinstance(model, BaseSVM):
         model = model.best_estimator_

@@ -1,46 +1,50 @@
-"""Cross-validating a user's own SVM or Pipeline on shared kernels, without changing the winner.
+"""`GridSearchCV`, and the shortcut that cross-validates a user's own SVM on shared kernels.
 
 Two solvers that both stop within a tolerance agree on a decision value only to about that much. So
 each score from our solver comes with a ceiling, the best that the user's own SVM could score, and
 real fits are made wherever a ceiling could win. Anything in doubt is left to real fits too.
 """
 
+import copy
 import inspect
+import logging
 import math
 import time
-from collections.abc import Hashable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
+from itertools import groupby, product
 from numbers import Number
-from typing import Any
+from typing import Any, Self
 
 import joblib
 import numpy as np
-from sklearn import metrics as sklearn_metrics
+from sklearn import config_context, model_selection
 from sklearn import svm as sklearn_svm
 from sklearn.base import clone, is_classifier
-from sklearn.metrics._scorer import _PassthroughScorer
+from sklearn.metrics import get_scorer
+from sklearn.metrics._scorer import _PassthroughScorer, _Scorer
 from sklearn.pipeline import Pipeline
-from sklearn.utils import check_array, check_X_y, compute_class_weight
+from sklearn.utils import check_array, check_X_y, compute_class_weight, indexable
 from sklearn.utils.multiclass import check_classification_targets
 
 from svmtune.data.inputs import column_names, has_codes, table_unless_numbers
-from svmtune.estimators.experiment import Experiment
+from svmtune.estimators.base_search import (
+    Arrays,
+    Experiment,
+    Metadata,
+    Outcome,
+    is_routing,
+    replayed,
+)
 from svmtune.estimators.fitting import params_of
-from svmtune.estimators.scorers import needs_only_predictions, one_number, replayed
 from svmtune.estimators.svms import SVC, SVR
+from svmtune.model.function import pairs_of
 from svmtune.model.kernels import typical_norm
 from svmtune.model.model import Status, canonical
 from svmtune.model.transforms import transformed
-from svmtune.runtime.arrays import (
-    Features,
-    Floats,
-    Labels,
-    even_slices,
-    is_frame,
-    is_sparse,
-    stacked,
-)
+from svmtune.runtime.arrays import Features, Labels, even_slices, is_frame, is_sparse, stacked
 from svmtune.runtime.memory import resolve_limit
 from svmtune.runtime.threads import Resources, Workers, start_workers
 from svmtune.solver.smo import INSIDE
@@ -53,7 +57,10 @@ from svmtune.training.task import Regression, Task
 from svmtune.training.trainer import fit_transforms
 from svmtune.tuning import metrics
 
+_log = logging.getLogger("svmtune")
+
 # Each of these gains, or at least does not lose, when a prediction moves towards the truth.
+# The first for labels and the first for values are the estimators' own scores.
 _OF_LABELS = ("accuracy", "balanced_accuracy", "f1", "precision", "recall", "matthews_corrcoef")
 _OF_RANKS = ("roc_auc", "average_precision")
 _OF_VALUES = (
@@ -66,9 +73,9 @@ _QUICK = metrics.FOR_NUMBERS | {
     "accuracy": metrics.FOR_CLASSES["accuracy"],
     "roc_auc": metrics.FOR_TWO_CLASSES["roc_auc"],
 }
-# An estimate that is more uncertain is replaced by a real fit, even if its point cannot win.
-_MOST_UNCERTAINTY = 0.1
-_scorer_named = cache(sklearn_metrics.get_scorer)
+# An estimate with more doubt is replaced by a real fit, even if its point cannot win.
+_MOST_DOUBT = 0.1
+_scorer_named = cache(get_scorer)
 
 _OF_THE_MODEL = {"kernel", "C", "gamma", "degree", "coef0", "epsilon", "class_weight", "tol"}
 _WITHOUT_EFFECT = {"shrinking", "cache_size", "random_state", "decision_function_shape"}
@@ -86,9 +93,6 @@ _SUPPORTED: dict[type, set[str]] = {
 _CONVEX_KERNELS = ("linear", "poly", "rbf", "laplacian", "matern", "tanimoto")
 _LOOSEST_TOL = 1e-2
 
-Rows = tuple[Any, Any]
-"""X and y, as the user's own SVM would get them."""
-
 # Two solvers' decision values differ by under half of `tol` on a typical row.
 _ERROR_IN_TOLS = 2.0
 # Both keep kernel values in float32, whose rounding each support vector's coefficient multiplies.
@@ -96,143 +100,206 @@ _ROUNDING = float(np.finfo(np.float32).eps)
 
 # A few real fits often rule a candidate out. Their number must not depend on the threads.
 _SPLITS_PER_ROUND = 2
+# Only so many splits' rows are prepared at a time, since all might not fit in memory.
+_SPLITS_PER_THREAD = 4
+_BYTES_PER_CELL = 24
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """A solve's predictions for some rows, and the best that are within its error."""
+class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
+    """scikit-learn's `GridSearchCV`, with its parameters, attributes, folds and winner.
 
-    found: Predictions
-    best_case: Predictions
-    uncertainty: float
-    """The share of the labels that might change, or the error in units of a target's deviation."""
+    For an `SVC` or `SVR`, alone or at the end of a Pipeline, the earlier steps are fitted once for
+    each fold and setting, and the points are solved on shared kernels. Wherever the solver's
+    tolerance could change the winner or its score, your own estimator is fitted to decide.
+    Any other search is scikit-learn's own.
+    """
 
-    @classmethod
-    def of(cls, task: Task, decisions: Floats, error: float) -> "Estimate":
-        """`decisions`, of shape (rows, pairs), are each right to within `error`."""
-        found = Predictions.of(task, decisions)
-        if task.classes is None:
-            nearer = found.predicted + (task.y - found.predicted).clip(-error, error)
-            return cls(found, replace(found, predicted=nearer), error / task.unit)
-        first, second = np.triu_indices(task.n_groups, 1)
-        chosen = found.predicted[:, None]
-        sides = (chosen == second).astype(np.float64) - (chosen == first)
-        wins_clearly = ((sides == 0) | (sides * decisions > error)).all(axis=1)
-        is_sure = wins_clearly | (np.abs(decisions) > error).all(axis=1)
-        labels = np.where(is_sure, found.predicted, task.y)
-        if task.n_groups > 2:  # No score needs the many pairs' values.
-            found = replace(found, decisions=np.empty((len(labels), 0)))
-        nearer = found.decisions + error * np.sign(task.y - 0.5)[:, None]
-        best_case = replace(found, predicted=labels, decisions=nearer)
-        return cls(found, best_case, float(np.mean(~is_sure)))
+    cv: Any
 
+    def fit(self, X: Any, y: Any = None, **params: Any) -> Self:
+        """Search, and then fit the chosen point on all rows. `params` are as in scikit-learn."""
+        self._validate_params()
+        scorer, _ = self._get_scorers()
+        is_multimetric = hasattr(scorer, "_scorers")
+        scorers = scorer._scorers if is_multimetric else {"score": scorer}
+        if is_multimetric:  # Several scorers may come as one callable, as from `check_scoring`.
+            self._check_refit_for_multimetric(scorers)
+        X, y = indexable(X, y)
+        metadata = Metadata(params.copy(), {name: {} for name in scorers}, {})
+        experiment = Experiment(self.estimator, X, y, scorers, metadata, self.return_train_score)
+        groups = None if is_routing() else metadata.fit.pop("groups", None)
+        points = list(model_selection.ParameterGrid(self.param_grid))
+        candidates = svm_candidates(experiment, points)
+        if not any(candidates) or getattr(self, "_skl_callbacks", None):
+            _log.info("This search has no shortcut, and is left to scikit-learn.")
+            return self._fit_by_sklearn(self.cv, X, y, params)
 
-@dataclass(frozen=True)
-class Measure:
-    """One of scikit-learn's scorers, of a kind whose best case can be told."""
+        cv = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
+        pairs = list(cv.split(X, y, groups=groups))
+        try:
+            self.cv_results_ = self._results(experiment, points, candidates, pairs)
+        except Exception as error:  # scikit-learn has its own rules for fits and scores that fail.
+            _log.info("This search is left to scikit-learn, after %r.", error)
+            return self._fit_by_sklearn(pairs, X, y, params)
+        self.n_splits_, self.multimetric_ = len(pairs), is_multimetric
+        self.scorer_ = scorers if is_multimetric else scorer
+        if self.refit or not is_multimetric:
+            self._choose_and_refit(experiment, self.refit if is_multimetric else "score")
+        return self
 
-    metric: metrics.Metric
-    family: tuple[str, ...]
+    def _fit_by_sklearn(self, cv: Any, X: Any, y: Any, params: dict[str, Any]) -> Self:
+        """scikit-learn's own `fit` on `cv`, since the user's splits may be random or spent."""
+        given, self.cv = self.cv, cv
+        try:
+            super().fit(X, y, **params)
+        finally:
+            self.cv = given
+        return self
 
-    def ceiling(self, estimate: Estimate, score: float) -> float | None:
-        """None if the error cannot change the score, and infinity if it is too uncertain."""
-        if self.family == _OF_LABELS and not estimate.uncertainty:
-            return None
-        ceiling = max(self.metric(estimate.best_case), score)
-        uncertainty = 2 * (ceiling - score) if self.family == _OF_RANKS else estimate.uncertainty
-        return math.inf if uncertainty > _MOST_UNCERTAINTY else ceiling
-
-    def suits(self, task: Task) -> bool:
-        return self.family != _OF_RANKS or task.n_groups == 2
-
-
-def measures_of(scorers: Mapping[str, Any], estimator: Any) -> dict[str, Measure] | None:
-    """None unless all of the scorers are supported."""
-    families = (_OF_LABELS, _OF_RANKS) if is_classifier(estimator) else (_OF_VALUES,)
-    default = _scorer_named("accuracy" if is_classifier(estimator) else "r2")
-    measures = {}
-    for title, given in scorers.items():
-        scorer = default if type(given) is _PassthroughScorer else given
-        matches = [
-            (name, family) for family in families for name in family if _is_scorer(scorer, name)
+    def _results(
+        self,
+        experiment: Experiment,
+        points: list[Point],
+        candidates: "list[SvmCandidate | None]",
+        pairs: list[Any],
+    ) -> Any:
+        if not (splits := [Split(*pair) for pair in pairs]):
+            raise Unsupported("there are no splits")
+        shortcut = Shortcut(experiment, splits, self.n_jobs)
+        # A function may choose by any score of any point, so all are confirmed for it.
+        floor = -math.inf if callable(self.refit) else math.inf
+        estimated = iter(shortcut.estimate(list(filter(None, candidates)), floor))
+        table = [
+            next(estimated) if candidate else experiment.cross_validate(point, splits, self.n_jobs)
+            for point, candidate in zip(points, candidates, strict=True)
         ]
-        if not matches:
-            return None
-        name, family = matches[0]
-        is_plain = name in _QUICK and not scorer._kwargs
-        measures[title] = Measure(
-            _QUICK[name] if is_plain else replayed(scorer, weighted=False), family
-        )
-    return measures
+        for name in [self.refit] if self.refit in experiment.scorers else experiment.scorers:
+            shortcut.confirm_winner(candidates, table, name)
+        records = [
+            {"fit_time": each.fit_seconds, "score_time": each.score_seconds}
+            | dict(zip(("test_scores", "train_scores"), each.scores, strict=False))
+            for outcomes in table
+            for each in outcomes
+        ]
+        return self._format_results(points, len(splits), records)
+
+    def _choose_and_refit(self, experiment: Experiment, deciding: str) -> None:
+        self.best_index_ = self._select_best_index(self.refit, deciding, self.cv_results_)
+        self.best_params_ = self.cv_results_["params"][self.best_index_]
+        if not callable(self.refit):
+            self.best_score_ = self.cv_results_[f"mean_test_{deciding}"][self.best_index_]
+        if self.refit:
+            model, began = experiment.candidate(self.best_params_), time.perf_counter()
+            model.fit(experiment.X, experiment.y)
+            self.best_estimator_, self.refit_time_ = model, time.perf_counter() - began
+            if hasattr(model, "feature_names_in_"):
+                self.feature_names_in_ = model.feature_names_in_
 
 
-def _is_scorer(scorer: Any, name: str) -> bool:
-    """Whether it is the scorer of this name, apart from options such as `average`."""
-    known = _scorer_named(name)
-    parts = "_score_func", "_sign", "_response_method"
-    return needs_only_predictions(scorer) and all(
-        getattr(scorer, part) == getattr(known, part) for part in parts
-    )
+class Unsupported(ValueError):
+    """Only the user's own estimator can tell what these rows give."""
 
 
-@dataclass(frozen=True)
+Measures = dict[str, tuple[str, metrics.Metric]]
+"""For each scorer, the name of what it measures, and that as a function of predictions."""
+
+
+@dataclass(frozen=True, eq=False)
 class SvmCandidate:
     """The estimator at one point of a search, split into its SVM and the steps before it."""
 
     steps: Pipeline | None
-    """Those before the SVM."""
     svm: Any
     params: Params
-    measures: dict[str, Measure]
+    measures: Measures
     setting: Hashable
     """Candidates that agree in this give their kernels the same rows."""
 
-    @classmethod
-    def of(cls, experiment: Experiment, point: Point) -> "SvmCandidate | None":
-        """None unless the estimator, its scorers and their arguments are all supported."""
-        metadata = experiment.metadata
-        if experiment.y is None or metadata.fit or any(metadata.score.values()):
+    @cached_property
+    def kernel(self) -> tuple[Any, ...]:
+        """Candidates that agree in this too share a kernel matrix. It can be sorted."""
+        params = self.params
+        gamma = (params.gamma, 0) if isinstance(params.gamma, str) else ("", params.gamma)
+        return params.kernel, params.degree, params.coef0, gamma
+
+
+def svm_candidates(experiment: Experiment, points: Sequence[Point]) -> list[SvmCandidate | None]:
+    """For each point, None unless its estimator, scorers and arguments are all supported."""
+    estimator, metadata = experiment.estimator, experiment.metadata
+    if experiment.y is None or metadata.fit or any(metadata.score.values()):
+        return [None] * len(points)
+    last = estimator.steps[-1][0] if type(estimator) is Pipeline and estimator.steps else None
+    prefix = f"{last}__" if last else ""
+    # Cloning takes as long as a solve, so points that differ only in the SVM share a clone.
+    clones: dict[Hashable, tuple[Pipeline | None, Any, Measures | None]] = {}
+
+    def candidate(point: Point) -> SvmCandidate | None:
+        own = {name.removeprefix(prefix): point[name] for name in point if name.startswith(prefix)}
+        others = {name: point[name] for name in sorted(point) if not name.startswith(prefix)}
+        if (key := tuple((name, _identity_of(others[name])) for name in others)) not in clones:
+            steps, svm = None, experiment.candidate(others)
+            if last and "steps" not in others and _changed(svm) <= {"steps", "memory"}:
+                steps, svm = svm[:-1] or None, svm[-1]
+            clones[key] = (
+                steps,
+                svm,
+                _measures(experiment, svm) if type(svm) in _SUPPORTED else None,
+            )
+        steps, svm, measures = clones[key]
+        if measures is None or own.keys() - _defaults(svm.__class__).keys():
             return None
-        model = experiment.candidate(point)
-        steps, svm, earlier = None, model, {}
-        if type(model) is Pipeline and model.steps:
-            if _changed(model) - {"steps", "memory"}:
-                return None
-            steps, (last, svm) = model[:-1] or None, model.steps[-1]
-            earlier = {name: point[name] for name in point if name.split("__")[0] != last}
+        vars(svm := copy.copy(svm)).update(own)
         if (params := _params_of(svm)) is None:
             return None
-        if (measures := measures_of(experiment.scorers, svm)) is None:
+        earlier = tuple(each for each in key if each[0] != last)
+        return SvmCandidate(steps, svm, params, measures, (earlier, params.recipe))
+
+    return list(map(candidate, points))
+
+
+def _measures(experiment: Experiment, svm: Any) -> Measures | None:
+    """None unless each scorer is one of those listed, apart from options such as `average`."""
+
+    def essence(scorer: Any) -> tuple[object, ...]:
+        return scorer._score_func, scorer._sign, scorer._response_method
+
+    names = _OF_LABELS + _OF_RANKS if is_classifier(svm) else _OF_VALUES
+    known, measures = [essence(_scorer_named(name)) for name in names], {}
+    for title, given in experiment.scorers.items():
+        scorer: Any = _scorer_named(names[0]) if type(given) is _PassthroughScorer else given
+        if not (isinstance(scorer, _Scorer) and essence(scorer) in known):
             return None
-        values = tuple((name, _identity_of(value)) for name, value in sorted(earlier.items()))
-        return cls(steps, svm, params, measures, (values, params.recipe))
+        name = names[known.index(essence(scorer))]
+        is_quick = name in _QUICK and not scorer._kwargs
+        measures[title] = name, _QUICK[name] if is_quick else replayed(scorer, weighted=False)
+    return measures
 
 
 def _params_of(svm: Any) -> Params | None:
-    if type(svm) not in _SUPPORTED or _changed(svm) - _SUPPORTED[type(svm)]:
+    if _changed(svm) - _SUPPORTED[type(svm)]:
         return None
     try:
         if type(svm) in (SVC, SVR):
-            params = params_of(svm.get_params())
+            params = params_of(svm._parameters())
         else:
             svm._validate_params()
             params = Params(**{name: getattr(svm, name) for name in _OF_THE_MODEL})
     except ValueError:
         return None
-    is_convex = params.kernel in _CONVEX_KERNELS and not (
-        params.kernel == "poly" and params.coef0 < 0
-    )
+    is_convex = params.kernel in _CONVEX_KERNELS and (params.kernel != "poly" or params.coef0 >= 0)
     return params if is_convex and math.isfinite(params.C) and params.tol <= _LOOSEST_TOL else None
 
 
 def _changed(estimator: Any) -> set[str]:
     """The parameters that do not have their defaults."""
-    parameters = inspect.signature(type(estimator)).parameters
-    return {
-        name
-        for name, parameter in parameters.items()
-        if _identity_of(getattr(estimator, name)) != _identity_of(parameter.default)
-    }
+    defaults = _defaults(estimator.__class__)
+    return {name for name in defaults if _identity_of(getattr(estimator, name)) != defaults[name]}
+
+
+@cache
+def _defaults(kind: type) -> dict[str, Hashable]:
+    parameters = inspect.signature(kind).parameters
+    return {name: _identity_of(parameter.default) for name, parameter in parameters.items()}
 
 
 def _identity_of(value: Any) -> Hashable:
@@ -240,71 +307,87 @@ def _identity_of(value: Any) -> Hashable:
     return (type(value), value) if isinstance(value, str | Number) else id(value)
 
 
-class Unsupported(ValueError):
-    """Only the user's own estimator can tell what these rows give."""
+def best_case(found: Predictions, error: float) -> tuple[Predictions, float]:
+    """The best predictions whose decision values are within `error` of these, and the doubt.
 
-
-class FoldBackend(ExactBackend):
-    """The exact backend on one split, with the figures that bound its latest solve's error."""
-
-    @property
-    def coefficient_norm(self) -> float:
-        """In the latest solve, the largest of any pair of classes."""
-        _, solution = self._solved[-1]
-        return float(np.add.reduceat(solution.beta**2, solution.batch.ends[:-1]).max() ** 0.5)
-
-    @property
-    def bias_freedom(self) -> float:
-        """With no free variable, a bias is the middle of an interval. LIBSVM's may be an end."""
-        _, solution = self._solved[-1]
-        problem, starts = solution.batch.joined, solution.batch.ends[:-1]
-        can_rise = solution.beta < problem.upper * INSIDE
-        can_fall = solution.beta > problem.lower * INSIDE
-        top = np.maximum.reduceat(np.where(can_rise, solution.residual, -np.inf), starts)
-        bottom = np.minimum.reduceat(np.where(can_fall, solution.residual, np.inf), starts)
-        return float((bottom - top).max(initial=0) / 2)
+    The doubt is the share of the labels that might change, or the error in a target's deviations.
+    """
+    task, decisions = found.task, found.decisions
+    if task.classes is None:
+        nearer = found.predicted + (task.y - found.predicted).clip(-error, error)
+        return replace(found, predicted=nearer), error / task.unit
+    # A label is sure if no pair is close, or if its class wins all of its own pairs clearly.
+    close = np.flatnonzero((np.abs(decisions) <= error).any(axis=1))
+    chosen, (first, second) = found.predicted[close, None], pairs_of(task.n_groups)
+    sides = (chosen == second).astype(np.float64) - (chosen == first)
+    doubtful = close[((sides != 0) & (sides * decisions[close] <= error)).any(axis=1)]
+    labels = found.predicted.copy()
+    labels[doubtful] = task.y[doubtful]
+    nearer = decisions + error * np.sign(task.y - 0.5)[:, None]
+    return Predictions(task, labels, nearer), len(doubtful) / len(labels)
 
 
 @dataclass(frozen=True)
-class PreparedFold:
-    """One split of the user's rows, taken once through the steps that come before the SVM."""
+class Estimate:
+    """One solve's predictions for the test rows and any training rows, and the test's best case."""
 
-    training: Rows
-    scored: list[Rows]
-    """The test rows and then, if they are scored too, the training rows."""
-    data: Data
-    """All of these in turn, as the kernel sees them. Its one split tests the `scored` rows."""
+    found: list[Predictions]
+    best_case: Predictions
+    doubt: float
+    seconds: float
 
-    @classmethod
-    def of(
-        cls, experiment: Experiment, candidate: SvmCandidate, split: Split, scores_training: bool
-    ) -> "PreparedFold":
-        svm = candidate.svm
-        X, y = experiment.arrays(svm, split.train, split.train)
-        scored = [experiment.arrays(svm, split.test, split.train), *[(X, y)] * scores_training]
-        if candidate.steps is not None:
-            steps = clone(candidate.steps)
-            X = steps.fit_transform(X, y)
-            scored = [(steps.transform(rows), truth) for rows, truth in scored]
-        return cls((X, y), scored, _data(candidate, [(X, y), *scored]))
+    def outcome(self, measures: Measures) -> Outcome | None:
+        """None where only a real fit can tell the scores, or word the warning about them."""
+        began, ceilings = time.perf_counter(), {}
+        if self.best_case.task.n_groups > 2 and any(m[0] in _OF_RANKS for m in measures.values()):
+            return None
+        scores = [{title: m[1](part) for title, m in measures.items()} for part in self.found]
+        if not all(math.isfinite(score) for part in scores for score in part.values()):
+            return None
+        for title, (name, metric) in measures.items():
+            if self.doubt or name not in _OF_LABELS:
+                ceiling = max(metric(self.best_case), score := scores[0][title])
+                doubt = 2 * (ceiling - score) if name in _OF_RANKS else self.doubt
+                ceilings[title] = math.inf if doubt > _MOST_DOUBT else ceiling
+        return Outcome(scores, self.seconds, time.perf_counter() - began, ceilings=ceilings)
 
-    @property
-    def size(self) -> int:
-        """In bytes, roughly."""
-        return 24 * int(self.data.X.size)
 
-    def estimate(self, params: Params, backend: FoldBackend) -> tuple[list[Estimate], float]:
-        """One for each set of `scored` rows, or none if the solve fell short; and its seconds."""
+class FoldBackend(ExactBackend):
+    """The exact backend on a `PreparedFold`'s data, which also bounds each solve's error."""
+
+    def __init__(self, fold: "PreparedFold", resources: Resources) -> None:
+        super().__init__(fold.data, resources)
+        tested, n_test = fold.data.tested(), len(fold.arrays[1][1])
+        parts = [slice(n_test), slice(n_test, None)][: len(fold.arrays) - 1]
+        self._scored = [(rows, tested.take(rows)) for rows in parts]
+
+    def forget(self) -> None:
+        """So that the next solve does not depend on those before it."""
+        self._solved.clear()
+
+    def estimate(self, params: Params) -> Estimate | None:
+        """None if the solve fell short."""
         params = self._with_fold_values(params)
-        (fold,) = backend.solve_together(params)
+        (fold,) = self.solve_together(params)
         if fold.status is not Status.SOLVED or not np.isfinite(fold.decisions).all():
-            return [], fold.seconds
-        rounding = _ROUNDING * self._kernel_size(params) * backend.coefficient_norm
-        error = _ERROR_IN_TOLS * params.tol + rounding + backend.bias_freedom
-        tested, n_test = self.data.tested(), len(self.scored[0][1])
-        parts = [slice(n_test), slice(n_test, None)][: len(self.scored)]
-        estimates = [Estimate.of(tested.take(part), fold.decisions[part], error) for part in parts]
-        return estimates, fold.seconds
+            return None
+        found = [Predictions.of(task, fold.decisions[rows]) for rows, task in self._scored]
+        best, doubt = best_case(found[0], self._error(params))
+        if best.task.n_groups > 2:  # No score needs the many pairs' values.
+            best, *found = (replace(each, decisions=np.empty((0, 0))) for each in (best, *found))
+        return Estimate(found, best, doubt, fold.seconds)
+
+    def _error(self, params: Params) -> float:
+        """How far the latest solve's decision values may be from LIBSVM's."""
+        _, solution = self._solved[-1]
+        beta, problem, starts = solution.beta, solution.batch.joined, solution.batch.ends[:-1]
+        size = 1.0 if params.formula.distance_power else params.formula.bound(self._squared_norm)
+        rounding = _ROUNDING * size * np.add.reduceat(beta**2, starts).max() ** 0.5
+        # With no free variable, a bias is the middle of an interval. LIBSVM's may be an end.
+        rising = np.where(beta < problem.upper * INSIDE, solution.residual, -np.inf)
+        falling = np.where(beta > problem.lower * INSIDE, solution.residual, np.inf)
+        widths = np.minimum.reduceat(falling, starts) - np.maximum.reduceat(rising, starts)
+        return float(_ERROR_IN_TOLS * params.tol + rounding + widths.max(initial=0) / 2)
 
     def _with_fold_values(self, params: Params) -> Params:
         """With gamma and the class weights as the training rows alone make them."""
@@ -314,31 +397,48 @@ class PreparedFold:
             weights = compute_class_weight(params.class_weight, classes=task.classes, y=labels)
             if not (np.isfinite(weights) & (weights > 0)).all():
                 raise Unsupported("a class has no positive weight")
-            params = replace(
-                params, class_weight=dict(zip(task.classes.tolist(), weights, strict=True))
-            )
+            by_label = dict(zip(task.classes.tolist(), weights, strict=True))
+            params = replace(params, class_weight=by_label)
         return params.with_numeric_gamma(self.data.X[training], self.data.n_features)
-
-    def _kernel_size(self, params: Params) -> float:
-        kernel = params.formula
-        return 1.0 if kernel.distance_power else kernel.bound(self._squared_norm)
 
     @cached_property
     def _squared_norm(self) -> float:
         return typical_norm(self.data.X)
 
 
-def _data(candidate: SvmCandidate, parts: list[Rows]) -> Data:
-    """The first part is the training rows."""
-    matrices, targets = zip(*(_checked(*part) for part in parts), strict=True)
-    if len(set(map(is_sparse, matrices))) > 1:
-        raise Unsupported("some rows are sparse and others dense")
-    X = stacked(matrices)
-    task, rows = _task(candidate.svm, targets), np.arange(X.shape[0])
-    split = Split(*np.split(rows, [len(targets[0])]))
-    examples = TrainingRows.of(matrices[0], task.take(split.train), Workers())
-    transforms, _ = fit_transforms(candidate.params.recipe, matrices[0], examples)
-    return Data(transformed(X, transforms), task, rows, len(rows), splits=[split])
+@dataclass(frozen=True, eq=False)
+class PreparedFold:
+    """One split of the user's rows, taken once through the steps that come before the SVM."""
+
+    arrays: list[Arrays]
+    """As the user's own SVM would get them: the rows to train on, and each set of rows to score."""
+    data: Data
+    """The same as the kernel sees them. Its one split tests the rows to score, in turn."""
+
+    @classmethod
+    def of(cls, experiment: Experiment, candidate: SvmCandidate, split: Split) -> Self:
+        arrays = (X, y), *scored = experiment.arrays(candidate.svm, split)
+        if candidate.steps is not None:
+            steps = clone(candidate.steps)
+            X = steps.fit_transform(X, y)
+            arrays = [(X, y), *((steps.transform(rows), truth) for rows, truth in scored)]
+        matrices, targets = zip(*(_checked(*part) for part in arrays), strict=True)
+        if len(set(map(is_sparse, matrices))) > 1:
+            raise Unsupported("some rows are sparse and others dense")
+        rows = np.arange(sum(map(len, targets)))
+        train, tested = np.split(rows, [len(y)])
+        # Training rows need no second copy to be scored, unless `transform` treats them otherwise.
+        if (
+            len(arrays) > 2
+            and abs(matrices[2] - matrices[0]).max() <= 1e-12 * abs(matrices[0]).max()
+        ):
+            rows, tested = rows[: -len(y)], np.r_[tested[: -len(y)], train]
+            matrices, targets = matrices[:2], targets[:2]
+        task = _task(candidate.svm, targets)
+        examples = TrainingRows.of(matrices[0], task.take(train), Workers())
+        transforms, _ = fit_transforms(candidate.params.recipe, matrices[0], examples)
+        X = transformed(stacked(matrices), transforms)
+        return cls(arrays, Data(X, task, rows, len(rows), splits=[Split(train, tested)]))
 
 
 def _checked(X: Any, y: Any) -> tuple[Features, Labels]:
@@ -361,21 +461,6 @@ def _task(svm: Any, targets: tuple[Labels, ...]) -> Task:
     return Classification(codes, np.ones(len(y)), classes)
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """The scores of one candidate on one split."""
-
-    scores: list[dict[str, float]]
-    """On the test rows and then, if they are scored too, on the training rows."""
-    fit_seconds: float
-    score_seconds: float
-    ceilings: dict[str, float] = field(default_factory=dict)
-    """For each test score that a real fit might change, the highest that it could be."""
-
-    def ceiling(self, name: str) -> float:
-        return self.ceilings.get(name, self.scores[0][name])
-
-
 class Shortcut:
     """Estimates every point's scores on our solver, and confirms possible winners by real fits.
 
@@ -383,34 +468,36 @@ class Shortcut:
     """
 
     def __init__(
-        self,
-        experiment: Experiment,
-        splits: Sequence[Split],
-        n_jobs: int | None,
-        *,
-        scores_training: bool = False,
+        self, experiment: Experiment, splits: Sequence[Split], n_jobs: int | None, memory: int = 0
     ) -> None:
-        self._experiment, self._splits, self._scores_training = experiment, splits, scores_training
-        self._threads, self._memory = joblib.effective_n_jobs(n_jobs), resolve_limit(None) // 2
+        self._experiment, self._splits = experiment, splits
+        self._threads, self._memory = (
+            joblib.effective_n_jobs(n_jobs),
+            resolve_limit(memory or None) // 2,
+        )
         self._folds: dict[tuple[Hashable, int], PreparedFold] = {}
-        self._backends: dict[tuple[Hashable, int], FoldBackend] = {}
+        self._backends: dict[Hashable, dict[PreparedFold, FoldBackend]] = {}
+        """Only a search that asks for one point at a time keeps some, for its latest setting."""
 
-    def estimate(self, candidates: Sequence[SvmCandidate]) -> list[list[Outcome]]:
-        """By candidate, and then by split. A score with no finite ceiling is confirmed at once."""
-        table: list[list[Outcome]] = [[] for _ in candidates]
-        by_setting: dict[Hashable, list[int]] = {}
-        for row in sorted(range(len(candidates)), key=lambda row: _solving_order(candidates[row])):
-            by_setting.setdefault(candidates[row].setting, []).append(row)
-        for rows in by_setting.values():
-            alike = [candidates[row] for row in rows]
-            # A few splits at a time, so that their rows and kernels need not all fit in memory.
-            for places in even_slices(len(self._splits), self._threads):
-                for outcomes in self._estimate_alike(alike, range(len(self._splits))[places]):
-                    for row, outcome in zip(rows, outcomes, strict=True):
-                        table[row].append(outcome)
-        for candidate, outcomes in zip(candidates, table, strict=True):
-            self.confirm(candidate, outcomes, floor=math.inf)
-        return table
+    def estimate(
+        self, candidates: Sequence[SvmCandidate], floor: float = math.inf
+    ) -> list[list[Outcome]]:
+        """By candidate, and then by split. A score whose ceiling reaches `floor` is confirmed."""
+        # In this order each kernel matrix is made once, and each C starts from the one below.
+        ordered = sorted(candidates, key=lambda c: (c.kernel, c.params.epsilon, c.params.C))
+        by_setting, table = defaultdict(list), {each: list[Outcome]() for each in candidates}
+        for candidate in ordered:
+            by_setting[candidate.setting].append(candidate)
+        for alike, places in product(by_setting.values(), self._chunks(range(len(self._splits)))):
+            folds = [self._fold(alike[0], place) for place in places]
+            for candidate, estimate in self._solve(folds, alike, is_alone=len(candidates) == 1):
+                unknown = dict.fromkeys(candidate.measures, math.inf)
+                outcome = estimate and estimate.outcome(candidate.measures)
+                table[candidate].append(outcome or Outcome([], 0, 0, ceilings=unknown))
+        for candidate, outcomes in table.items():
+            highest = (max(each.ceilings.values(), default=math.nan) for each in outcomes)
+            self._confirm(candidate, outcomes, [k for k, top in enumerate(highest) if top >= floor])
+        return list(table.values())
 
     def confirm_winner(
         self,
@@ -434,102 +521,60 @@ class Shortcut:
             if not (gaps and means[row] >= floor and (leader := candidates[row])):
                 return
             widest = [place for _, place in sorted(gaps)[:_SPLITS_PER_ROUND]]
-            self._confirm_splits(leader, table[row], widest)
+            self._confirm(leader, table[row], widest)
 
-    def confirm(
-        self, candidate: SvmCandidate, outcomes: list[Outcome], floor: float = -math.inf
-    ) -> None:
-        """Replace each outcome that has a ceiling of `floor` or more by the user's own SVM's."""
-        places = [
-            place
-            for place, outcome in enumerate(outcomes)
-            if any(ceiling >= floor for ceiling in outcome.ceilings.values())
-        ]
-        for first in range(0, len(places), self._threads):
-            self._confirm_splits(candidate, outcomes, places[first : first + self._threads])
+    def _confirm(self, candidate: SvmCandidate, outcomes: list[Outcome], places: list[int]) -> None:
+        """Replace the outcomes of these splits by those of the user's own SVM."""
 
-    def _confirm_splits(
-        self, candidate: SvmCandidate, outcomes: list[Outcome], places: list[int]
-    ) -> None:
-        folds = [self._fold(candidate, place) for place in places]
+        def fit(place: int) -> None:
+            with config_context(**self._experiment.config):
+                svm, split = clone(candidate.svm), self._splits[place]
+                outcomes[place] = self._experiment.outcome(svm, split, folds[place].arrays)
+
+        for chunk in self._chunks(places):
+            folds = {place: self._fold(candidate, place) for place in chunk}
+            with start_workers(self._threads) as workers:
+                workers.map(fit, chunk)
+
+    def _solve(
+        self, folds: list[PreparedFold], candidates: list[SvmCandidate], *, is_alone: bool
+    ) -> list[tuple[SvmCandidate, Estimate | None]]:
+        """Every candidate on each fold in turn. Only this runs on threads, and no user's step.
+
+        The threads get equal runs of a fold's kernels. In a grid each kernel's solves start afresh,
+        so no result depends on where a run begins.
+        """
+        paths = [list(path) for _, path in groupby(candidates, lambda each: each.kernel)]
+        tasks, memory = list(product(folds, paths)), self._memory // len(self._splits)
+        kept = self._backends.get(candidates[0].setting, {})
+        self._backends = {candidates[0].setting: kept}
+
+        def solve(run: slice) -> list[tuple[SvmCandidate, Estimate | None]]:
+            estimates = []
+            for fold, own in groupby(tasks[run], lambda task: task[0]):
+                backend = kept.get(fold) or FoldBackend(fold, Resources(Workers(), memory))
+                with backend.resources.workers.guarded_by(workers.check):
+                    for _, path in own:
+                        estimates += [(each, backend.estimate(each.params)) for each in path]
+                        if is_alone:
+                            kept[fold] = backend
+                        else:
+                            backend.forget()
+            return estimates
+
         with start_workers(self._threads) as workers:
-            fits = workers.map(lambda fold: _fitted(candidate, fold), folds)
-        for place, fold, fit in zip(places, folds, fits, strict=True):
-            outcomes[place] = self._real_outcome(fold, *fit)
+            runs = workers.map(
+                solve, even_slices(len(tasks), math.ceil(len(tasks) / workers.count))
+            )
+        return [each for run in runs for each in run]
 
-    def _estimate_alike(self, candidates: list[SvmCandidate], places: range) -> list[list[Outcome]]:
-        """By split, and then by candidate. Only the solves run on threads, and no user's code."""
-        setting, share = candidates[0].setting, self._memory // len(self._splits)
-        folds = {place: self._fold(candidates[0], place) for place in places}
-        # Only a search that asks for one point at a time comes back to a split.
-        kept = {key: each for key, each in self._backends.items() if key[0] == setting}
-        self._backends = kept if len(candidates) == 1 else {}
-
-        def solve_all(place: int) -> list[tuple[list[Estimate], float]]:
-            fold = folds[place]
-            if (setting, place) not in self._backends:
-                self._backends[setting, place] = FoldBackend(fold.data, Resources(Workers(), share))
-            backend = self._backends[setting, place]
-            with backend.resources.workers.guarded_by(workers.check):
-                return [fold.estimate(candidate.params, backend) for candidate in candidates]
-
-        with start_workers(self._threads) as workers:
-            solved = workers.map(solve_all, places)
-        return [
-            [
-                _estimated_outcome(candidate.measures, *solve)
-                or self._real_outcome(fold, *_fitted(candidate, fold))
-                for candidate, solve in zip(candidates, solves, strict=True)
-            ]
-            for fold, solves in zip(folds.values(), solved, strict=True)
-        ]
+    def _chunks(self, places: Sequence[int]) -> list[Sequence[int]]:
+        size = _SPLITS_PER_THREAD * self._threads
+        return [places[first : first + size] for first in range(0, len(places), size)]
 
     def _fold(self, candidate: SvmCandidate, place: int) -> PreparedFold:
         if (key := (candidate.setting, place)) not in self._folds:
-            while sum(fold.size for fold in self._folds.values()) > self._memory:
+            while _BYTES_PER_CELL * sum(f.data.X.size for f in self._folds.values()) > self._memory:
                 del self._folds[next(iter(self._folds))]
-            split = self._splits[place]
-            self._folds[key] = PreparedFold.of(
-                self._experiment, candidate, split, self._scores_training
-            )
+            self._folds[key] = PreparedFold.of(self._experiment, candidate, self._splits[place])
         return self._folds[key]
-
-    def _real_outcome(self, fold: PreparedFold, model: Any, fit_seconds: float) -> Outcome:
-        began, scorers = time.perf_counter(), self._experiment.scorers
-        scores = [
-            {name: one_number(scorer(model, *rows)) for name, scorer in scorers.items()}
-            for rows in fold.scored
-        ]
-        return Outcome(scores, fit_seconds, time.perf_counter() - began)
-
-
-def _estimated_outcome(
-    measures: dict[str, Measure], estimates: list[Estimate], fit_seconds: float
-) -> Outcome | None:
-    """None where only a real fit can tell the scores, or word the warning about them."""
-    if not estimates or not all(each.suits(estimates[0].found.task) for each in measures.values()):
-        return None
-    began = time.perf_counter()
-    scores = [
-        {name: each.metric(rows.found) for name, each in measures.items()} for rows in estimates
-    ]
-    ceilings = {
-        name: ceiling
-        for name, each in measures.items()
-        if (ceiling := each.ceiling(estimates[0], scores[0][name])) is not None
-    }
-    if not all(math.isfinite(score) for rows in scores for score in rows.values()):
-        return None
-    return Outcome(scores, fit_seconds, time.perf_counter() - began, ceilings)
-
-
-def _fitted(candidate: SvmCandidate, fold: PreparedFold) -> tuple[Any, float]:
-    began = time.perf_counter()
-    return clone(candidate.svm).fit(*fold.training), time.perf_counter() - began
-
-
-def _solving_order(candidate: SvmCandidate) -> tuple[Any, ...]:
-    """In this order each kernel matrix is made once, and each C starts from the one below."""
-    params = candidate.params
-    gamma = (params.gamma, 0) if isinstance(params.gamma, str) else ("", params.gamma)
-    return params.kernel, params.degree, params.coef0, gamma, params.epsilon, params.C

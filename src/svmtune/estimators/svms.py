@@ -1,29 +1,179 @@
-"""The SVMs with fixed parameters. docs/api.md describes every parameter and attribute."""
+"""scikit-learn's protocol, and the SVMs with fixed parameters.
 
+docs/api.md describes every parameter and attribute.
+"""
+
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass, fields, replace
 from functools import partial
-from typing import Any, Self, cast
+from typing import Any, ClassVar, Generic, Self, TypeVar, cast
 
 import numpy as np
-from sklearn.base import ClassifierMixin, OutlierMixin, RegressorMixin
-from sklearn.exceptions import NotFittedError
+from sklearn import exceptions
+from sklearn.base import BaseEstimator, ClassifierMixin, OutlierMixin, RegressorMixin, is_classifier
 from sklearn.metrics import f1_score
+from sklearn.utils import Tags, check_array, check_X_y
 from sklearn.utils.metaestimators import available_if
-from sklearn.utils.validation import _num_samples, check_is_fitted
+from sklearn.utils.validation import _num_samples, check_is_fitted, validate_data
 
+from svmtune.data.cells import listed, spellings_by_category
+from svmtune.data.dataset import Dataset
 from svmtune.data.layout import Layout, TableLayout
-from svmtune.estimators.base import ConvergenceWarning, Estimator, assignable
 from svmtune.estimators.fitting import fit_svm, warn_of_solve
-from svmtune.estimators.inputs import typed_labels
+from svmtune.estimators.inputs import FitInputs, is_precomputed, typed_labels
 from svmtune.export.record import Fitted
 from svmtune.model.explanation import feature_effects, shares_of
 from svmtune.model.model import Compression, Model, Status
 from svmtune.model.output import BestClass, Classes
-from svmtune.runtime.arrays import Features, Floats, Indices, Labels
+from svmtune.runtime.arrays import Features, Floats, Indices, Labels, is_sparse
+from svmtune.runtime.messages import SvmtuneWarning, warn
 from svmtune.runtime.threads import start_workers
 from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.training.params import ClassWeight
+
+Value = TypeVar("Value")
+
+# An array of any other type becomes float64 at once.
+_KEPT_TYPES = [np.float64, np.float32, np.float16, np.int64, np.int32, np.int16, np.uint8]
+
+
+class ConvergenceWarning(SvmtuneWarning, exceptions.ConvergenceWarning):  # type: ignore[misc]
+    """A filter on either base class catches it."""
+
+
+class assignable(Generic[Value]):
+    """A property that gives way to an assigned value, as subclasses of an estimator expect."""
+
+    def __init__(self, getter: Callable[[Any], Value]) -> None:
+        self._getter, self.__doc__ = getter, getter.__doc__
+
+    def __get__(self, estimator: Any, owner: Any = None) -> Value:
+        return cast(Value, self) if estimator is None else self._getter(estimator)
+
+
+def _of_model(read: Callable[[Model], Value]) -> assignable[Value]:
+    return assignable(lambda svm: read(svm._fitted))
+
+
+class Estimator(BaseEstimator):  # type: ignore[misc]
+    """The base of the SVMs and the tuners. Each is a dataclass whose fields are its parameters."""
+
+    _KIND: ClassVar[str]
+    """Its name in model files and checkpoints. A user's subclass inherits it."""
+
+    kernel: Any
+
+    def _record(self) -> Fitted:
+        """The fitted model with its parameters, as saving, exporting and reports take it."""
+        raise NotImplementedError
+
+    def onnx_shape_calculator(self) -> Callable[..., None]:
+        """skl2onnx looks for this method on an estimator that it does not know."""
+        from svmtune.export.onnx import set_shapes
+
+        return partial(set_shapes, self._record().model)
+
+    def onnx_converter(self) -> Callable[..., None]:
+        """skl2onnx looks for this method too."""
+        from svmtune.export.onnx import convert
+
+        return partial(convert, self._record().model)
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = is_precomputed(self.kernel)
+        tags.input_tags.sparse = tags.input_tags.allow_nan = not tags.input_tags.pairwise
+        return tags
+
+    def _parameters(self) -> dict[str, Any]:
+        """Unlike `get_params`, these are ours even where a subclass has its own constructor."""
+        return {each.name: getattr(self, each.name) for each in fields(self)}
+
+    def _inputs(self, X: Any, y: Any, weights: Any, groups: Any = None) -> FitInputs:
+        X = X.rows_for_models() if isinstance(X, Dataset) else X
+        return FitInputs(X, y, weights, groups, self._check_training)
+
+    def _check_training(
+        self, X: Any, y: Any, is_table: bool, multi_output: bool
+    ) -> tuple[Any, Any, Labels | None]:
+        """The checked X and y, and the columns' names. A table's cells are checked elsewhere."""
+        forget_fit(self)
+        _warn_of_shuffled_index(X, y)
+        validate_data(self, X, y, skip_check_array=True)
+        X = np.zeros((len(X), 1)) if is_table else X
+        if not _are_plain_numbers(X, y):
+            rules = self._array_rules(X) | {"dtype": _KEPT_TYPES, "multi_output": multi_output}
+            X, y = check_X_y(X, y, estimator=self, **rules)
+        if is_classifier(self):
+            _warn_of_label_spellings(y)
+        return X, y, vars(self).get("feature_names_in_")
+
+    def _check_rows(self, model: Model, X: Any) -> Features:
+        """Rows to predict, with scikit-learn's own errors and warnings."""
+        if isinstance(model.layout, TableLayout) or model.takes_any_width:
+            return check_array(X, dtype="numeric", input_name="X", **self._array_rules(X))
+        return validate_data(self, X, reset=False, dtype="numeric", **self._array_rules(X))
+
+    def _array_rules(self, X: Any) -> dict[str, Any]:
+        """Only a dense matrix of features may have gaps."""
+        is_square = is_precomputed(self.kernel)
+        finite = is_square or is_sparse(X) or "allow-nan"
+        return {"accept_sparse": not is_square and "csr", "ensure_all_finite": finite}
+
+    def _show_inputs(self, model: Model) -> None:
+        self.n_features_in_ = model.n_inputs
+        if model.names is not None:
+            self.feature_names_in_ = np.array(model.names, dtype=object)
+
+    def _with_inputs(self, fitted: Fitted) -> Fitted:
+        """Tell a new model the columns that `fit` was given, before any were encoded."""
+        names = vars(self).get("feature_names_in_")
+        return fitted.with_model(
+            n_inputs=self.n_features_in_, names=None if names is None else tuple(names)
+        )
+
+
+def forget_fit(estimator: BaseEstimator) -> None:
+    """So that a fit that fails cannot leave an old model beside the new data's width and names."""
+    for name in "_model", "_result", "best_estimator_", "layout_", "classes_", "class_weight_":
+        vars(estimator).pop(name, None)
+
+
+def _are_plain_numbers(X: Any, y: Any) -> bool:
+    """Whether `check_X_y` would pass them as they are. It takes far longer to say so."""
+    if not (type(X) is type(y) is np.ndarray and X.dtype == float and y.dtype.kind in "biuf"):
+        return False
+    is_shaped = X.ndim == 2 and X.size > 0 and y.shape == X.shape[:1]
+    return is_shaped and bool(np.isfinite([X.min(), X.max(), y.min(), y.max()]).all())
+
+
+def _warn_of_shuffled_index(X: Any, y: Any) -> None:
+    if not (hasattr(X, "iloc") and hasattr(y, "iloc")) or X.index.equals(y.index):
+        return
+    if len(X) == len(y) and set(X.index) == set(y.index):
+        warn(
+            "y has the index of X in another order, and rows are paired by position. "
+            "To pair them by their index, pass y.loc[X.index]."
+        )
+
+
+def _warn_of_label_spellings(y: Labels) -> None:
+    if (labels := np.asarray(y)).dtype.kind not in "OU":
+        return
+    counts = Counter(labels.ravel().tolist())
+    counts = Counter({label: counts[label] for label in counts if isinstance(label, str)})
+    alike = [cells for cells in spellings_by_category(counts).values() if len(cells) > 1]
+    if alike:
+        warn(
+            f"y has labels that differ only in spelling, and each is a class of its own: "
+            f"{listed([label for cells in alike for label in sorted(cells)])}. "
+            "If they are one class, spell them alike."
+        )
+
+
+def _one_or_each(figures: Floats) -> float | Floats:
+    return float(figures[0]) if len(figures) == 1 else figures
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
@@ -36,6 +186,17 @@ class BaseSVM(Estimator):
     shrinking: bool = True
     cache_size: float = 200
     verbose: bool | int = False
+
+    support_ = _of_model(lambda model: model.support.astype(np.int32))
+    support_vectors_ = _of_model(lambda model: model.support_vectors)
+    n_support_ = _of_model(lambda model: model.function.group_sizes.astype(np.int32))
+    feature_weights_ = _of_model(lambda model: model.feature_weights())
+    status_ = _of_model(lambda model: model.report.status.value)
+    fit_status_ = _of_model(lambda model: int(model.report.status is not Status.SOLVED))
+    kkt_gap_ = _of_model(lambda model: float(model.report.kkt_gaps.max()))
+    margin_ = _of_model(lambda model: _one_or_each(model.report.margins))
+    primal_objective_ = _of_model(lambda model: _one_or_each(model.report.primal_objectives))
+    dual_objective_ = _of_model(lambda model: _one_or_each(model.report.dual_objectives))
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         """Train on an array, a sparse matrix or a frame. A weight of 0 removes a row."""
@@ -79,21 +240,6 @@ class BaseSVM(Estimator):
         model = self._fitted
         is_by_pair = isinstance(model.output, Classes) and not isinstance(model.output, BestClass)
         return -1.0 if is_by_pair and len(model.function.intercepts) > 1 else 1.0
-
-    @property
-    def support_(self) -> Indices:
-        """The support vectors' row numbers, grouped by class."""
-        return self._fitted.support.astype(np.int32)
-
-    @property
-    def support_vectors_(self) -> Features:
-        """The support vectors as they were given: `X[support_]`."""
-        return self._fitted.support_vectors
-
-    @property
-    def n_support_(self) -> Indices:
-        """The number of support vectors of each class."""
-        return self._fitted.function.group_sizes.astype(np.int32)
 
     @property
     def dual_coef_(self) -> Floats:
@@ -142,11 +288,6 @@ class BaseSVM(Estimator):
         return dict.fromkeys(model.names or numbered, "numbers")
 
     @property
-    def feature_weights_(self) -> Floats | None:
-        """What each scaled feature is multiplied by, or None if `sharpness` is 0."""
-        return self._fitted.feature_weights()
-
-    @property
     def feature_importances_(self) -> Floats:
         """For each of `columns_`, its share of the effect on the decisions. They sum to 1."""
         if (effects := feature_effects(self._fitted)) is None:
@@ -163,39 +304,25 @@ class BaseSVM(Estimator):
         is_single = model.task != "classification" and model.n_outputs == 1
         return int(model.report.steps[0]) if is_single else model.report.steps
 
-    @property
-    def status_(self) -> str:
-        """One of "solved", "work limit" and "precision limit"."""
-        return self._fitted.report.status.value
 
-    @property
-    def fit_status_(self) -> int:
-        """0 if solved and 1 if not, as in scikit-learn."""
-        return int(self._fitted.report.status is not Status.SOLVED)
-
-    @property
-    def kkt_gap_(self) -> float:
-        """The largest violation of the optimality conditions, on float64 kernel values."""
-        return float(self._fitted.report.kkt_gaps.max())
-
-    @property
-    def margin_(self) -> float | Floats:
-        """1 / |w|, from the boundary to the margin's edge. Between the classes it is twice this."""
-        return _one_or_each(self._fitted.report.margins)
-
-    @property
-    def primal_objective_(self) -> float | Floats:
-        """|w|^2 / 2 + C * sum(slacks)."""
-        return _one_or_each(self._fitted.report.primal_objectives)
-
-    @property
-    def dual_objective_(self) -> float | Floats:
-        """sum(a) - a'Qa / 2, which meets the primal objective at the optimum."""
-        return _one_or_each(self._fitted.report.dual_objectives)
+@dataclass(eq=False, repr=False)
+class _ByC(BaseSVM):
+    C: float = 1.0
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
+    _: KW_ONLY
+    solver: str = "exact"
 
 
-def _one_or_each(figures: Floats) -> float | Floats:
-    return float(figures[0]) if len(figures) == 1 else figures
+@dataclass(eq=False, repr=False, kw_only=True)
+class _ByNu(BaseSVM):
+    nu: float = 0.5
+    kernel: Any = "rbf"
+    degree: int = 3
+    gamma: float | str = "scale"
+    coef0: float = 0.0
 
 
 def has_probabilities(estimator: Any) -> bool:
@@ -214,6 +341,9 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
     sharpness: float = 0.0
     random_state: Any = None
 
+    classes_ = _of_model(lambda model: cast(Classes, model.output).labels)
+    class_weight_ = _of_model(lambda model: cast(Classes, model.output).weights)
+
     def decision_function(self, X: Any) -> Floats:
         """For two classes, a value that is positive for `classes_[1]`. Else as in scikit-learn.
 
@@ -225,29 +355,20 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
     @available_if(has_probabilities)  # type: ignore[untyped-decorator]
     def predict_proba(self, X: Any) -> Floats:
         """The probability of each class in `classes_`, for each row."""
-        return np.asarray(np.exp(self._log_probabilities(X)))
+        return np.asarray(np.exp(self.predict_log_proba(X)))
 
     @available_if(has_probabilities)  # type: ignore[untyped-decorator]
     def predict_log_proba(self, X: Any) -> Floats:
         """The logarithm of `predict_proba`."""
-        return self._log_probabilities(X)
+        if not self._fitted.has_probabilities:
+            raise exceptions.NotFittedError(
+                "This model was fitted with probability=False. Fit it again."
+            )
+        return self._ask(Model.log_probabilities, X)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """The accuracy on these rows."""
         return float(super().score(X, typed_labels(y), sample_weight))
-
-    @assignable
-    def classes_(self) -> Labels:
-        return cast(Classes, self._fitted.output).labels
-
-    @assignable
-    def class_weight_(self) -> Floats:
-        return cast(Classes, self._fitted.output).weights
-
-    def _log_probabilities(self, X: Any) -> Floats:
-        if not self._fitted.has_probabilities:
-            raise NotFittedError("This model was fitted with probability=False. Fit it again.")
-        return self._ask(Model.log_probabilities, X)
 
     @property
     def _fitted(self) -> Model:
@@ -260,87 +381,49 @@ class _Classifier(ClassifierMixin, BaseSVM):  # type: ignore[misc]
         return model
 
 
-@dataclass(eq=False, repr=False)
-class SVC(_Classifier):
-    """A support vector classifier with scikit-learn's interface, on svmtune's own solver.
-
-    It adds scaling, more kernels and a low-rank solver. docs/api.md describes the parameters.
-    """
+@dataclass(eq=False, repr=False, kw_only=True)
+class SVC(_Classifier, _ByC):
+    """scikit-learn's `SVC` on our solver, with scaling, more kernels and a low-rank solver."""
 
     _KIND = "SVC"
 
-    C: float = 1.0
-    kernel: Any = "rbf"
-    degree: int = 3
-    gamma: float | str = "scale"
-    coef0: float = 0.0
-    _: KW_ONLY
     multi_class: str = "ovo"
-    solver: str = "exact"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class NuSVC(_Classifier):
+class NuSVC(_Classifier, _ByNu):
     """An `SVC` whose C is whatever gives a certain share, `nu`, of support vectors."""
 
     _KIND = "NuSVC"
 
-    nu: float = 0.5
-    kernel: Any = "rbf"
-    degree: int = 3
-    gamma: float | str = "scale"
-    coef0: float = 0.0
 
-
-@dataclass(eq=False, repr=False)
-class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
-    """Epsilon-insensitive regression with scikit-learn's interface, on svmtune's own solver.
-
-    docs/api.md describes the parameters.
-    """
+@dataclass(eq=False, repr=False, kw_only=True)
+class SVR(RegressorMixin, _ByC):  # type: ignore[misc]
+    """scikit-learn's `SVR` on our solver, with scaling, more kernels and a low-rank solver."""
 
     _KIND = "SVR"
 
-    C: float = 1.0
-    kernel: Any = "rbf"
-    degree: int = 3
-    gamma: float | str = "scale"
-    coef0: float = 0.0
-    _: KW_ONLY
     epsilon: float = 0.1
     log_target: bool = False
     bounded: bool = False
     trend: bool = False
     sharpness: float = 0.0
-    solver: str = "exact"
 
 
 @dataclass(eq=False, repr=False, kw_only=True)
-class NuSVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
+class NuSVR(RegressorMixin, _ByNu):  # type: ignore[misc]
     """An `SVR` whose epsilon is whatever gives a certain share, `nu`, of support vectors."""
 
     _KIND = "NuSVR"
 
-    nu: float = 0.5
     C: float = 1.0
-    kernel: Any = "rbf"
-    degree: int = 3
-    gamma: float | str = "scale"
-    coef0: float = 0.0
     sharpness: float = 0.0
 
 
-@dataclass(eq=False, repr=False, kw_only=True)
-class OneClassSVM(OutlierMixin, BaseSVM):  # type: ignore[misc]
+class OneClassSVM(OutlierMixin, _ByNu):  # type: ignore[misc]
     """Learns where unlabelled rows lie, and predicts 1 for an inlier and -1 for an outlier."""
 
     _KIND = "OneClassSVM"
-
-    nu: float = 0.5
-    kernel: Any = "rbf"
-    degree: int = 3
-    gamma: float | str = "scale"
-    coef0: float = 0.0
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Train on an array, a sparse matrix or a frame. `y` is ignored."""

@@ -1,29 +1,32 @@
-"""From a tuner's parameters and a user's rows to a call of `tune`, without scikit-learn.
+"""From a tuner's parameters and a user's rows to a call of `tune`.
 
-The tuners and `svmtune tune` both fit through `fit_tuner`. The checks of `method`, `space` and
-`start` serve `DirectSearchCV` too.
+The tuners and `svmtune tune` both fit through `fit_tuner`. scikit-learn is imported only for a
+score that has no metric of our own, so a command that needs none starts without it.
 """
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
-import numpy as np
-
 from svmtune.data.cells import counted
-from svmtune.estimators.fitting import check_two_classes, params_of
-from svmtune.estimators.folds import is_fold_count, with_splits, without_wild_tests
-from svmtune.estimators.inputs import FitInputs, checked_groups, training_data
-from svmtune.estimators.parameters import (
+from svmtune.estimators.fitting import (
     TUNERS_RULES,
-    Parameters,
-    check_class_weight,
     check_parameters,
-    is_precomputed,
+    check_two_classes,
+    params_of,
     seed_of,
 )
-from svmtune.estimators.scorers import declines_weights, named_scorers, resolve_scoring
+from svmtune.estimators.folds import is_fold_count, with_splits, without_wild_tests
+from svmtune.estimators.inputs import (
+    FitInputs,
+    Parameters,
+    check_class_weight,
+    is_precomputed,
+    training_data,
+)
 from svmtune.export.record import Fitted, Searched
 from svmtune.model.kernels import GivenKernel, Tanimoto, kernel_of
 from svmtune.model.transforms.scaling import Fences
@@ -34,29 +37,21 @@ from svmtune.search import MADS, Grid, Range
 from svmtune.search.methods import Method, resolve_method
 from svmtune.search.space import is_choices
 from svmtune.training.data import FEWEST_SAMPLED, Data
-from svmtune.training.params import TARGET_FLAGS
-from svmtune.tuning.checkpoint import describe
+from svmtune.training.params import CHOICES
+from svmtune.training.task import Task
+from svmtune.tuning.checkpoint import describe, stored_identity
 from svmtune.tuning.cluster import connected
 from svmtune.tuning.merit import resolve_merit
-from svmtune.tuning.metrics import Scorer
+from svmtune.tuning.metrics import Scorer, metrics_for
 from svmtune.tuning.outliers import tune_outliers
 from svmtune.tuning.plan import IN_OCTAVES, SearchSpace
 from svmtune.tuning.search import Budget
 from svmtune.tuning.settings import Settings
 from svmtune.tuning.trial import Trial
 from svmtune.tuning.tune import tune
-from svmtune.tuning.validation import Refitter
-
-RefitterFactory = Callable[[str, Parameters, FitInputs, Data, dict[str, Scorer]], Refitter | None]
-"""For scorers that need a whole estimator. It gets the SVM's kind and its fixed parameters."""
 
 # With more classes, every prediction would need tens of thousands of pairs.
 _MOST_CLASSES_IN_PAIRS = 256
-# An earlier `best_params_` may hold these, and can still be a start.
-_CHOSEN_IN_A_RACE = (
-    *("scale", "sharpness", "multi_class", "solver", "threshold"),
-    *TARGET_FLAGS,
-)
 
 _SEARCHABLE = {"TunedSVC": ("C", "class_weight"), "TunedSVR": ("C", "epsilon")}
 """What each tuner can search whatever the kernel."""
@@ -69,42 +64,38 @@ def fit_tuner(
     *,
     on_trial: Callable[[Trial], object] = lambda trial: None,
     is_interrupted: Callable[[], bool] = lambda: False,
-    refitter: RefitterFactory | None = None,
     clock: Callable[[], float] = working_clock,
 ) -> Fitted:
     """Search and then train, as "TunedSVC" or "TunedSVR". `params` has all of that tuner's."""
-    budget = checked_budget(params, clock)
-
-    def search(inputs: FitInputs, client: Any) -> Fitted:
-        data, settings, fixed, notes = prepare_search(kind, params, inputs, budget, refitter)
-        settings = replace(
-            settings, client=client, on_trial=on_trial, is_interrupted=is_interrupted
+    budget, client = checked_budget(params, clock), params["client"]
+    with ExitStack() as stack:
+        if inputs.is_partitioned and params["solver"] != "exact":
+            if not (is_fold_count(params["cv"]) or hasattr(params["cv"], "split")):
+                raise ValueError(
+                    "A Dask X is searched on a sample, so cv must be a number or a splitter."
+                )
+            # The cluster holds the rows, and their sample is searched in this process.
+            inputs, client = inputs.surveyed(kind, stack.enter_context(connected(client))), None
+        data, settings, fixed, notes = prepare_search(kind, params, inputs, budget)
+        tuned = tune(
+            data, replace(settings, client=client, on_trial=on_trial, is_interrupted=is_interrupted)
         )
-        tuned = tune(data, settings)
-        diagnostics = notes + tuned.result.diagnostics
-        result = replace(tuned.result, diagnostics=diagnostics, seconds=budget.elapsed())
-        searched = Searched(kind, params, result)
-        return Fitted(inputs.svm_for(kind), fixed | tuned.params, tuned.model, data.n_all, searched)
-
-    if params["solver"] == "exact" or not inputs.is_partitioned:
-        return search(inputs, params["client"])
-    if not (is_fold_count(params["cv"]) or hasattr(params["cv"], "split")):
-        raise ValueError("A Dask X is searched on a sample, so cv must be a number or a splitter.")
-    # The cluster holds the rows, and their sample is searched in this process.
-    with connected(params["client"]) as client:
-        return search(inputs.surveyed(kind, client), None)
+    diagnostics = notes + tuned.result.diagnostics
+    result = replace(tuned.result, diagnostics=diagnostics, seconds=budget.elapsed())
+    searched = Searched(kind, params, result)
+    return Fitted(inputs.svm_for(kind), fixed | tuned.params, tuned.model, data.n_all, searched)
 
 
 def fit_detector(params: Parameters, inputs: FitInputs) -> Fitted:
     """Fit a "TunedOneClassSVM", whose record is that of a plain one with a moved boundary."""
     check_parameters(params)
     fixed = {name: params[name] for name in ("scale", "memory_limit", "n_jobs")} | {"kernel": "rbf"}
-    data = training_data("OneClassSVM", fixed, inputs).in_float64()
+    data = training_data("OneClassSVM", fixed, inputs)
     # "auto" ignores a constant column, so use it only where a wild value would hide the outliers.
     if fixed["scale"] == "auto" and Fences.fit(data.X).is_idle:
         fixed["scale"] = "standard"
-    groups, share = checked_groups(inputs.groups, data.n_given), params["contamination"]
-    data, _ = with_splits(data, None, seed_of(params["random_state"]), groups=groups)
+    share = params["contamination"]
+    data, _ = with_splits(data, None, seed_of(params["random_state"]), groups=inputs.groups)
     if share * (len(data) + 1) < 1:
         warn(
             f"With {counted(len(data), 'row')}, about 1 in {len(data) + 1:,} clean new rows will "
@@ -112,43 +103,42 @@ def fit_detector(params: Parameters, inputs: FitInputs) -> Fitted:
         )
     with start_resources(params["n_jobs"], params["memory_limit"]) as resources:
         model, chosen = tune_outliers(data, params_of(fixed), share, resources)
-    return Fitted(
-        "OneClassSVM", fixed | {"nu": chosen.nu, "gamma": chosen.gamma}, model, data.n_all
-    )
+    fixed |= {"nu": chosen.nu, "gamma": chosen.gamma}
+    return Fitted("OneClassSVM", fixed, model, data.n_all)
 
 
 def checked_budget(params: Parameters, clock: Callable[[], float] = working_clock) -> Budget:
     """Check a tuner's parameters, and start its clock."""
-    # The kernel may be a list, and is checked with the space.
-    check_parameters({name: params[name] for name in params if name != "kernel"}, TUNERS_RULES)
+    check_parameters(params, TUNERS_RULES)
     return Budget(params["max_evals"], params["time_budget"], clock)
 
 
 def prepare_search(
-    kind: str,
-    params: Parameters,
-    inputs: FitInputs,
-    budget: Budget,
-    refitter: RefitterFactory | None = None,
+    kind: str, params: Parameters, inputs: FitInputs, budget: Budget
 ) -> tuple[Data, Settings, dict[str, Any], list[Diagnostic]]:
     """The arguments of `tune`, the SVM's fixed parameters, and notes on the folds."""
-    space = checked_space(params["kernel"], params["space"], params["start"], _SEARCHABLE[kind])
+    space, svm, solver = _checked_space(kind, params), inputs.svm_for(kind), params["solver"]
     method, merit = tuning_method(params["method"]), resolve_merit(params["merit"])
-    seed, solver = seed_of(params["random_state"]), params["solver"]
-    is_grid = isinstance(method, Grid)
-    subsample = None if is_grid or is_precomputed(params) else params["subsample"]
+    is_grid, seed = isinstance(method, Grid), search_seed(params)
+    subsample = None if is_grid or is_precomputed(params["kernel"]) else params["subsample"]
     is_staged = subsample == "auto" or (subsample or math.inf) <= FEWEST_SAMPLED
     may_sample = solver == "low-rank" or (solver == "auto" and is_staged)
 
-    data = inputs.for_training(tuning_data(kind, params, inputs), may_sample=may_sample)
-    groups = checked_groups(inputs.groups, data.n_given)
-    data, notes = with_splits(data, params["cv"], seed, inputs.X, inputs.y, groups)
-    data = without_wild_tests(data if groups is None else replace(data, subjects=None))
+    data = training_data(svm, params, inputs, may_sample=may_sample)
+    _check_against_classes(params, space, data)
+    data, notes = with_splits(data, params["cv"], seed, inputs.X, inputs.y, inputs.groups)
+    data = without_wild_tests(data if inputs.groups is None else replace(data, subjects=None))
     scorers = resolve_scoring(params["scoring"], params["refit"], data.task)
 
-    svm, fixed = inputs.svm_for(kind), _fixed_parameters(kind, params, data, space)
+    fixed, refitter = _fixed_parameters(kind, params, data, space), None
     if is_grid and (solver == "low-rank" or inputs.survey):
         fixed["solver"] = "low-rank"
+    if not all(scorer.metric for scorer in scorers.values()):
+        from svmtune.estimators.base_search import Experiment
+        from svmtune.estimators.svms import SVMS
+
+        # A user's own scorer may look at anything in an estimator, so one is fitted for it.
+        refitter = Experiment.of_tuner(SVMS[svm](**fixed), params, inputs, data).score_at
     # Whoever searches exactly on all rows can afford an exact fit.
     is_exact = solver == "auto" and not (subsample or data.all_rows)
     settings = Settings(
@@ -158,7 +148,7 @@ def prepare_search(
         method=method,
         merit=merit,
         scorers=scorers,
-        score_estimator=refitter(svm, fixed, inputs, data, scorers) if refitter else None,
+        score_estimator=refitter,
         multi_class=params.get("multi_class", "ovo"),
         solver="exact" if is_exact else solver,
         subsample=subsample,
@@ -169,23 +159,27 @@ def prepare_search(
         n_jobs=params["n_jobs"],
         client=None,
         checkpoint=params["checkpoint"],
-        identity=_identity(kind, params, data, fixed["scale"], space),
+        identity=_identity(kind, params, data.task, fixed["scale"], space),
     )
     return data, settings, fixed, notes
 
 
-def tuning_data(kind: str, params: Parameters, inputs: FitInputs) -> Data:
-    """A tuner's rows, with the checks of its parameters that depend on the classes."""
-    data = training_data(inputs.svm_for(kind), params, inputs)
+def search_seed(params: Parameters) -> int:
+    """A search without a fixed seed resumes with the seed that its checkpoint recorded."""
+    if params["checkpoint"] is not None and not isinstance(params["random_state"], Integral):
+        match stored_identity(params["checkpoint"]):
+            case {"random_state": int(seed)} if 0 <= seed < 2**32:
+                return seed
+    return seed_of(params["random_state"])
+
+
+def _check_against_classes(params: Parameters, space: SearchSpace, data: Data) -> None:
     if params.get("tune_threshold"):
         check_two_classes("tune_threshold", data)
-    if kind == "TunedSVC" and isinstance(params["space"], Mapping):
-        entry: Any = params["space"].get("class_weight")
-        for choice in entry if is_choices(entry) else [entry]:
-            check_class_weight(choice, data.task.outputs[0].classes)
-            if isinstance(choice, Mapping) and not all(choice.values()):
-                raise ValueError(f"A class_weight in space must not be zero; got {choice!r}.")
-    return data
+    for choice in _values("class_weight", space.entries.get("class_weight")):
+        check_class_weight(choice, data.task.outputs[0].classes)
+        if isinstance(choice, Mapping) and not all(choice.values()):
+            raise ValueError(f"A class_weight in space must not be zero; got {choice!r}.")
 
 
 def _fixed_parameters(
@@ -214,7 +208,7 @@ def _fixed_parameters(
 
 
 def _identity(
-    kind: str, params: Parameters, data: Data, scale: str | None, space: SearchSpace
+    kind: str, params: Parameters, task: Task, scale: str | None, space: SearchSpace
 ) -> dict[str, Any]:
     """The settings that a point's score depends on, as a checkpoint records them."""
     if params["checkpoint"] is None:
@@ -225,12 +219,53 @@ def _identity(
         values["scale"] = scale
     for name in "solver", "multi_class":
         values[name] = None if params.get(name) == "auto" else params.get(name)
-    scorers = named_scorers(params["scoring"], params["refit"]) if np.ptp(data.task.weights) else {}
+    scorers = (
+        {} if task.uneven_weights is None else named_scorers(params["scoring"], params["refit"])
+    )
     return {
         "the estimator": kind,
         "the unweighted scores": [k for k in scorers if declines_weights(scorers[k])] or None,
         **{name: None if value is None else describe(value) for name, value in values.items()},
     }
+
+
+def resolve_scoring(scoring: Any, refit: Any, task: Task) -> dict[str, Scorer]:
+    """Scorers by their names in `cv_results_`, with the one that steers first."""
+    ours, scorers = metrics_for(task), {}
+    for title, given in named_scorers(
+        task.default_score if scoring is None else scoring, refit
+    ).items():
+        if isinstance(given, str) and given in ours:
+            scorers[title] = Scorer(given, ours[given])
+        else:
+            from svmtune.estimators.base_search import foreign_scorer
+
+            scorers[title] = foreign_scorer(title, given, task)
+    return scorers
+
+
+def named_scorers(scoring: Any, refit: Any) -> dict[str, Any]:
+    """One score goes by "score", as in GridSearchCV. Of several, `refit` or the first steers."""
+    if not isinstance(scoring, Mapping | list | tuple | set):
+        return {"score": scoring}
+    if not scoring or not all(isinstance(name, str) for name in scoring):
+        raise ValueError(
+            f"Several scores are a list of names, or a dict from names to scorers; got {scoring!r}."
+        )
+    names = sorted(scoring) if isinstance(scoring, set) else list(scoring)
+    if isinstance(refit, str) and refit not in names:
+        raise ValueError(
+            f"refit must name the score that steers the search, one of {names}; got {refit!r}."
+        )
+    names.sort(key=lambda name: name != refit)
+    return {name: scoring[name] if isinstance(scoring, Mapping) else name for name in names}
+
+
+def declines_weights(scorer: Any) -> bool:
+    """Whether `set_score_request` has refused `sample_weight`, or asked for other weights."""
+    if not hasattr(scorer, "_score_func"):  # Only a scorer from `make_scorer` has such a request.
+        return False
+    return scorer.get_metadata_routing().score.requests.get("sample_weight") not in (True, None)
 
 
 def tuning_method(method: Any) -> Method:
@@ -265,9 +300,9 @@ def checked_start(start: Any) -> dict[str, Any]:
     return dict(start or {})
 
 
-def checked_space(kernel: Any, space: Any, start: Any, own: tuple[str, ...]) -> SearchSpace:
-    """A tuner's space. `own` is what that tuner can search whatever the kernel."""
-    if not (space is None or isinstance(space, Mapping)):
+def _checked_space(kind: str, params: Parameters) -> SearchSpace:
+    kernel, space = params["kernel"], params["space"]
+    if not isinstance(space, Mapping | None):
         raise ValueError(
             f'space must be a dict such as {{"C": Range(1, 100, log=True)}}; got {space!r}.'
         )
@@ -275,26 +310,24 @@ def checked_space(kernel: Any, space: Any, start: Any, own: tuple[str, ...]) -> 
     named = entries.pop("kernel", kernel)
     is_named = not (isinstance(named, str) and named == "auto")
     kernels = _values("kernel", named) if is_named else ["rbf"]
-    for name in kernels:
-        check_parameters({"kernel": name})
     if "precomputed" in kernels and not (isinstance(kernel, str) and kernels == [kernel]):
         raise ValueError('A precomputed kernel must be given alone, as kernel="precomputed".')
-    allowed = _searchable(kernels, own)
+    of_kernels = (name for each in kernels for name in kernel_of(each).parameters())
+    allowed = [*_SEARCHABLE[kind], *dict.fromkeys(of_kernels)]
     for name, entry in entries.items():
         if name not in allowed:
             raise ValueError(
                 f"{name!r} is not a parameter of the {' or '.join(map(str, kernels))} kernel's "
-                "search, "
-                f"which has {', '.join(allowed)}."
+                f"search, which has {', '.join(allowed)}."
             )
         check_entry(name, entry, may_be_a_pair=name not in IN_OCTAVES)
         if isinstance(entry, Range):
             entries[name] = _checked_range(name, entry)
         else:
-            for value in _values(name, entry):
-                check_parameters({name: value})
-    start = checked_start(start)
-    if unknown := sorted(start.keys() - {"kernel", *allowed, *_CHOSEN_IN_A_RACE}, key=str):
+            _values(name, entry)
+    start = checked_start(params["start"])
+    # An earlier `best_params_` may hold whatever a race chose, and can still be a start.
+    if unknown := sorted(start.keys() - {"kernel", "scale", "solver", *CHOICES, *allowed}, key=str):
         raise ValueError(
             f"start names {unknown}, but this search has {sorted(['kernel', *allowed])}."
         )
@@ -302,17 +335,13 @@ def checked_space(kernel: Any, space: Any, start: Any, own: tuple[str, ...]) -> 
     return SearchSpace(list(dict.fromkeys(kernels)), entries, start, is_named)
 
 
-def _searchable(kernels: list[str], own: tuple[str, ...]) -> list[str]:
-    return [
-        *own,
-        *dict.fromkeys(name for kernel in kernels for name in kernel_of(kernel).parameters()),
-    ]
-
-
 def _values(name: str, entry: Any) -> list[Any]:
-    if is_choices(entry) and len(entry) == 0:
+    """The choices in an entry, or its one value, each checked against the parameter's rule."""
+    if not (values := list(entry) if is_choices(entry) else [entry]):
         raise ValueError(f"{name} has no values to choose from.")
-    return list(entry) if is_choices(entry) else [entry]
+    for value in values:
+        check_parameters({name: value})
+    return values
 
 
 def _checked_range(name: str, span: Range) -> Range:

@@ -9,32 +9,29 @@ from typing import Any, Self
 
 import numpy as np
 from sklearn.base import ClassifierMixin, OutlierMixin, RegressorMixin, clone
-from sklearn.utils import indexable
-from sklearn.utils.metaestimators import available_if
+from sklearn.utils import Tags
 from sklearn.utils.validation import _num_samples, check_is_fitted
 
-from svmtune.data.layout import Layout
-from svmtune.estimators.base import ConvergenceWarning, Estimator, assignable
+from svmtune.estimators.base_search import BaseSearch, Experiment, NestedScore, delegated, of_best
 from svmtune.estimators.display import methods_paragraph, progress_line, search_line, summary_table
-from svmtune.estimators.experiment import Experiment, NestedScore, by_convention, search_inside
-from svmtune.estimators.fitting import warn_of_solve
+from svmtune.estimators.fitting import seed_of, warn_of_solve
 from svmtune.estimators.folds import with_splits
-from svmtune.estimators.inputs import FitInputs, checked_groups
-from svmtune.estimators.parameters import Parameters, seed_of
+from svmtune.estimators.inputs import checked_groups, training_data
 from svmtune.estimators.permutation import PermutationTest, permutation_test
-from svmtune.estimators.scorers import resolve_scoring
-from svmtune.estimators.searched import BaseSearch
-from svmtune.estimators.svms import SVMS, BaseSVM, OneClassSVM, has_probabilities, svm_from
-from svmtune.estimators.tuner_fitting import fit_detector, fit_tuner, tuning_data
+from svmtune.estimators.svms import (
+    BaseSVM,
+    ConvergenceWarning,
+    Estimator,
+    has_probabilities,
+    svm_from,
+)
+from svmtune.estimators.tuner_fitting import fit_detector, fit_tuner, resolve_scoring
 from svmtune.export.record import Fitted, Searched
 from svmtune.model.model import Model
 from svmtune.runtime.arrays import Floats, Labels, Mask
-from svmtune.training.data import Data
-from svmtune.training.params import TARGET_FLAGS, ClassWeight
+from svmtune.training.params import ClassWeight, Params, choices_in
 from svmtune.tuning.merit import choose, finalists, pareto_front, resolve_merit
-from svmtune.tuning.metrics import Scorer
 from svmtune.tuning.trial import Estimate, HeldOutRows
-from svmtune.tuning.validation import Refitter
 
 # A permutation test may rotate the rows, whose rounding can send its search another way.
 _SAME_SCORE_WITHIN = 0.05
@@ -68,30 +65,25 @@ class BaseTuner(BaseSearch, Estimator):
     random_state: Any = 0
     verbose: int = 0
 
+    predict = delegated("predict")
+    layout_, columns_ = of_best("layout_"), of_best("columns_")
+    coef_, intercept_ = of_best("coef_"), of_best("intercept_")
+    feature_importances_ = of_best("feature_importances_")
+
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Search, and then train on all rows of an array, a sparse matrix or a frame.
 
         Weights count in both training and scoring. Rows of one group stay in one fold.
         """
+        params, inputs = self._parameters(), self._inputs(X, y, sample_weight, groups)
         with search_line(bool(self.verbose), self.max_evals, self._report) as on_trial:
-            fitted = fit_tuner(
-                self._KIND,
-                self._parameters(),
-                self._inputs(X, y, sample_weight, groups),
-                on_trial=on_trial,
-                refitter=_refitter,
-                clock=self._clock,
-            )
+            fitted = fit_tuner(self._KIND, params, inputs, on_trial=on_trial, clock=self._clock)
         assert fitted.search is not None
         self.best_estimator_ = svm_from(self._with_inputs(fitted))
         warn_of_solve(fitted, ConvergenceWarning)
         self._adopt(fitted.search.result)
         self._had_groups = groups is not None
         return self
-
-    def predict(self, X: Any) -> Labels:
-        """The label or the value of each raw row."""
-        return self._svm.predict(X)
 
     def nested_score(
         self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None, *, cv: Any = None
@@ -101,19 +93,18 @@ class BaseTuner(BaseSearch, Estimator):
         A copy of this tuner is fitted, scaling and search included, inside each split of `cv`,
         which by default is the tuner's own. This tuner is left as it is.
         """
-        inputs = clone(self)._inputs(X, y, sample_weight)
-        data = tuning_data(self._KIND, self._parameters(), inputs).in_float64()
+        params, inputs = self._parameters(), clone(self)._inputs(X, y, sample_weight)
+        data = training_data(inputs.svm_for(self._KIND), params, inputs)
         groups, seed = checked_groups(groups, data.n_given), seed_of(self.random_state)
         data, _ = with_splits(data, self.cv if cv is None else cv, seed, X, y, groups)
-        scorers = resolve_scoring(self.scoring, self.refit, data.task)
-        steering = next(iter(scorers.values()))
+        steering, *_ = resolve_scoring(self.scoring, self.refit, data.task).values()
         if not all(steering.is_sound_on(data.task.take(split.test)) for split in data.splits):
             raise ValueError(
                 f"The outer folds are too small for the score {steering.name}. Use fewer of them."
             )
-        experiment = _experiment(self, inputs, data, scorers)
+        experiment = Experiment.of_tuner(self, params, inputs, data)
         arguments = experiment.metadata.fit | {"groups": groups}
-        return search_inside(self, experiment, data.given_splits(), arguments)
+        return experiment.nested_score(self, data.given_splits(), arguments)
 
     def permutation_test(
         self,
@@ -177,9 +168,7 @@ class BaseTuner(BaseSearch, Estimator):
         svm: BaseSVM = clone(self._svm)
         if chosen is not self._outcome.best:
             # The winner's own choices and any tuned threshold do not carry over to another point.
-            unraced = {"sharpness": 0.0, "multi_class": "ovo"}
-            unraced |= dict.fromkeys(TARGET_FLAGS, False)
-            undone = {name: unraced[name] for name in unraced.keys() & self.best_params_}
+            undone = {name: getattr(Params, name) for name in choices_in(self.best_params_)}
             if isinstance(self, TunedSVC):
                 undone |= {"threshold": 0.0, "class_weight": self.class_weight}
             svm.set_params(**undone | chosen.params)
@@ -223,30 +212,6 @@ class BaseTuner(BaseSearch, Estimator):
         """
         return self._searched().pareto_front()
 
-    @assignable
-    def layout_(self) -> Layout:
-        return self._svm.layout_
-
-    @property
-    def columns_(self) -> dict[str, str]:
-        """What was done with each column of the training table, in words."""
-        return self._svm.columns_
-
-    @property
-    def coef_(self) -> Floats:
-        """Those of `best_estimator_`, if its kernel is linear."""
-        return self._svm.coef_
-
-    @property
-    def intercept_(self) -> Floats:
-        """Those of `best_estimator_`."""
-        return self._svm.intercept_
-
-    @property
-    def feature_importances_(self) -> Floats:
-        """Those of `best_estimator_`."""
-        return self._svm.feature_importances_
-
     @property
     def n_support_vectors_(self) -> int:
         """Of the final model, which is trained on all rows."""
@@ -277,7 +242,6 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
     """A support vector classifier that scales its features and finds its kernel and parameters.
 
     A `y` with several columns of 0 and 1 is multi-label. All labels then share the parameters.
-    docs/api.md describes the parameters, and the attributes that a fit sets.
     """
 
     _KIND = "TunedSVC"
@@ -288,20 +252,10 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
     multi_class: str = "auto"
 
     score = BaseTuner.score  # The mixin's would ignore `scoring`.
-
-    def decision_function(self, X: Any) -> Floats:
-        """As `SVC.decision_function`."""
-        return np.asarray(self._best.decision_function(X))
-
-    @available_if(has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_proba(self, X: Any) -> Floats:
-        """The probability of each class in `classes_`, for each raw row."""
-        return np.asarray(self._best.predict_proba(X))
-
-    @available_if(has_probabilities)  # type: ignore[untyped-decorator]
-    def predict_log_proba(self, X: Any) -> Floats:
-        """The logarithm of `predict_proba`."""
-        return np.asarray(self._best.predict_log_proba(X))
+    decision_function = delegated("decision_function")
+    predict_proba = delegated("predict_proba", has_probabilities)
+    predict_log_proba = delegated("predict_log_proba", has_probabilities)
+    classes_ = of_best("classes_")
 
     def predict_set(self, X: Any, coverage: float = 0.9) -> Mask:
         """For each row and each of `classes_`, whether that class is in the row's conformal set.
@@ -309,10 +263,6 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
         The sets hold the true class of about this share of new rows.
         """
         return self._svm._ask(partial(Model.predict_set, coverage=coverage), X)
-
-    @property
-    def classes_(self) -> Labels:
-        return np.asarray(self._best.classes_)
 
     @property
     def cv_decisions_(self) -> Floats:
@@ -324,9 +274,9 @@ class TunedSVC(ClassifierMixin, BaseTuner):  # type: ignore[misc]
     @property
     def threshold_(self) -> float:
         """What `tune_threshold` took off the decision values. It is part of the model."""
-        return float(self._best.threshold)
+        return float(self._svm.threshold)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.classifier_tags.multi_label = True
         return tags
@@ -336,7 +286,6 @@ class TunedSVR(RegressorMixin, BaseTuner):  # type: ignore[misc]
     """Support vector regression that scales its features and finds C, gamma and epsilon.
 
     The search works in units of the target's standard deviation, so the target needs no scaling.
-    docs/api.md describes the parameters, and the attributes that a fit sets.
     """
 
     _KIND = "TunedSVR"
@@ -350,7 +299,7 @@ class TunedSVR(RegressorMixin, BaseTuner):  # type: ignore[misc]
         """
         return self._svm._ask(partial(Model.predict_interval, coverage=coverage), X)
 
-    def __sklearn_tags__(self) -> Any:
+    def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
         tags.target_tags.multi_output = True
         return tags
@@ -370,6 +319,9 @@ class TunedOneClassSVM(OutlierMixin, Estimator):  # type: ignore[misc]
     n_jobs: int | None = None
     random_state: Any = 0
 
+    predict, decision_function = delegated("predict"), delegated("decision_function")
+    score_samples, offset_ = delegated("score_samples"), of_best("offset_")
+
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None, groups: Any = None) -> Self:
         """Train on an array, a sparse matrix or a frame. `y` is ignored."""
         inputs = self._inputs(X, np.ones(_num_samples(X)), sample_weight, groups)
@@ -377,31 +329,13 @@ class TunedOneClassSVM(OutlierMixin, Estimator):  # type: ignore[misc]
         self.best_estimator_ = svm_from(self._with_inputs(fitted))
         return self
 
-    def predict(self, X: Any) -> Labels:
-        """1 for an inlier, and -1 for an outlier."""
-        return self._svm.predict(X)
-
-    def decision_function(self, X: Any) -> Floats:
-        """A value for each row, which is negative for an outlier."""
-        return self._svm.decision_function(X)
-
-    def score_samples(self, X: Any) -> Floats:
-        """`decision_function` plus `offset_`. The lower it is, the more unusual is the row."""
-        return self._svm.score_samples(X)
-
     @property
-    def offset_(self) -> Floats:
-        """The score of a row on the boundary."""
-        return self._svm.offset_
-
-    @property
-    def _svm(self) -> OneClassSVM:
+    def _best(self) -> BaseSVM:
         check_is_fitted(self, "best_estimator_")
-        assert isinstance(self.best_estimator_, OneClassSVM)
         return self.best_estimator_
 
     def _record(self) -> Fitted:
-        return self._svm._record()
+        return self._best._record()
 
 
 TUNERS: dict[str, type[BaseTuner]] = {"TunedSVC": TunedSVC, "TunedSVR": TunedSVR}
@@ -415,23 +349,3 @@ def estimator_from(fitted: Fitted) -> BaseSVM | BaseTuner:
     tuner.best_estimator_, tuner._result = svm_from(fitted), fitted.search.result
     tuner._show_inputs(fitted.model)
     return tuner
-
-
-def _refitter(
-    kind: str, params: Parameters, inputs: FitInputs, data: Data, scorers: dict[str, Scorer]
-) -> Refitter | None:
-    """A user's own scorer may look at anything in an estimator, so one is fitted for it."""
-    if all(scorer.metric for scorer in scorers.values()):
-        return None
-    return _experiment(SVMS[kind](**params), inputs, data, scorers).fit_and_score
-
-
-def _experiment(
-    estimator: Estimator, inputs: FitInputs, data: Data, scorers: dict[str, Scorer]
-) -> Experiment:
-    arguments = {}
-    if inputs.weights is not None:  # It may be one number for all rows.
-        arguments["sample_weight"] = np.bincount(data.rows, data.task.weights, data.n_given)
-    X, y = indexable(np.asarray(inputs.X) if data.is_precomputed else inputs.X, inputs.y)
-    of_models = {name: scorer.of_model for name, scorer in scorers.items()}
-    return Experiment(estimator, X, y, of_models, by_convention(of_models, arguments))

@@ -12,7 +12,7 @@ from svmtune.data.dataset import Dataset
 from svmtune.estimators.fitting import fit_svm
 from svmtune.estimators.folds import with_splits
 from svmtune.estimators.inputs import FitInputs, training_data
-from svmtune.estimators.scorers import resolve_scoring
+from svmtune.estimators.tuner_fitting import resolve_scoring
 from svmtune.export.record import Fitted
 from svmtune.model.model import Model
 from svmtune.runtime.arrays import Features, Floats, Indices, Labels

@@ -21,7 +21,7 @@ from svmtune.tuning.metrics import positive_class
 from svmtune.tuning.validation import stage_sizes
 
 if TYPE_CHECKING:
-    from svmtune.estimators.experiment import NestedScore
+    from svmtune.estimators.base_search import NestedScore
 
 Facts = dict[str, Any]
 

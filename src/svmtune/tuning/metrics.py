@@ -27,8 +27,6 @@ _MOST_RANKED_CLASSES = 10
 class Scorer:
     name: str
     """What it measures, for people."""
-    of_model: Callable[..., float]
-    """scikit-learn's form: `(estimator, X, y)`."""
     metric: Metric | None
     """None for the user's own function, which may look at anything in a model."""
 
