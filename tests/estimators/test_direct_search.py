@@ -27,7 +27,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from svmtune import DirectSearchCV, Range, SvmtuneWarning
 from svmtune.estimators.direct_search import EstimatorValidation
-from svmtune.runtime.threads import Resources, Workers
 from svmtune.training.data import Split
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best .* end of its range")
@@ -393,7 +392,7 @@ def test_an_evaluation_can_be_sent_to_another_process():
     experiment = DirectSearchCV(Ridge(), ALPHAS)._experiment(*DIABETES, {})
     splits = [Split(*pair) for pair in FOLDS.split(DIABETES[0])]
     objective = pickle.loads(pickle.dumps(EstimatorValidation(experiment, splits)))
-    trial = pickle.loads(pickle.dumps(objective.evaluate({}, 0, Resources(Workers(), 0))))
+    trial = pickle.loads(pickle.dumps(objective.evaluate({}, 0, resources=None)))
     assert trial.score == pytest.approx(cross_val_score(Ridge(), *DIABETES, cv=FOLDS).mean())
 
 

@@ -155,9 +155,10 @@ def noise_of_subjects(name, spelling="{}"):
 
 @pytest.mark.parametrize(("name", "spelling"), [("subject", "{}"), ("PatientID", "P{:03}")])
 def test_a_subjects_rows_share_a_fold_and_its_name_is_no_feature(name, spelling):
-    with pytest.warns(SvmtuneWarning) as caught:
+    with warnings.catch_warnings(action="ignore", category=SvmtuneWarning):  # It is all noise.
         tuner = TunedSVC().fit(*noise_of_subjects(name, spelling))
-    assert any("share a fold" in str(warning.message) for warning in caught)
+    assert "share a label and a fold" in tuner.columns_[name]
+    assert "repeated_subjects" not in [note.code for note in tuner.diagnostics_]
     assert tuner.best_score_ < 0.8
     assert tuner.columns_[name].startswith("left out")
 

@@ -332,7 +332,7 @@ class EstimatorValidation(Objective):
         return describe([point, [place(value) for value in point.values()]])
 
     def evaluate(self, point: Point, n_rows: int, resources: Resources) -> Trial:
-        return self._noted(self._trial(point, self._outcomes(point, self.n_jobs, resources)))
+        return self._noted(self._trial(point, self._outcomes(point, self.n_jobs)))
 
     def restored(self, point: Point, stored: Any) -> Trial:
         return self._noted(super().restored(point, stored))
@@ -342,10 +342,9 @@ class EstimatorValidation(Objective):
 
         It does not know the search's best score, so it confirms every score that is in doubt.
         """
+        workers, memory = host.resources.workers, host.resources.memory
         with config_context(**self.experiment.config), joblib.parallel_config(backend="threading"):
-            return self._trial(
-                point, self._outcomes(point, host.resources.workers.count, host.resources)
-            )
+            return self._trial(point, self._outcomes(point, workers.count, memory, workers.check))
 
     def is_complete(self, trial: Trial, n_rows: int) -> bool:
         return trial.has_shape(self.experiment.scorers, len(self.splits), len(self.experiment))
@@ -372,24 +371,26 @@ class EstimatorValidation(Objective):
             self._best = max(self._best, trial.score)
         return trial
 
-    def _outcomes(self, point: Point, n_jobs: int | None, resources: Resources) -> list[Outcome]:
+    def _outcomes(
+        self,
+        point: Point,
+        n_jobs: int | None,
+        memory: int | None = None,
+        check: Callable[[], None] = lambda: None,
+    ) -> list[Outcome]:
         """A point that might be the best so far is confirmed, so the best score is always real."""
         experiment, splits = self.experiment, self.splits
         # After an exception, real fits tell whether it is a fit or a scorer that fails.
         with suppress(Exception):
             if candidate := svm_candidates(experiment, [point])[0]:
-                self._shortcut = self._shortcut or Shortcut(
-                    experiment, splits, n_jobs, resources.memory
-                )
+                self._shortcut = self._shortcut or Shortcut(experiment, splits, n_jobs, memory)
                 table, steering = (
                     self._shortcut.estimate([candidate]),
                     next(iter(experiment.scorers)),
                 )
                 self._shortcut.confirm_winner([candidate], table, steering, self._best)
                 return table[0]
-        return experiment.cross_validate(
-            point, splits, n_jobs, raises=self.raises, check=resources.workers.check
-        )
+        return experiment.cross_validate(point, splits, n_jobs, raises=self.raises, check=check)
 
     def _trial(self, point: Point, outcomes: Sequence[Outcome]) -> Trial:
         by_split = [each.scores[0] for each in outcomes]

@@ -468,12 +468,16 @@ class Shortcut:
     """
 
     def __init__(
-        self, experiment: Experiment, splits: Sequence[Split], n_jobs: int | None, memory: int = 0
+        self,
+        experiment: Experiment,
+        splits: Sequence[Split],
+        n_jobs: int | None,
+        memory: int | None = None,
     ) -> None:
         self._experiment, self._splits = experiment, splits
         self._threads, self._memory = (
             joblib.effective_n_jobs(n_jobs),
-            resolve_limit(memory or None) // 2,
+            resolve_limit(memory) // 2,
         )
         self._folds: dict[tuple[Hashable, int], PreparedFold] = {}
         self._backends: dict[Hashable, dict[PreparedFold, FoldBackend]] = {}

@@ -159,9 +159,9 @@ def _warn_of_shuffled_index(X: Any, y: Any) -> None:
 
 
 def _warn_of_label_spellings(y: Labels) -> None:
-    if (labels := np.asarray(y)).dtype.kind not in "OU":
+    if y.dtype.kind not in "OU" or not isinstance(y.flat[0], str):
         return
-    counts = Counter(labels.ravel().tolist())
+    counts = Counter(y.ravel().tolist())
     counts = Counter({label: counts[label] for label in counts if isinstance(label, str)})
     alike = [cells for cells in spellings_by_category(counts).values() if len(cells) > 1]
     if alike:
