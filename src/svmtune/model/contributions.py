@@ -11,14 +11,14 @@ Each of three methods adds up exactly, and the first that a model can afford is 
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from math import comb
-from typing import NamedTuple, Self
+from typing import Self
 
 import numpy as np
 
 from svmtune.model.function import DecisionFunction, Evaluator
-from svmtune.model.kernels import Gaussian, Kernel, Laplacian, pairwise
+from svmtune.model.kernels import Gaussian, Laplacian, pairwise
 from svmtune.model.model import Model
 from svmtune.model.output import BestClass, Classes, Targets, Values, sum_by_class
 from svmtune.model.transforms import Transform, dense_columns, transformed
@@ -38,8 +38,7 @@ from svmtune.runtime.arrays import (
 _MOST_EXACT, _MOST_STEPPED = 12, 16  # Columns.
 _FEWEST_STEPS = 512
 _VALUES_IN_CACHE, _VALUES_PER_CALL, _FEWEST_ROWS, _VECTORS_PER_BLOCK = 2**15, 2**19, 32, 64
-# As shares of a value: a step for a derivative, and a change that is all rounding.
-_STEP, _ROUNDING = 1e-7, 3e-11
+_NUDGE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -103,7 +102,7 @@ class Quantity:
         """Its values, of shape (rows, outputs)."""
         return self.bent(self.decide(as_dense(self.terms(X)), evaluator))
 
-    @cached_property
+    @property
     def width(self) -> int:
         """The number of terms that go into the kernel."""
         return int(self.function.vectors.shape[1])
@@ -238,8 +237,9 @@ def _by_steps(
         is_moved = (rows != starts[:, None]) @ has_term > 0
         n_moves = (is_moved @ is_done.swapaxes(1, 2).astype(float)).astype(np.intp)
         is_between = is_moved & (n_moves < n_moves.max(axis=2, keepdims=True))
+        ends = quantity.bent(quantity.decide(rows, evaluator))
         # The totals by walk, row and number of moves made.
-        way = np.tile(quantity.bent(quantity.decide(rows))[:, None], (len(starts), 1, count + 1, 1))
+        way = np.tile(ends[:, None], (len(starts), 1, count + 1, 1))
         way[:, :, 0] = firsts[:, None]
         walk, row, column = np.nonzero(is_between)
         if len(walk):
@@ -255,54 +255,40 @@ def _by_steps(
 def by_slopes(
     quantity: Quantity, rows: Floats, background: Floats, owners: Indices, count: int
 ) -> Floats:
-    """The mean over the straight ways from each background row, for the terms' `owners`."""
-    starts, function = _Points.of(quantity, background), quantity.function
+    """The mean over the straight ways from each background row."""
+    function = quantity.function
+    starts = _sums(function, quantity.seen(background))
+    # Moved just past their rounding, so that a way of no length still has a slope.
+    starts += _NUDGE * (abs(starts) + abs(starts).mean(axis=2, keepdims=True)) + 1e-100
     values = np.zeros((count, len(rows), len(function.intercepts)))
     size = max(_VALUES_IN_CACHE // max(function.vectors.shape), _FEWEST_ROWS)
     for chunk in even_slices(len(rows), size):
-        by_term = _along_ways(quantity, starts, _Points.of(quantity, rows[chunk]))
+        by_term = _along_ways(quantity, background, starts, rows[chunk])
         np.add.at(values[:, chunk], owners, by_term.T / len(background))
     return values.swapaxes(0, 1)
 
 
-class _Points(NamedTuple):
-    terms: Floats
-    seen: Floats
-    decisions: Floats
-    values: Floats
-    """The kernel's, of shape (rows, vectors)."""
-    sums: Floats
-    slopes: Floats
-    """The sums that the kernel takes, and its slope along each: (sums, rows, vectors)."""
-
-    @classmethod
-    def of(cls, quantity: Quantity, terms: Floats) -> Self:
-        function, seen = quantity.function, quantity.seen(terms)
-        kernel, parts = function.kernel, function.kernel.parts(quantity.width)
-        sums = np.array([pairwise(seen[:, p], function.vectors[:, p], n) for p, n in parts])
-        values = kernel.of(*sums)
-        trend = terms[:, quantity.width :].sum(axis=1, keepdims=True)
-        decisions = function.combine(values) + function.intercepts + trend
-        return cls(terms, seen, decisions, values, sums, kernel_slopes(kernel, sums, values))
-
-
-def kernel_slopes(kernel: Kernel, sums: Floats, values: Floats) -> Floats:
-    """The derivatives of `values = kernel.of(*sums)` by each of the sums."""
-    steps = _STEP * (abs(sums) + abs(sums).mean(axis=2, keepdims=True)) + 1e-100
-    moved = (kernel.of(*sums[:k], sums[k] + steps[k], *sums[k + 1 :]) for k in range(len(sums)))
-    return np.asarray((np.array(list(moved)) - values) / steps)
-
-
-def _along_ways(quantity: Quantity, starts: _Points, ends: _Points) -> Floats:
-    """Each term's contribution, summed over the starts: (outputs, rows, terms)."""
-    function, width = quantity.function, quantity.width
-    weights, parts = function.coefficients, function.kernel.parts(width)
+def _along_ways(quantity: Quantity, background: Floats, starts: Floats, rows: Floats) -> Floats:
+    """Each term's contribution, summed over the background rows: (outputs, rows, terms)."""
+    function, width, seen = quantity.function, quantity.width, quantity.seen(rows)
+    kernel, weights, parts = function.kernel, function.coefficients, function.kernel.parts(width)
+    values = kernel.of(*(ends := _sums(function, seen)))
+    decisions = values @ weights.T + function.intercepts + rows[:, width:].sum(1, keepdims=True)
     blocks = [function.vectors[:, part] for part, _ in parts]
-    found, of_gaps = np.zeros((len(weights), *ends.terms.shape)), np.zeros_like(ends.values)
-    for number, gains in enumerate(_mean_gains(quantity, starts.decisions, ends.decisions)):
-        start, moves = starts.seen[number], ends.terms - starts.terms[number]
-        found[:, :, width:] += gains[:, None] * moves[:, width:]
-        slopes = _mean_slopes(function.kernel, starts, number, ends) * gains[:, None]
+    found, of_gaps = np.zeros((len(weights), *rows.shape)), np.zeros_like(values)
+    for first, start, sums in zip(
+        background, quantity.seen(background), starts.swapaxes(0, 1), strict=True
+    ):
+        moves, rises, gains = rows - first, values - kernel.of(*sums), np.ones((len(rows), 1))
+        if quantity.bend:  # Its mean slope multiplies all that moves the decision.
+            runs = rises @ weights.T + moves[:, width:].sum(1, keepdims=True)
+            runs += _NUDGE * (abs(decisions) + abs(weights).mean()) + 1e-100
+            gains = (quantity.bent(decisions) - quantity.bent(decisions - runs)) / runs
+        found[:, :, width:] += gains * moves[:, width:]
+        if len(parts) == 2:  # Each sum goes first half of the time.
+            lead = kernel.of(ends[0], sums[1]) - kernel.of(sums[0], ends[1])
+            rises = np.array([rises + lead, rises - lead]) / 2
+        slopes = gains * rises / (ends - sums[:, None])
         for (part, power), block, slope in zip(parts, blocks, slopes, strict=True):
             pulls = (slope * weights[:, None]).reshape(-1, slope.shape[1])
             shape = len(weights), len(slope), -1
@@ -312,13 +298,19 @@ def _along_ways(quantity: Quantity, starts: _Points, ends: _Points) -> Floats:
                 continue
             along = np.asarray(pulls @ block).reshape(shape)
             if power == 2:  # |x - v|^2 - |b - v|^2 = (x - b).(x + b - 2 v)
-                along = (weights @ slope.T)[..., None] * (ends.seen + start)[:, part] - 2 * along
+                along = (weights @ slope.T)[..., None] * (seen + start)[:, part] - 2 * along
                 along = along @ quantity.embedding.mixing.T if quantity.embedding else along
             found[:, :, part] += moves[:, part] * along
     for (part, power), block in zip(parts, blocks, strict=True):
-        for row, end in enumerate(ends.seen if power == 1 else ()):
+        for row, end in enumerate(seen if power == 1 else ()):
             found[:, row, part] += _weighted_gaps(of_gaps[row] * weights, end[part], block)
     return found
+
+
+def _sums(function: DecisionFunction, seen: Floats) -> Floats:
+    """The sums that the kernel is a function of, of shape (sums, rows, vectors)."""
+    parts, vectors = function.kernel.parts(seen.shape[1]), function.vectors
+    return np.array([pairwise(seen[:, part], vectors[:, part], power) for part, power in parts])
 
 
 def _weighted_gaps(weights: Floats, row: Floats, vectors: Features) -> Floats:
@@ -329,24 +321,3 @@ def _weighted_gaps(weights: Floats, row: Floats, vectors: Features) -> Floats:
     parts = abs(own - vectors.data) - abs(own), vectors.indices, vectors.indptr
     from_zero = weights.sum(axis=1, keepdims=True) * abs(row)
     return np.asarray(from_zero + weights @ sparse.csr_matrix(parts, vectors.shape))
-
-
-def _mean_slopes(kernel: Kernel, starts: _Points, number: int, ends: _Points) -> Floats:
-    """The kernel's change for each unit of each sum, on the ways from one start."""
-    sums, rises = starts.sums[:, number, None], ends.values - starts.values[number]
-    changes, runs = rises[None], ends.sums - sums
-    if len(runs) == 2:  # Each sum goes first half of the time.
-        lead = kernel.of(ends.sums[0], sums[1]) - kernel.of(sums[0], ends.sums[1])
-        changes = np.array([rises + lead, rises - lead]) / 2
-    is_long = abs(runs) > _ROUNDING * abs(sums)
-    return np.asarray(np.divide(changes, runs, out=ends.slopes.copy(), where=is_long))
-
-
-def _mean_gains(quantity: Quantity, starts: Floats, ends: Floats) -> Floats:
-    """The bend's mean slope between decisions, of shape (starts, ends)."""
-    if quantity.bend is None:
-        return np.ones((len(starts), len(ends)))
-    runs, least = ends.T - starts, _ROUNDING * (abs(starts).mean() or 1.0)
-    runs[abs(runs) < least] = least
-    reached = quantity.bent((starts + runs).reshape(-1, 1)).reshape(runs.shape)
-    return (reached - quantity.bent(starts)) / runs
