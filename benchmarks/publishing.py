@@ -1,7 +1,7 @@
 """How honest `estimate_` is, and how valid and quick the permutation test is.
 
 The truth is the final model's score on new rows: 2,000 or more generated ones, or a table's test
-rows. Every side has one thread, and times are processor times.
+rows. Every side has one thread, and times are processor times. `--only` runs some of the parts.
 """
 
 import itertools
@@ -10,14 +10,15 @@ import time
 import numpy as np
 import pandas as pd
 from protocol import command_line, print_header, print_row
-from sklearn.model_selection import GridSearchCV, permutation_test_score
+from scipy.signal import lfilter
+from sklearn.model_selection import GridSearchCV, TimeSeriesSplit, permutation_test_score
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from tabular import cut
 
 from svmtune import TunedSVC, TunedSVR
-from svmtune.tuning import diagnosis
+from svmtune.tuning import estimate
 
 GRID = {"svc__C": 2.0 ** np.arange(-5, 16, 2), "svc__gamma": 2.0 ** np.arange(-15, 4, 2)}
 
@@ -38,17 +39,17 @@ def seconds_of(work):
 
 
 def judged(tuner, X, y, groups, X_new, y_new):
-    spent, estimate = [], diagnosis.estimate
+    spent, compute = [], estimate._estimate
 
-    def timed_estimate(*arguments, **options):
-        seconds, found = seconds_of(lambda: estimate(*arguments, **options))
+    def timed(*arguments):
+        seconds, found = seconds_of(lambda: compute(*arguments))
         spent.append(seconds)
         return found
 
-    diagnosis.estimate = timed_estimate
-    seconds, _ = seconds_of(lambda: tuner.fit(X, y, groups=groups))
-    diagnosis.estimate = estimate
-    truth, found = tuner.score(X_new, y_new), tuner.estimate_
+    estimate._estimate = timed
+    seconds, found = seconds_of(lambda: tuner.fit(X, y, groups=groups).estimate_)
+    estimate._estimate = compute
+    truth = tuner.score(X_new, y_new)
     return (
         tuner.best_score_ - truth,
         found.score - truth,
@@ -79,6 +80,24 @@ def estimates(args):
     print_judged("all studies", everything)
 
 
+def others(args):
+    """Other scores than accuracy, and a series whose features and noise both drift."""
+    print_header("data", "runs", "best_score_", "estimate_", "covered", "width", "time added")
+    for name in "roc_auc", "balanced_accuracy", "f1", "blocks of time":
+        runs = []
+        for seed in range(args.studies // 4):
+            rng = np.random.default_rng([args.seed, seed])
+            if name == "blocks of time":
+                drifts = lfilter([1], [1, -0.8], rng.normal(size=(4300, 6)), axis=0)
+                X, y = drifts[:, 1:], drifts[:, :3].sum(axis=1)
+                tuner = TunedSVR(cv=TimeSeriesSplit(), n_jobs=1)
+                runs.append(judged(tuner, X[:300], y[:300], None, X[300:], y[300:]))
+            else:
+                rows, new = study(rng, 60, 1, 0.8), study(rng, 4000, 1, 0.8)
+                runs.append(judged(TunedSVC(scoring=name, n_jobs=1), *rows, *new[:2]))
+        print_judged(name, runs)
+
+
 def tables(args):
     print_header("data", "runs", "best_score_", "estimate_", "covered", "width", "time added")
     tasks = pd.read_csv(args.data / "tabular" / "MANIFEST.tsv", sep="\t", index_col="name").task
@@ -97,7 +116,7 @@ def speed(args):
     theirs = seconds_of(lambda: permutation_test_score(grid, X, y, cv=[split(y)], n_permutations=1))
     print_header("search", "seconds for each", "times quicker")
     print_row("GridSearchCV", f"{theirs[0] / 2:.3g}", 1)
-    for kernel, count in ("rbf", args.permutations), ("auto", args.permutations // 50 + 1):
+    for kernel, count in ("rbf", args.permutations), ("auto", args.permutations // 5):
         tuner = TunedSVC(kernel, n_jobs=1)
         each = seconds_of(lambda: tuner.permutation_test(X, y, None, count))[0] / (count + 1)  # noqa: B023
         print_row(f'kernel="{kernel}"', f"{each:.3g}", f"{theirs[0] / 2 / each:.0f}")
@@ -125,7 +144,7 @@ def validity(args):
 
 
 def main():
-    parts = {part.__name__: part for part in (estimates, tables, speed, validity)}
+    parts = {part.__name__: part for part in (estimates, others, tables, speed, validity)}
     parser = command_line(__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, default=parts)
     parser.add_argument("--studies", type=int, default=200)

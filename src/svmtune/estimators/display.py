@@ -128,9 +128,8 @@ def _findings(search: Searched, test: Mapping[str, Any] | None) -> Iterator[str]
 
 def _score_name(search: Searched) -> str:
     name = search.result.metric
-    return {"r2": "R²", "roc_auc": "ROC AUC"}.get(name) or name.replace(
-        "neg_", "negative "
-    ).replace("_", " ")
+    in_words = name.replace("neg_", "negative ").replace("_", " ")
+    return {"r2": "R²", "roc_auc": "ROC AUC"}.get(name, in_words)
 
 
 def summary_table(fitted: Fitted) -> str:
@@ -186,9 +185,6 @@ def progress_line(is_shown: bool, total: int | None) -> Iterator[Callable[[int, 
 
     It rewrites one line of stderr, which works in a terminal and in any notebook alike.
     """
-    if not is_shown:
-        yield lambda done, words: None
-        return
     began = time.monotonic()
     line, width, due = "", 0, began
 
@@ -196,17 +192,13 @@ def progress_line(is_shown: bool, total: int | None) -> Iterator[Callable[[int, 
         nonlocal line, width, due
         bar = f"[{'#' * (_BAR * done // total):-<{_BAR}}] " if total else ""
         line = f"{bar}{words}, {time.monotonic() - began:.1f} s"
-        if time.monotonic() >= due:
+        if is_shown and time.monotonic() >= due:
             width, due = max(width, len(line)), time.monotonic() + _SECONDS_BETWEEN_LINES
-            _write(f"\r{line:<{width}}")
+            sys.stderr.write(f"\r{line:<{width}}")
+            sys.stderr.flush()
 
     try:
         yield show
     finally:
-        if line:
-            _write(f"\r{line:<{width}}\n")
-
-
-def _write(text: str) -> None:
-    sys.stderr.write(text)
-    sys.stderr.flush()
+        if is_shown and line:
+            sys.stderr.write(f"\r{line:<{width}}\n")

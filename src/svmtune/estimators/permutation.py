@@ -5,7 +5,7 @@ from labels, and the whole search. The scaling and the rows' geometry are worked
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -16,7 +16,6 @@ from svmtune.estimators.folds import is_fold_count, with_splits, without_wild_te
 from svmtune.estimators.inputs import FitInputs, checked_groups
 from svmtune.estimators.parameters import Parameters
 from svmtune.estimators.tuner_fitting import checked_budget, prepare_search
-from svmtune.model.kernels import kernel_of
 from svmtune.runtime.arrays import Features, Floats, Indices, Labels, as_dense, is_sparse
 from svmtune.runtime.threads import Resources, start_resources
 from svmtune.training.data import Data
@@ -115,21 +114,21 @@ class _Searches:
     y: Labels
     groups: Labels | None
     """These three are the user's own, which their splitter may want to see."""
-    _shared: "_SharedFeatures | None" = None
+    _first: Trainer | None = None
+    _rotated: dict[str | None, Floats] = field(default_factory=dict)
 
     def score_on(self, host: Host, number: int) -> _Result:
         return self.score(number, host.resources)
 
     def score(self, number: int, resources: Resources) -> _Result:
         data = self._permuted(number) if number else self.data
-        shared = self._shared = self._shared or _SharedFeatures(Trainer(self.data, resources))
+        first = self._first = self._first or Trainer(self.data, resources)
 
         def new_trainer(stage: Data, resources: Resources) -> Trainer:
             # Subsamples and the scores of text depend on the labels, and the scaling on weights.
-            is_alike = len(stage) == len(data) and not (data.terms or self._weights_follow_labels)
-            return (
-                _SharingTrainer(stage, resources, shared) if is_alike else Trainer(stage, resources)
-            )
+            if len(stage) < len(data) or data.terms or self._weights_follow_labels:
+                return Trainer(stage, resources)
+            return _SharingTrainer(stage, resources, first, self._rotated)
 
         budget = Budget(self.settings.budget.max_evals, self.settings.budget.seconds)
         best = best_trial(data, replace(self.settings, budget=budget), resources, new_trainer)
@@ -184,29 +183,21 @@ class _Searches:
         return without_wild_tests(with_splits(data, self.cv, seed, self.X, y, self.groups)[0])
 
 
-class _SharedFeatures:
-    """The scaled rows, which no permutation changes."""
+class _SharingTrainer(Trainer):
+    """Takes its scaled rows, which no permutation changes, from the trainer of the true labels."""
 
-    def __init__(self, trainer: Trainer) -> None:
-        self._trainer, self._rotated = trainer, dict[str | None, Floats]()
+    def __init__(
+        self, data: Data, resources: Resources, first: Trainer, rotated: dict[str | None, Floats]
+    ) -> None:
+        super().__init__(data, resources)
+        self._first, self._rotated = first, rotated
 
     def scaled(self, params: Params) -> Features:
         """Wide rows are rotated into as many columns as there are rows, where the kernel allows."""
-        X = self._trainer.scaled(params)
+        X = self._first.scaled(params)
         is_wide = not is_sparse(X) and X.shape[1] > 2 * X.shape[0]
-        if params.uses_labels or not is_wide or kernel_of(params.kernel).name not in _ROTATABLE:
+        if params.uses_labels or not is_wide or params.kernel not in _ROTATABLE:
             return X
         if params.scale not in self._rotated:
-            self._rotated[params.scale] = np.ascontiguousarray(
-                np.transpose(np.linalg.qr(X.T, mode="r"))
-            )
+            self._rotated[params.scale] = np.transpose(np.linalg.qr(X.T, mode="r")).copy()
         return self._rotated[params.scale]
-
-
-class _SharingTrainer(Trainer):
-    def __init__(self, data: Data, resources: Resources, shared: _SharedFeatures) -> None:
-        super().__init__(data, resources)
-        self._shared = shared
-
-    def scaled(self, params: Params) -> Features:
-        return self._shared.scaled(params)

@@ -7,6 +7,7 @@ vectors are called centres, as they need not be rows. Their coefficients are sol
 import math
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
@@ -47,7 +48,7 @@ _FEWEST_POINTS, _MOST_POINTS = 2000, 8000
 _MOST_BY_DEFAULT = 600
 _STEPS, _STEPS_WHEN_MANY, _MANY = 35, 15, 64
 _WIDEST_DENSE = 1000
-_SPIKE = 2.0
+_SPIKE = 2.0  # An error of this many times the decisions' range.
 
 _LEAST_WEIGHT = 0.03
 # A rare class may lose this many times the share that all rows may, and so may the probabilities.
@@ -100,14 +101,12 @@ def shrink(
         unused = np.setdiff1d(np.arange(count), origins)
         offered = rng.permutation(unused)[: 100 + 2 * (size - len(origins))]
         present = imitation.values(centres) if len(origins) else np.empty((points.shape[0], 0))
-        picks = offered[
-            imitation.choose(present, imitation.values(vectors[offered]), size - len(origins))
-        ]
+        values = imitation.values(vectors[offered])
+        picks = offered[imitation.choose(present, values, size - len(origins))]
         origins, centres = np.r_[origins, picks], stacked([centres, vectors[picks]])
         if not is_sparse(centres):
-            centres = imitation.move(
-                centres, _STEPS if size <= _MANY or size == most else _STEPS_WHEN_MANY
-            )
+            n_steps = _STEPS if size <= _MANY or size == most else _STEPS_WHEN_MANY
+            centres = imitation.move(centres, n_steps)
         small = imitation.function_of(centres)
         if function.kernel.distance_power and not is_sparse(centres):
             # A centre in an empty corner of the data may be a spike, which a new row could meet.
@@ -128,17 +127,13 @@ def _samples(
 ) -> tuple[Features, Features]:
     """Points to fit and others to judge by, as the kernel sees them. No row serves both."""
     if X.shape[0] < _ENOUGH_ROWS:  # Points near a few rows would miss most of what the model knows.
-        X = _with_other_rows(
-            X, model.support_vectors[rng.permutation(len(model.support))[:_MOST_ROWS]]
-        )
+        vectors = model.support_vectors[rng.permutation(len(model.support))[:_MOST_ROWS]]
+        X = _with_other_rows(X, vectors)
     X, steps = X[rng.permutation(X.shape[0])[:_MOST_ROWS]], model.transforms
     if steps and isinstance(steps[0], UsedColumns):
         X, steps = steps[0].apply(X), steps[1:]
-    X = (
-        as_dense(X)
-        if X.shape[1] <= _WIDEST_DENSE or not is_sparse(model.function.vectors)
-        else sparse.csr_matrix(X)
-    )
+    stays_sparse = X.shape[1] > _WIDEST_DENSE and is_sparse(model.function.vectors)
+    X = sparse.csr_matrix(X) if stays_sparse else as_dense(X)
     neighbours, n_tests = _neighbours(transformed(X, steps)), X.shape[0] // 4
 
     def sample(rows: Indices, count: int) -> Features:
@@ -188,9 +183,8 @@ def _as_weights(model: Model, most: int | None) -> Model:
     """A linear model, exactly, with a vector for each pair or, if they are fewer, each feature."""
     function, weights = model.function, as_dense(model.function.weights())
     n_pairs, width = weights.shape
-    vectors, coefficients = (
-        (weights, np.eye(n_pairs)) if n_pairs <= width else (np.eye(width), weights)
-    )
+    vectors = weights if n_pairs <= width else np.eye(width)
+    coefficients = np.eye(n_pairs) if n_pairs <= width else weights
     if most is not None and most < min(len(vectors), len(model.support)):
         raise ValueError(
             f"This linear model needs {len(vectors):,} vectors, so max_vectors cannot be {most}."
@@ -235,8 +229,7 @@ def _with_function(
     )
 
 
-@dataclass(frozen=True)
-class Importance:
+class Importance(NamedTuple):
     """A point's weight in a pair is its `weights` times its group's entry in `of_groups`."""
 
     weights: Floats
@@ -258,7 +251,7 @@ def importance_of(output: Output, decisions: Floats) -> Importance:
     margins = np.abs(_in_margins(output, decisions))
     if not isinstance(output, Classes) or len(output.labels) == 2:
         return Importance(_LEAST_WEIGHT + 1 / (1 + margins.min(axis=1) ** 4), *one_group)
-    classes, winners = np.arange(len(output.labels))[:, None], _winners(output, decisions)
+    classes, winners = np.arange(len(output.labels))[:, None], best_class(output.scores(decisions))
     is_own = np.any([classes == side for side in np.triu_indices(len(classes), 1)], axis=0)
     nearest = np.where(is_own[winners], margins, np.inf).min(axis=1)
     others = (1.0 if output.calibration else 0.1) / len(classes)
@@ -282,7 +275,7 @@ def measure_loss(
         return Size(vectors, float(1 - (errors / spread).mean()), loss), max(loss, in_decisions)
     drift = 0.0
     if isinstance(output, Classes):
-        before, after = _winners(output, original), _winners(output, found)
+        before, after = (best_class(output.scores(each)) for each in (original, found))
         costs, drift = _costs(output, original, found, before, after)
     else:
         old, new = (_in_margins(output, each) for each in (original, found))
@@ -316,10 +309,6 @@ def _costs(
     return np.tanh(np.abs(leads)), 0.0  # A decision value is about half of the log-odds.
 
 
-def _winners(output: Classes, decisions: Floats) -> Indices:
-    return best_class(output.scores(decisions))
-
-
 def _in_margins(output: Output, decisions: Floats) -> Floats:
     """Decision values in units of the margin or, for a one-class model, of their own spread."""
     if isinstance(output, Inliers):
@@ -333,8 +322,7 @@ def _in_margins(output: Output, decisions: Floats) -> Floats:
     return decisions
 
 
-@dataclass(frozen=True)
-class LeastSquaresFit:
+class LeastSquaresFit(NamedTuple):
     coefficients: Floats
     """Of shape (centres, pairs)."""
     intercepts: Floats
@@ -363,14 +351,12 @@ class Imitation:
         return kernel_product(self.kernel, *sides, np.eye(centres.shape[0]), Workers())
 
     def fit(self, values: Floats) -> LeastSquaresFit:
-        weights, groups = self.importance.weights, self.importance.groups
-        of_groups = self.importance.of_groups
+        weights, groups, of_groups = self.importance
         means, spreads = values.mean(axis=0), values.std(axis=0).clip(1e-100)
         design = np.column_stack([(values - means) / spreads, np.ones(len(values))])
         rooted = design * np.sqrt(weights)[:, None]
-        grams = np.array(
-            [part.T @ part for part in (rooted[groups == k] for k in range(len(of_groups)))]
-        )
+        parts = (rooted[groups == k] for k in range(len(of_groups)))
+        grams = np.array([part.T @ part for part in parts])
         price = _PRICE * self._variation / self.largest**2
         ridge = np.diag(np.r_[price / spreads**2, 0] + _RIDGE * weights.sum())
         sides = design.T @ (self._weights * self.targets)
@@ -426,25 +412,18 @@ class Imitation:
             pulls = fitted.pulls @ fitted.coefficients.T
             for k in moving:
                 (part, power), step = parts[k], _STEP * (np.abs(tiles[k]).mean() or 1.0)
-                slopes = (
-                    self.kernel.of(*tiles[:k], tiles[k] + step, *tiles[k + 1 :]) - values
-                ) / step
-                gradient[:, part] = _through_tile(
-                    pulls * slopes, self.points[:, part], moved[:, part], power
-                )
+                further = self.kernel.of(*tiles[:k], tiles[k] + step, *tiles[k + 1 :])
+                slopes, points = pulls * ((further - values) / step), self.points[:, part]
+                gradient[:, part] = _through_tile(slopes, points, moved[:, part], power)
             error = fitted.error + 1e-300  # Its logarithm has the same scale on any data.
             return np.log(error), 2 * unit * gradient.ravel() / error
 
         if not moving:
             return centres
-        options = {"maxiter": steps, "maxfun": steps + 4}
+        start, options = centres.ravel() / unit, {"maxiter": steps, "maxfun": steps + 4}
         with np.errstate(all="ignore"):
             found = minimize(
-                error_and_gradient,
-                centres.ravel() / unit,
-                jac=True,
-                method="L-BFGS-B",
-                options=options,
+                error_and_gradient, start, method="L-BFGS-B", jac=True, options=options
             )
         return unit * found.x.reshape(centres.shape) if np.isfinite(found.fun) else centres
 
@@ -462,9 +441,10 @@ class Imitation:
 
     def _tile(self, centres: Floats, part: slice, power: int) -> Floats:
         points, centres = self.points[:, part], centres[:, part]
-        return np.asarray(
+        tile = (
             cdist(points, centres, "cityblock") if power == 1 else pairwise(points, centres, power)
         )
+        return np.asarray(tile)
 
 
 def _through_tile(slopes: Floats, points: Floats, centres: Floats, power: int) -> Floats:

@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
+from scipy import sparse
 
 from svmtune.model.conformal import Intervals, Sets, worst_margins
 from svmtune.model.model import Lazy
@@ -113,7 +114,8 @@ def _estimate(
         if tuned_threshold and name != "roc_auc":  # Each threshold was one more point to choose.
             levels = np.quantile(scores := held_out.scores, np.linspace(0, 1, _THRESHOLDS))
             answers += [(scores > level).astype(np.intp) for level in levels]
-        sums, formula = _sums(name, held_out.task, np.array([own, *answers]), _merged(units))
+        merged = np.random.default_rng(0).permutation(n_units)[units] % _MOST_UNITS
+        sums, formula = _sums(name, held_out.task, np.array([own, *answers]), merged)
         ceiling = float(formula(sums.sum(axis=1))[0])
         if kind == "blocks of time" and not tuned_threshold:
             ceiling = min(ceiling, best.score)  # Pooled folds would get credit for a trend.
@@ -158,18 +160,13 @@ def is_series(data: Data) -> bool:
     return len(splits) > 1 and all(split.train.max() < split.test.min() for split in splits)
 
 
-def _merged(units: Indices) -> Indices:
-    if (count := int(units.max()) + 1) <= _MOST_UNITS:
-        return units
-    return np.random.default_rng(0).permutation(count)[units] % _MOST_UNITS
-
-
 def _resample(sums: Floats, formula: Formula) -> tuple[Floats, float]:
     """Each draw's best point's score on the other units, and the best score less its optimism.
 
     The optimism is how far, on those units, the draws' choices fall behind the best point of all.
     """
-    counts = _counts(sums.shape[1])
+    n_units = sums.shape[1]
+    counts = np.random.default_rng(0).multinomial(n_units, np.ones(n_units) / n_units, _DRAWS)
     with np.errstate(all="ignore"):
         whole, drawn = formula(sums.sum(axis=1)), formula(counts @ sums)
         best, chosen = (np.nan_to_num(each, nan=-np.inf).argmax(axis=-1) for each in (whole, drawn))
@@ -181,45 +178,32 @@ def _resample(sums: Floats, formula: Formula) -> tuple[Floats, float]:
     return scores[is_defined], float(whole[best] - _DEPENDENCE * optimism)
 
 
-@functools.lru_cache(4)
-def _counts(n_units: int) -> Floats:
-    """How often each draw takes each unit."""
-    drawn = np.random.default_rng(0).integers(n_units, size=(_DRAWS, n_units))
-    cells = drawn + n_units * np.arange(_DRAWS)[:, None]
-    return np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape).astype(float)
-
-
 def _sums(name: str, task: Task, answers: Labels, units: Indices) -> tuple[Floats, Formula]:
     """Weighted sums, (kinds, units, points), from `answers`, (points, rows), and their formula."""
-    y, n_units = task.y, int(units.max()) + 1
+    y, classes = task.y, range(task.n_groups)
+    by_unit = sparse.csr_array((task.weights, (units, np.arange(len(y)))))
 
-    def total(values: Labels) -> Floats:
-        each = [np.bincount(units, task.weights * row, n_units) for row in np.atleast_2d(values)]
-        return np.broadcast_to(np.transpose(each), (n_units, len(answers)))
+    def totals(*kinds: Labels | float) -> Floats:
+        return np.array([by_unit @ np.broadcast_to(each, answers.shape).T for each in kinds])
 
-    def by_class(classes: Labels, counts: Labels | bool = True) -> Floats:
-        cells, weights = np.broadcast_arrays(classes * n_units + units, task.weights * counts)
-        size = task.n_groups * n_units
-        each = [np.bincount(*pair, size) for pair in zip(cells, weights, strict=True)]
-        return np.reshape(np.transpose(each), (task.n_groups, n_units, -1))
-
-    weight = total(np.ones(len(y)))
     if name == "accuracy":
-        return np.array([weight, total(answers == y)]), _mean
+        return totals(1, answers == y), _mean
     if name == "neg_mean_absolute_error":
-        return np.array([weight, total(-np.abs(answers - y))]), _mean
-    if name in FOR_NUMBERS:
-        squares, centred = total(-((answers - y) ** 2)), y - y.mean()
-        if name == "r2":
-            return np.array([weight, squares, total(centred), total(centred**2)]), _r2
-        is_root = name == "neg_root_mean_squared_error"
-        return np.array([weight, squares]), (lambda s: -np.sqrt(-_mean(s))) if is_root else _mean
-    truth = np.broadcast_to(y, answers.shape)
+        return totals(1, -np.abs(answers - y)), _mean
+    if name == "r2":
+        return totals(1, -((answers - y) ** 2), y - y.mean(), (y - y.mean()) ** 2), _r2
+    if name == "neg_root_mean_squared_error":
+        return totals(1, (answers - y) ** 2), lambda sums: -np.sqrt(_mean(sums))
+    if name == "neg_mean_squared_error":
+        return totals(1, -((answers - y) ** 2)), _mean
     if name == "roc_auc":
-        placements = np.array([_placements(scores, task) for scores in answers])
-        return np.concatenate([by_class(truth), by_class(truth, placements)]), _roc_auc
-    sums = np.concatenate([by_class(truth), by_class(answers), by_class(truth, answers == y)])
-    return sums, functools.partial(_of_confusion, name, positive_class(task.classes))
+        placed = np.array([_placements(scores, task) for scores in answers])
+        sums = totals(y == 0, placed * (y == 0), y == 1, placed * (y == 1))
+        return sums, lambda sums: _mean(sums[:2]) + _mean(sums[2:])
+    sums = np.stack([totals(y == k, answers == k, (y == k) & (answers == k)) for k in classes], 1)
+    return np.concatenate(sums), functools.partial(
+        _of_confusion, name, positive_class(task.classes)
+    )
 
 
 def _mean(sums: Floats) -> Floats:
@@ -244,10 +228,6 @@ def _placements(scores: Floats, task: Task) -> Floats:
     below, above = below / negative.sum(), above / positive.sum()
     area = positive @ below / positive.sum()
     return np.asarray(np.where(task.y == 1, below[level], above[level]) - area / 2)
-
-
-def _roc_auc(sums: Floats) -> Floats:
-    return np.asarray(sums[2] / sums[0] + sums[3] / sums[1])
 
 
 def _of_confusion(name: str, positive: int, sums: Floats) -> Floats:
