@@ -364,6 +364,19 @@ def test_a_checkpoint_resumes_without_repeating_and_refuses_another_search(tmp_p
         search.set_params(estimator__fails_above=1e9).fit(*BLANK)
 
 
+def test_a_checkpoint_outlasts_a_change_of_space_and_method_and_keeps_a_random_seed(tmp_path):
+    calls = []
+
+    def scorer(model, X, y):
+        calls.append(model.depth)
+        return model.score(X, y)
+
+    settings = {"scoring": scorer, "checkpoint": tmp_path / "search", "random_state": None}
+    bowl_search({"depth": [6, 7]}, **settings).fit(*BLANK)
+    bowl_search({"depth": [6, 7, 8]}, method="grid", **settings).fit(*BLANK)
+    assert sorted(calls) == [6, 6, 7, 7, 8, 8]
+
+
 def test_one_seed_gives_one_history_on_any_number_of_workers():
     space = {"alpha": Range(1e-4, 10, log=True)}
     one, two, reseeded = (

@@ -13,7 +13,7 @@ from svmtune.data.dataset import Dataset
 from svmtune.data.layout import TableLayout
 from svmtune.estimators.inputs import FitInputs, training_data
 from svmtune.estimators.partitions import Partitioned
-from svmtune.estimators.scorers import resolve_scoring
+from svmtune.estimators.tuner_fitting import resolve_scoring
 from svmtune.runtime.arrays import Labels, as_dense
 from svmtune.runtime.messages import warn
 from svmtune.search import Range
