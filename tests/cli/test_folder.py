@@ -2,10 +2,8 @@ import datetime
 import pickle
 
 import pyarrow as pa
-import pytest
 from pyarrow import parquet
 
-from svmtune import SvmtuneWarning
 from svmtune.cli import folder
 from svmtune.data.table import Options
 

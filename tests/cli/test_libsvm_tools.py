@@ -11,7 +11,7 @@ import pytest
 from sklearn.datasets import dump_svmlight_file, load_svmlight_file
 from sklearn.metrics.pairwise import rbf_kernel
 
-from svmtune import SVC, SVR, load, read_data, save
+from svmtune import SVC, SVR, compress, load, read_data, save
 
 pytestmark = pytest.mark.skipif(
     not all(map(shutil.which, ["svm-train", "svm-predict", "svm-scale", "svm-grid"])),
@@ -381,3 +381,20 @@ def test_a_one_class_model_with_an_infinite_rho_flags_every_row(svmtune, task, k
     save(load("train.model"), "saved.svm")
     assert svmtune("predict saved.svm test").stdout == "-1\n" * 400
     assert Path("ours").read_text() == Path("theirs").read_text()
+
+
+@pytest.mark.parametrize("task", ["several"], indirect=True)
+@pytest.mark.parametrize("probability", [False, True])
+@pytest.mark.parametrize("scheme", ["ovo", "ovr"])
+@pytest.mark.parametrize("size", [None, 12])
+def test_classes_against_the_rest_and_shared_vectors_become_pairs(
+    svmtune, task, size, scheme, probability
+):
+    (X, y), (X_test, _) = read_data("train"), read_data("test")
+    model = SVC(multi_class=scheme, probability=probability).fit(X, y)
+    save(model := compress(model, X, max_vectors=size) if size else model, "m.svm")
+    found = follow(svmtune("export m.svm").stdout)
+    if probability:
+        np.testing.assert_allclose(found[:, 1:], model.predict_proba(X_test), atol=0.005)
+    else:
+        np.testing.assert_array_equal(found, model.predict(X_test))

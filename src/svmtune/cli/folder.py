@@ -13,14 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset
 
-from svmtune.data.cells import listed
 from svmtune.data.dataset import Dataset, unlabelled
 from svmtune.data.frames import INT96_UNIT, PANDAS_INDEX, with_index_first
 from svmtune.data.reading import read_with
 from svmtune.data.table import Note, Options
 from svmtune.estimators.partitions import Partitioned, Piece, computed, length_of
 from svmtune.runtime.arrays import deferred
-from svmtune.runtime.messages import quietly, warn
+from svmtune.runtime.messages import quietly
 from svmtune.training.data import drawn, sample_size
 from svmtune.tuning.cluster import connected, require_dask
 

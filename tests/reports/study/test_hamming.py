@@ -4,10 +4,15 @@ from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics.pairwise import rbf_kernel
 
 from svmtune.model.kernels import Gaussian
-from svmtune.reports.study.paths import HammingDistances, kernels_of
+from svmtune.reports.study.paths import OneHotKernels, kernels_of
 from svmtune.runtime.threads import Resources, Workers
 
 AMPLE = 2**30
+
+
+def tabulated(X, X_test, memory=AMPLE):
+    kernels = kernels_of(X, X_test, Resources(Workers(), memory))
+    return kernels if isinstance(kernels, OneHotKernels) else None
 
 
 @pytest.mark.parametrize(("Cs", "rtol"), [([1.0], 1e-11), ([1.0, 2.0], 1e-6)])
@@ -24,20 +29,20 @@ def test_products_are_the_gaussian_kernels_less_one(one_hot, Cs, rtol):
 
 def test_counts_are_right_up_to_the_fullest_rows_that_a_byte_allows():
     X = np.kron(np.eye(2), np.ones(127))
-    assert_array_equal(HammingDistances.of(X, X[:1], AMPLE).counts, [[0, 254], [254, 0]])
-    assert HammingDistances.of(X, np.ones((1, 254)), AMPLE) is None
+    assert_array_equal(tabulated(X, X[:1]).counts, [[0, 254], [254, 0]])
+    assert tabulated(X, np.ones((1, 254))) is None
 
 
 def test_other_values_or_too_little_memory_give_no_counts():
     X = np.eye(4)
-    assert HammingDistances.of(X, X, AMPLE).unit == 1
-    assert HammingDistances.of(X, 2 * X, AMPLE) is None
-    assert HammingDistances.of(0 * X, 0 * X, AMPLE) is None
-    assert HammingDistances.of(X, X, 16) is None
+    assert tabulated(X, X).unit == 1
+    assert tabulated(X, 2 * X) is None
+    assert tabulated(0 * X, 0 * X) is None
+    assert tabulated(X, X, 16) is None
 
 
 def test_a_gamma_is_replaced_only_by_one_with_the_same_table():
-    distances = HammingDistances.of(np.eye(3) / 2, np.eye(3) / 2, AMPLE)
+    distances = tabulated(np.eye(3) / 2, np.eye(3) / 2)
     gammas = [2.0**power for power in range(5, 11)]
     equivalents = list(map(distances.least_equivalent, gammas))
     assert equivalents == [32, 64, 128, 160, 160, 160]

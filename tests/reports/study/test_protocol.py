@@ -2,11 +2,13 @@ import itertools
 import json
 import math
 import pickle
+from contextlib import contextmanager
 from dataclasses import replace
 
 import pytest
 
 from svmtune import Psi, TunedSVC
+from svmtune.reports.study.paths import Paths
 from svmtune.reports.study.protocol import METHODS, HeldOutAccuracy, Study, run_problem
 from svmtune.reports.study.verdict import Answer
 from svmtune.search import Coordinate
@@ -16,14 +18,23 @@ class Killed(Exception):
     pass
 
 
+@contextmanager
 def killed_after(pieces):
+    """A piece of work is a search's point, a gamma of the grid, or a whole default search."""
     count = itertools.count()
 
-    def before_work():
-        if next(count) >= pieces:
-            raise Killed
+    def or_killed(work):
+        def attempt(*arguments):
+            if next(count) >= pieces:
+                raise Killed
+            return work(*arguments)
 
-    return before_work
+        return attempt
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Paths, "predict", or_killed(Paths.predict))
+        patch.setattr(TunedSVC, "fit", or_killed(TunedSVC.fit))
+        yield
 
 
 def trial(objective, point, sv_rate, status):
@@ -88,9 +99,8 @@ def test_a_search_ends_on_the_nearest_half_octave_that_it_may_reach(
 
 def test_searches_and_peers_in_the_box_read_the_grid_and_train_nothing(finished, blobs):
     study = replace(finished[0], methods=("mads", "coordinate", "grid"), confined=True)
-    *_, coordinate, _, peer = run_problem(
-        blobs(), study, killed_after(0), peers={"peer": Coordinate()}
-    )
+    with killed_after(0):
+        *_, coordinate, _, peer = run_problem(blobs(), study, peers={"peer": Coordinate()})
     assert peer == replace(coordinate, method="peer")
 
 
@@ -141,10 +151,10 @@ def test_threads_interruptions_and_the_order_of_methods_change_no_evaluation(
 ):
     study, answers = finished
     again = replace(study, folder=tmp_path, methods=METHODS[::-1], n_jobs=3)
-    with pytest.raises(Killed):
-        run_problem(blobs(), again, killed_after(10))
-    with pytest.raises(Killed):
-        run_problem(blobs(), replace(again, methods=("grid",)), killed_after(20))
+    with pytest.raises(Killed), killed_after(10):
+        run_problem(blobs(), again)
+    with pytest.raises(Killed), killed_after(20):
+        run_problem(blobs(), replace(again, methods=("grid",)))
     (path,) = tmp_path.iterdir()
     path.write_bytes(path.read_bytes()[:-500].rpartition(b"\n")[0] + b"\n")  # Part of a column.
     assert run_problem(blobs(), again) == answers[::-1]
@@ -153,15 +163,16 @@ def test_threads_interruptions_and_the_order_of_methods_change_no_evaluation(
 
 def test_a_second_run_trains_nothing_and_neither_does_the_grid_for_another_merit(finished, blobs):
     study, answers = finished
-    assert run_problem(blobs(), study, killed_after(0)) == answers
     other = replace(study, merit=Psi(1, theta1=1000), methods=("grid",))
-    assert run_problem(blobs(), other, killed_after(0))[0].sv_rate < answers[0].sv_rate
+    with killed_after(0):
+        assert run_problem(blobs(), study) == answers
+        assert run_problem(blobs(), other)[0].sv_rate < answers[0].sv_rate
 
 
 def test_changed_data_gets_none_of_the_old_results(finished, blobs):
     study, problem = finished[0], blobs()
-    with pytest.raises(Killed):
-        run_problem(replace(problem, y_test=1 - problem.y_test), study, killed_after(0))
+    with pytest.raises(Killed), killed_after(0):
+        run_problem(replace(problem, y_test=1 - problem.y_test), study)
 
 
 def test_a_run_can_be_sent_to_another_process(finished, blobs):

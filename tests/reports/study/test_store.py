@@ -1,6 +1,6 @@
 import pytest
 
-from svmtune import Psi
+from svmtune import Psi, TunedSVC
 from svmtune.reports.study import protocol
 from svmtune.reports.study.problem import HeldOutProblem
 from svmtune.tuning.checkpoint import open_shared
@@ -44,4 +44,6 @@ def test_damaged_results_of_every_method_are_found_again_once(tmp_path, monkeypa
     (path,) = tmp_path.iterdir()
     path.write_text(path.read_text().replace('"sv_rate"', '"other"'))
     assert protocol.run_problem(problem, study) == answers
-    assert protocol.run_problem(problem, study, before_work=pytest.fail) == answers
+    monkeypatch.setattr(protocol.Paths, "predict", pytest.fail)
+    monkeypatch.setattr(TunedSVC, "fit", pytest.fail)
+    assert protocol.run_problem(problem, study) == answers

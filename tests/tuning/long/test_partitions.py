@@ -105,6 +105,13 @@ def test_the_command_line_tunes_on_a_folder_of_parquet_files(tmp_path, cluster_c
     assert "needs all rows in memory" in run(*given, "--solver", "exact", status=2).output
 
 
+def test_a_large_folder_may_have_several_targets(tmp_path):
+    FRAME.assign(high=Y == "high", low=Y == "low").to_parquet(tmp_path / "0.parquet", row_group_size=2000)
+    given = "train", tmp_path, "--target", "high", "--target", "low", "--scale", "auto", "--json"
+    facts = json.loads(run(*given, "--solver", "low-rank").stdout)
+    assert (facts["rows"], facts["labels"]) == (6000, ["high", "low"])
+
+
 def test_a_small_folder_is_read_like_a_file_and_a_wrong_one_is_refused(tmp_path):
     assert "no Parquet file" in run("train", tmp_path, status=2).output
     for part in 0, 1:

@@ -6,7 +6,7 @@ support vectors well defined. And where all features are 0 or one other value, a
 number in which two rows differ, and a table of 256 values gives the kernel at any gamma.
 """
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import islice
@@ -15,12 +15,12 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import sparse
 
-from svmtune.model.kernels import Gaussian, Kernel
+from svmtune.model.kernels import Gaussian
 from svmtune.model.model import Status
 from svmtune.runtime.arrays import Features, Floats, Indices, even_slices
 from svmtune.runtime.compiled import fused
 from svmtune.runtime.memory import largest_block
-from svmtune.runtime.threads import Resources, Workers
+from svmtune.runtime.threads import Resources
 from svmtune.solver.ascent import ascend
 from svmtune.solver.evaluator import kernel_product
 from svmtune.solver.formulas import apply_formula
@@ -43,10 +43,7 @@ _TABLE_SIZE = 256
 # In float64, exp(-x) - 1 is exactly -1 from here on.
 _VANISHING_EXPONENT = 40.0
 _TILE_HEIGHT, _TILE_WIDTH = 128, 1024
-_SUMS_PER_TASK = 8192
-
-_SMALL_BLOCK = 512
-
+_SUMS_PER_TASK, _SMALL_BLOCK = 8192, 512
 # A larger C would magnify a float32 kernel's rounding past the tolerance.
 _LARGEST_STORED = 2.0**10
 _STORED_BYTES_PER_PAIR = 8  # A distance and a kernel value, in float32.
@@ -54,68 +51,115 @@ _STORED_BYTES_PER_PAIR = 8  # A distance and a kernel value, in float32.
 _NEARLY_DIAGONAL = 0.3
 
 
-@dataclass(frozen=True)
-class HammingDistances:
-    counts: Counts
-    """Of shape (training rows, training rows)."""
-    test_counts: Counts
-    """Of shape (training rows, test rows)."""
-    unit: float
-    """The squared distance of two rows that differ in one feature."""
+class Kernels:
+    """The kernel values of distinct training rows, computed from their features."""
 
-    @classmethod
-    def of(cls, X: Features, X_test: Features, memory: int) -> "HammingDistances | None":
-        """None unless all features are zero or one other value, and the counts fit."""
-        both = [sparse.csr_array(each, copy=True) for each in (X, X_test)]
-        for each in both:
-            each.eliminate_zeros()
-        values = np.unique(np.concatenate([each.data for each in both]))
-        most_per_row = max(np.diff(each.indptr).max() for each in both)
-        if len(values) != 1 or 2 * most_per_row >= _TABLE_SIZE:
-            return None
-        rows, test_rows = ((each != 0).astype(np.uint8) for each in both)
-        if sum(rows.shape) * (rows.shape[0] + test_rows.shape[0]) > memory:
-            return None
-        unit = float(values[0]) * float(values[0])
-        return cls(_counts(rows, rows), _counts(rows, test_rows), unit)
+    unit = 0.0
+    """No two different rows have a smaller squared distance."""
 
-    @property
-    def nbytes(self) -> int:
-        return self.counts.nbytes + self.test_counts.nbytes
+    def __init__(self, X: Features, X_test: Features, resources: Resources) -> None:
+        layout = PointLayout.around(X, centred=True)
+        self._points, self._test_points = layout.place(X), layout.place(X_test)
+        self._X, self._resources, self._workers = X, resources, resources.workers
+        # With this many bytes a kernel is stored. The extra byte is for a huge C's blocks.
+        self.memory_to_store = (_STORED_BYTES_PER_PAIR + 1) * X.shape[0] ** 2
 
     def least_equivalent(self, gamma: float) -> float:
-        """Once the nearest rows' kernel has vanished, a larger gamma gives the same table."""
-        is_past = gamma * self.unit > _VANISHING_EXPONENT
-        return _VANISHING_EXPONENT / self.unit if is_past else gamma
+        """Once the nearest rows' kernel has vanished, a larger gamma gives the same values."""
+        return _VANISHING_EXPONENT / self.unit if gamma * self.unit > _VANISHING_EXPONENT else gamma
 
-    def table(self, kernel: Kernel) -> Floats:
+    def matrix(self, kernel: Gaussian, Cs: Sequence[float]) -> Matrix:
+        """Stored in float32 if that fits and is precise enough, and else streamed in float64."""
+        memory = self._resources.memory
+        if self.memory_to_store <= memory:
+            if max(*Cs, kernel.gamma) <= _LARGEST_STORED:
+                return self._shared.matrix(kernel)
+            memory -= _STORED_BYTES_PER_PAIR * len(self._points) ** 2
+        return StreamedMatrix(kernel, self._points, self._workers, largest_block(memory))
+
+    def test_product(self, kernel: Gaussian, sources: Indices, coefficients: Floats) -> Floats:
+        """K[test rows, sources] @ coefficients, which are of shape (sources, models)."""
+        vectors = self._points.take(sources)
+        return kernel_product(kernel, self._test_points, vectors, coefficients, self._workers)
+
+    @cached_property
+    def _shared(self) -> SharedKernels:
+        """The largest gamma so far sets the distances' precision, so the largest comes first."""
+        shared = SharedKernels(self._X, self._resources)
+        shared.matrix(Gaussian(_LARGEST_STORED))
+        return shared
+
+
+class OneHotKernels(Kernels):
+    """Read from a table, by the number of features in which two rows differ."""
+
+    def __init__(self, X: Features, X_test: Features, resources: Resources, value: float) -> None:
+        super().__init__(X, X_test, resources)
+        self.unit, self.counts, self.test_counts = value * value, _counts(X, X), _counts(X, X_test)
+        self._spare = resources.memory - self.counts.nbytes - self.test_counts.nbytes
+        self.memory_to_store = 5 * self.counts.size + self.test_counts.size
+
+    def table(self, kernel: Gaussian) -> Floats:
         values = self.unit * np.arange(_TABLE_SIZE, dtype=np.float64)
         apply_formula(kernel, values[None])
         return values
 
-    def test_product(
-        self, kernel: Kernel, sources: Indices, coefficients: Floats, workers: Workers
-    ) -> Floats:
-        """K[test rows, sources] @ coefficients, which are of shape (sources, models)."""
-        table = self.table(kernel)
-        product = np.zeros((coefficients.shape[1], self.test_counts.shape[1]))
+    def matrix(self, kernel: Gaussian, Cs: Sequence[float]) -> Matrix:
+        """Storing it in float32 pays only for a path, which reads each row many times."""
+        rows, table = np.arange(len(self._points)), self.table(kernel)
+        side = 2 * _SMALL_BLOCK if kernel.gamma * self.unit >= _NEARLY_DIAGONAL else len(rows)
+        side = min(side, largest_block(self._spare))
+        matrix = _TabulatedMatrix(kernel, self._points, self._workers, side, self.counts, table)
+        if (
+            self.memory_to_store > self._resources.memory
+            or len(Cs) == 1
+            or max(Cs) > _LARGEST_STORED
+        ):
+            return matrix
+        room, columns, table = self._room, rows.astype(np.uint32), table.astype(np.float32)
+
+        def fill(part: slice) -> None:
+            _fill(self.counts, table, rows[part], columns, room[part])
+
+        self._workers.map(fill, even_slices(len(rows), _TILE_HEIGHT))
+        return StoredMatrix(Entries.filled(room), matrix.bound)
+
+    def test_product(self, kernel: Gaussian, sources: Indices, coefficients: Floats) -> Floats:
+        table, n_rows = self.table(kernel), self.test_counts.shape[1]
+        product = np.zeros((coefficients.shape[1], n_rows))
 
         def accumulate(part: slice) -> None:
-            workers.check()
+            self._workers.check()
             columns = np.arange(part.start, part.stop)
             for some in even_slices(len(sources), _TILE_HEIGHT):
                 tile = _look_up(self.test_counts, table, sources[some], columns)
                 product[:, part] += coefficients[some].T @ tile
 
-        workers.map(accumulate, even_slices(product.shape[1], _TILE_WIDTH))
+        self._workers.map(accumulate, even_slices(n_rows, _TILE_WIDTH))
         return product.T
+
+    @cached_property
+    def _room(self) -> Floats:
+        """Each gamma writes over the last, as fresh memory would cost more than the values."""
+        return np.empty(self.counts.shape, np.float32)
+
+
+def kernels_of(X: Features, X_test: Features, resources: Resources) -> Kernels:
+    """From a table if all features are zero or one other value, and the counts fit."""
+    both = sparse.vstack([sparse.csr_array(X), sparse.csr_array(X_test)], "csr")
+    values, most_per_row = np.unique(both.data[both.data != 0]), (both != 0).sum(axis=1).max()
+    fits = sum(X.shape) * both.shape[0] <= resources.memory // 2
+    if len(values) == 1 and 2 * most_per_row < _TABLE_SIZE and fits:
+        return OneHotKernels(X, X_test, resources, float(values[0]))
+    return Kernels(X, X_test, resources)
 
 
 @dataclass(frozen=True)
-class TabulatedMatrix(StreamedMatrix):
+class _TabulatedMatrix(StreamedMatrix):
     """The solver takes it as streamed: it stores one block at a time. The rows are distinct."""
 
-    distances: HammingDistances
+    counts: Counts
+    table: Floats
 
     @cached_property
     def first_copies(self) -> Indices:
@@ -125,36 +169,23 @@ class TabulatedMatrix(StreamedMatrix):
         return self, rows
 
     def product(self, targets: Indices, sources: Indices, coefficients: Floats) -> Floats:
-        counts, sums = self.distances.counts, np.zeros(len(self))
+        sums = np.zeros(len(self))
 
         def accumulate(part: slice) -> None:
             self.workers.check()
-            _add_rows(counts, self._table, sources, coefficients, part.start, sums[part])
+            _add_rows(self.counts, self.table, sources, coefficients, part.start, sums[part])
 
         self.workers.map(accumulate, even_slices(len(sums), _SUMS_PER_TASK))
         return sums[targets]
 
     def block(self, rows: Indices, dtype: type[np.floating]) -> StoredMatrix:
-        values = _look_up(self.distances.counts, self._table.astype(dtype), rows, rows)
+        values = _look_up(self.counts, self.table.astype(dtype), rows, rows)
         return StoredMatrix(Entries.filled(values), self.bound)
 
-    def stored_in(self, room: Floats) -> StoredMatrix:
-        """The whole matrix, written over `room`. Fresh memory would cost more than the values."""
-        rows, table = np.arange(len(self)), self._table.astype(room.dtype)
 
-        def fill(part: slice) -> None:
-            _fill(self.distances.counts, table, rows[part], rows.astype(np.uint32), room[part])
-
-        self.workers.map(fill, even_slices(len(rows), _TILE_HEIGHT))
-        return StoredMatrix(Entries.filled(room), self.bound)
-
-    @cached_property
-    def _table(self) -> Floats:
-        return self.distances.table(self.kernel)
-
-
-def _counts(left: sparse.csr_array, right: sparse.csr_array) -> Counts:
+def _counts(X: Features, Z: Features) -> Counts:
     """|x| + |z| - 2 x.z, in place. Bytes wrap around on the way, and the result fits."""
+    left, right = ((sparse.csr_array(rows) != 0).astype(np.uint8) for rows in (X, Z))
     counts: Counts = left @ right.T.toarray(order="C")
     counts *= np.uint8(_TABLE_SIZE - 2)
     counts += np.diff(left.indptr).astype(np.uint8)[:, None]
@@ -195,154 +226,25 @@ def _add_rows(
             sums[k] += (wa * table[a[k]] + wb * table[b[k]]) + (wc * table[c[k]] + wd * table[d[k]])
 
 
-def _from_smaller_C(problem: Problem, earlier: Solution) -> Start:
-    """The earlier multipliers as they are or grown with C, whichever has the higher objective.
+def _start_from(earlier: Solution | None, problem: Problem) -> Start:
+    """A smaller C's multipliers as they are or grown, whichever has the higher objective.
 
     `warm_start` decides by the share that are on a bound. Where a rare class is on its bounds and
     the other is free, that would have every multiplier move at every C.
     """
+    if earlier is None:
+        return Start(np.zeros(len(problem.rows)), problem.target.copy())
     old, beta = earlier.problem, earlier.beta
     growth = problem.upper.max() / old.upper.max()
     # A row that is in both classes adds to the objective at any C, and says nothing of the others.
     gain = np.abs(np.bincount(old.rows, beta)).sum()
     squared_norm = beta @ (old.target - earlier.residual)
     if (1 + growth) * squared_norm >= 2 * gain:
-        return Start(beta, earlier.residual)
+        return Start(beta.copy(), earlier.residual.copy())
     # One of a variable's two bounds is zero.
     grown = np.where(beta == old.lower + old.upper, problem.lower + problem.upper, growth * beta)
     residual = old.target - growth * (old.target - earlier.residual)
     return Start(grown.clip(problem.lower, problem.upper), residual)
-
-
-def _after_small_blocks(
-    problem: Problem,
-    matrix: StoredMatrix,
-    start: Start,
-    tol: float,
-    max_steps: int,
-    check: Callable[[], None],
-) -> tuple[Start, int]:
-    """A better start for variables that hardly interact, and the steps that it took.
-
-    Each variable moves about once, so the solver's large blocks cost more to gather than they save.
-    """
-    assert start.residual is not None
-    beta, residual, steps = start.beta.copy(), start.residual.copy(), np.zeros(1, np.int64)
-    while (before := steps[0]) < max_steps:
-        check()
-        ascend(
-            matrix.entries,
-            matrix.typical,
-            np.array([0, len(beta)]),
-            problem.rows,
-            beta,
-            residual,
-            problem.lower,
-            problem.upper,
-            (1 - SPARE) * tol,
-            max_steps,
-            _SMALL_BLOCK,
-            0.0,
-            None,
-            steps,
-        )
-        if steps[0] == before:
-            break
-    return Start(beta, residual), int(steps[0])
-
-
-class Kernels:
-    """Computed from the features, whatever they are."""
-
-    def __init__(self, X: Features, X_test: Features, resources: Resources) -> None:
-        layout = PointLayout.around(X, centred=True)
-        self._points, self._test_points = layout.place(X), layout.place(X_test)
-        self._X, self._resources = X, resources
-
-    @property
-    def memory_to_store(self) -> int:
-        """With this many bytes a kernel is stored. The extra byte is for a huge C's blocks."""
-        return (_STORED_BYTES_PER_PAIR + 1) * len(self._points) ** 2
-
-    def least_equivalent(self, gamma: float) -> float:
-        """A gamma, no larger, at which every value is the same to the last bit."""
-        return gamma
-
-    def is_nearly_diagonal(self, kernel: Gaussian) -> bool:
-        """Whether the variables are known to hardly interact."""
-        return False
-
-    def matrix(self, kernel: Gaussian, Cs: Sequence[float]) -> Matrix:
-        """Stored in float32 if that fits and is precise enough, and else streamed in float64."""
-        n_rows, memory = len(self._points), self._resources.memory
-        if self.memory_to_store <= memory:
-            if max(*Cs, kernel.gamma) <= _LARGEST_STORED:
-                return self._shared.matrix(kernel)
-            memory -= _STORED_BYTES_PER_PAIR * n_rows**2
-        return StreamedMatrix(kernel, self._points, self._resources.workers, largest_block(memory))
-
-    def test_product(self, kernel: Gaussian, sources: Indices, coefficients: Floats) -> Floats:
-        """K[test rows, sources] @ coefficients, which are of shape (sources, models)."""
-        vectors, workers = self._points.take(sources), self._resources.workers
-        return kernel_product(kernel, self._test_points, vectors, coefficients, workers)
-
-    @cached_property
-    def _shared(self) -> SharedKernels:
-        """The largest gamma so far sets the distances' precision, so the largest comes first."""
-        shared = SharedKernels(self._X, self._resources)
-        shared.matrix(Gaussian(_LARGEST_STORED))
-        return shared
-
-
-class OneHotKernels(Kernels):
-    """Read from a table, by the number of features in which two rows differ."""
-
-    def __init__(
-        self, X: Features, X_test: Features, resources: Resources, distances: HammingDistances
-    ) -> None:
-        super().__init__(X, X_test, resources)
-        self._distances = distances
-
-    @property
-    def memory_to_store(self) -> int:
-        return self._distances.nbytes + self._room_bytes
-
-    def least_equivalent(self, gamma: float) -> float:
-        return self._distances.least_equivalent(gamma)
-
-    def is_nearly_diagonal(self, kernel: Gaussian) -> bool:
-        return kernel.gamma * self._distances.unit >= _NEARLY_DIAGONAL
-
-    def matrix(self, kernel: Gaussian, Cs: Sequence[float]) -> Matrix:
-        """Storing it in float32 pays only for a path, which reads each row many times."""
-        n_rows, memory = len(self._points), self._resources.memory - self._distances.nbytes
-        side = min(
-            largest_block(memory), 2 * _SMALL_BLOCK if self.is_nearly_diagonal(kernel) else n_rows
-        )
-        matrix = TabulatedMatrix(
-            kernel, self._points, self._resources.workers, side, self._distances
-        )
-        if self._room_bytes <= memory and len(Cs) > 1 and max(Cs) <= _LARGEST_STORED:
-            return matrix.stored_in(self._room)
-        return matrix
-
-    def test_product(self, kernel: Gaussian, sources: Indices, coefficients: Floats) -> Floats:
-        return self._distances.test_product(kernel, sources, coefficients, self._resources.workers)
-
-    @property
-    def _room_bytes(self) -> int:
-        return np.float32().nbytes * len(self._points) ** 2
-
-    @cached_property
-    def _room(self) -> Floats:
-        return np.empty(self._distances.counts.shape, np.float32)
-
-
-def kernels_of(X: Features, X_test: Features, resources: Resources) -> Kernels:
-    """For training rows that are distinct."""
-    if distances := HammingDistances.of(X, X_test, resources.memory // 2):
-        return OneHotKernels(X, X_test, resources, distances)
-    return Kernels(X, X_test, resources)
 
 
 @dataclass(frozen=True)
@@ -403,33 +305,37 @@ class Paths:
     def _solve_along(
         self, Cs: Sequence[float], kernel: Gaussian, max_steps: int | None
     ) -> Iterator[list[Solution]]:
-        matrix, is_nearly_diagonal = (
-            self.kernels.matrix(kernel, Cs),
-            self.kernels.is_nearly_diagonal(kernel),
-        )
-
-        def solved(problem: Problem, earlier: Solution | None) -> Solution:
-            start = (
-                _from_smaller_C(problem, earlier)
-                if earlier
-                else Start(np.zeros(len(problem.rows)), problem.target)
-            )
-            limit = max_steps
-            if is_nearly_diagonal and isinstance(matrix, StoredMatrix):
-                most = max_steps or DEFAULT_MAX_STEPS
-                start, taken = _after_small_blocks(
-                    problem, matrix, start, _TOLERANCE, most, self._check
-                )
-                limit = most - taken
-            return solve(
-                problem, matrix, tol=_TOLERANCE, start=start, max_steps=limit, check=self._check
-            )
-
-        latest: dict[int, Solution] = {}
+        matrix, latest = self.kernels.matrix(kernel, Cs), dict[int, Solution]()
         for C in Cs:
             for place, pair in enumerate(self._pairs):
-                latest[place] = solved(pair.merged.with_C(C), latest.get(place))
+                problem, limit = pair.merged.with_C(C), max_steps
+                start = _start_from(latest.get(place), problem)
+                is_nearly_diagonal = kernel.gamma * self.kernels.unit >= _NEARLY_DIAGONAL
+                if is_nearly_diagonal and isinstance(matrix, StoredMatrix):
+                    limit = max_steps or DEFAULT_MAX_STEPS
+                    limit -= self._ascend_in_small_blocks(problem, matrix, start, limit)
+                latest[place] = solve(
+                    problem, matrix, tol=_TOLERANCE, start=start, max_steps=limit, check=self._check
+                )
             yield list(latest.values())
+
+    def _ascend_in_small_blocks(
+        self, problem: Problem, matrix: StoredMatrix, start: Start, max_steps: int
+    ) -> int:
+        """Improve the start in place, and return the steps that it took.
+
+        Variables that hardly interact move about once each, so the solver's large blocks would cost
+        more to gather than they save.
+        """
+        assert start.residual is not None
+        steps, before, ends = np.zeros(1, np.int64), -1, np.array([0, len(problem.rows)])
+        variables = problem.rows, start.beta, start.residual, problem.lower, problem.upper
+        limits = (1 - SPARE) * _TOLERANCE, max_steps, _SMALL_BLOCK
+        while before < steps[0] < max_steps:
+            before = steps[0]
+            self._check()
+            ascend(matrix.entries, matrix.typical, ends, *variables, *limits, 0.0, None, steps)
+        return int(steps[0])
 
     def _sv_rate(self, model: list[Solution], C: float) -> float:
         by_pair = [pair.support(own, C) for pair, own in zip(self._pairs, model, strict=True)]

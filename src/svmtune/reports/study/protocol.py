@@ -56,8 +56,6 @@ class HeldOutAccuracy(Objective):
     """
 
     problem: HeldOutProblem
-    before_work: Callable[[], object] = lambda: None
-    """Called ahead of each training."""
     max_steps: int | None = None
     shared_axis: Sequence[float] = ()
     """A search reads the stored grid wherever both of its exponents are among these."""
@@ -100,12 +98,8 @@ class HeldOutAccuracy(Objective):
 
     def stored(self, trial: Trial) -> dict[str, Any]:
         """The stored result does not depend on the merit, so any merit can reuse it."""
-        accuracy = trial.scores["accuracy"].mean
-        return trial.params | {
-            "accuracy": accuracy,
-            "sv_rate": trial.sv_rate,
-            "status": trial.status,
-        }
+        found = {"accuracy": trial.scores["accuracy"].mean, "sv_rate": trial.sv_rate}
+        return trial.params | found | {"status": trial.status}
 
     def restored(self, point: Point, stored: dict[str, Any]) -> Trial:
         # An unfinished solve can have any number of support vectors, so it gets no score.
@@ -126,7 +120,6 @@ class HeldOutAccuracy(Objective):
         return Paths(self.problem.X, self.problem.task, self.problem.X_test, resources)
 
     def _along(self, paths: Paths, column: list[Point]) -> list[Trial]:
-        self.before_work()
         Cs = [2.0 ** point["log2_C"] for point in column]
         gamma = paths.kernels.least_equivalent(2.0 ** column[0]["log2_gamma"])
         if (work := (gamma, *Cs)) not in self._found:
@@ -143,18 +136,9 @@ class HeldOutAccuracy(Objective):
         return f"{kind} {point['log2_C']!r} {point['log2_gamma']!r}{limit}"
 
 
-def _on_lattice(plan: Plan, reach: float) -> Plan:
-    """The same search, with each trial point rounded to half octaves within `reach` of zero.
-
-    Its coordinates are whole numbers of half octaves, which every method knows how to round to.
-    """
-    cells = Range(-reach * CELLS_PER_OCTAVE, reach * CELLS_PER_OCTAVE, integer=True)
-    return _LatticePlan(
-        dict.fromkeys(plan.space, cells), plan.probes, plan.last_step, steps=_in_cells(plan.steps)
-    )
-
-
 class _LatticePlan(Plan):
+    """Its coordinates are whole numbers of half octaves, which every method can round to."""
+
     @cached_property
     def coordinates(self) -> Space:
         return _Lattice(self.space)
@@ -162,14 +146,10 @@ class _LatticePlan(Plan):
 
 class _Lattice(Space):
     def encode(self, params: Mapping[str, Any]) -> Vector:
-        return super().encode(_in_cells(params))
+        return super().encode({name: params[name] * CELLS_PER_OCTAVE for name in params})
 
     def decode(self, x: Vector) -> dict[str, Any]:
         return {name: cell / CELLS_PER_OCTAVE for name, cell in super().decode(x).items()}
-
-
-def _in_cells(octaves: Mapping[str, float]) -> dict[str, float]:
-    return {name: value * CELLS_PER_OCTAVE for name, value in octaves.items()}
 
 
 @dataclass(frozen=True)
@@ -205,25 +185,22 @@ class Study:
     def plan(self) -> Plan:
         """Where a direct search begins, and with what steps."""
         reach = GRID_AXIS[-1] if self.confined else _LARGEST_EXPONENT
-        space = dict.fromkeys(_START, Range(-reach, reach))
-        steps = dict.fromkeys(_START, _FIRST_STEP)
-        plan = Plan(space, [_START], last_step=_LAST_STEP / _FIRST_STEP, steps=steps)
-        return _on_lattice(plan, reach) if self.lattice else plan
+        kind, unit = (_LatticePlan, CELLS_PER_OCTAVE) if self.lattice else (Plan, 1)
+        space = dict.fromkeys(_START, Range(-reach * unit, reach * unit, integer=self.lattice))
+        steps = dict.fromkeys(_START, _FIRST_STEP * unit)
+        return kind(space, [_START], last_step=_LAST_STEP / _FIRST_STEP, steps=steps)
 
     def store(self, problem: HeldOutProblem, checkpoint: Checkpoint | None = None) -> Checkpoint:
         """In the checkpoint if there is one, and else in `folder`. Other data has another."""
         name = f"v{_STORE_VERSION}-{problem.fingerprint()}"
-        return (
-            checkpoint.section(f"{name} ")
-            if checkpoint
-            else open_shared(self.folder / f"{name}.jsonl")
-        )
+        if checkpoint:
+            return checkpoint.section(f"{name} ")
+        return open_shared(self.folder / f"{name}.jsonl")
 
 
 def run_problem(
     problem: HeldOutProblem,
     study: Study,
-    before_work: Callable[[], object] = lambda: None,
     *,
     store: Checkpoint | None = None,
     guard: Callable[[], None] = lambda: None,
@@ -231,10 +208,8 @@ def run_problem(
 ) -> list[Answer]:
     """Each method's answer. This function, the problem and the study can be pickled.
 
-    `before_work` is called, on any thread, ahead of each piece of work that is not stored yet: a
-    search's point, or a gamma of the grid. It may raise, and the next call goes on from there.
-    `guard` may do the same, and is called inside the solves. `peers` are further direct searches,
-    whose answers come last.
+    `guard` is called inside the solves, on any thread. It may raise, and the next call goes on from
+    what was stored. `peers` are further direct searches, whose answers come last.
     """
     store = store or study.store(problem)
     memory = resolve_limit(study.memory_limit)
@@ -244,8 +219,8 @@ def run_problem(
 
     def run(method: str) -> Answer:
         if method == "default":
-            return _default_answer(problem, study, store, before_work, guard)
-        objective = HeldOutAccuracy(problem, before_work, study.max_steps, shared_axis)
+            return _default_answer(problem, study, store, guard)
+        objective = HeldOutAccuracy(problem, study.max_steps, shared_axis)
         with (
             start_resources(study.n_jobs, memory) as resources,
             resources.workers.guarded_by(guard),
@@ -270,7 +245,6 @@ def _default_answer(
     problem: HeldOutProblem,
     study: Study,
     store: Checkpoint,
-    before_work: Callable[[], object],
     guard: Callable[[], None],
 ) -> Answer:
     """`TunedSVC` with the experiment's merit. It scales the features and cross-validates.
@@ -282,7 +256,6 @@ def _default_answer(
     key = f"default {version('svmtune')} {study.merit} seed {study.seed}"
     if stored := store.restore(key, Answer.restored):
         return replace(stored, problem=problem.name)
-    before_work()
     tuner = TunedSVC(
         merit=study.merit,
         callback=lambda _: guard(),
