@@ -27,7 +27,6 @@ from sklearn.utils.estimator_checks import check_estimator
 
 from svmtune import DirectSearchCV, Range, SvmtuneWarning
 from svmtune.estimators.direct_search import EstimatorValidation
-from svmtune.training.data import Split
 
 pytestmark = pytest.mark.filterwarnings("ignore:The best .* end of its range")
 
@@ -389,9 +388,8 @@ def test_one_seed_gives_one_history_on_any_number_of_workers():
 
 
 def test_an_evaluation_can_be_sent_to_another_process():
-    experiment = DirectSearchCV(Ridge(), ALPHAS)._experiment(*DIABETES, {})
-    splits = [Split(*pair) for pair in FOLDS.split(DIABETES[0])]
-    objective = pickle.loads(pickle.dumps(EstimatorValidation(experiment, splits)))
+    experiment, *_ = DirectSearchCV(Ridge(), ALPHAS)._experiment(*DIABETES, {}, FOLDS)
+    objective = pickle.loads(pickle.dumps(EstimatorValidation(experiment, [], False, False)))
     trial = pickle.loads(pickle.dumps(objective.evaluate({}, 0, resources=None)))
     assert trial.score == pytest.approx(cross_val_score(Ridge(), *DIABETES, cv=FOLDS).mean())
 

@@ -221,7 +221,7 @@ class NestedScore:
 
 @dataclass(frozen=True)
 class Experiment:
-    """An estimator, its scorers and the user's arrays, which only the estimator may convert."""
+    """An estimator, its scorers, and splits of the user's arrays, which only it may convert."""
 
     estimator: Any
     X: Any
@@ -229,6 +229,9 @@ class Experiment:
     scorers: Mapping[str, ModelScorer]
     """The first is the one that steers."""
     metadata: Metadata
+    splits: Sequence[Split]
+    n_jobs: int | None = None
+    memory_limit: int | None = None
     scores_training: bool = False
     config: dict[str, Any] = field(default_factory=get_config)
     """scikit-learn's configuration belongs to a thread, so it must travel to a cluster's worker."""
@@ -243,7 +246,14 @@ class Experiment:
         if inputs.weights is not None:  # It may be one number for all rows.
             arguments["sample_weight"] = np.broadcast_to(inputs.weights, data.n_given).astype(float)
         X, y = indexable(np.asarray(inputs.X) if data.is_precomputed else inputs.X, inputs.y)
-        return cls(estimator, X, y, scorers, Metadata.by_convention(scorers, arguments))
+        return cls(
+            estimator,
+            X,
+            y,
+            scorers,
+            Metadata.by_convention(scorers, arguments),
+            data.given_splits(),
+        )
 
     def __len__(self) -> int:
         return int(_num_samples(self.X))
@@ -271,7 +281,7 @@ class Experiment:
         """Fit the model and score it. A scorer's exception is raised even if a fit's is not."""
         (training, *scored), began = arrays or self.arrays(model, split), time.perf_counter()
         try:
-            model.fit(*training, **self._cut(self.metadata.fit, split.train))
+            model.fit(*training, **_check_method_params(self.X, self.metadata.fit, split.train))
         except Exception as error:
             if raises:
                 raise
@@ -288,13 +298,7 @@ class Experiment:
         return Outcome(scores, fitted - began, time.perf_counter() - fitted)
 
     def cross_validate(
-        self,
-        point: Point,
-        splits: Sequence[Split],
-        n_jobs: int | None,
-        *,
-        raises: bool = True,
-        check: Callable[[], None] = lambda: None,
+        self, point: Point, *, raises: bool = True, check: Callable[[], None] = lambda: None
     ) -> list[Outcome]:
         """A real fit on each split. `check` is called before each is begun, and may raise."""
 
@@ -302,7 +306,7 @@ class Experiment:
             check()
             return self.outcome(self.candidate(point), split, raises=raises)
 
-        return list(Parallel(n_jobs)(map(delayed(outcome), splits)))
+        return list(Parallel(self.n_jobs)(map(delayed(outcome), self.splits)))
 
     def score_at(self, name: str, point: Point, split: Split) -> float:
         """One scorer's score of a real fit, on any thread or worker."""
@@ -310,9 +314,7 @@ class Experiment:
         with config_context(**self.config):
             return alone.outcome(self.candidate(point), split).scores[0][name]
 
-    def nested_score(
-        self, search: Any, splits: Sequence[Split], arguments: Parameters
-    ) -> NestedScore:
+    def nested_score(self, search: Any, arguments: Parameters) -> NestedScore:
         """Fit a copy of the search on each split's training rows, with these keyword arguments."""
         is_splitter = hasattr(search.cv, "split") and not isinstance(search.cv, PredefinedSplit)
         if not (is_fold_count(search.cv) or is_splitter):
@@ -321,24 +323,20 @@ class Experiment:
                 "a number or a splitter, and give them to nested_score as its own cv."
             )
         scores, params, steering = [], [], next(iter(self.scorers))
-        for split in splits:
+        for split in self.splits:
             # A checkpoint belongs to the search on all rows, and so do the diagnostics.
             inner = clone(search).set_params(checkpoint=None, refit=search.refit or True)
             training, test = self.arrays(inner, split)
             with warnings.catch_warnings(action="ignore", category=SvmtuneWarning):
-                inner.fit(*training, **self._cut(arguments, split.train))
+                inner.fit(*training, **_check_method_params(self.X, arguments, split.train))
                 scores.append(self._score(steering, inner.best_estimator_, test, split.test))
             params.append(inner.best_params_)
         summary = metrics.score_of_splits(scores)
         return NestedScore(summary.mean, summary.standard_error, summary.splits, params)
 
     def _score(self, name: str, model: Any, arrays: Arrays, rows: Indices) -> float:
-        arguments = self._cut(self.metadata.score[name], rows)
+        arguments = _check_method_params(self.X, self.metadata.score[name], rows)
         return one_number(self.scorers[name](model, *arrays, **arguments))
-
-    def _cut(self, arguments: Parameters, rows: Indices) -> dict[str, Any]:
-        """Keyword arguments, with those that have an entry for each row cut down to `rows`."""
-        return dict(_check_method_params(self.X, arguments, rows))
 
 
 def of_best(name: str) -> Any:

@@ -3,10 +3,12 @@
 import math
 import os
 import pickle
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from copy import deepcopy
 from dataclasses import KW_ONLY, dataclass, field, replace
+from functools import cached_property
+from itertools import chain
 from numbers import Integral, Number, Real
 from typing import Any, Self
 
@@ -23,6 +25,7 @@ from sklearn.model_selection import GroupKFold
 from sklearn.utils import Tags, assert_all_finite, get_tags, indexable
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, process_routing
 from sklearn.utils.multiclass import type_of_target
+from sklearn.utils.validation import _num_samples
 
 from svmtune.estimators.base_search import (
     BaseSearch,
@@ -38,9 +41,9 @@ from svmtune.estimators.base_search import (
     one_number,
     warn_if_unweighted,
 )
-from svmtune.estimators.fitting import check_parameters, seed_of
+from svmtune.estimators.fitting import check_parameters
 from svmtune.estimators.folds import is_fold_count, make_splits, splits_of
-from svmtune.estimators.inputs import checked_groups
+from svmtune.estimators.inputs import Parameters, checked_groups
 from svmtune.estimators.shortcut import Shortcut, svm_candidates
 from svmtune.estimators.svms import forget_fit
 from svmtune.estimators.tuner_fitting import (
@@ -58,7 +61,7 @@ from svmtune.search.space import Space, is_choices
 from svmtune.training.classes import Classification
 from svmtune.training.data import Split
 from svmtune.training.params import Point
-from svmtune.training.task import Regression
+from svmtune.training.task import Regression, Task
 from svmtune.tuning import diagnosis
 from svmtune.tuning.checkpoint import describe, fingerprint_of_splits, open_checkpoint
 from svmtune.tuning.cluster import Host
@@ -128,29 +131,19 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
         estimator's `fit`. With metadata routing on, each goes where it was requested.
         """
         forget_fit(self)
-        experiment = self._experiment(X, y, params)
+        experiment, seed, notes = self._experiment(X, y, params, self.cv)
         budget = Budget(self.max_evals, self.time_budget, self._clock, awaits_a_score=True)
-        seed, method = search_seed(vars(self)), tuning_method(self.method)
         plans = _plans(self.space, self.start, self.estimator.get_params(), seed)
-        splits, notes = _checked_splits(experiment, self.cv, self._metric(), seed)
-        choices = [
-            each for plan in plans for entry in plan.space.values() for each in _listed(entry)
-        ]
-        objective = EstimatorValidation(
-            experiment,
-            splits,
-            choices,
-            self.error_score == "raise",
-            self.n_jobs,
-            callable(self.refit),
-        )
+        entries = [entry for plan in plans for entry in plan.space.values()]
+        raises, method = self.error_score == "raise", tuning_method(self.method)
+        objective = EstimatorValidation(experiment, entries, raises, callable(self.refit))
         # The estimator manages its own threads and memory.
         resources = Resources(Workers(), memory=0)
         method = _DEFAULT_GRID if method == Grid() else method
         search = Search(
             objective, method, lambda score, _: -score, seed, resources, budget, self._report
         )
-        identity = {} if self.checkpoint is None else self._identity(experiment, splits, seed)
+        identity = {} if self.checkpoint is None else self._identity(experiment, seed)
         with (
             open_checkpoint(self.checkpoint, identity) as checkpoint,
             search.running(checkpoint, self.client),
@@ -163,13 +156,11 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
             model.fit(*((X,) if y is None else (X, y)), **experiment.metadata.fit)
             self.best_estimator_ = model
             notes += objective.diagnose_constant(model, result)
-        best = result.best.params
         if result.best.score != 1:
             notes += diagnosis.diagnose_flatness(search.trials)
-        spaces = (plan.space for plan in plans if plan.space.keys() == best.keys())
-        notes += diagnosis.diagnose_bounds(
-            next((space for space in spaces if _holds(space, best)), {}), best
-        )
+        best = result.best.params
+        spaces = [plan.space for plan in plans if plan.space.keys() == best.keys()]
+        notes += diagnosis.diagnose_bounds(_holding(best, spaces) or {}, best)
         notes += diagnosis.diagnose_solves(search.trials)
         self._adopt(replace(result, diagnostics=notes, seconds=budget.elapsed()))
         return self
@@ -188,10 +179,8 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
         A copy of this search is fitted inside each split of `cv`, which by default is the search's
         own. `params` are as for `fit`. This search is left as it is.
         """
-        experiment = self._experiment(X, y, params)
-        cv, seed = self.cv if cv is None else cv, seed_of(self.random_state)
-        splits, _ = _checked_splits(experiment, cv, self._metric(), seed)
-        return experiment.nested_score(self, splits, params)
+        experiment, *_ = self._experiment(X, y, params, self.cv if cv is None else cv)
+        return experiment.nested_score(self, params)
 
     def get_metadata_routing(self) -> MetadataRouter:
         """From `fit` to the estimator, the scorers and the splitter; from `score` to its scorer."""
@@ -212,9 +201,8 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
         return routes
 
     def __sklearn_tags__(self) -> Tags:
-        return replace(
-            deepcopy(get_tags(self.estimator)), requires_fit=True, array_api_support=False
-        )
+        inner = deepcopy(get_tags(self.estimator))
+        return replace(inner, requires_fit=True, array_api_support=False)
 
     @property
     def _best(self) -> Any:
@@ -225,8 +213,10 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
         if not self.refit:
             raise AttributeError("A search with refit=False keeps no model. It has best_params_.")
 
-    def _experiment(self, X: Any, y: Any, params: Mapping[str, Any]) -> Experiment:
-        """Check the settings, and send each of `params` to its place."""
+    def _experiment(
+        self, X: Any, y: Any, params: Parameters, cv: Any
+    ) -> tuple[Experiment, int, list[Diagnostic]]:
+        """Check the settings. Returns the experiment on `cv`, its seed, and notes on its folds."""
         refit = callable(self.refit) or self.refit
         check_parameters(self.get_params(deep=False) | {"refit": refit})
         if not all(hasattr(self.estimator, name) for name in ("fit", "get_params")):
@@ -238,16 +228,24 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
         X, y = indexable(X, y)
         task = _classification_of(self.estimator, y)
         scorers = self._scorers(task.classes if task else None)
-        if is_routing():
-            routed = process_routing(self, "fit", **params)
-            scores = {name: dict(routed[f"scorer_{name}"]["score"]) for name in scorers}
-            fit, split = routed["estimator"]["fit"], routed["splitter"]["split"]
-            return Experiment(
-                self.estimator, X, y, scorers, Metadata(dict(fit), scores, dict(split))
-            )
-        for name in scorers if params.get("sample_weight") is not None else ():
-            warn_if_unweighted(name, scorers[name])
-        return Experiment(self.estimator, X, y, scorers, Metadata.by_convention(scorers, params))
+        metadata, seed = self._metadata(params, scorers), search_seed(vars(self))
+        if is_fold_count(cv):
+            unstratified = Regression(np.zeros(n_rows := _num_samples(X)), np.ones(n_rows))
+            groups = checked_groups(metadata.split.get("groups"), n_rows)
+            splits, notes = make_splits(cv, task or unstratified, groups, seed)
+        else:
+            splits, notes = splits_of(cv, X, y, _num_samples(X), metadata.split), []
+        notes += _diagnose_folds(splits, task, self._metric())
+        return Experiment(self.estimator, X, y, scorers, metadata, splits, self.n_jobs), seed, notes
+
+    def _metadata(self, params: Parameters, scorers: dict[str, ModelScorer]) -> Metadata:
+        if not is_routing():
+            for name in scorers if params.get("sample_weight") is not None else ():
+                warn_if_unweighted(name, scorers[name])
+            return Metadata.by_convention(scorers, params)
+        routed = process_routing(self, "fit", **params)
+        scores = {name: dict(routed[f"scorer_{name}"]["score"]) for name in scorers}
+        return Metadata(dict(routed["estimator"]["fit"]), scores, dict(routed["splitter"]["split"]))
 
     def _scorers(self, classes: Any) -> dict[str, ModelScorer]:
         return {
@@ -262,14 +260,12 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
             return "accuracy" if is_classifier(self.estimator) else "r2"
         return scorer if isinstance(scorer, str) else "score"
 
-    def _identity(
-        self, experiment: Experiment, splits: Sequence[Split], seed: int
-    ) -> dict[str, Any]:
+    def _identity(self, experiment: Experiment, seed: int) -> dict[str, Any]:
         """What a point's score depends on, as a checkpoint records it."""
         return {
             "the data": _DataHasher().hash((experiment.X, experiment.y, experiment.metadata)),
             "the scores": describe(list(experiment.scorers)),
-            "the folds": fingerprint_of_splits(splits),
+            "the folds": fingerprint_of_splits(experiment.splits),
             "random_state": seed,
             "estimator": describe(self.estimator),
             "scoring": describe(self.scoring),
@@ -289,11 +285,11 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
     def _with_error_score(self, trial: Trial) -> Trial:
         if trial.status != FAILED or isinstance(filler := self.error_score, str):
             return trial
-        filled = {
-            name: np.where(np.isnan(each.splits), filler, each.splits)
-            for name, each in trial.scores.items()
+        scores = {
+            name: score_of_splits([filler if math.isnan(each) else each for each in score.splits])
+            for name, score in trial.scores.items()
         }
-        return replace(trial, scores={name: score_of_splits(list(filled[name])) for name in filled})
+        return replace(trial, scores=scores)
 
 
 class _DataHasher(NumpyHasher):  # type: ignore[misc]
@@ -312,27 +308,25 @@ class EstimatorValidation(Objective):
     """The objective: the cross-validated score of any estimator."""
 
     experiment: Experiment
-    splits: Sequence[Split]
-    choices: Sequence[Any] = ()
-    """Every value in the space. An object's index tells it apart from one with the same repr."""
-    raises: bool = False
+    entries: Sequence[Any]
+    """Those of all spaces. An object's index in them tells it apart from one with the same repr."""
+    raises: bool
     """Whether a fit that fails ends the search. A scorer's exception always does."""
-    n_jobs: int | None = None
-    confirms_all: bool = False
+    confirms_all: bool
     """Whether a point's score must be the estimator's own even if it cannot be the best."""
     _best: float = field(default=-math.inf, init=False)
-    _shortcut: Shortcut | None = field(default=None, init=False)
 
     def key(self, point: Point, n_rows: int) -> str:
-        def place(value: Any) -> int | None:
-            if isinstance(value, str | Number):
-                return None
-            return next((k for k, each in enumerate(self.choices) if each is value), None)
-
-        return describe([point, [place(value) for value in point.values()]])
+        lists = (e if isinstance(e, list | tuple | np.ndarray) else [e] for e in self.entries)
+        choices = list(enumerate(chain.from_iterable(lists)))
+        objects = [
+            None if isinstance(value, str | Number) else id(value) for value in point.values()
+        ]
+        places = [next((k for k, each in choices if id(each) == own), None) for own in objects]
+        return describe([point, places])
 
     def evaluate(self, point: Point, n_rows: int, resources: Resources) -> Trial:
-        return self._noted(self._trial(point, self._outcomes(point, self.n_jobs)))
+        return self._noted(self._trial(point, self._outcomes(point)))
 
     def restored(self, point: Point, stored: Any) -> Trial:
         return self._noted(super().restored(point, stored))
@@ -343,11 +337,13 @@ class EstimatorValidation(Objective):
         It does not know the search's best score, so it confirms every score that is in doubt.
         """
         workers, memory = host.resources.workers, host.resources.memory
+        self.experiment = replace(self.experiment, n_jobs=workers.count, memory_limit=memory)
         with config_context(**self.experiment.config), joblib.parallel_config(backend="threading"):
-            return self._trial(point, self._outcomes(point, workers.count, memory, workers.check))
+            return self._trial(point, self._outcomes(point, workers.check))
 
     def is_complete(self, trial: Trial, n_rows: int) -> bool:
-        return trial.has_shape(self.experiment.scorers, len(self.splits), len(self.experiment))
+        experiment = self.experiment
+        return trial.has_shape(experiment.scorers, len(experiment.splits), len(experiment))
 
     def diagnose_constant(self, model: Any, result: SearchResult) -> Iterator[Diagnostic]:
         """If the fitted classifier has one answer for all rows, compare it with guessing."""
@@ -362,8 +358,10 @@ class EstimatorValidation(Objective):
         if isinstance(scorers[name], _Scorer):
             weights = {"sample_weight": experiment.metadata.fit.get("sample_weight")}
             metadata = replace(experiment.metadata, fit=weights)
-            guessing = Experiment(DummyClassifier(), experiment.X, experiment.y, scorers, metadata)
-            baseline = self._trial({}, guessing.cross_validate({}, self.splits, None)).score
+            guessing = replace(
+                experiment, estimator=DummyClassifier(), scorers=scorers, metadata=metadata
+            )
+            baseline = self._trial({}, guessing.cross_validate({})).score
         yield diagnosis.one_class_only(predicted[0], "training row", result.best.score, baseline)
 
     def _noted(self, trial: Trial) -> Trial:
@@ -371,39 +369,30 @@ class EstimatorValidation(Objective):
             self._best = max(self._best, trial.score)
         return trial
 
-    def _outcomes(
-        self,
-        point: Point,
-        n_jobs: int | None,
-        memory: int | None = None,
-        check: Callable[[], None] = lambda: None,
-    ) -> list[Outcome]:
+    def _outcomes(self, point: Point, check: Callable[[], None] = lambda: None) -> list[Outcome]:
         """A point that might be the best so far is confirmed, so the best score is always real."""
-        experiment, splits = self.experiment, self.splits
         # After an exception, real fits tell whether it is a fit or a scorer that fails.
         with suppress(Exception):
-            if candidate := svm_candidates(experiment, [point])[0]:
-                self._shortcut = self._shortcut or Shortcut(experiment, splits, n_jobs, memory)
+            if candidate := svm_candidates(self.experiment, [point])[0]:
                 table, steering = (
                     self._shortcut.estimate([candidate]),
-                    next(iter(experiment.scorers)),
+                    next(iter(candidate.measures)),
                 )
                 self._shortcut.confirm_winner([candidate], table, steering, self._best)
                 return table[0]
-        return experiment.cross_validate(point, splits, n_jobs, raises=self.raises, check=check)
+        return self.experiment.cross_validate(point, raises=self.raises, check=check)
+
+    @cached_property
+    def _shortcut(self) -> Shortcut:
+        return Shortcut(self.experiment)
 
     def _trial(self, point: Point, outcomes: Sequence[Outcome]) -> Trial:
         by_split = [each.scores[0] for each in outcomes]
         scores = {name: score_of_splits([each[name] for each in by_split]) for name in by_split[0]}
-        has_score = math.isfinite(next(iter(scores.values())).mean)
-        failure = next(
-            (each.failure for each in outcomes if each.failure), "" if has_score else NO_SCORE
-        )
-        seconds = np.array([(each.fit_seconds, each.score_seconds) for each in outcomes]).T
-        status, n_rows = FAILED if failure else "fitted", len(self.experiment)
-        return Trial(
-            point, status, scores, n_rows, seconds[0], seconds[1], loss=0.0, failure=failure
-        )
+        fit, score = np.array([(each.fit_seconds, each.score_seconds) for each in outcomes]).T
+        trial = Trial(point, "fitted", scores, len(self.experiment), fit, score, loss=0.0)
+        failure = next((each.failure for each in outcomes if each.failure), NO_SCORE)
+        return trial if trial.usable else replace(trial, status=FAILED, failure=failure)
 
 
 def _classification_of(estimator: Any, y: Any) -> Classification | None:
@@ -418,24 +407,10 @@ def _classification_of(estimator: Any, y: Any) -> Classification | None:
     return Classification(codes, np.ones(len(codes)), classes) if len(classes) > 1 else None
 
 
-def _checked_splits(
-    experiment: Experiment, cv: Any, metric: str, seed: int
-) -> tuple[list[Split], list[Diagnostic]]:
-    """The splits of `cv`, refused if the score would mean nothing on them.
-
-    `metric` is the name of the score that steers, or "score" for one of the user's own.
-    """
-    n_rows, metadata = len(experiment), experiment.metadata.split
-    task = _classification_of(experiment.estimator, experiment.y)
-    if is_fold_count(cv):
-        unstratified = Regression(np.zeros(n_rows), np.ones(n_rows))
-        groups = checked_groups(metadata.get("groups"), n_rows)
-        splits, notes = make_splits(cv, task or unstratified, groups, seed)
-    else:
-        splits, notes = splits_of(cv, experiment.X, experiment.y, n_rows, metadata), []
+def _diagnose_folds(splits: list[Split], task: Task | None, metric: str) -> Iterator[Diagnostic]:
+    """Refuse folds on which the score means nothing. One of the user's own is called "score"."""
     if metric == "score" or is_mean_over_rows(metric):
-        return splits, notes
-
+        return
     smallest = min(len(split.test) for split in splits)
     remedy = "Use fewer folds, or a mean over rows such as accuracy or neg_mean_squared_error."
     if smallest == 1 or (task and any(np.ptp(task.y[split.test]) == 0 for split in splits)):
@@ -443,8 +418,7 @@ def _checked_splits(
         raise ValueError(f"The score {metric} is not defined on a test fold of one {one}. {remedy}")
     if smallest < SMALLEST_SCORED_FOLD:
         message = f"A test fold has only {smallest} rows, on which {metric} is biased. {remedy}"
-        notes.append(Diagnostic("few_rows", message))
-    return splits, notes
+        yield Diagnostic("few_rows", message)
 
 
 def _plans(given: Any, start: Any, current: Mapping[str, Any], seed: int) -> list[Plan]:
@@ -463,7 +437,7 @@ def _plans(given: Any, start: Any, current: Mapping[str, Any], seed: int) -> lis
         if isinstance(entry, Range) and not entry.log and not _is_closed(entry):
             raise ValueError(f"The range of {name} needs both ends, or log=True; got {entry!r}.")
     start = checked_start(start)
-    if (first := next((space for space in spaces if _holds(space, start)), None)) is None:
+    if (first := _holding(start, spaces)) is None:
         raise ValueError(f"start must lie in the space, and {start!r} does not.")
     return [
         Plan(
@@ -479,22 +453,15 @@ def _is_closed(span: Range) -> bool:
     return all(end is not None and math.isfinite(end) for end in (span.low, span.high))
 
 
-def _listed(entry: Any) -> Any:
-    return entry if isinstance(entry, list | tuple | np.ndarray) else [entry]
-
-
-def _holds(space: Mapping[str, Any], point: Mapping[str, Any]) -> bool:
-    try:
-        entries = {name: space[name] for name in point}
-        fixed = {
-            name: [entry]
-            for name, entry in entries.items()
-            if not (isinstance(entry, Range) or is_choices(entry))
-        }
-        Space(entries | fixed).encode(point)
-    except (KeyError, ValueError):
-        return False
-    return True
+def _holding(point: Point, spaces: Iterable[Mapping[str, Any]]) -> Mapping[str, Any] | None:
+    """The first of the spaces that has each of the point's values."""
+    for space in spaces:
+        with suppress(KeyError, ValueError):
+            for name, value in point.items():
+                is_fixed = not (isinstance(space[name], Range) or is_choices(space[name]))
+                Space({name: [space[name]] if is_fixed else space[name]}).encode({name: value})
+            return space
+    return None
 
 
 def _probes(entries: Mapping[str, Any], preferred: Point, seed: int) -> list[Point]:
@@ -504,7 +471,7 @@ def _probes(entries: Mapping[str, Any], preferred: Point, seed: int) -> list[Poi
         return [{}]
     domain = space.domain()
     known = {name: preferred[name] for name in space.names if name in preferred}
-    given = {name: value for name, value in known.items() if _holds(entries, {name: value})}
+    given = {name: value for name, value in known.items() if _holding({name: value}, [entries])}
     # An open end, which only a logarithmic range has, is probed some octaves from the given value.
     is_logarithmic = {
         name for name in given if isinstance(entries[name], Range) and entries[name].log

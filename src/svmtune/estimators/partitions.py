@@ -3,11 +3,13 @@
 Workers import this module, so it must not need scikit-learn, which would cost each of them 100 MB.
 """
 
+import operator
 import time
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import accumulate, pairwise
+from functools import partial
+from itertools import accumulate, repeat
 from typing import Any
 
 import numpy as np
@@ -28,7 +30,7 @@ from svmtune.runtime.messages import quietly
 from svmtune.runtime.threads import Workers, serial_blas
 from svmtune.training.data import AllRows, Data, added, drawn, sample_size, total_in_parts
 
-_dask = deferred("dask")
+_dask, _pandas = deferred("dask"), deferred("pandas")
 
 Piece = tuple[Any, Any, Any, Any]
 """One partition's X, y, weights and groups. The last two may be None."""
@@ -44,10 +46,6 @@ class Partitioned:
     """Each is a delayed `Piece`."""
     width: int
 
-    @staticmethod
-    def is_one(X: Any) -> bool:
-        return isinstance(X, Partitioned) or hasattr(X, "to_delayed")
-
     @classmethod
     def of(cls, X: Any, y: Any, *others: Any) -> "Partitioned":
         if isinstance(X, Partitioned):
@@ -55,12 +53,8 @@ class Partitioned:
         if X.ndim != 2 or y is None:
             raise ValueError("A Dask X needs two dimensions, and a y with a target for each row.")
         X = X.rechunk({1: -1}) if hasattr(X, "rechunk") else X
-        columns = [
-            _parts(name, each, X) for name, each in zip(_NAMES, (X, y, *others), strict=True)
-        ]
-        return cls(
-            [_dask.delayed(_checked)(*piece) for piece in zip(*columns, strict=True)], X.shape[1]
-        )
+        columns = map(partial(_parts, X), _NAMES, (X, y, *others))
+        return cls(list(map(_dask.delayed(_checked), *columns)), X.shape[1])
 
     def survey(self, client: Any, *, has_classes: bool) -> "Survey":
         """Two passes: one counts the rows, and one draws the sample."""
@@ -101,29 +95,23 @@ class Survey:
         labels = [None] if sample.task.classes is None else sample.task.classes.tolist()
         totals = np.array([self.totals[label] for label in labels], np.float64)
         medians = None if is_sparse(sample.X) else np.median(sample.X[:2000], axis=0)
-        reader = Reader(sample.part(np.arange(0)), medians)
-        whole = OnCluster(n_rows=self.n_rows, totals=totals, survey=self, reader=reader)
+        empty, n_rows = sample.part(np.arange(0)), self.n_rows
+        whole = OnCluster(n_rows=n_rows, totals=totals, survey=self, empty=empty, medians=medians)
         return replace(sample, all_rows=whole)
 
 
-def _parts(name: str, column: Any, X: Any) -> list[Any]:
+def _parts(X: Any, name: str, column: Any) -> list[Any]:
     """The column, cut into the same partitions as X."""
     n_parts, is_lazy = X.npartitions, hasattr(column, "to_delayed")
     if column is None or np.isscalar(column):
         return [column] * n_parts
-    if (
-        is_lazy
-        and hasattr(column, "chunks")
-        and hasattr(X, "chunks")
-        and X.shape[0] == column.shape[0]
-    ):
+    if hasattr(X, "chunks") and not is_lazy and len(column) == X.shape[0]:
+        return list(np.split(np.asarray(column), np.cumsum(X.chunks[0])[:-1]))
+    if hasattr(X, "chunks") and hasattr(column, "chunks") and column.shape[0] == X.shape[0]:
         column = column.rechunk((X.chunks[0], *[-1] * (column.ndim - 1)))
     if is_lazy and column.npartitions == n_parts:
         parts = column.to_delayed(optimize_graph=False)  # That would merge a narrow one's parts.
         return list(np.ravel(parts) if isinstance(parts, np.ndarray) else parts)
-    if not is_lazy and hasattr(X, "chunks") and len(column) == X.shape[0]:
-        ends = accumulate(X.chunks[0], initial=0)
-        return [np.asarray(column)[start:stop] for start, stop in pairwise(ends)]
     raise ValueError(
         f"{name} must have the rows of X, in a Dask collection of the same partitions."
     )
@@ -140,14 +128,11 @@ def _checked(*piece: Any) -> Any:
 
 def _draw(piece: Piece, first: int, share: float, has_classes: bool) -> tuple[Piece, Indices, Any]:
     rows, weights = first + np.arange(length_of(piece)), weights_of(piece)
+    piece = (*piece[:2], None if piece[2] is None else weights, piece[3])
     labels, codes = _groups(piece, has_classes)
     totals = Counter(dict(zip(labels, np.bincount(codes, weights, len(labels)), strict=True)))
     kept = _drawn_from(piece, rows, share, has_classes)
-    return (
-        _taken((*piece[:2], None if piece[2] is None else weights, piece[3]), kept),
-        rows[kept],
-        totals,
-    )
+    return _taken(piece, kept), rows[kept], totals
 
 
 def _drawn_from(piece: Piece, rows: Indices, share: float, has_classes: bool) -> Indices:
@@ -179,36 +164,51 @@ def _taken(piece: Any, rows: Indices) -> Any:
 
 
 def _joined(parts: Sequence[Any]) -> Any:
-    if parts[0] is None:
-        return None
-    return (
-        deferred("pandas").concat(parts, ignore_index=True)
-        if is_frame(parts[0])
-        else stacked(parts)
-    )
+    if is_frame(parts[0]):
+        return _pandas.concat(parts, ignore_index=True)
+    return None if parts[0] is None else stacked(parts)
 
 
-@dataclass(frozen=True)
-class Reader:
-    """Prepares a partition's rows in the way that `fit` prepared the sample."""
-
+@dataclass(frozen=True, kw_only=True)
+class OnCluster(AllRows):
+    survey: Survey | None
+    """None in the copy that goes to the workers."""
     empty: Data
+    """No rows of the sample, but all that was done to prepare it."""
     medians: Floats | None
     """For the gaps in other partitions, if the sample had none."""
 
-    def data(self, piece: Piece, first: int) -> Data:
-        X, y, weights, _ = piece
-        task, y, weights = self.empty.task, np.asarray(y), weights_of(piece)
+    def total(self, function: Callable[[Data], Any], workers: Workers) -> Any:
+        assert self.survey is not None
+        survey, delayed = self.survey, _dask.delayed
+        # As an argument, the function and all that it holds are in the graph only once.
+        work = delayed(partial(replace(self, survey=None)._total_in, function), traverse=False)
+        sums = list(map(delayed(operator.call), repeat(work), survey.pieces, survey.firsts))
+        while len(sums) > 1:
+            runs = range(0, len(sums), _SUMS_PER_TASK)
+            sums = [delayed(added)(sums[first : first + _SUMS_PER_TASK]) for first in runs]
+        return computed(sums, survey.client, workers.check)[0]
+
+    def positions(self, rows: Indices) -> Indices:
+        assert self.survey is not None
+        return np.asarray(self.survey.rows[rows])
+
+    def _total_in(self, function: Callable[[Data], Any], piece: Piece, first: int) -> Any:
+        with serial_blas():
+            data = self._data(piece, first)
+            return total_in_parts(data, self.visited(data), self.steps, function)
+
+    def _data(self, piece: Piece, first: int) -> Data:
+        """A partition's rows, prepared in the way that `fit` prepared the sample."""
+        task, y, weights = self.empty.task, np.asarray(piece[1]), weights_of(piece)
         y, is_kept = y.reshape(len(y), *task.y.shape[1:]), weights > 0
         if task.classes is not None:  # A class of weight zero is not among them.
             codes = task.classes.searchsorted(y).clip(max=task.n_groups - 1)
             y, is_kept = codes, is_kept & (task.classes[codes] == y)
         elif not np.isfinite(y := y.astype(np.float64)).all():
-            raise ValueError(
-                f"y has NaN or infinity in row {first + np.argwhere(~np.isfinite(y))[0, 0]}."
-            )
-        X = self._features(X, first)
-        rows = np.flatnonzero(is_kept)
+            row = first + np.argwhere(~np.isfinite(y))[0, 0]
+            raise ValueError(f"y has NaN or infinity in row {row}.")
+        X, rows = self._features(piece[0], first), np.flatnonzero(is_kept)
         task = replace(task, y=y[rows].astype(task.y.dtype), weights=weights[rows])
         return replace(self.empty, X=X if is_kept.all() else X[rows], task=task, rows=first + rows)
 
@@ -228,43 +228,6 @@ class Reader:
         return sparse.csr_matrix(X) if is_sparse(self.empty.X) else as_dense(X)
 
 
-@dataclass(frozen=True, kw_only=True)
-class OnCluster(AllRows):
-    survey: Survey | None
-    """None in the copy that goes to the workers."""
-    reader: Reader
-
-    def total(self, function: Callable[[Data], Any], workers: Workers) -> Any:
-        assert self.survey is not None
-        survey, delayed = self.survey, _dask.delayed
-        work = delayed(_Pass(replace(self, survey=None), function).run, traverse=False)
-        sums = [
-            delayed(_apply)(work, piece, first)
-            for piece, first in zip(survey.pieces, survey.firsts, strict=True)
-        ]
-        while len(sums) > 1:
-            runs = range(0, len(sums), _SUMS_PER_TASK)
-            sums = [delayed(added)(sums[first : first + _SUMS_PER_TASK]) for first in runs]
-        return computed(sums, survey.client, workers.check)[0]
-
-    def positions(self, rows: Indices) -> Indices:
-        assert self.survey is not None
-        return np.asarray(self.survey.rows[rows])
-
-
-class _Pass:
-    """Not a dataclass, which Dask would take apart."""
-
-    def __init__(self, whole: OnCluster, function: Callable[[Data], Any]) -> None:
-        self._whole, self._function = whole, function
-
-    def run(self, piece: Piece, first: int) -> Any:
-        whole = self._whole
-        with serial_blas():
-            data = whole.reader.data(piece, first)
-            return total_in_parts(data, whole.visited(data), whole.steps, self._function)
-
-
 def computed(tasks: list[Any], client: Any, check: Callable[[], None] = lambda: None) -> list[Any]:
     """Without a client, Dask's own choice of scheduler computes them."""
     if client is None:
@@ -281,18 +244,13 @@ def computed(tasks: list[Any], client: Any, check: Callable[[], None] = lambda: 
         client.cancel(futures)
 
 
-def _apply(function: Callable[..., Any], *arguments: Any) -> Any:
-    return function(*arguments)
-
-
 def length_of(piece: Piece) -> int:
     return int(piece[0].shape[0])
 
 
 def weights_of(piece: Piece) -> Floats:
-    weights = np.broadcast_to(
-        1.0 if piece[2] is None else np.asarray(piece[2], float), length_of(piece)
-    )
+    given = 1.0 if piece[2] is None else np.asarray(piece[2], float)
+    weights = np.broadcast_to(given, length_of(piece))
     if not (np.isfinite(weights) & (weights >= 0)).all():
         raise ValueError("sample_weight must be finite, and not negative.")
     return weights

@@ -10,11 +10,12 @@ import inspect
 import logging
 import math
 import time
+import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import groupby, product
+from itertools import chain, product
 from numbers import Number
 from typing import Any, Self
 
@@ -23,6 +24,7 @@ import numpy as np
 from sklearn import config_context, model_selection
 from sklearn import svm as sklearn_svm
 from sklearn.base import clone, is_classifier
+from sklearn.exceptions import UndefinedMetricWarning
 from sklearn.metrics import get_scorer
 from sklearn.metrics._scorer import _PassthroughScorer, _Scorer
 from sklearn.pipeline import Pipeline
@@ -101,7 +103,7 @@ _ROUNDING = float(np.finfo(np.float32).eps)
 # A few real fits often rule a candidate out. Their number must not depend on the threads.
 _SPLITS_PER_ROUND = 2
 # Only so many splits' rows are prepared at a time, since all might not fit in memory.
-_SPLITS_PER_THREAD = 4
+_SPLITS_AT_A_TIME = 16
 _BYTES_PER_CELL = 24
 
 
@@ -126,7 +128,7 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
             self._check_refit_for_multimetric(scorers)
         X, y = indexable(X, y)
         metadata = Metadata(params.copy(), {name: {} for name in scorers}, {})
-        experiment = Experiment(self.estimator, X, y, scorers, metadata, self.return_train_score)
+        experiment = Experiment(self.estimator, X, y, scorers, metadata, (), self.n_jobs)
         groups = None if is_routing() else metadata.fit.pop("groups", None)
         points = list(model_selection.ParameterGrid(self.param_grid))
         candidates = svm_candidates(experiment, points)
@@ -137,7 +139,9 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
         cv = model_selection.check_cv(self.cv, y, classifier=is_classifier(self.estimator))
         pairs = list(cv.split(X, y, groups=groups))
         try:
-            self.cv_results_ = self._results(experiment, points, candidates, pairs)
+            splits = [Split(*pair) for pair in pairs]
+            experiment = replace(experiment, splits=splits, scores_training=self.return_train_score)
+            self.cv_results_ = self._results(experiment, points, candidates)
         except Exception as error:  # scikit-learn has its own rules for fits and scores that fail.
             _log.info("This search is left to scikit-learn, after %r.", error)
             return self._fit_by_sklearn(pairs, X, y, params)
@@ -157,20 +161,16 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
         return self
 
     def _results(
-        self,
-        experiment: Experiment,
-        points: list[Point],
-        candidates: "list[SvmCandidate | None]",
-        pairs: list[Any],
+        self, experiment: Experiment, points: list[Point], candidates: "list[SvmCandidate | None]"
     ) -> Any:
-        if not (splits := [Split(*pair) for pair in pairs]):
+        if not experiment.splits:
             raise Unsupported("there are no splits")
-        shortcut = Shortcut(experiment, splits, self.n_jobs)
+        shortcut = Shortcut(experiment)
         # A function may choose by any score of any point, so all are confirmed for it.
         floor = -math.inf if callable(self.refit) else math.inf
         estimated = iter(shortcut.estimate(list(filter(None, candidates)), floor))
         table = [
-            next(estimated) if candidate else experiment.cross_validate(point, splits, self.n_jobs)
+            next(estimated) if candidate else experiment.cross_validate(point)
             for point, candidate in zip(points, candidates, strict=True)
         ]
         for name in [self.refit] if self.refit in experiment.scorers else experiment.scorers:
@@ -181,7 +181,7 @@ class GridSearchCV(model_selection.GridSearchCV):  # type: ignore[misc]
             for outcomes in table
             for each in outcomes
         ]
-        return self._format_results(points, len(splits), records)
+        return self._format_results(points, len(experiment.splits), records)
 
     def _choose_and_refit(self, experiment: Experiment, deciding: str) -> None:
         self.best_index_ = self._select_best_index(self.refit, deciding, self.cv_results_)
@@ -215,13 +215,6 @@ class SvmCandidate:
     setting: Hashable
     """Candidates that agree in this give their kernels the same rows."""
 
-    @cached_property
-    def kernel(self) -> tuple[Any, ...]:
-        """Candidates that agree in this too share a kernel matrix. It can be sorted."""
-        params = self.params
-        gamma = (params.gamma, 0) if isinstance(params.gamma, str) else ("", params.gamma)
-        return params.kernel, params.degree, params.coef0, gamma
-
 
 def svm_candidates(experiment: Experiment, points: Sequence[Point]) -> list[SvmCandidate | None]:
     """For each point, None unless its estimator, scorers and arguments are all supported."""
@@ -240,11 +233,7 @@ def svm_candidates(experiment: Experiment, points: Sequence[Point]) -> list[SvmC
             steps, svm = None, experiment.candidate(others)
             if last and "steps" not in others and _changed(svm) <= {"steps", "memory"}:
                 steps, svm = svm[:-1] or None, svm[-1]
-            clones[key] = (
-                steps,
-                svm,
-                _measures(experiment, svm) if type(svm) in _SUPPORTED else None,
-            )
+            clones[key] = steps, svm, _measures(experiment, svm)
         steps, svm, measures = clones[key]
         if measures is None or own.keys() - _defaults(svm.__class__).keys():
             return None
@@ -258,7 +247,9 @@ def svm_candidates(experiment: Experiment, points: Sequence[Point]) -> list[SvmC
 
 
 def _measures(experiment: Experiment, svm: Any) -> Measures | None:
-    """None unless each scorer is one of those listed, apart from options such as `average`."""
+    """None unless the SVM and each scorer are listed, apart from options such as `average`."""
+    if type(svm) not in _SUPPORTED:
+        return None
 
     def essence(scorer: Any) -> tuple[object, ...]:
         return scorer._score_func, scorer._sign, scorer._response_method
@@ -327,31 +318,6 @@ def best_case(found: Predictions, error: float) -> tuple[Predictions, float]:
     return Predictions(task, labels, nearer), len(doubtful) / len(labels)
 
 
-@dataclass(frozen=True)
-class Estimate:
-    """One solve's predictions for the test rows and any training rows, and the test's best case."""
-
-    found: list[Predictions]
-    best_case: Predictions
-    doubt: float
-    seconds: float
-
-    def outcome(self, measures: Measures) -> Outcome | None:
-        """None where only a real fit can tell the scores, or word the warning about them."""
-        began, ceilings = time.perf_counter(), {}
-        if self.best_case.task.n_groups > 2 and any(m[0] in _OF_RANKS for m in measures.values()):
-            return None
-        scores = [{title: m[1](part) for title, m in measures.items()} for part in self.found]
-        if not all(math.isfinite(score) for part in scores for score in part.values()):
-            return None
-        for title, (name, metric) in measures.items():
-            if self.doubt or name not in _OF_LABELS:
-                ceiling = max(metric(self.best_case), score := scores[0][title])
-                doubt = 2 * (ceiling - score) if name in _OF_RANKS else self.doubt
-                ceilings[title] = math.inf if doubt > _MOST_DOUBT else ceiling
-        return Outcome(scores, self.seconds, time.perf_counter() - began, ceilings=ceilings)
-
-
 class FoldBackend(ExactBackend):
     """The exact backend on a `PreparedFold`'s data, which also bounds each solve's error."""
 
@@ -361,21 +327,24 @@ class FoldBackend(ExactBackend):
         parts = [slice(n_test), slice(n_test, None)][: len(fold.arrays) - 1]
         self._scored = [(rows, tested.take(rows)) for rows in parts]
 
-    def forget(self) -> None:
-        """So that the next solve does not depend on those before it."""
-        self._solved.clear()
-
-    def estimate(self, params: Params) -> Estimate | None:
-        """None if the solve fell short."""
-        params = self._with_fold_values(params)
-        (fold,) = self.solve_together(params)
+    def estimate(self, candidate: SvmCandidate) -> Outcome:
+        """Its ceilings are infinite where only a real fit can tell the scores, or warn of them."""
+        params, measures = self._with_fold_values(candidate.params), candidate.measures
+        (fold,), began = self.solve_together(params), time.perf_counter()
+        unknown = Outcome([], 0.0, 0.0, ceilings=dict.fromkeys(measures, math.inf))
         if fold.status is not Status.SOLVED or not np.isfinite(fold.decisions).all():
-            return None
+            return unknown
         found = [Predictions.of(task, fold.decisions[rows]) for rows, task in self._scored]
-        best, doubt = best_case(found[0], self._error(params))
-        if best.task.n_groups > 2:  # No score needs the many pairs' values.
-            best, *found = (replace(each, decisions=np.empty((0, 0))) for each in (best, *found))
-        return Estimate(found, best, doubt, fold.seconds)
+        scores = [{title: each[1](part) for title, each in measures.items()} for part in found]
+        if not all(math.isfinite(score) for part in scores for score in part.values()):
+            return unknown
+        (best, doubt), ceilings = best_case(found[0], self._error(params)), {}
+        for title, (name, metric) in measures.items():
+            if doubt or name not in _OF_LABELS:
+                ceiling = max(metric(best), scores[0][title])
+                width = 2 * (ceiling - scores[0][title]) if name in _OF_RANKS else doubt
+                ceilings[title] = math.inf if width > _MOST_DOUBT else ceiling
+        return Outcome(scores, fold.seconds, time.perf_counter() - began, ceilings=ceilings)
 
     def _error(self, params: Params) -> float:
         """How far the latest solve's decision values may be from LIBSVM's."""
@@ -416,8 +385,8 @@ class PreparedFold:
     """The same as the kernel sees them. Its one split tests the rows to score, in turn."""
 
     @classmethod
-    def of(cls, experiment: Experiment, candidate: SvmCandidate, split: Split) -> Self:
-        arrays = (X, y), *scored = experiment.arrays(candidate.svm, split)
+    def of(cls, experiment: Experiment, candidate: SvmCandidate, place: int) -> Self:
+        arrays = (X, y), *scored = experiment.arrays(candidate.svm, experiment.splits[place])
         if candidate.steps is not None:
             steps = clone(candidate.steps)
             X = steps.fit_transform(X, y)
@@ -428,13 +397,12 @@ class PreparedFold:
         rows = np.arange(sum(map(len, targets)))
         train, tested = np.split(rows, [len(y)])
         # Training rows need no second copy to be scored, unless `transform` treats them otherwise.
-        if (
-            len(arrays) > 2
-            and abs(matrices[2] - matrices[0]).max() <= 1e-12 * abs(matrices[0]).max()
-        ):
+        if scored[1:] and abs(matrices[2] - matrices[0]).max() <= 1e-12 * abs(matrices[0]).max():
             rows, tested = rows[: -len(y)], np.r_[tested[: -len(y)], train]
             matrices, targets = matrices[:2], targets[:2]
         task = _task(candidate.svm, targets)
+        if task.n_groups > 2 and any(name in _OF_RANKS for name, _ in candidate.measures.values()):
+            raise Unsupported("a score of ranks needs two classes")
         examples = TrainingRows.of(matrices[0], task.take(train), Workers())
         transforms, _ = fit_transforms(candidate.params.recipe, matrices[0], examples)
         X = transformed(stacked(matrices), transforms)
@@ -467,18 +435,8 @@ class Shortcut:
     Any method may raise where a real fit might. The caller then makes only real fits.
     """
 
-    def __init__(
-        self,
-        experiment: Experiment,
-        splits: Sequence[Split],
-        n_jobs: int | None,
-        memory: int | None = None,
-    ) -> None:
-        self._experiment, self._splits = experiment, splits
-        self._threads, self._memory = (
-            joblib.effective_n_jobs(n_jobs),
-            resolve_limit(memory) // 2,
-        )
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment, self._memory = experiment, resolve_limit(experiment.memory_limit) // 2
         self._folds: dict[tuple[Hashable, int], PreparedFold] = {}
         self._backends: dict[Hashable, dict[PreparedFold, FoldBackend]] = {}
         """Only a search that asks for one point at a time keeps some, for its latest setting."""
@@ -487,17 +445,13 @@ class Shortcut:
         self, candidates: Sequence[SvmCandidate], floor: float = math.inf
     ) -> list[list[Outcome]]:
         """By candidate, and then by split. A score whose ceiling reaches `floor` is confirmed."""
-        # In this order each kernel matrix is made once, and each C starts from the one below.
-        ordered = sorted(candidates, key=lambda c: (c.kernel, c.params.epsilon, c.params.C))
         by_setting, table = defaultdict(list), {each: list[Outcome]() for each in candidates}
-        for candidate in ordered:
+        for candidate in sorted(candidates, key=_solving_order):
             by_setting[candidate.setting].append(candidate)
-        for alike, places in product(by_setting.values(), self._chunks(range(len(self._splits)))):
-            folds = [self._fold(alike[0], place) for place in places]
-            for candidate, estimate in self._solve(folds, alike, is_alone=len(candidates) == 1):
-                unknown = dict.fromkeys(candidate.measures, math.inf)
-                outcome = estimate and estimate.outcome(candidate.measures)
-                table[candidate].append(outcome or Outcome([], 0, 0, ceilings=unknown))
+        every_split = range(len(self._experiment.splits))
+        for alike, places in product(by_setting.values(), _chunks(every_split)):
+            for candidate, outcome in self._solve(alike, places):
+                table[candidate].append(outcome)
         for candidate, outcomes in table.items():
             highest = (max(each.ceilings.values(), default=math.nan) for each in outcomes)
             self._confirm(candidate, outcomes, [k for k, top in enumerate(highest) if top >= floor])
@@ -529,56 +483,60 @@ class Shortcut:
 
     def _confirm(self, candidate: SvmCandidate, outcomes: list[Outcome], places: list[int]) -> None:
         """Replace the outcomes of these splits by those of the user's own SVM."""
+        experiment = self._experiment
 
         def fit(place: int) -> None:
-            with config_context(**self._experiment.config):
-                svm, split = clone(candidate.svm), self._splits[place]
-                outcomes[place] = self._experiment.outcome(svm, split, folds[place].arrays)
+            with config_context(**experiment.config):
+                svm, split = clone(candidate.svm), experiment.splits[place]
+                outcomes[place] = experiment.outcome(svm, split, folds[place].arrays)
 
-        for chunk in self._chunks(places):
+        for chunk in _chunks(places):
             folds = {place: self._fold(candidate, place) for place in chunk}
-            with start_workers(self._threads) as workers:
+            with start_workers(joblib.effective_n_jobs(experiment.n_jobs)) as workers:
                 workers.map(fit, chunk)
 
     def _solve(
-        self, folds: list[PreparedFold], candidates: list[SvmCandidate], *, is_alone: bool
-    ) -> list[tuple[SvmCandidate, Estimate | None]]:
-        """Every candidate on each fold in turn. Only this runs on threads, and no user's step.
+        self, alike: list[SvmCandidate], places: Sequence[int]
+    ) -> list[tuple[SvmCandidate, Outcome]]:
+        """Candidates of one setting, on each split in turn. The user's steps get no threads."""
+        tasks = [(self._fold(alike[0], place), alike) for place in places]
+        if len(tasks) % 2 and (half := len(alike) // 2):  # So that two threads end together.
+            tasks[-1:] = (tasks[-1][0], alike[:half]), (tasks[-1][0], alike[half:])
+        kept = self._backends.get(alike[0].setting, {})
+        self._backends = {alike[0].setting: kept}
+        share = self._memory // len(self._experiment.splits)
 
-        The threads get equal runs of a fold's kernels. In a grid each kernel's solves start afresh,
-        so no result depends on where a run begins.
-        """
-        paths = [list(path) for _, path in groupby(candidates, lambda each: each.kernel)]
-        tasks, memory = list(product(folds, paths)), self._memory // len(self._splits)
-        kept = self._backends.get(candidates[0].setting, {})
-        self._backends = {candidates[0].setting: kept}
+        def solve(
+            task: tuple[PreparedFold, list[SvmCandidate]],
+        ) -> list[tuple[SvmCandidate, Outcome]]:
+            fold, candidates = task
+            backend = kept.get(fold) or FoldBackend(fold, Resources(Workers(), share))
+            if len(alike) == 1:
+                kept[fold] = backend
+            with backend.resources.workers.guarded_by(workers.check):
+                return [(each, backend.estimate(each)) for each in candidates]
 
-        def solve(run: slice) -> list[tuple[SvmCandidate, Estimate | None]]:
-            estimates = []
-            for fold, own in groupby(tasks[run], lambda task: task[0]):
-                backend = kept.get(fold) or FoldBackend(fold, Resources(Workers(), memory))
-                with backend.resources.workers.guarded_by(workers.check):
-                    for _, path in own:
-                        estimates += [(each, backend.estimate(each.params)) for each in path]
-                        if is_alone:
-                            kept[fold] = backend
-                        else:
-                            backend.forget()
-            return estimates
-
-        with start_workers(self._threads) as workers:
-            runs = workers.map(
-                solve, even_slices(len(tasks), math.ceil(len(tasks) / workers.count))
-            )
-        return [each for run in runs for each in run]
-
-    def _chunks(self, places: Sequence[int]) -> list[Sequence[int]]:
-        size = _SPLITS_PER_THREAD * self._threads
-        return [places[first : first + size] for first in range(0, len(places), size)]
+        # The scores set warning filters, which threads share and so might not restore.
+        with (
+            start_workers(joblib.effective_n_jobs(self._experiment.n_jobs)) as workers,
+            warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning),
+        ):
+            return list(chain.from_iterable(workers.map(solve, tasks)))
 
     def _fold(self, candidate: SvmCandidate, place: int) -> PreparedFold:
         if (key := (candidate.setting, place)) not in self._folds:
             while _BYTES_PER_CELL * sum(f.data.X.size for f in self._folds.values()) > self._memory:
                 del self._folds[next(iter(self._folds))]
-            self._folds[key] = PreparedFold.of(self._experiment, candidate, self._splits[place])
+            self._folds[key] = PreparedFold.of(self._experiment, candidate, place)
         return self._folds[key]
+
+
+def _chunks(places: Sequence[int]) -> list[Sequence[int]]:
+    return [places[part] for part in even_slices(len(places), _SPLITS_AT_A_TIME)]
+
+
+def _solving_order(candidate: SvmCandidate) -> tuple[Any, ...]:
+    """In this order each kernel matrix is made once, and each C starts from the one below."""
+    params = candidate.params
+    gamma = (params.gamma, 0) if isinstance(params.gamma, str) else ("", params.gamma)
+    return params.kernel, params.degree, params.coef0, gamma, params.epsilon, params.C

@@ -104,7 +104,7 @@ class BaseTuner(BaseSearch, Estimator):
             )
         experiment = Experiment.of_tuner(self, params, inputs, data)
         arguments = experiment.metadata.fit | {"groups": groups}
-        return experiment.nested_score(self, data.given_splits(), arguments)
+        return experiment.nested_score(self, arguments)
 
     def permutation_test(
         self,

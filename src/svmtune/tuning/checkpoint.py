@@ -13,6 +13,7 @@ import threading
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from itertools import starmap
 from numbers import Number
 from pathlib import Path
 from types import CodeType, FunctionType
@@ -23,12 +24,12 @@ from scipy import sparse
 
 from svmtune.runtime.messages import warn
 from svmtune.training.data import Split
+from svmtune.training.params import CHOICES
 
-FORMAT = "svmtune checkpoint"
 VERSION = 1
 
-# The earliest checkpoints describe our estimators without these, and must still match.
-_OMITTED_AT_DEFAULT = {"log_target", "bounded", "trend", "multi_class", "solver"}
+# The earliest checkpoints describe our estimators without the later choices, and must still match.
+_OMITTED_AT_DEFAULT = {"solver", *CHOICES} - {"sharpness", "class_weight", "threshold"}
 
 Restored = TypeVar("Restored")
 
@@ -40,10 +41,9 @@ def fingerprint(*arrays: Any) -> str:
         parts = (array.data, array.indices, array.indptr) if sparse.issparse(array) else (array,)
         for part in map(np.asarray, parts):
             digest.update(repr(part.shape).encode())
+            is_numeric = part.dtype.kind in "biuf"
             digest.update(
-                part.astype("<f8").tobytes()
-                if part.dtype.kind in "biuf"
-                else repr(part.tolist()).encode()
+                part.astype("<f8").tobytes() if is_numeric else repr(part.tolist()).encode()
             )
     return digest.hexdigest()[:16]
 
@@ -150,14 +150,31 @@ class Checkpoint:
 
 
 def open_shared(path: Path) -> Checkpoint:
-    """A file of [key, result] pairs with no header, which any number of runs may add to at once."""
+    """A file of results with no header and no lock, which any number of runs may add to at once."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    journal, results = _Journal(path), dict[str, Any]()
-    for entry in journal:
-        match entry:
-            case [str(key), result] if result is None or results.get(key) is None:
-                results[key] = result
-    return Checkpoint(results, lambda new: journal.append_or_warn(new.items()))
+    path, results, has_warned = path.absolute(), dict[str, Any](), False
+    for line in path.read_bytes().splitlines() if path.exists() else ():
+        # A line that is damaged or cut off is work to do again. The earliest files have pairs.
+        match entry := _parsed(line):
+            case {"key": str(key), "result": result} | [str(key), result]:
+                is_whole = "crc" not in entry or entry["crc"] == _entry(key, result)["crc"]
+                if is_whole and (result is None or results.get(key) is None):
+                    results[key] = result
+
+    def keep(new: dict[str, Any]) -> None:
+        """Warn once if the disk fails, and go on, since the search matters more than its record."""
+        nonlocal has_warned
+        try:
+            _append(path, starmap(_entry, new.items()))
+        except OSError as error:
+            if not has_warned:
+                has_warned = True
+                warn(
+                    f"Cannot write to the checkpoint {path}: {error.strerror}. The search goes on, "
+                    "and a resumed one will repeat what is not recorded."
+                )
+
+    return Checkpoint(results, keep)
 
 
 @contextmanager
@@ -170,8 +187,7 @@ def open_checkpoint(
         return
     import filelock  # Only a search with a checkpoint waits for it.
 
-    header = json.loads(json.dumps({"format": FORMAT, "version": VERSION, "identity": identity}))
-    journal = _Journal(Path(path))
+    header = {"format": "svmtune checkpoint", "version": VERSION, "identity": identity}
     with ExitStack() as stack:
         try:
             with Path(path).open("a+b") as file:
@@ -180,61 +196,42 @@ def open_checkpoint(
                 file.seek(0)
                 first = file.readline()
                 if first.endswith(b"\n") or not _as_line(header).startswith(first):
-                    _check_header(path, first, header)
+                    _check_identity(path, first, json.loads(json.dumps(identity)))
                 else:  # It is empty, or its header was cut off.
                     file.truncate(0)
-                    journal.append([header])
+                    _append(Path(path), [header])
         except filelock.Timeout:
             raise ValueError(f"The checkpoint {path} is in use by another run.") from None
         except OSError as error:
             raise type(error)(f"cannot write the checkpoint {path}: {error.strerror}") from None
-        results = {}
-        for entry in journal:
-            match entry:
-                case {"key": str(key), "result": result}:
-                    checksum = _checksum(key, result)
-                    results[key] = result if entry.get("crc", checksum) == checksum else None
-
-        def keep(new: dict[str, Any]) -> None:
-            journal.append_or_warn(
-                {"key": key, "result": result, "crc": _checksum(key, result)}
-                for key, result in new.items()
-            )
-
-        yield Checkpoint(results, keep)
+        yield open_shared(Path(path))
 
 
-def stored_identity(path: str | os.PathLike[str] | None) -> dict[str, Any] | None:
+def stored_identity(path: str | os.PathLike[str]) -> dict[str, Any] | None:
     """None unless the file is a checkpoint. `open_checkpoint` says what is wrong with any other."""
-    with (
-        suppress(OSError, ValueError, TypeError, KeyError, RecursionError),
-        Path(path or "").open("rb") as file,
-    ):
-        return dict(json.loads(file.readline())["identity"])
+    with suppress(OSError, ValueError), Path(path).open("rb") as file:
+        return _identity_in(path, file.readline())
     return None
 
 
-def _check_header(path: object, line: bytes, expected: dict[str, Any]) -> None:
-    found: Any = None
-    with suppress(ValueError, RecursionError):
-        found = json.loads(line)
-    match found:
-        case {"format": name, "version": int(version), "identity": dict(identity)} if (
-            name == FORMAT
-        ):
+def _identity_in(path: object, first_line: bytes) -> dict[str, Any]:
+    match _parsed(first_line):
+        case {"format": "svmtune checkpoint", "version": int(version), "identity": dict(identity)}:
             if version > VERSION:
                 raise ValueError(
                     f"The checkpoint {path} is from a newer svmtune. Upgrade, or name another file."
                 )
-        case _:
-            raise ValueError(
-                f"{path} is not a checkpoint, so it was left as it is. Name another file."
-            )
-    # A setting that the file lacks counts as None, and one that only the file has does not count.
+            return identity
+    raise ValueError(f"{path} is not a checkpoint, so it was left as it is. Name another file.")
+
+
+def _check_identity(path: object, first_line: bytes, expected: dict[str, Any]) -> None:
+    """A setting that the file lacks counts as None, and one that only it has does not count."""
+    found = _identity_in(path, first_line)
     differences = [
-        f"{name} was {identity.get(name)} and is now {value}"
-        for name, value in expected["identity"].items()
-        if identity.get(name) != value
+        f"{name} was {found.get(name)} and is now {value}"
+        for name, value in expected.items()
+        if found.get(name) != value
     ]
     if differences:
         raise ValueError(
@@ -243,46 +240,26 @@ def _check_header(path: object, line: bytes, expected: dict[str, Any]) -> None:
         )
 
 
-class _Journal:
-    """A file of JSON values, one a line, that only grows and survives a kill at any moment."""
-
-    def __init__(self, path: Path) -> None:
-        self._path = path.absolute()
-        self._has_failed = False
-
-    def __iter__(self) -> Iterator[Any]:
-        for line in self._path.read_bytes().splitlines() if self._path.exists() else ():
-            # A line that is damaged or cut off is work to do again.
-            with suppress(ValueError, RecursionError):
-                yield json.loads(line)
-
-    def append(self, entries: Iterable[Any]) -> None:
-        """Write the entries, and wait until they are on the disk."""
-        unwritten = b"".join(map(_as_line, entries))
-        with self._path.open("a+b", buffering=0) as file:
-            file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
-            if file.read(1) not in (b"", b"\n"):
-                unwritten = b"\n" + unwritten
-            while unwritten:
-                unwritten = unwritten[file.write(unwritten) :]
-            os.fsync(file.fileno())
-
-    def append_or_warn(self, entries: Iterable[Any]) -> None:
-        """Warn once if the disk fails, and go on, since the search matters more than its record."""
-        try:
-            self.append(entries)
-        except OSError as error:
-            if not self._has_failed:
-                self._has_failed = True
-                warn(
-                    f"Cannot write to the checkpoint {self._path}: {error.strerror}. The search "
-                    "goes on, and a resumed one will repeat what is not recorded."
-                )
+def _append(path: Path, entries: Iterable[Any]) -> None:
+    """Add a line for each entry, after any line that a kill cut off, and wait for the disk."""
+    unwritten = b"".join(map(_as_line, entries))
+    with path.open("a+b", buffering=0) as file:
+        file.seek(max(file.seek(0, os.SEEK_END) - 1, 0))
+        if file.read(1) not in (b"", b"\n"):
+            unwritten = b"\n" + unwritten
+        while unwritten:
+            unwritten = unwritten[file.write(unwritten) :]
+        os.fsync(file.fileno())
 
 
-def _checksum(key: str, result: Any) -> int:
-    return zlib.crc32(json.dumps([key, result]).encode())
+def _entry(key: str, result: Any) -> dict[str, Any]:
+    return {"key": key, "result": result, "crc": zlib.crc32(json.dumps([key, result]).encode())}
 
 
 def _as_line(entry: Any) -> bytes:
     return json.dumps(entry, allow_nan=False).encode() + b"\n"
+
+
+def _parsed(line: bytes) -> Any:
+    with suppress(ValueError, RecursionError):
+        return json.loads(line)

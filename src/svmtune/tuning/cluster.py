@@ -10,14 +10,18 @@ import uuid
 from collections import Counter, deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from importlib.util import find_spec
 from typing import Any
 
+from svmtune.runtime.arrays import deferred
 from svmtune.runtime.clock import watching_the_compiler, working_clock
 from svmtune.runtime.memory import resolve_limit
 from svmtune.runtime.threads import Resources, Workers, serial_blas
+
+_distributed, _cloudpickle = deferred("distributed"), deferred("cloudpickle")
 
 _SECONDS_TO_CONNECT = 10
 _SECONDS_BETWEEN_POLLS = 0.002
@@ -51,9 +55,7 @@ class Resident:
         return Resident, (self._pickled_work, self._memory_limit, self._topic)
 
     def perform(self, pickled_arguments: bytes) -> Any:
-        from distributed import get_worker
-
-        worker = get_worker()
+        worker = _distributed.get_worker()
         task = worker.state.tasks[worker.get_current_task()]
 
         def guard() -> None:
@@ -65,30 +67,19 @@ class Resident:
             worker.log_event(self._topic, {"task": task.key, "is_compiling": is_compiling})
 
         report(False)  # It tells the client that the task has begun.
-        with (
-            self._host.resources.workers.guarded_by(guard),
-            serial_blas(),
-            watching_the_compiler(report),
-        ):
-            try:
-                return self._work(self._host, *pickle.loads(pickled_arguments))
-            except TaskCancelled:
-                return None
+        work, host = self._prepared
+        guarded = host.resources.workers.guarded_by(guard)
+        with guarded, serial_blas(), watching_the_compiler(report), suppress(TaskCancelled):
+            return work(host, *pickle.loads(pickled_arguments))
 
     @cached_property
-    def _work(self) -> Work:
-        work: Work = pickle.loads(self._pickled_work)
-        return work
-
-    @cached_property
-    def _host(self) -> Host:
-        from distributed import get_worker
-
-        worker, memory = get_worker(), resolve_limit(self._memory_limit)
+    def _prepared(self) -> tuple[Work, Host]:
+        worker, memory = _distributed.get_worker(), resolve_limit(self._memory_limit)
         if self._memory_limit is None and (allowed := worker.memory_manager.memory_limit):
             memory = min(memory, allowed // 2)
         resources = Resources(Workers(worker.state.nthreads), memory)
-        return Host(resources, partial(worker.log_event, self._topic))
+        host = Host(resources, partial(worker.log_event, self._topic))
+        return pickle.loads(self._pickled_work), host
 
 
 class TaskCancelled(Exception):
@@ -147,13 +138,8 @@ class Cluster:
         """Make this the next task to begin, unless a worker has it already."""
         if task.key in self._assigned_keys():
             return
-        for place, batch in enumerate(self._waiting):
-            if batch[0].key == task.key:
-                del self._waiting[place]
-                break
-        else:
-            batch = deque([task])
-        self._waiting.appendleft(batch)
+        batch = next((each for each in self._waiting if each[0].key == task.key), deque([task]))
+        self._waiting = deque([batch, *(each for each in self._waiting if each is not batch)])
 
     def next_finished(self, check: Callable[[], object]) -> tuple[str, Future[Any]]:
         """A task's key, and its result or error. `check` is called while waiting, and may raise."""
@@ -173,6 +159,7 @@ class Cluster:
 
     def close(self) -> None:
         """End the tasks that are running, and have the workers drop their data and kernels."""
+        self._pickled_work = b""  # The client keeps its handlers, and so this object, for good.
         if self._client.status == "running":
             self._client.unsubscribe_topic(self._topic)
             self._client.cancel(self._keep_alive)
@@ -241,16 +228,14 @@ class Cluster:
             )
         except TimeoutError:  # The scheduler scatters to no worker that is paused.
             self._drop(worker, "paused")
-        except (CancelledError, OSError):
+        except (CancelledError, OSError, KeyError):  # The last is for a worker that has just left.
             self._drop(worker)
 
     def _collect(self, worker: _Worker) -> tuple[str, Future[Any]] | None:
-        from distributed import KilledWorker
-
         outcome: Future[Any] = Future()
         try:
             outcome.set_result(worker.running.result())
-        except (CancelledError, KilledWorker):
+        except (CancelledError, _distributed.KilledWorker):
             self._drop(worker)
             return None
         except Exception as error:
@@ -276,11 +261,7 @@ class Cluster:
             )
 
     def _release(self, workers: Iterable[_Worker]) -> None:
-        held = (
-            future
-            for worker in workers
-            for future in (worker.running, worker.resident, worker.data)
-        )
+        held = (future for each in workers for future in (each.running, each.resident, each.data))
         self._client.cancel([future for future in held if future is not None])
 
 
@@ -298,9 +279,7 @@ def open_cluster(
 
 def _pickled(value: Any) -> bytes:
     """As bytes, Dask neither searches a value for its own keys nor unpickles it on the way."""
-    import cloudpickle
-
-    return bytes(cloudpickle.dumps(value))
+    return bytes(_cloudpickle.dumps(value))
 
 
 @contextmanager
@@ -310,13 +289,11 @@ def connected(client: Any) -> Iterator[Any]:
         yield None
         return
     require_dask("A cluster")
-    from distributed import Client
-
     if isinstance(client, str) and client:
-        with Client(client, timeout=_SECONDS_TO_CONNECT, set_as_default=False) as own:
+        with _distributed.Client(client, timeout=_SECONDS_TO_CONNECT, set_as_default=False) as own:
             yield own
         return
-    if not isinstance(client, Client):
+    if not isinstance(client, _distributed.Client):
         raise ValueError(
             "client must be a dask.distributed.Client, a scheduler's address or None; got "
             f"{client!r}."
@@ -327,9 +304,5 @@ def connected(client: Any) -> Iterator[Any]:
 
 
 def require_dask(user: str) -> None:
-    try:
-        import distributed  # noqa: F401
-    except ImportError:
-        raise ValueError(
-            f"{user} needs Dask. Install it with: pip install 'svmtune[dask]'"
-        ) from None
+    if find_spec("distributed") is None:
+        raise ValueError(f"{user} needs Dask. Install it with: pip install 'svmtune[dask]'")

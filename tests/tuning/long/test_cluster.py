@@ -13,18 +13,20 @@ import psutil
 import pytest
 from click.testing import CliRunner
 from numba.extending import overload
-from sklearn import config_context
+from sklearn import config_context, svm
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
 from sklearn.datasets import dump_svmlight_file
 from sklearn.linear_model import Ridge
 from sklearn.metrics import make_scorer, r2_score
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 from svmtune import DirectSearchCV, Psi, Range, TunedSVC, TunedSVR, load, save
 from svmtune.cli.app import app
+from svmtune.estimators.shortcut import Shortcut
 from svmtune.reports.study.problem import HeldOutProblem
 from svmtune.reports.study.protocol import Study, run_on_cluster, run_problem
 from svmtune.runtime.clock import working_clock
@@ -200,6 +202,31 @@ def test_any_estimator_takes_the_same_steps_on_a_cluster(client):
     there = clone(here).set_params(client=client.scheduler.address).fit(X, Y).cv_results_
     assert there["params"] == here.fit(X, Y).cv_results_["params"]
     assert there["mean_test_score"].tolist() == here.cv_results_["mean_test_score"].tolist()
+
+
+def test_an_svm_takes_the_shortcut_on_a_cluster_and_scores_as_itself(client):
+    def count_estimates(dask_worker):
+        dask_worker.seen, estimate = [], Shortcut.estimate
+        noting = lambda *given: dask_worker.seen.append(1) or estimate(*given)  # noqa: E731
+        mock.patch.object(Shortcut, "estimate", noting).start()
+
+    client.run(count_estimates)
+    there = DirectSearchCV(svm.SVC(), {"C": [1, 8]}, method="grid", cv=KFold(3), client=client)
+    expected = GridSearchCV(svm.SVC(), {"C": [1, 8]}, cv=KFold(3)).fit(X, Y).cv_results_
+    scores = there.fit(X, Y).cv_results_["mean_test_score"]
+    assert scores == pytest.approx(expected["mean_test_score"], abs=1e-12)
+    assert sum(map(len, seen_by_workers(client))) == 2
+
+
+def test_a_worker_that_left_just_before_it_got_the_data_is_passed_over(client):
+    def scatter(data, workers, **options):
+        if spy.call_count == 1:
+            raise KeyError(workers[0])  # As the scheduler does for a worker that it has removed.
+        return real(data, workers, **options)
+
+    real = client.scatter
+    with mock.patch.object(client, "scatter", side_effect=scatter) as spy:
+        assert TunedSVC(effort="standard", max_evals=4, client=client).fit(X, Y).n_evals_ == 4
 
 
 def test_scikit_learns_configuration_reaches_the_workers(client):
