@@ -166,7 +166,9 @@ def _resample(sums: Floats, formula: Formula) -> tuple[Floats, float]:
     The optimism is how far, on those units, the draws' choices fall behind the best point of all.
     """
     n_units = sums.shape[1]
-    counts = np.random.default_rng(0).multinomial(n_units, np.ones(n_units) / n_units, _DRAWS)
+    taken = np.random.default_rng(0).integers(n_units, size=(_DRAWS, n_units))
+    cells = taken + n_units * np.arange(_DRAWS)[:, None]
+    counts = np.bincount(cells.ravel(), minlength=cells.size).reshape(cells.shape)
     with np.errstate(all="ignore"):
         whole, drawn = formula(sums.sum(axis=1)), formula(counts @ sums)
         best, chosen = (np.nan_to_num(each, nan=-np.inf).argmax(axis=-1) for each in (whole, drawn))
