@@ -75,8 +75,7 @@ def test_the_user_settles_what_a_mixed_column_is(read_column):
 
 
 def test_a_word_that_recurs_among_a_few_numbers_is_a_grade(read_column):
-    with pytest.warns(SvmtuneWarning, match=r"'3\+' is a word among numbers"):
-        assert read_column(3 * ["1", "2", "3+"]).X.shape == (9, 3)
+    assert read_column(3 * ["1", "2", "3+"]).feature_names == ("x=1", "x=2", "x=3+")
 
 
 @pytest.mark.parametrize("gap", ["", "NA", "n/a", "NaN", "null", "?", "-", ".", "#DIV/0!", "None"])

@@ -170,9 +170,11 @@ def test_a_faulty_row_of_arff_has_its_line(read_text, row, problem):
         read_text(f"{HEAD}1,Oslo,ill\n{row}\n")
 
 
-def test_an_attribute_that_keel_does_not_list_as_an_input_is_named(read_text):
-    with pytest.warns(SvmtuneWarning, match="@inputs lacks 'town'"):
-        data = read_text(KEEL.replace("mass, town\n@outputs", "mass\n @outputs town,"))
+def test_an_attribute_that_keel_does_not_list_as_an_input_is_left_out(read_text):
+    content = KEEL.replace("mass, town\n@outputs", "mass\n @outputs town,")
+    assert len(read_text(content, categorical="town").feature_names) == 4
+    data = read_text(content)
+    assert data.feature_names == ("mass",)
     assert data.y.tolist() == FRAME.y.tolist()
 
 

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from svmtune.data.layout import LibsvmLayout, TableLayout
+from svmtune.data.layout import LibsvmLayout, TableLayout, layout_from_json
 from svmtune.data.treatments import Number
 
 STORED = {"format": "libsvm", "first_index": 0, "n_features": 3, "spellings": ["+1", "-1.0"]}
@@ -12,13 +12,13 @@ STORED = {"format": "libsvm", "first_index": 0, "n_features": 3, "spellings": ["
 def test_a_layout_survives_json():
     layout = LibsvmLayout(0, 3, ("+1", "-1.0"))
     assert json.loads(json.dumps(layout.to_json())) == STORED
-    assert LibsvmLayout.from_json(STORED) == layout
+    assert layout_from_json(STORED) == layout
 
 
 @pytest.mark.parametrize(
     ("key", "value"),
     [
-        ("format", "table"),
+        ("format", "arff"),
         ("first_index", 2),
         ("first_index", True),
         ("n_features", 0),
@@ -32,14 +32,14 @@ def test_a_layout_survives_json():
     ],
 )
 def test_a_damaged_field_is_refused_by_name(key, value):
-    with pytest.raises(ValueError, match=f"layout's {key.removesuffix('s')}"):
-        LibsvmLayout.from_json(STORED | {key: value})
+    with pytest.raises(ValueError, match=f"not valid in its {key}"):
+        layout_from_json(STORED | {key: value})
 
 
 @pytest.mark.parametrize("stored", [None, [], {}, {"format": "libsvm", "first_index": 1}])
 def test_an_incomplete_layout_is_refused(stored):
-    with pytest.raises(ValueError, match="must have"):
-        LibsvmLayout.from_json(stored)
+    with pytest.raises(ValueError, match="not valid in its (format|fields)"):
+        layout_from_json(stored)
 
 
 @pytest.mark.parametrize(
@@ -57,5 +57,5 @@ def test_labels_are_spelled_as_in_the_file_or_else_plainly(spellings, labels, ex
 
 
 def test_a_feature_without_a_name_is_refused():
-    with pytest.raises(ValueError, match="column names"):
-        TableLayout.from_json(TableLayout((Number(""),)).to_json())
+    with pytest.raises(ValueError, match="not valid in its names"):
+        layout_from_json(TableLayout((Number(""),)).to_json())

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 from sklearn.dummy import DummyClassifier, DummyRegressor
 
-from svmtune import SvmtuneWarning, read_data
+from svmtune import SVC, SvmtuneWarning, read_data
 from svmtune.data.layout import layout_from_json
 
 TRAINING = """id,Body mass,town,smokes,y
@@ -110,8 +110,13 @@ def test_a_model_fitted_on_a_frame_finds_its_columns_by_name(read_text):
     data = read_text("B,y,a\nTRUE,false,5\n", target="y", like=model)
     assert (data.X.tolist(), data.y.tolist()) == ([[5, 1]], [False])
     assert data.layout.spell(model.classes_) == ["False", "True"]
-    with pytest.raises(ValueError, match="line 3, column 'a': '' is missing"):
-        read_text("a,b\n1,1\n,0\n", like=model)
+
+
+def test_a_model_of_plain_numbers_fills_a_gap_in_a_file_as_it_does_in_an_array(read_text):
+    model = SVC().fit([[1, 1], [2, 0], [6, 1], [9, 0]], [0, 0, 1, 1])
+    rows = read_text("a,b\n1,1\n,0\n", like=model)
+    with pytest.warns(SvmtuneWarning, match="1 NaN, the first in column 0"):
+        assert model.decision_function(rows).tolist() == model.decision_function([[1, 1], [4, 0]]).tolist()
 
 
 @pytest.mark.parametrize(

@@ -41,16 +41,26 @@ def test_what_surrounds_the_data_is_passed_over(read_text, content):
 @pytest.mark.parametrize(
     ("content", "warning"),
     [
-        (f"{HEADER}\nyears,kg,\n{BODY}", "line 2: .*'years', as a row of units"),
-        (f"{HEADER}\n-,-,\n{BODY}", "line 2: .*units"),
-        (f"{CLEAN}Total,216.75,\n", "line 5: .*total"),
         (f"{CLEAN}Source: the clinic\n", "line 5: .*footnote"),
         (f"Patients in spring\n{BODY}", "line 1: .*title"),
     ],
 )
-def test_a_row_that_is_not_data_is_skipped_with_a_warning(read_text, content, warning):
+def test_a_row_that_may_have_been_data_is_skipped_with_a_warning(read_text, content, warning):
     with pytest.warns(SvmtuneWarning, match=warning):
         assert values(read_text(content)) == (X, Y)
+
+
+@pytest.mark.parametrize(
+    ("content", "note"),
+    [
+        (f"{HEADER}\nyears,kg,\n{BODY}", "skipped line 2, a row of units"),
+        (f"{HEADER}\n-,-,\n{BODY}", "skipped line 2, a row of units"),
+        (f"{CLEAN}Total,216.75,\n", "skipped line 5, a total or average of the rows above"),
+    ],
+)
+def test_units_and_totals_are_skipped_with_a_note(read_text, content, note):
+    data = read_text(content)
+    assert (values(data), str(data.notes[0])) == ((X, Y), note)
 
 
 def test_a_row_called_average_is_data_unless_its_numbers_bear_it_out(read_text):
@@ -116,14 +126,13 @@ def test_a_broken_row_is_refused_with_its_line(read_text, row, problem):
 
 
 def test_rows_with_names_and_a_header_without_one_do_not_shift(read_text):
-    with pytest.warns(SvmtuneWarning, match="one name short"):
-        data = read_text('"x" "y"\n"1" 5.5 "a"\n"2" 7 "b"\n')
+    data = read_text('"x" "y"\n"1" 5.5 "a"\n"2" 7 "b"\n')
+    assert "one name short" in data.notes[0].text
     assert (data.feature_names, data.X.tolist()) == (("x",), [[5.5], [7]])
 
 
 def test_columns_with_one_name_or_none_are_told_apart(read_text):
-    with pytest.warns(SvmtuneWarning, match="more than one column is called 'x'"):
-        assert read_text("x,,x,y\n1,5,3,a\n4,2,6,b\n").feature_names == ("x", "column 2", "x (2)")
+    assert read_text("x,,x,y\n1,5,3,a\n4,2,6,b\n").feature_names == ("x", "column 2", "x (2)")
 
 
 @pytest.mark.parametrize(("content", "problem"), [(HEADER, "no rows"), (",,\n,,\n", "empty")])

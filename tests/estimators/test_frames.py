@@ -1,6 +1,5 @@
 import lzma
 import pickle
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -88,9 +87,8 @@ def test_a_model_of_a_frame_reads_a_file(tmp_path):
     assert model.score(*rows) == 1
 
 
-def test_codes_that_never_recur_are_left_out_with_a_warning():
-    with pytest.warns(SvmtuneWarning, match="left out 'slip' as identifiers, or too little text"):
-        model = SVC().fit(FRAME.assign(slip=[f"K-{n}x" for n in range(N)]), Y)
+def test_codes_that_never_recur_are_left_out():
+    model = SVC().fit(FRAME.assign(slip=[f"K-{n}x" for n in range(N)]), Y)
     assert model.columns_["slip"].startswith("left out")
 
 
@@ -105,10 +103,9 @@ def test_a_row_of_weight_zero_teaches_the_encoding_nothing():
     assert model.columns_["size"] == "categories 'l', 'm'"
 
 
-def test_an_array_with_gaps_is_filled_with_a_warning():
+def test_an_array_with_gaps_is_filled():
     X = np.column_stack([FRAME.mass, BY_HAND[:, 2]])
-    with pytest.warns(SvmtuneWarning, match="NaNs, the first in column 0"):
-        model = SVC().fit(X, Y)
+    model = SVC().fit(X, Y)
     expected = SVC().fit(BY_HAND[:, :3], Y).decision_function(BY_HAND[:, :3])
     np.testing.assert_array_equal(model.decision_function(X), expected)
 
@@ -212,7 +209,6 @@ def test_durations_are_read_back_as_pandas_saves_them(tmp_path, unit):
 
 
 @pytest.mark.parametrize("names", [["Unnamed: 0", "b"], ["", "b"], ["b ", "b"]])
-@pytest.mark.filterwarnings("ignore:.*more than one column")
 def test_a_model_of_numbers_finds_its_oddly_named_columns(tmp_path, names):
     frame = pd.DataFrame(BY_HAND[:, [0, 2]], columns=names)
     model = SVC().fit(frame, Y)
@@ -247,11 +243,9 @@ def test_columns_of_one_name_are_told_apart_by_their_order(tmp_path, model, last
     distinct = pd.DataFrame({"a": BY_HAND[:, 0], "b": BY_HAND[:, 8], "c": last})
     expected = model.fit(distinct, Y).decision_function(distinct)
     frame = distinct.set_axis(["level", "level", "c"], axis=1)
-    with pytest.warns(SvmtuneWarning, match="more than one column is called 'level'"):
-        save(model.fit(frame, Y), tmp_path / "model")
+    save(model.fit(frame, Y), tmp_path / "model")
     for each in model, serve.load(tmp_path / "model"):
-        with warnings.catch_warnings(action="ignore", category=SvmtuneWarning):
-            assert each.decision_function(frame) == pytest.approx(expected)
+        assert each.decision_function(frame) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("convert", [np.asarray, np.ndarray.tolist])

@@ -13,7 +13,7 @@ import pyarrow.dataset
 
 from svmtune.data.cells import listed
 from svmtune.data.dataset import Dataset, unlabelled
-from svmtune.data.frames import INT96_UNIT, PANDAS_INDEX, with_index_first
+from svmtune.data.frames import INT96_UNIT, PANDAS_INDEX, as_pandas_meant
 from svmtune.data.reading import read_with
 from svmtune.data.table import Note, Options
 from svmtune.estimators.partitions import Partitioned, Piece, computed, length_of
@@ -87,7 +87,7 @@ class _RowGroup:
 
     def table(self) -> Any:
         try:
-            return with_index_first(self._fragment.to_table(schema=self._schema, use_threads=False))
+            return as_pandas_meant(self._fragment.to_table(schema=self._schema, use_threads=False))
         except (pa.ArrowException, OSError) as error:
             raise ValueError(
                 f"{self._fragment.path}: cannot be read like the others ({error})"

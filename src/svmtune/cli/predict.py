@@ -224,8 +224,8 @@ def _no_rows(name: str, header: Sequence[str], reading: Options, training: Train
     if len(header) == 1 and getattr(layout, "separator", None) == " ":
         header = header[0].split()  # Only rows could have shown that spaces divide it.
     if any(header) and (is_table or training.names or len(header) < training.n_features):
-        column = Column(Origin(name), [], lambda: no_cells)
-        return dataset_like(Table.of(header, [column] * len(header), reading), training)
+        column = Column(Origin(name, reading), [], lambda: no_cells)
+        return dataset_like(Table.of(header, [column] * len(header)), training)
     kept = dict.fromkeys(reading.keep, no_cells)
     return Dataset(np.empty((0, training.n_features)), None, layout, _carried=kept)
 

@@ -9,15 +9,14 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 from datetime import date, datetime
-from functools import partial
 
 import arff
 import numpy as np
 
 from svmtune.data import limits
-from svmtune.data.cells import cell_of, is_number, listed, name_key, quoted
+from svmtune.data.cells import is_number, name_key, quoted
 from svmtune.data.source import Text
-from svmtune.data.table import Cells, Column, Kind, NoRows, Options, Origin, Table
+from svmtune.data.table import Column, Kind, NoRows, Options, Origin, Table
 
 _TOKEN = re.compile(r"'(?:[^']|'')*'|([A-Za-z])\1*|.")
 _DIRECTIVES = {
@@ -86,7 +85,7 @@ class _PlainLines:
 
     def __init__(self, text: Text) -> None:
         self.lines, self.number = text.content.decode().split("\n")[:-1], 0
-        self.attributes: list[tuple[str, str]] = []  # Each one's name and type, as written.
+        self.attributes: list[tuple[str, Kind]] = []
         self.date_formats: dict[int, JavaDateFormat] = {}  # By the attribute's place.
         self.weights: dict[int, float] = {}  # By line.
         self.listed: dict[str, list[str]] = {}  # KEEL's inputs and outputs.
@@ -97,7 +96,8 @@ class _PlainLines:
             line = (_COMMENT.sub(r"\1", line) if "%" in line else line).strip()
             if found := _ATTRIBUTE.fullmatch(line):
                 line = f"@attribute a{self.number} {self._plain_type(found[2])}"
-                self.attributes.append((_unescaped(found[1]), found[2]))
+                kind: Kind = "category" if found[2].startswith("{") else "text"
+                self.attributes.append((_unescaped(found[1]), kind))
             elif found := _KEYWORD.fullmatch(line):
                 names = re.findall(rf"{_QUOTED}|[^\s,]+", found[2])
                 self.listed[found[1].lower()] = list(map(_bare, names))
@@ -128,7 +128,7 @@ class _PlainLines:
 
 
 def arff_table(text: Text, options: Options, *, is_training: bool) -> Table:
-    plain, origin, rows = _PlainLines(text), Origin(text.name, ","), {}
+    plain, origin, rows = _PlainLines(text), Origin(text.name, options, ","), {}
     try:
         for row in arff.loads(iter(plain), return_type=arff.DENSE_GEN)["data"]:
             for place, date_format in plain.date_formats.items():
@@ -139,32 +139,33 @@ def arff_table(text: Text, options: Options, *, is_training: bool) -> Table:
     except arff.ArffException as error:
         # Its own text would be formatted with the faulty value in it, which may hold a `%`.
         reason = re.sub(r",? (at|in) line %d", "", error.message).replace("%%", "%")
-        raise ValueError(f"{origin.place(plain.number)}: not valid ARFF ({reason})") from None
+        raise origin.error(f"not valid ARFF ({reason})", plain.number) from None
     except ValueError as error:
-        raise ValueError(f"{origin.place(plain.number)}: {error}") from None
+        raise origin.error(str(error), plain.number) from None
     origin.check_size(len(plain.attributes), len(plain.attributes) * len(rows))
+    names, lines = [name for name, _ in plain.attributes], list(rows)
     if not rows:
-        header = [name for name, _ in plain.attributes]
-        raise NoRows(f"{text.name}: the table has names, but no rows below", header)
+        raise NoRows(origin.message("the table has names, but no rows below"), names)
+    if is_training:
+        origin = replace(origin, options=_with_keel_roles(options, names, plain.listed))
+    columns = [
+        replace(Column.of(values, origin), lines=lines, kind=kind)
+        for (_, kind), *values in zip(plain.attributes, *rows.values(), strict=True)
+    ]
+    weights = np.array([plain.weights.get(line, 1.0) for line in lines]) if plain.weights else None
+    return replace(Table.of(names, columns), weights=weights)
 
-    columns, lines = [], list(rows)
-    for (_, declared), values in zip(
-        plain.attributes, zip(*rows.values(), strict=True), strict=True
-    ):
-        kind: Kind = "category" if declared.startswith("{") else "text"
-        columns.append(Column(origin, lines, partial(Cells.of, list(map(cell_of, values))), kind))
-    inputs, outputs = plain.listed.get("input"), plain.listed.get("output")
-    if is_training and outputs and options.target is None:
-        options = replace(options, target=outputs[-1])
-    table = Table.of([name for name, _ in plain.attributes], columns, options)
-    if plain.weights:
-        table = replace(table, weights=np.array([plain.weights.get(line, 1.0) for line in lines]))
-    if is_training and inputs:
-        known, target = set(map(name_key, inputs)), table.named_in("target")
-        features = [one for one in table.candidates if one is not target][: None if target else -1]
-        if others := [one.name for one in features if name_key(one.name) not in known]:
-            origin.warn(f"@inputs lacks {listed(others)}; name in `drop` what is no feature")
-    return table
+
+def _with_keel_roles(options: Options, names: list[str], listed: dict[str, list[str]]) -> Options:
+    """The last output is the target. What no input lists is dropped, unless an option names it."""
+    if options.target is None and listed.get("output"):
+        options = replace(options, target=listed["output"][-1])
+    if not (inputs := listed.get("input")):
+        return options
+    known = {name_key(name) for name in (*inputs, *(name for _, name in options.named_columns()))}
+    features = enumerate(names[: -1 if options.target is None else None], 1)
+    others = (name for number, name in features if known.isdisjoint([name_key(name), str(number)]))
+    return replace(options, drop=(*options.drop, *others))
 
 
 def _bare(text: str) -> str:

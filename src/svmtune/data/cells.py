@@ -1,7 +1,4 @@
-"""What the text of a cell or a label means: a number, a gap, or the same as another's.
-
-Also here are the options for reading a table, and the notes and warnings that reading leaves.
-"""
+"""What the text of a cell or a label means: a number, a gap, or the same as another's."""
 
 import datetime
 import math
@@ -70,20 +67,6 @@ class StoredValue(str):
     value: object
 
 
-class Trimmed(str):
-    """Text without the spaces around it, which `predict --keep` puts back."""
-
-    written: str
-
-
-def trimmed(text: str) -> str:
-    if text == text.strip():
-        return text
-    cell = Trimmed(text.strip())
-    cell.written = text
-    return cell
-
-
 def cell_of(value: object) -> str:
     """The text of a value from a workbook or a frame."""
     if isinstance(value, int | float | Decimal) and is_number(text := plain_spelling(value)):
@@ -91,9 +74,9 @@ def cell_of(value: object) -> str:
     if value is None or (isinstance(value, float | Decimal | datetime.date) and value != value):
         return ""
     if isinstance(value, bytes):
-        return value.decode(errors="backslashreplace").strip()
+        return value.decode(errors="backslashreplace")
     if not isinstance(value, bool | datetime.date | Clock):
-        return trimmed(str(value))
+        return str(value)
     cell = StoredValue(str(value).removesuffix(" 00:00:00" * isinstance(value, datetime.date)))
     cell.value = value
     return cell

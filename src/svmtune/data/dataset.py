@@ -6,9 +6,9 @@ Both read the target, the groups and the weights here. The features are the layo
 
 import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self
+from typing import Any, Literal, Protocol, Self
 
 import numpy as np
 
@@ -27,7 +27,7 @@ from svmtune.data.cells import (
     typed_labels,
 )
 from svmtune.data.kinds import categories_in, holds_numbers, identifier_kind
-from svmtune.data.layout import EncodedTable, Layout, LibsvmLayout, TableLayout, match_columns
+from svmtune.data.layout import EncodedTable, Layout, LibsvmLayout, TableLayout
 from svmtune.data.table import Cells, Column, Note, Table, distinct_names
 from svmtune.data.treatments import Number, Target, Treatment, Unused
 from svmtune.data.values import SECONDS, DecimalMarks, floats_in, plain_number, usual_unit, words_in
@@ -68,9 +68,7 @@ class Dataset:
     @property
     def has_label(self) -> Mask:
         """Which rows have a label."""
-        if self.y is None or self.y.dtype != object:
-            return np.full(self.X.shape[0], self.y is not None)
-        return _has_label(self.y)
+        return np.zeros(self.X.shape[0], bool) if self.y is None else _has_label(self.y)
 
     def rows_for_models(self) -> Any:
         """`X` or, for a table, the same with the terms that a model's scores are made of."""
@@ -85,14 +83,17 @@ class Dataset:
         """Only the rows that have a label, for scoring."""
         if self.y is None:
             raise ValueError("none of the rows has a label")
-        kept = self.has_label
-        if kept.all():
+        if len(rows := np.flatnonzero(self.has_label)) == len(self.y):
             return self
-        return replace(
-            self.take(np.flatnonzero(kept)),
-            y=np.array(self.y[kept].tolist()),
-            n_skipped=self.n_skipped + int(np.count_nonzero(~kept)),
-        )
+        n_skipped = self.n_skipped + len(self.y) - len(rows)
+        return replace(self.take(rows), y=np.array(self.y[rows].tolist()), n_skipped=n_skipped)
+
+
+def _has_label(y: Labels) -> Mask:
+    if y.dtype != object:
+        return np.ones(len(y), bool)
+    is_known = np.not_equal(y, np.array(None))
+    return np.asarray(is_known if y.ndim == 1 else is_known.all(axis=1))
 
 
 class FittedModel(Protocol):
@@ -128,211 +129,200 @@ class Training:
             f"like must be a Dataset, a layout or a fitted model, not {type(like).__name__}"
         )
 
+    def target(self, column: Column | None) -> Target:
+        """The target of a model that stores none. If the table lacks it, its name is empty."""
+        name = column.name if column else ""
+        if self.labels is None:
+            return Target(name, "real")
+        kind, labels = _kind_of(self.labels), self.labels.tolist()
+        spellings = list(map(plain_spelling, labels))
+        if isinstance(self.layout, LibsvmLayout):
+            spellings = self.layout.spell(labels)
+        labels = map(int, labels) if kind == "whole" else labels
+        return Target(name, kind, tuple(labels), tuple(spellings))
+
 
 def training_dataset(table: Table, has_target: bool) -> Dataset:
-    remarks, marks = table.origin.remarks, DecimalMarks(table)
-    y, kept, others = None, np.ones(len(table.columns[0].lines), bool), dict[str, Treatment]()
-    if has_target and len(table.targets) > 1:
-        targets, y, kept = _rows_with_every_target(table, marks)
-        others |= {target.name: target for target in targets}
-    elif has_target:
-        target, y, kept = _labelled_rows(table, marks)
-        others[target.name] = target
-    groups = weights = None
-    if column := table.named_in("groups"):
-        verbatim = "verbatim" in table.roles[column.name]
-        groups = _groups_in(column.only(kept), verbatim=verbatim)
-        others[column.name] = Unused(column.name)
-        remarks.note(counted(len(set(groups)), "group"), column.name, "groups")
-    if column := table.named_in("weights"):
-        weights = _weights_in(column.only(kept), marks)
-        others[column.name] = Unused(column.name)
-        remarks.note("the rows' weights", column.name, "weights")
-    elif table.weights is not None:
-        weights = table.weights[kept]
-        remarks.note("the rows have weights of their own")
-
-    encoded = TableLayout.learned(table, kept, others, y if y is None or y.ndim == 1 else None)
+    marks, targets, y = DecimalMarks(table), list[Target](), None
+    kept = np.ones(len(table.columns[0].lines), bool)
+    if has_target:
+        targets, y = _targets_and_labels(table, marks)
+        kept = _has_label(y)
+        y = y if kept.all() else np.array(y[kept].tolist())
+    if n_skipped := int(np.count_nonzero(~kept)):
+        table.origin.note(unlabelled(n_skipped, len(targets)))
+    groups, weights = _groups(table, kept), _weights(marks, kept)
+    encoded = TableLayout.learned(table, kept, y if len(targets) == 1 else None, targets)
     if groups is None and encoded.subjects and encoded.subjects.is_certain:
         groups = encoded.subjects.groups
     places = {column.name: place for place, column in enumerate(table.columns)}
-    notes = sorted(remarks.notes, key=lambda note: places.get(note.column or "", -1))
-    n_skipped = int(np.count_nonzero(~kept))
-    return Dataset(
-        encoded.X, y, encoded.layout, groups, weights, n_skipped, tuple(notes), _encoded=encoded
-    )
+    notes = tuple(sorted(table.origin.notes, key=lambda note: places.get(note.column or "", -1)))
+    return Dataset(encoded.X, y, encoded.layout, groups, weights, n_skipped, notes, {}, encoded)
 
 
-def _labelled_rows(table: Table, marks: DecimalMarks) -> tuple[Target, Labels, Mask]:
-    """The target, its labels, and which rows have one."""
-    name, remarks = table.origin.name, table.origin.remarks
-    if not (column := table.named_in("target") or next(reversed(table.candidates), None)):
-        raise ValueError(f"{name}: no column is left to be the target")
-    target, y = _learn_target(column, marks)
-    kept = _has_label(y)
-    if not kept.any():
-        raise ValueError(
-            f"{name}: the target {quoted(target.name)} has no labels; name another with `target`"
-        )
-    if len(table.unpadded) == 1:
-        remedy = "; if it should have more, give the `separator`" * bool(table.origin.separator)
-        raise ValueError(f"{name}: the table has only one column{remedy}")
-    if n_skipped := int(np.count_nonzero(~kept)):
-        remarks.note(unlabelled(n_skipped))
-        y = np.array(y[kept].tolist())
-
-    why = "" if table.options.target is not None else ", being the last column"
-    held = {"text": f"labels {listed(target.spellings)}", "whole": "whole numbers"}
-    remarks.note(f"the target{why}; {held.get(target.kind, 'numbers')}", column.name, "target")
-    return target, y, kept
-
-
-def _rows_with_every_target(table: Table, marks: DecimalMarks) -> tuple[list[Target], Labels, Mask]:
-    """As `_labelled_rows`, for several targets. Yes and no become 1 and 0."""
-    name, remarks, targets, columns = table.origin.name, table.origin.remarks, [], []
-    for place, column in enumerate(table.targets):
-        target, y = _learn_target(column, marks)
-        if target.kind == "text":
-            spellings = tuple(sorted(target.spellings, key=category_key))  # No comes before yes.
-            if tuple(map(category_key, spellings)) not in TRUTH_PAIRS:
-                raise ValueError(
-                    f"{name}: each of several targets must hold numbers, or yes and no, and "
-                    f"{quoted(column.name)} has {listed(spellings) or 'no labels'}"
-                )
-            target = Target(column.name, "whole", (0, 1), spellings)
-            y = np.array([label and spellings.index(label) for label in y.tolist()])
-        targets.append(replace(target, place=place))
-        columns.append(y)
-        remarks.note(f"target {place + 1}", column.name, "target")
-    if not (kept := _has_label(y := np.column_stack(columns))).any():
-        raise ValueError(f"{name}: no row has a value for every target")
-    if n_skipped := int(np.count_nonzero(~kept)):
-        remarks.note(f"skipped {counted(n_skipped, 'row')} without every target")
-        y = np.array(y[kept].tolist())
-    return targets, y, kept
-
-
-def _has_label(y: Labels) -> Mask:
-    if y.dtype != object:
-        return np.ones(len(y), bool)
-    is_known = np.not_equal(y, np.array(None))
-    return np.asarray(is_known if y.ndim == 1 else is_known.all(axis=1))
-
-
-def unlabelled(n_skipped: int) -> str:
-    return f"skipped {counted(n_skipped, 'row')} with no label"
+def unlabelled(n_skipped: int, n_targets: int = 1) -> str:
+    lack = "with no label" if n_targets == 1 else "without every target"
+    return f"skipped {counted(n_skipped, 'row')} {lack}"
 
 
 def dataset_like(table: Table, training: Training) -> Dataset:
     """The table in the training data's features. Every row is kept, with a label or without."""
-    table.options.refuse(
-        ("categorical", "verbatim"), "the training data has settled the categories"
-    )
-    layout, remarks = _layout_for(table, training), table.origin.remarks
-    encoded, marks = layout.encode(table), layout.marks(table)
-    y, groups, weights = None, None, table.weights
-    matches = match_columns(table, layout.columns, layout.has_header)
-    found = []
+    origin, every_row = table.origin, np.ones(len(table.columns[0].lines), bool)
+    reason = "the training data has settled the categories"
+    origin.options.refuse(("categorical", "verbatim"), reason)
+    layout = _layout_for(table, training)
+    encoded, marks, matches = layout.encode(table), layout.marks(table), layout.match(table)
+    found, y = [], None
     for target in layout.targets:
         if column := matches.get(target.name):
-            remarks.note("the target", column.name, "target")
+            origin.note("the target", column.name, "target")
             if (labels := _labels_like(column, target, marks)) is not None:
                 found.append(labels)
     if found and len(found) == len(layout.targets):
         y = found[0] if len(found) == 1 else np.column_stack(found)
-    if column := table.named_in("groups"):
-        groups = _groups_in(column, verbatim=False)
-    if column := table.named_in("weights"):
-        weights = _weights_in(column, marks)
-    carried = (table.column_for("keep", name) for name in table.options.keep)
-    kept = {column.name: column.read_cells() for column in carried}
-    X, notes = layout.with_scores(encoded), tuple(remarks.notes)
-    return Dataset(X, y, layout, groups, weights, notes=notes, _carried=kept, _encoded=encoded)
+    groups, weights = _groups(table, every_row), _weights(marks, every_row)
+    carried = {column.name: column.read_cells() for column in table.named_in("keep")}
+    X = layout.with_scores(encoded)
+    return Dataset(X, y, layout, groups, weights, 0, tuple(origin.notes), carried, encoded)
 
 
 def _layout_for(table: Table, training: Training) -> TableLayout:
     """The model's layout, completed if it lacks a target or was fitted on a frame or an array."""
-    layout, column = training.layout, table.named_in("target")
-    if isinstance(layout, TableLayout) and layout.target:
-        return layout
+    layout, column = training.layout, next(iter(table.named_in("target")), None)
     if training.names:
-        layout = TableLayout(tuple(map(Number, distinct_names(training.names)[0])))
-    elif not isinstance(layout, TableLayout):
-        features, column = _plain_columns(table, training, column)
-        table.origin.remarks.note("matched the columns by position, as the model knows no names")
-        unused = {one.name: Unused(one.name) for one in table.columns if one is not column}
-        treatments = unused | {one.name: Number(one.name) for one in features}
-        ordered = [treatments.get(one.name) or _target(column, training) for one in table.columns]
-        spare = [] if column else [_target(None, training)]
-        return TableLayout((*ordered, *spare), table.has_header)
-    if column and column.name in (feature.name for feature in layout.features):
+        layout = TableLayout(tuple(map(Number, distinct_names(training.names))))
+    if not isinstance(layout, TableLayout):
+        return _layout_by_position(table, training, column)
+    if layout.targets:
+        return layout
+    if column and column.name in layout.runs:
         raise ValueError(
             f"`target` names {quoted(column.name)}, which is one of the model's features"
         )
-    return replace(layout, columns=(*layout.columns, _target(column, training)))
+    return replace(layout, columns=(*layout.columns, training.target(column)))
 
 
-def _plain_columns(
-    table: Table, training: Training, target: Column | None
-) -> tuple[list[Column], Column | None]:
-    """The features and the target for a model that knows only how many features it has."""
-    columns = [column for column in table.candidates if column is not target]
-    kept = {column for column in columns if "keep" in table.roles[column.name]}
-    if len(columns) > training.n_features:
+def _layout_by_position(table: Table, training: Training, target: Column | None) -> TableLayout:
+    """For a model that knows only how many features it has."""
+    columns, width = [one for one in table.candidates if one is not target], training.n_features
+    kept = {column for column in columns if "keep" in column.roles}
+    if len(columns) > width:
         columns = [column for column in columns if not (column in kept and words_in(column))]
-    if len(columns) > training.n_features:
+    if len(columns) > width:
         columns = [column for column in columns if not identifier_kind(column, table)]
     # A kept column of numbers may be a feature or not, so it leaves the spare column in doubt.
-    if target is None and len(columns) == training.n_features + 1 and kept.isdisjoint(columns):
-        known = _spellings(training)
-        if not known or len(places_among(known, columns[-1].present)) == len(columns[-1].present):
+    if target is None and len(columns) == width + 1 and kept.isdisjoint(columns):
+        known, last = training.target(None).spellings, columns[-1]
+        if not known or len(places_among(known, last.present)) == len(last.present):
             target = columns.pop()
-    if len(columns) != training.n_features:
-        raise ValueError(
-            f"{table.origin.name}: has {counted(len(columns), 'column')} for a model of "
-            f"{counted(training.n_features, 'feature')}, whose names it does not know; "
-            f"name any others in `target` and `drop`{', even those in `keep`' * bool(kept)}"
+    if len(columns) != width:
+        raise table.origin.error(
+            f"has {counted(len(columns), 'column')} for a model of {counted(width, 'feature')}, "
+            "whose names it does not know; name any others in `target` and `drop`"
+            + ", even those in `keep`"
+            * bool(kept)
         )
-    return columns, target
+    table.origin.note("matched the columns by position, as the model knows no names")
+    used: dict[Column | None, Treatment] = {one: Number(one.name) for one in columns}
+    used[target] = training.target(target)
+    ordered = [used.get(one) or Unused(one.name) for one in table.columns]
+    return TableLayout(tuple(ordered if target else [*ordered, used[None]]), table.has_header)
 
 
-def _target(column: Column | None, training: Training) -> Treatment:
-    """The target of a model that stores none. If the table lacks it, its name is empty."""
-    name, labels = column.name if column else "", training.labels
-    if labels is None:
-        return Target(name, "real")
-    kind = "text" if is_text(labels) else "real" if labels.dtype.kind == "f" else "whole"
-    values = labels.astype(np.int64) if kind == "whole" else labels
-    return Target(name, kind, tuple(values.tolist()), tuple(_spellings(training)))
+def _groups(table: Table, rows: Mask) -> Labels | None:
+    """Each row's group, as its first row spells it."""
+    if not (named := table.named_in("groups")):
+        return None
+    column, first_spellings = named[0].only(rows), dict[str, str]()
+    verbatim = "verbatim" in column.roles
+
+    def group(cell: str) -> str:
+        if not cell or not (verbatim or cell in column.present):
+            raise column.error(cell, "is missing, but every row needs a group")
+        return first_spellings.setdefault((tidy if verbatim else category_key)(cell), tidy(cell))
+
+    groups = column.by_row(group, object)
+    table.origin.note(counted(len(first_spellings), "group"), column.name, "groups")
+    return groups
 
 
-def _spellings(training: Training) -> list[str]:
-    if training.labels is None:
-        return []
-    if isinstance(training.layout, LibsvmLayout):
-        return training.layout.spell(training.labels)
-    return list(map(plain_spelling, training.labels.tolist()))
+def _weights(marks: DecimalMarks, rows: Mask) -> Floats | None:
+    table = marks.table
+    for column in (one.only(rows) for one in table.named_in("weights")):
+        remedy = "every row needs a weight"
+        weights = floats_in(column, marks.of(column), usual_unit(column), remedy)
+        if (wrong := ~(weights >= 0)).any():
+            raise column.error(wrong, "is not a weight, which is a number from 0 up")
+        table.origin.note("the rows' weights", column.name, "weights")
+        return weights
+    if table.weights is None:
+        return None
+    table.origin.note("the rows have weights of their own")
+    return table.weights[rows]
+
+
+def _targets_and_labels(table: Table, marks: DecimalMarks) -> tuple[list[Target], Labels]:
+    """If some rows have no label, the labels are objects with None in the gaps."""
+    origin, named = table.origin, table.named_in("target")
+    if len(named) > 1:
+        several = (_one_of_several(column, place, marks) for place, column in enumerate(named))
+        targets, columns = zip(*several, strict=True)
+        if not _has_label(y := np.column_stack(columns)).any():
+            raise origin.error("no row has a value for every target")
+        return list(targets), y
+    if not (found := named or table.candidates[-1:]):
+        raise origin.error("no column is left to be the target")
+    target, y = _learn_target(found[0], marks)
+    if not _has_label(y).any():
+        name = quoted(target.name)
+        raise origin.error(f"the target {name} has no labels; name another with `target`")
+    if len(table.unpadded) == 1:
+        remedy = "; if it should have more, give the `separator`" * bool(origin.separator)
+        raise origin.error(f"the table has only one column{remedy}")
+    why = "" if named else ", being the last column"
+    held = {"text": f"labels {listed(target.spellings)}", "whole": "whole numbers"}
+    origin.note(f"the target{why}; {held.get(target.kind, 'numbers')}", target.name, "target")
+    return [target], y
+
+
+def _one_of_several(column: Column, place: int, marks: DecimalMarks) -> tuple[Target, Labels]:
+    """Yes and no become 1 and 0."""
+    target, y = _learn_target(column, marks)
+    if target.kind == "text":
+        spellings = tuple(sorted(target.spellings, key=category_key))  # No comes before yes.
+        if tuple(map(category_key, spellings)) not in TRUTH_PAIRS:
+            raise column.origin.error(
+                "each of several targets must hold numbers, or yes and no, and "
+                f"{quoted(column.name)} has {listed(spellings) or 'no labels'}"
+            )
+        target = Target(column.name, "whole", (0, 1), spellings)
+        y = np.array([label and spellings.index(label) for label in y.tolist()])
+    column.origin.note(f"target {place + 1}", column.name, "target")
+    return replace(target, place=place), y
 
 
 def _learn_target(column: Column, marks: DecimalMarks) -> tuple[Target, Labels]:
-    """The target and its labels. If some rows have none, those are None among objects."""
-    roles = marks.table.roles[column.name]
-    is_text_wanted, is_lenient = bool(roles & {"categorical", "verbatim"}), "numeric" in roles
+    is_lenient, unit = "numeric" in column.roles, usual_unit(column)
+    is_words = bool(column.roles & {"categorical", "verbatim"})
     if column.kind == "category" and not is_lenient:  # Declared classes, even 1 and 01, differ.
-        is_text_wanted |= len(set(map(category_key, column.present))) < len(column.present)
-    unit = usual_unit(column)
-    if not is_text_wanted and (y := _many_numbers(column)) is not None:
-        kind = "real" if isinstance(next(filter(None, y)), float) else "whole"
-        return Target(column.name, kind, (), (), unit, is_lenient), y
-    if is_lenient or (not is_text_wanted and (unit == SECONDS or holds_numbers(column))):
+        is_words |= len(set(map(category_key, column.present))) < len(column.present)
+    if not is_words and (many := _many_numbers(column)) is not None:
+        target = Target(column.name, _kind_of(many), (), (), unit, is_lenient)
+        return target, _with_gaps(column, many)
+    if is_lenient or (not is_words and (unit == SECONDS or holds_numbers(column))):
         label_of = _numbers(column, marks, unit, None if is_lenient else STRAY_REMEDY)
         spellings = {label: cell for cell, label in reversed(label_of.items())}  # The first wins.
-        kind = "real" if any(isinstance(label, float) for label in spellings) else "whole"
         kept = tuple(sorted(spellings)) if len(spellings) <= limits.MAX_NUMERIC_SPELLINGS else ()
+        kind = _kind_of(np.array(list(spellings)))
         spelled = tuple(tidy(spellings[label]) for label in kept)
         return Target(column.name, kind, kept, spelled, unit, is_lenient), _by_row(column, label_of)
-    verbatim = "verbatim" in roles or column.kind == "category"
-    counts = _text_labels(column, verbatim=verbatim)
+
+    def is_label(cell: str) -> bool:
+        is_sign = cell == "-" and "+" in column.counts
+        return bool(cell) if verbatim else is_sign or not is_missing(cell)
+
+    verbatim = "verbatim" in column.roles or column.kind == "category"
+    counts = Counter({cell: count for cell, count in column.counts.items() if is_label(cell)})
     _check_text_labels(column, counts)
     classes = categories_in(column, counts, verbatim=verbatim)
     label_of = {cell: classes[place] for cell, place in places_among(classes, counts).items()}
@@ -343,15 +333,14 @@ def _labels_like(column: Column, target: Target, marks: DecimalMarks) -> Labels 
     """Labels that compare equal with the training labels."""
     if column.is_empty and not target.spellings:
         return None
-    if target.kind != "text" and not target.unit and (y := _many_numbers(column)) is not None:
-        return y.astype(float) if target.kind == "real" and y.dtype != object else y
+    if target.kind != "text" and not target.unit and (many := _many_numbers(column)) is not None:
+        return _with_gaps(column, many.astype(float) if target.kind == "real" else many)
     places = places_among(target.spellings, column.counts)
     known = {cell: target.labels[place] for cell, place in places.items()}
     if target.kind == "text":
         if unseen := [cell for cell in column.present if cell not in known]:
-            _check_text_labels(column, Counter(unseen))
-            problem = f"is not among the training labels, {listed(target.spellings)}"
-            column.warn(unseen[0], problem)
+            _check_text_labels(column, unseen)
+            column.warn(unseen[0], f"is not among the training labels, {listed(target.spellings)}")
         known |= {cell: tidy(cell) for cell in unseen}
     elif not all(cell in known and cell.isalpha() for cell in column.present):  # True and False.
         remedy = None if target.words_are_missing else "correct it, or `drop` the column"
@@ -361,44 +350,30 @@ def _labels_like(column: Column, target: Target, marks: DecimalMarks) -> Labels 
     return _by_row(column, known) if known else None
 
 
-def _groups_in(column: Column, *, verbatim: bool) -> Labels:
-    """Each row's group, as its first row spells it."""
-    first_spellings: dict[str, str] = {}
-
-    def group(cell: str) -> str:
-        if not cell or not (verbatim or cell in column.present):
-            raise ValueError(column.remark(cell, "is missing, but every row needs a group"))
-        return first_spellings.setdefault((tidy if verbatim else category_key)(cell), tidy(cell))
-
-    return np.asarray(column.by_row(group, object))
-
-
-def _weights_in(column: Column, marks: DecimalMarks) -> Floats:
-    weights = floats_in(column, marks.of(column), usual_unit(column), "every row needs a weight")
-    if (wrong := ~(weights >= 0)).any():
-        problem = "is not a weight, which is a number from 0 up"
-        raise ValueError(column.remark_on_first(wrong, problem))
-    return weights
+def _kind_of(labels: Labels) -> Literal["text", "whole", "real"]:
+    return "text" if is_text(labels) else "real" if labels.dtype.kind == "f" else "whole"
 
 
 def _by_row(column: Column, label_of: dict[str, Any]) -> Labels:
     has_gaps = len(label_of) < len(column.counts)
-    return np.asarray(column.by_row(label_of.get, object if has_gaps else None))
+    return column.by_row(label_of.get, object if has_gaps else None)
 
 
 def _many_numbers(column: Column) -> Labels | None:
-    """A typed column's labels, if they are too many for their spellings to be kept."""
+    """A typed column's labels without its gaps, if they are too many to keep their spellings."""
     if column.kind != "number" or column.values is None:
         return None
-    known = column.values[has_label := ~np.isnan(column.values)]
-    head = known[: 20 * limits.MAX_NUMERIC_SPELLINGS]
-    if len(np.unique(head)) <= limits.MAX_NUMERIC_SPELLINGS or np.abs(known).max() >= 2**53:
+    known, most = column.values[~np.isnan(column.values)], limits.MAX_NUMERIC_SPELLINGS
+    if len(np.unique(known[: 20 * most])) <= most or np.abs(known).max() >= 2**53:
         return None
-    labels = known.astype(np.int64) if (known == known.round()).all() else known
-    if has_label.all():
+    return known.astype(np.int64) if (known == known.round()).all() else known
+
+
+def _with_gaps(column: Column, labels: Labels) -> Labels:
+    if column.values is None or len(labels) == len(column.values):
         return labels
-    y = np.full(len(has_label), None)
-    y[has_label] = labels
+    y = np.full(len(column.values), None)
+    y[~np.isnan(column.values)] = labels
     return y
 
 
@@ -411,30 +386,20 @@ def _numbers(column: Column, marks: DecimalMarks, unit: str, remedy: str | None)
     is_short = len(plain.get(longest, "")) <= limits.MAX_LABEL_CHARACTERS
     labels = typed_labels(list(plain.values())) if is_short else None
     if labels is None or is_text(labels) or np.isinf(labels).any():
-        problem = (
-            "is among labels that 64-bit numbers cannot hold; name the column in `categorical`"
-        )
-        raise ValueError(column.remark(longest, problem))
+        problem = "is among labels that 64-bit numbers cannot hold"
+        raise column.error(longest, f"{problem}; name the column in `categorical`")
     return dict(zip(plain, labels.tolist(), strict=True))
 
 
-def _text_labels(column: Column, *, verbatim: bool) -> Counter[str]:
-    def is_label(cell: str) -> bool:
-        is_sign = cell == "-" and "+" in column.counts
-        return bool(cell) if verbatim else is_sign or not is_missing(cell)
-
-    return Counter({cell: count for cell, count in column.counts.items() if is_label(cell)})
-
-
-def _check_text_labels(column: Column, counts: Counter[str]) -> None:
-    if len(counts) > limits.MAX_CATEGORIES:
-        raise ValueError(
-            f"{column.origin.name}: the target {quoted(column.name)} has more than the limit of "
+def _check_text_labels(column: Column, cells: Collection[str]) -> None:
+    if len(cells) > limits.MAX_CATEGORIES:
+        raise column.origin.error(
+            f"the target {quoted(column.name)} has more than the limit of "
             f"{limits.MAX_CATEGORIES:,} text labels; is it the right `target`?"
         )
-    for cell in counts:
+    for cell in cells:
         if len(cell) > limits.MAX_LABEL_CHARACTERS:
             problem = f"is longer than a label's limit of {limits.MAX_LABEL_CHARACTERS} characters"
-            raise ValueError(column.remark(cell, f"{problem}; is this the right `target`?"))
+            raise column.error(cell, f"{problem}; is this the right `target`?")
         if any(unicodedata.category(character) == "Cc" for character in tidy(cell)):
-            raise ValueError(column.remark(cell, "is not a label: it has a control character"))
+            raise column.error(cell, "is not a label: it has a control character")

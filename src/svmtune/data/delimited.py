@@ -1,25 +1,26 @@
 """Reads CSV text as a table.
 
-The first rows are read by the `csv` module, and show the separator and the header. For a short file
-that is all, which spares loading Arrow. One call of Arrow splits the rest of a long file, and each
-column is then typed as a whole. The few rows that may not be data, such as comments and the last
-rows, go to `rows.table_of` with the first ones, so a long file follows the rules of a short one.
+The `csv` module reads the first rows, which show the separator and the header. For a short file
+that is all, which spares loading Arrow. Arrow splits the rest of a long file, and each column is
+then typed as a whole. The few rows that may not be data, such as comments and the last rows, go to
+`rows.table_of` with the first ones, so a long file follows the rules of a short one.
 """
 
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from itertools import islice, pairwise
+from itertools import chain, islice, pairwise, repeat
 from statistics import mode
-from typing import NamedTuple, Protocol, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from svmtune.data.cells import is_missing, is_number, trimmed
+from svmtune.data.cells import is_missing, is_number
 from svmtune.data.frames import Array, arrow_cells, to_numpy, typed
 from svmtune.data.rows import Expectation, Row, table_of
 from svmtune.data.source import Text
@@ -50,17 +51,16 @@ def delimited_table(text: Text, options: Options, expected: Expectation) -> Tabl
     stream = io.BytesIO(text.content)
     start = sum(map(len, islice(stream, skip)))
     separator = separator or _likeliest_separator(text.content[start : start + SAMPLE_BYTES])
-    origin = Origin(text.name, separator)
+    origin = Origin(text.name, options, separator)
 
     rows: list[Row] = []
     is_long, n_filled = len(text.content) > LONG_BYTES and separator.isascii(), 0
     for row in _rows(enumerate(stream, skip + 1), origin):
         n_filled += row.n_filled > 0
         if is_long and n_filled > (HEAD_ROWS if stream.tell() < LONG_BYTES else MIN_HEAD_ROWS):
-            rest = ArrowRows(text.content, row.line, rows, origin, options)
-            return table_of(rows, origin, options, expected, rest)
+            return table_of(rows, origin, expected, ArrowRows(text.content, row.line, rows, origin))
         rows.append(row)
-    return table_of(rows, origin, options, expected)
+    return table_of(rows, origin, expected)
 
 
 def _rows(lines: Iterable[tuple[int, bytes]], origin: Origin) -> Iterator[Row]:
@@ -86,16 +86,15 @@ def _rows(lines: Iterable[tuple[int, bytes]], origin: Origin) -> Iterator[Row]:
                 list(reader(record, strict=True))
             if (cells := list(map(str.strip, fields))) != fields:  # Spaces in quotes are kept.
                 written = "".join(record).replace('""', '"')
-                cells = [trimmed(one) if f'"{one}"' in written else one.strip() for one in fields]
+                fields = [one if f'"{one}"' in written else one.strip() for one in fields]
             record.clear()
             origin.check_size(0, n_cells := n_cells + len(cells))
             if cells:
-                yield Row(first_line, cells)
+                yield Row(first_line, cells, fields)
     except csv.Error:
-        raise ValueError(
-            f"{origin.place(first_line)}: a quotation mark is not closed where its cell "
-            f"ends, or a cell is longer than the limit of {csv.field_size_limit():,} characters"
-        ) from None
+        limit = f"a cell is longer than the limit of {csv.field_size_limit():,} characters"
+        problem = f"a quotation mark is not closed where its cell ends, or {limit}"
+        raise origin.error(problem, first_line) from None
 
 
 class _Split(NamedTuple):
@@ -109,7 +108,7 @@ class _Split(NamedTuple):
     def of(cls, sample: bytes, separator: str) -> Self:
         rows: list[list[str]] = []
         with suppress(ValueError):
-            read = _rows(enumerate(io.BytesIO(sample)), Origin("", separator))
+            read = _rows(enumerate(io.BytesIO(sample)), Origin("", separator=separator))
             rows.extend(islice((row.cells for row in read if row.n_filled), SAMPLE_ROWS))
         width = mode([len(cells) for cells in rows if len(cells) > 1] or [0])
         return cls(separator, width, [row[:SAMPLE_COLUMNS] for row in rows if len(row) == width])
@@ -144,157 +143,139 @@ def _holds_several_fields(cell: str) -> bool:
     return not is_one_value and any(map(all, pairwise(are_numbers)))
 
 
-class _InvalidRow(Protocol):
-    """What Arrow tells of a row that has the wrong width."""
-
-    number: int  # From 1, counting rows and not lines.
-    text: str
-
-
 class ArrowRows:
     """The rows of a long file from `first_line` on, as an Arrow array of text for each column."""
 
-    def __init__(
-        self, content: bytes, first_line: int, head: list[Row], origin: Origin, options: Options
-    ) -> None:
-        self._origin, self._options, self._first_line = origin, options, first_line
-        self._head = [row for row in head if row.n_filled]
-        self._width = mode(len(row.cells) for row in self._head[len(self._head) // 2 :])
+    def __init__(self, content: bytes, first_line: int, head: list[Row], origin: Origin) -> None:
+        head = [row for row in head if row.n_filled]
+        self._origin, self._first_line = origin, first_line
+        self._width = mode(len(row.cells) for row in head[len(head) // 2 :])
+        usual = [row.cells for row in head if len(row.cells) == self._width]
+        self._n_used = max(place for row in usual[-2:] for place, one in enumerate(row, 1) if one)
         if origin.separator == SPACES and (b"  " in content or b"\t" in content):
             lines = content.split(b"\n")
             content = b"\n".join(one if b'"' in one else b" ".join(one.split()) for one in lines)
-        self._content = content
+        self._content, self._has_quotes = content, b'"' in content
         self._starts = _line_starts(content)[first_line - 1 :]  # The last is the end of the text.
-        self._n_lines, self._has_quotes = len(self._starts) - 1, b'"' in content
+        self._n_lines = len(self._starts) - 1
         origin.check_size(self._width, self._width * self._n_lines)
         self._arrays: list[Array] = []
-        self._lines: Indices = np.empty(0, np.intp)  # The line of each row of the arrays.
+        self._lines: Indices = np.empty(0, np.intp)  # For each of their rows, from `first_line`.
 
     def set_aside(self, header: Row | None) -> list[Row]:
         """Split the text, keep the plain rows of data, and return all the others."""
         # Arrow gives up on a row that is longer than its block, as an unclosed quote makes one.
         with suppress(pa.ArrowInvalid):
-            arrays, lines = self._split()
-            is_plain = ~(self._misread(arrays) | self._not_data(arrays, lines, header))
+            arrays, lines, heights = self._split()
+            is_plain = (heights == 1) & ~self._odd_lines(header)[lines]
+            for array in arrays[max(self._n_used, len(header.cells)) :] if header else ():
+                is_plain &= _matches(array, BLANK)  # A cell past the last name is a fault.
+            for array in arrays if self._origin.separator == SPACES else ():
+                is_plain &= ~_matches(array, BLANK) if array.null_count else True
             is_plain[np.flatnonzero(is_plain)[-TAIL_ROWS:]] = False
             self._lines = lines[is_plain]
             while arrays:  # One at a time, to hold a second copy of only one.
                 self._arrays.append(_only(arrays.pop(0), is_plain))
         is_aside = np.ones(self._n_lines, bool)
-        is_aside[self._lines - self._first_line] = False
+        is_aside[self._lines] = False
         aside = (
             (self._first_line + k, self._content[self._starts[k] : self._starts[k + 1]])
             for k in np.flatnonzero(is_aside).tolist()
         )
         return list(_rows(aside, self._origin))
 
-    def _split(self) -> tuple[list[Array], Indices]:
-        """The columns of the rows that have the usual width, and the line of each such row."""
-        heights: dict[int, int] = {}  # The number of lines of each other row.
+    def _split(self) -> tuple[list[Array], Indices, Indices]:
+        """The columns of the rows of the usual width, their first lines and numbers of lines."""
+        names, others = list(map(str, range(self._width))), dict[int, int]()
 
-        def skip(row: _InvalidRow) -> str:
-            heights[row.number - 1] = 1 + row.text.count("\n")
+        def skip(row: Any) -> str:
+            others[row.number - 1] = 1 + row.text.count("\n")
             return "skip"
 
-        names = list(map(str, range(self._width)))
-        arrays = arrow_csv.read_csv(
-            pa.BufferReader(pa.py_buffer(self._content)[self._starts[0] :]),
-            # With threads, Arrow does not tell the number of a row that it skips.
-            arrow_csv.ReadOptions(
-                column_names=names,
-                use_threads=False,
-                block_size=max(BLOCK_BYTES, 2**12 * self._width),
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=self._origin.separator,
-                newlines_in_values=self._has_quotes,
-                ignore_empty_lines=False,
-                invalid_row_handler=skip,
-            ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(names, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                check_utf8=False,
-            ),
-        ).columns
-        height = np.zeros(len(arrays[0]) + len(heights), np.intp)
-        height[list(heights)] = list(heights.values())
-        is_split = height == 0
-        height[is_split] = 1
-        for array in arrays if height.sum() < self._n_lines else ():
-            height[is_split] += to_numpy(pc.count_substring(array, "\n"), np.int32(0))
-        return arrays, (self._first_line + height.cumsum() - height)[is_split]
+        def read(handler: Callable[[Any], str] | None) -> list[Array]:
+            block_size = max(BLOCK_BYTES, 2**12 * self._width)
+            table = arrow_csv.read_csv(
+                pa.BufferReader(pa.py_buffer(self._content)[self._starts[0] :]),
+                arrow_csv.ReadOptions(column_names=names, use_threads=not handler, block_size=block_size),
+                arrow_csv.ParseOptions(
+                    delimiter=self._origin.separator,
+                    newlines_in_values=self._has_quotes,
+                    ignore_empty_lines=False,
+                    invalid_row_handler=handler,
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(names, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    check_utf8=False,
+                ),
+            )
+            return list(table.columns)
 
-    def _misread(self, arrays: list[Array]) -> Mask:
-        """The rows with a quoted line break, or with padding, which Arrow takes for content."""
-        # A column is searched for a pattern only if it has the character that the pattern needs.
-        patterns = {b"\n": r"\n", b'"': r'^\s+"'} if self._has_quotes else {}
-        if self._options.keep:
-            patterns |= {b" ": "^ | $", b"\t": "^\t|\t$"}
-        if self._origin.separator == SPACES:
-            patterns |= {b"\t": "\t"}
-        found = np.zeros(len(arrays[0]), bool)
-        for array in arrays if patterns else ():
-            characters = b"".join(chunk.buffers()[2] for chunk in array.chunks)
-            for needed, pattern in patterns.items():
-                if needed in characters:
-                    found |= _matches(array, pattern)
-            if self._origin.separator == SPACES and array.null_count:
-                found |= _matches(array, BLANK)
-        return found
+        try:
+            arrays = read(None)
+        except pa.ArrowInvalid:  # Only on one thread does Arrow know which row has another width.
+            arrays = read(skip)
+        heights = np.ones(len(arrays[0]) + len(others), np.intp)
+        is_split = np.ones(len(heights), bool)
+        heights[list(others)], is_split[list(others)] = list(others.values()), False
+        for array in arrays if heights.sum() < self._n_lines else ():
+            heights[is_split] += to_numpy(pc.count_substring(array, "\n"), np.int32(0))
+        return arrays, (heights.cumsum() - heights)[is_split], heights[is_split]
 
-    def _not_data(self, arrays: list[Array], lines: Indices, header: Row | None) -> Mask:
-        """Comments, blank rows, repeats of the header, and rows with cells past the last column."""
-        kinds = [[r"^\s*(# |```)"], [r"^\s*(#|$)", *[BLANK] * self._width]]
+    def _odd_lines(self, header: Row | None) -> Mask:
+        """Those that may be no data, or have padding that Arrow would take for content."""
+        separator = rf"\x{ord(self._origin.separator or ','):02x}"
+        blank = rf'[\s"{separator}]*'
+        openings = ["$", "# ", "```", rf'#([^{separator}]*|[^"]*"){blank}$']
         if header:
-            kinds.append([rf"^\s*{re.escape(name)}\s*$" for name in header.cells])
-        name = header.cells[0] if header else ""
-        openers = f'#`" \t\n{self._origin.separator}{name[:1]}'.encode()
-        first_bytes = np.frombuffer(self._content, np.uint8)[self._starts[lines - self._first_line]]
-        candidates = np.isin(first_bytes, list(openers))
-        found = np.zeros_like(candidates)
-        for patterns in kinds:
-            rows = candidates.copy()
-            for array, pattern in zip(arrays, patterns, strict=False):
-                if rows.any():
-                    rows[rows] = _matches(_only(array, rows), pattern)
-            found |= rows
-        usual = [row.cells for row in self._head if len(row.cells) == self._width]
-        n_used = max(place for row in usual[-2:] for place, cell in enumerate(row, 1) if cell)
-        for array in arrays[max(n_used, len((header or self._head[-1]).cells)) :]:
-            found |= ~_matches(array, BLANK)
-        return found
+            words = re.findall(r'[^\s"]+', " ".join(header.cells))
+            openings.append(blank.join(map(re.escape, words[:4])))
+        patterns = [f"^{blank}({'|'.join(openings)})"]
+        if self._origin.separator == SPACES:
+            patterns += [r"\t"] * self._has_quotes
+        elif self._has_quotes and b' "' in self._content:
+            patterns.append(f'(^|{separator}) +"')
+        if self._origin.options.keep:
+            patterns.append(rf"(^|{separator})[ \t]|[ \t]({separator}|\n)")
+        buffers = [None, pa.py_buffer(self._starts), pa.py_buffer(self._content)]
+        lines = pa.Array.from_buffers(pa.large_string(), self._n_lines, buffers)
+        return np.asarray(np.any([_matches(lines, pattern) for pattern in patterns], axis=0))
 
     def joined(self, sample: Table) -> Table:
         """The table of the rows that were set aside or came first, with the plain rows put back."""
         if not len(self._lines):
             return sample
-        own_lines, mark, columns = np.array(sample.columns[0].lines), _decimal_mark(sample), []
-        n_above = np.searchsorted(own_lines, self._lines[0])
-        lines = np.r_[own_lines[:n_above], self._lines, own_lines[n_above:]]
+        own_lines, mark = np.array(sample.columns[0].lines), _decimal_mark(sample)
+        n_above = np.searchsorted(own_lines, self._first_line + self._lines[0])
+        lines = np.insert(own_lines, n_above, self._first_line + self._lines)
         order = np.argsort(lines, kind="stable") if (np.diff(lines) < 0).any() else slice(None)
-        lines, arrays = lines[order], iter(self._arrays)
-        no_cells = pa.chunked_array([pa.nulls(len(self._lines), pa.string())])
-        for column in sample.columns:
+        lines, no_cells = lines[order], pa.chunked_array([pa.nulls(len(self._lines), pa.string())])
+
+        def whole(column: Column, others: Array) -> Column:
             cells = column.read_cells()
             own = _text_array([cells.distinct[code] for code in cells.codes.tolist()])
-            array = pa.chunked_array([own[:n_above], *next(arrays, no_cells).chunks, own[n_above:]])
-            whole = replace(column, lines=lines, read_cells=partial(_cells, array, order))
+            array = pa.chunked_array([own[:n_above], *others.chunks, own[n_above:]])
+            read_cells = partial(_cells, array, order)
             # The first rows rule out most columns of words at no cost.
             likely = not _needs_spellings(column, sample) and _typed(own, mark, ["number", "date"])
             if likely and (found := _typed(array, mark, [likely[0]])):
-                own_mark = mark and shown_mark(column)
-                whole = replace(whole, kind=found[0], values=found[1][order], mark=own_mark)
-            columns.append(whole)
-        return replace(sample, columns=columns)
+                shown = mark and shown_mark(column)
+                column = replace(column, kind=found[0], values=found[1][order], mark=shown)
+                return replace(column, lines=lines, read_cells=read_cells)
+            cells = read_cells()
+            return replace(column, lines=lines, read_cells=lambda: cells)
+
+        with ThreadPoolExecutor(pa.cpu_count()) as pool:
+            columns = pool.map(whole, sample.columns, chain(self._arrays, repeat(no_cells)))
+            return replace(sample, columns=list(columns))
 
 
 def _line_starts(content: bytes) -> Indices:
     text = np.frombuffer(content, np.uint8)
     blocks = range(0, len(text), BLOCK_BYTES)  # Blocks stay in the processor's cache.
     ends = [k + np.flatnonzero(text[k : k + BLOCK_BYTES] == ord("\n")) for k in blocks]
-    return np.asarray(np.concatenate([[-1], *ends]) + 1)
+    return np.concatenate([[-1], *ends], dtype=np.int64) + 1
 
 
 def _decimal_mark(sample: Table) -> str | None:
@@ -307,7 +288,7 @@ def _decimal_mark(sample: Table) -> str | None:
 
 def _needs_spellings(column: Column, sample: Table) -> bool:
     """Whether the column holds categories, groups or classes, which are read as text anyway."""
-    roles = sample.roles[column.name]
+    roles = column.roles
     may_be_labels = "target" in roles or column is sample.columns[-1]
     are_few = len(column.present) <= min(MAX_CLASS_SPELLINGS, len(column.lines) // 2)
     return bool(roles - {"target", "drop", "numeric", "weights"}) or (may_be_labels and are_few)

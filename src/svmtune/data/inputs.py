@@ -4,26 +4,25 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from datetime import date
-from itertools import starmap
 from typing import Any
 
 import numpy as np
 
-from svmtune.data.cells import Clock, counted, listed
+from svmtune.data.cells import Clock, counted
+from svmtune.data.frames import frame_table
 from svmtune.data.kinds import (
-    FREE_TEXT,
     code_levels,
     filling,
     is_named_as_code,
+    missing_codes,
     names_subjects,
-    number_for,
     subjects_in,
 )
-from svmtune.data.layout import EncodedTable, TableLayout, match_columns
-from svmtune.data.table import Options, Origin, Table, distinct_names, plain_table
+from svmtune.data.layout import EncodedTable, TableLayout
+from svmtune.data.table import Origin, Table, distinct_names, plain_table
 from svmtune.data.treatments import Number
-from svmtune.data.values import floats_in, missing_codes
-from svmtune.runtime.arrays import Features, Labels, Mask, as_dense, is_frame, is_sparse
+from svmtune.data.values import floats_in
+from svmtune.runtime.arrays import Features, Floats, Labels, Mask, as_dense, is_frame, is_sparse
 from svmtune.runtime.messages import warn
 
 
@@ -35,11 +34,9 @@ def column_names(X: Any) -> list[Any]:
 
 def with_distinct_names(X: Any) -> Any:
     """scikit-learn refuses a frame in which a name recurs."""
-    names = column_names(X)
-    if len(set(names)) == len(names):
+    if len(set(names := column_names(X))) == len(names):
         return X
-    with _telling(table := _table(X)):
-        names = column_names(table)
+    names = distinct_names(list(map(str, names)))
     return X.set_axis(names, axis=1) if hasattr(X, "iloc") else X.rename_columns(names)
 
 
@@ -50,8 +47,11 @@ def table_unless_numbers(X: Any, y: Any = None) -> Table | None:
     if isinstance(X, np.ndarray | list):
         X = np.asarray(X, object if isinstance(X, list) else None)
         return _table(X) if X.ndim == 2 and _holds_text(X) else None
-    if (table := _table_with_subjects(X, y)) is not None:
-        return table
+    if any(names_subjects(str(name)) for name in column_names(X)) and np.shape(y) == (len(X),):
+        table, labels = _table(X), np.asarray(y)
+        named = [column for column in table.columns if names_subjects(column.name)]
+        if subjects_in(named, labels.astype(str) if labels.dtype == object else labels):
+            return table
     types = getattr(X, "dtypes", [None]) if is_frame(X) else ()
     if all(getattr(dtype, "kind", "O") in "biuf" for dtype in types):
         return None
@@ -65,46 +65,39 @@ def table_unless_numbers(X: Any, y: Any = None) -> Table | None:
 
 def has_codes(X: Features, names: Iterable[str]) -> bool:
     """Whether a frame's numbers have codes for gaps, or a column of codes such as `zip_code`."""
-    named = ((name, X[:, k]) for k, name in enumerate(names) if is_named_as_code(name))
-    return not is_sparse(X) and (any(map(missing_codes, X.T)) or any(starmap(code_levels, named)))
+    levels = (_levels(name, X[:, place]) for place, name in enumerate(names))
+    return not is_sparse(X) and (any(map(missing_codes, X.T)) or any(levels))
+
+
+def _levels(name: str, values: Floats) -> tuple[float, ...]:
+    return code_levels(values[~np.isnan(values)], are_codes=True) if is_named_as_code(name) else ()
 
 
 def encode_table(table: Table, rows: Mask, y: Labels | None) -> tuple[EncodedTable, dict[str, str]]:
     """These rows, whose labels are `y`, and what was done with each column."""
     with _telling(table):
-        encoded = TableLayout.learned(table, rows, {}, y)
-        notes = {note.column: note.text for note in table.origin.remarks.notes if note.column}
-        if texts := [name for name, text in notes.items() if text.endswith(FREE_TEXT)]:
-            table.origin.warn(f"left out {listed(texts)} as {FREE_TEXT} to learn from")
-    return encoded, notes
+        encoded = TableLayout.learned(table, rows, y)
+    return encoded, {note.column: note.text for note in table.origin.notes if note.column}
 
 
 def encode_gaps(
     X: Features, names: Any, *, finds_codes: bool
 ) -> tuple[EncodedTable, dict[str, str]]:
     """As `encode_table`, for numbers with NaN or codes among them. Every column is kept."""
-    table = _table(X)
-    if names is not None:
-        table = Table.of(list(names), table.columns, table.options)
-    elif np.isnan(X).any():
-        _warn_of_gaps(X, "its column's median")
-    columns = (
-        replace(
-            number_for(one.name, values, missing_codes(values) if finds_codes else ()),
-            levels=code_levels(one.name, values) if is_named_as_code(one.name) else (),
-        )
-        for one, values in zip(table.columns, X.T, strict=True)
-    )
-    layout = TableLayout(tuple(columns), table.has_header)
-    encoded = layout.encode(table)
-    return encoded, {note.column or "": note.text for note in table.origin.remarks.notes}
+    table, encoded = plain_table(None if names is None else list(names), list(X.T), Origin("X")), []
+    for column, values in zip(table.columns, X.T, strict=True):
+        codes, levels = missing_codes(values) if finds_codes else (), _levels(column.name, values)
+        number = Number(column.name, *filling(values, codes), missing_codes=codes, levels=levels)
+        encoded.append(number.with_values(column, values))
+    layout = TableLayout(tuple(one.treatment for one in encoded), table.has_header)
+    return EncodedTable.of(layout, encoded), {one.treatment.name: one.note for one in encoded}
 
 
 def encoded_for(layout: TableLayout, X: Any) -> Features | None:
     """The features of a frame or an array of raw columns. None if they are features already."""
     if isinstance(X, EncodedTable):
         return layout.with_scores(X)
-    names, raw_names = column_names(X), [column.name for column in layout.features]
+    names, raw_names = column_names(X), list(layout.runs)
     # Numbers are names too, unless they only count a frame's columns and lack some of the model's.
     n_known = len(set(raw_names) & set(map(str, names)))
     n_needed = len(raw_names) if names == list(range(len(names))) else 1
@@ -120,7 +113,7 @@ def encoded_for(layout: TableLayout, X: Any) -> Features | None:
     if not (table := _table(X)).has_header:  # An array goes by position, as is usual.
         layout = replace(layout, has_header=False)
     with _telling(table):
-        return layout.apply(table)
+        return layout.with_scores(layout.encode(table))
 
 
 def by_name(X: Any, names: Any) -> Features:
@@ -128,29 +121,22 @@ def by_name(X: Any, names: Any) -> Features:
     table = _table(X)
     pairs = list(zip(column_names(X), table.columns, strict=True))
     exact = {name: one.name for name, one in reversed(pairs)}  # The first of a name keeps it.
-    titles = zip(names, distinct_names(list(names))[0], strict=True)
-    wanted = [Number(exact.get(name, title)) for name, title in titles]
-    matches = match_columns(table, wanted, True)
-    return np.column_stack([floats_in(matches[one.name], ".", "", "correct it") for one in wanted])
+    wanted = list(map(exact.get, names, distinct_names(list(names))))
+    matches = TableLayout(tuple(map(Number, wanted))).match(table)
+    return np.column_stack([floats_in(matches[name], ".", "", "correct it") for name in wanted])
 
 
 def with_gaps_filled(X: Features, support_vectors: Features) -> Features:
     """For a model whose training rows had no gap, and which keeps only these of them."""
-    _warn_of_gaps(X, "the median of the support vectors, as the training rows had no gap")
     X, gaps = np.array(X, dtype=np.float64), np.isnan(X)
+    warn(
+        f"X has {counted(int(gaps.sum()), 'NaN')}, the first in column {gaps.any(0).argmax()}. "
+        "The training rows had none, so each is set to the median of the support vectors."
+    )
     for column in np.flatnonzero(gaps.any(axis=0)):
         known = as_dense(support_vectors[:, [column]])
         X[gaps[:, column], column] = filling(known.ravel())[0]
     return X
-
-
-def _table_with_subjects(X: Any, y: Any) -> Table | None:
-    if not any(names_subjects(str(name)) for name in column_names(X)) or np.shape(y) != (len(X),):
-        return None
-    table, labels = _table(X), np.asarray(y)
-    named = [column for column in table.columns if names_subjects(column.name)]
-    subjects = subjects_in(named, labels.astype(str) if labels.dtype == object else labels)
-    return None if subjects is None else table
 
 
 def _holds_text(X: Any) -> bool:
@@ -172,35 +158,22 @@ def _is_complete(X: Any) -> bool:
 
 
 def _table(X: Any) -> Table:
-    if isinstance(X, Table):
-        return X
     if isinstance(X, np.ndarray):
         return plain_table(None, list(X.T), Origin("X"))
-    from svmtune.data.frames import frame_table
-
-    return frame_table(X, Origin("X"), Options())
-
-
-def _warn_of_gaps(X: Features, filler: str) -> None:
-    gaps = np.isnan(X)
-    warn(
-        f"X has {counted(int(gaps.sum()), 'NaN')}, the first in column {gaps.any(0).argmax()}. "
-        f"Each is taken as a missing value, and set to {filler}."
-    )
+    return X if isinstance(X, Table) else frame_table(X, Origin("X"))
 
 
 @contextmanager
 def _telling(table: Table) -> Iterator[None]:
-    """A message may name options, which only `read_data` has."""
+    """Passes on errors and warnings, and says whose options they name."""
 
     def worded(message: str) -> str:
-        return message + " (options of svmtune.read_data, which takes frames too)" * (
-            "`" in message
-        )
+        hint = " (options of svmtune.read_data, which takes frames too)"
+        return message + hint * ("`" in message)
 
     try:
         yield
     except ValueError as error:
         raise ValueError(worded(str(error))) from None
-    for message in table.origin.remarks.warnings:
+    for message in dict.fromkeys(table.origin.warnings):
         warn(worded(message))

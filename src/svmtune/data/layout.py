@@ -1,38 +1,33 @@
 """How a table's columns, or a LIBSVM file's indices, become a model's features."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from itertools import accumulate, pairwise
-from typing import Any, Self, get_args
+from types import UnionType
+from typing import Any, Literal, Self, get_args, get_origin
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from svmtune.data import limits
-from svmtune.data.cells import (
-    counted,
-    label_problem,
-    listed,
-    plain_spelling,
-    quoted,
-    typed_labels,
-)
-from svmtune.data.kinds import Subjects, is_sorted, learn, subjects_in
-from svmtune.data.table import Column, Table
+from svmtune.data.cells import counted, label_problem, listed, plain_spelling, quoted, typed_labels
+from svmtune.data.kinds import Subjects, learn, subjects_in
+from svmtune.data.table import CHOICES, Column, Table
 from svmtune.data.terms import Terms
 from svmtune.data.treatments import (
     DAYS_IN,
+    MANY_LEVELS,
+    Category,
     Date,
     Encoded,
     Feature,
+    Number,
     Score,
     Target,
     Text,
     Treatment,
     Unused,
-    n_terms,
 )
 from svmtune.data.values import DecimalMarks
 from svmtune.runtime.arrays import Features, Floats, Labels, Mask, side_by_side, sparse
@@ -40,75 +35,10 @@ from svmtune.runtime.arrays import Features, Floats, Labels, Mask, side_by_side,
 # A matrix is sparse if it is this large, and has this many features for each that a row can fill
 # or a column of so many categories.
 MIN_SPARSE_CELLS, MIN_SPARSE_RATIO, MIN_SPARSE_CATEGORIES = 1_000_000, 10, 1000
-# A column stores these only if it uses them, since they need version 3 of the model file.
-OPTIONAL_FIELDS = frozenset(
-    {"missing_codes", "words", "zone", "levels", "cycles", "scores", "place"}
-)
-
-
-def match_columns(table: Table, trained: Sequence[Treatment], by_name: bool) -> dict[str, Column]:
-    """For each name in the layout, the table's column. The target may have none."""
-    matches = (_by_name if table.has_header and by_name else _by_position)(table, trained)
-    if by_name and not table.has_header:
-        table.origin.warn(
-            "has no header, so its columns are taken to be in the training data's order"
-        )
-    uses: dict[str, str] = {}
-    if (given := table.targets) and (targets := _targets_among(trained)):
-        if len(given) != len(targets):
-            raise ValueError(
-                f"`target` names {counted(len(given), 'column')}, and the training data had "
-                f"{counted(len(targets), 'target')}"
-            )
-        matches |= {one.name: column for one, column in zip(targets, given, strict=True)}
-    for one in trained:
-        if (column := matches.get(one.name)) is None:
-            continue
-        if "drop" in table.roles[column.name]:
-            if isinstance(one, Feature):
-                raise ValueError(
-                    f"`drop` names {quoted(column.name)}, but the model needs that column"
-                )
-            del matches[one.name]
-        elif (other := uses.setdefault(column.name, one.name)) != one.name:
-            raise ValueError(
-                f"{table.origin.name}: the column {quoted(column.name)} cannot stand for both "
-                f"{quoted(other)} and {quoted(one.name)} of the training data"
-            )
-    return matches
-
-
-def _targets_among(columns: Sequence[Treatment]) -> list[Target]:
-    targets = (one for one in columns if isinstance(one, Target))
-    return sorted(targets, key=lambda one: one.place or 0)
-
-
-def _by_name(table: Table, trained: Sequence[Treatment]) -> dict[str, Column]:
-    wanted = [one for one in trained if one.name and not isinstance(one, Unused)]
-    matches = {one.name: column for one in wanted if (column := table.find(one.name))}
-    features = (one.name for one in wanted if isinstance(one, Feature))
-    if missing := [name for name in features if name not in matches]:
-        raise ValueError(
-            f"{table.origin.name}: lacks the column{'s' * (len(missing) > 1)} {listed(missing)}, "
-            f"which the model needs; {table.choices(missing[0])}"
-        )
-    return matches
-
-
-def _by_position(table: Table, trained: Sequence[Treatment]) -> dict[str, Column]:
-    """The training table's columns: all of them, all but the target, or only the features."""
-    whole = [one for one in trained if one.name]
-    unlabelled = [one for one in whole if not isinstance(one, Target)]
-    for columns in (table.columns, table.unpadded, table.candidates):
-        for order in (whole, unlabelled, [one for one in whole if isinstance(one, Feature)]):
-            if len(order) == len(columns):
-                pairs = zip(order, columns, strict=True)
-                return {one.name: own for one, own in pairs if not isinstance(one, Unused)}
-    raise ValueError(
-        f"{table.origin.name}: has {counted(len(table.unpadded), 'column')}, but without names to "
-        f"match it needs the training data's {len(unlabelled)}, with the target or without; "
-        "see also `header`"
-    )
+# These fields are stored only if they are used, since they need version 3 of the model file.
+OPTIONAL_FIELDS = {"missing_codes", "words", "zone", "levels", "cycles", "scores", "place"}
+TREATMENTS = {kind.role: kind for kind in get_args(Treatment)}
+LABEL_TYPES = {"text": str, "whole": int, "real": float}
 
 
 @dataclass(frozen=True)
@@ -121,6 +51,11 @@ class EncodedTable:
     terms: dict[str, Terms]
     """By column, for those that training may add scores for."""
     subjects: Subjects | None = None
+
+    @classmethod
+    def of(cls, layout: "TableLayout", columns: list[Encoded]) -> Self:
+        terms = {column.treatment.name: column.terms for column in columns if column.terms}
+        return cls(layout, _feature_matrix(columns), terms)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -136,152 +71,7 @@ class EncodedTable:
         return EncodedTable(self.layout, self.X[rows], terms, subjects)
 
 
-@dataclass(frozen=True)
-class TableLayout:
-    """A model's first step, if it was trained on a table. A frame's has no target."""
-
-    columns: tuple[Treatment, ...]
-    has_header: bool = True
-    # These two settle 1,234 in a later file that is too short to tell by itself.
-    separator: str | None = None
-    decimal: str | None = None
-    scores: tuple[Score, ...] = ()
-    """They follow the columns' own features."""
-
-    @classmethod
-    def learned(
-        cls, table: Table, rows: Mask, others: dict[str, Treatment], y: Labels | None
-    ) -> EncodedTable:
-        """From these rows, whose labels are `y`. `others` are the columns that have no features.
-
-        The labels serve only to find columns that give them away.
-        """
-        marks, remarks = DecimalMarks(table), table.origin.remarks
-        whole_columns = {one.name: one for one in table.unpadded if one.name not in others}
-        columns = {name: column.only(rows) for name, column in whole_columns.items()}
-        unnamed = [column for name, column in columns.items() if not table.roles[name]]
-        subjects = None if y is None else subjects_in(unnamed, y)
-        in_order, encoded = y is not None and is_sorted(y), {}
-        for name, column in columns.items():
-            outcome: Encoded | str = "it names the subjects, whose rows share a label and a fold"
-            if not (subjects and subjects.is_certain and subjects.name == name):
-                outcome = learn(column, whole_columns[name], marks, is_sorted=in_order)
-            if isinstance(outcome, str):
-                remarks.note(f"left out: {outcome}", name, "left out")
-            else:
-                encoded[name] = outcome
-                remarks.note(outcome.description, name, outcome.treatment.role)
-        if not encoded:
-            left_out = [str(note) for note in remarks.notes if note.role == "left out"]
-            raise ValueError(
-                f"{table.origin.name}: no column is left to learn from "
-                f"({'; '.join(left_out[:3])}); name one in `numeric` or `categorical` to keep it"
-            )
-        known = others | {name: one.treatment for name, one in encoded.items()}
-        treatments = tuple(known.get(one.name, Unused(one.name)) for one in table.unpadded)
-        layout = cls(treatments, table.has_header, table.origin.separator, marks.of_table)
-        found = list(encoded.values())
-        return EncodedTable(layout, feature_matrix(found), _terms_of(found), subjects)
-
-    def apply(self, table: Table) -> Features:
-        return self.with_scores(self.encode(table))
-
-    def encode(self, table: Table) -> EncodedTable:
-        matches, marks = match_columns(table, self.columns, self.has_header), self.marks(table)
-        encoded = []
-        for feature in self.features:
-            encoded.append(feature.encode(column := matches[feature.name], marks))
-            table.origin.remarks.note(encoded[-1].description, column.name, feature.role)
-            if encoded[-1].n_missing == len(column.lines) > 1 and not feature.flags_missing:
-                table.origin.warn(f"the column {quoted(column.name)} has no values")
-        return EncodedTable(self, feature_matrix(encoded), _terms_of(encoded))
-
-    @property
-    def day_features(self) -> dict[str, int]:
-        """For each date column, the feature that counts its days."""
-        dates = (one.name for one in self.features if isinstance(one, Date))
-        return {name: self.runs[name].start for name in dates}
-
-    def with_scores(self, rows: EncodedTable) -> Features:
-        """All features of rows that this layout's columns have encoded."""
-        scores = [rows.terms[score.column].times(score.by_term) for score in self.scores]
-        return side_by_side(rows.X, np.column_stack(scores)) if scores else rows.X
-
-    def marks(self, table: Table) -> DecimalMarks:
-        is_saved_alike = table.origin.separator == self.separator
-        return DecimalMarks(table, self.decimal if is_saved_alike else None)
-
-    @property
-    def features(self) -> list[Feature]:
-        return [column for column in self.columns if isinstance(column, Feature)]
-
-    @property
-    def target(self) -> Target | None:
-        """The first, if there are several."""
-        return next(iter(self.targets), None)
-
-    @property
-    def targets(self) -> list[Target]:
-        return _targets_among(self.columns)
-
-    @property
-    def feature_names(self) -> tuple[str, ...]:
-        own = (name for column in self.features for name in column.feature_names)
-        return (*own, *(f"{one.column}: score {k}" for k, one in enumerate(self.scores, 1)))
-
-    @cached_property
-    def n_features(self) -> int:
-        return sum(column.width for column in self.features) + len(self.scores)
-
-    def summed_by_column(self, values: Floats) -> dict[str, float]:
-        """From a value for each feature to their sum for each column that has features."""
-        sums = {name: float(values[run].sum()) for name, run in self.runs.items()}
-        for score, value in zip(
-            self.scores, values[self.n_features - len(self.scores) :], strict=True
-        ):
-            sums[score.column] += float(value)
-        return sums
-
-    @cached_property
-    def runs(self) -> dict[str, slice]:
-        """Where each column's own features lie."""
-        ends = pairwise(accumulate((column.width for column in self.features), initial=0))
-        return {one.name: slice(*run) for one, run in zip(self.features, ends, strict=True)}
-
-    def spell(self, labels: ArrayLike) -> list[str]:
-        """Each label as the table spelled it, or plainly if the table does not have it."""
-        target = self.target
-        known = dict(zip(target.labels, target.spellings, strict=True)) if target else {}
-        return [known.get(label) or plain_spelling(label) for label in np.ravel(labels).tolist()]
-
-    def to_json(self) -> dict[str, object]:
-        """A dictionary that `json.dumps` can write."""
-        columns = [{"role": one.role} | _stored_fields(one) for one in self.columns]
-        scores = {"scores": list(map(_stored_fields, self.scores))} if self.scores else {}
-        own = {name: getattr(self, name) for name in ("has_header", "separator", "decimal")}
-        return {"format": "table", **own, "columns": columns} | scores
-
-    @classmethod
-    def from_json(cls, stored: Any) -> Self:
-        """The inverse of `to_json`. Anything that it could not have made raises a `ValueError`."""
-        own = _checked(cls, stored, "format")
-        scores = tuple(Score(**_checked(Score, one, "")) for one in own.pop("scores", ()))
-        layout = cls(tuple(map(_treatment, own.pop("columns"))), **own, scores=scores)
-        widths = {column.name: n_terms(column) for column in layout.features}
-        _require(all(len(one.weights) == widths.get(one.column) for one in scores), "scores")
-        _require(_are_distinct([column.name for column in layout.columns], str), "column names")
-        _require(all(column.name for column in layout.features), "column names")
-        places = [target.place for target in layout.targets]
-        _require(places in ([None], list(range(len(places)))), "target")
-        _require(1 <= layout.n_features <= limits.MAX_FEATURE_INDEX, "number of features")
-        return layout
-
-
-def _terms_of(columns: list[Encoded]) -> dict[str, Terms]:
-    return {column.treatment.name: column.terms for column in columns if column.terms}
-
-
-def feature_matrix(columns: list[Encoded]) -> Features:
+def _feature_matrix(columns: list[Encoded]) -> Features:
     widths = [column.treatment.width for column in columns]
     entries = [
         (start + places, values)
@@ -303,86 +93,167 @@ def feature_matrix(columns: list[Encoded]) -> Features:
     return matrix
 
 
-_LABEL_TYPES = {"text": str, "whole": int, "real": float}
-_RULES: dict[str, Callable[[Any], bool]] = {
-    **dict.fromkeys(["name", "unit"], lambda value: type(value) is str),
-    **dict.fromkeys(
-        ["has_header", "flags_missing", "words_are_missing"], lambda value: type(value) is bool
-    ),
-    "separator": lambda value: isinstance(value, str | None),
-    "decimal": lambda value: value in (None, ".", ","),
-    "columns": lambda value: type(value) is tuple and len(value) <= limits.MAX_COLUMNS,
-    "fill": lambda value: value is None or (type(value) is float and math.isfinite(value)),
-    "place": lambda value: type(value) is int,
-    "zone": lambda value: type(value) is str,
-    "missing_codes": lambda value: type(value) is tuple and _are_distinct(value, float),
-    "words": lambda value: type(value) is tuple and _are_distinct(value, str),
-    "levels": lambda value: _are_finite(value) and list(value) == sorted(set(value)),
-    "cycles": lambda value: type(value) is tuple and all(one in tuple(DAYS_IN) for one in value),
-    "terms": lambda value: type(value) is tuple and value != () and _are_distinct(value, str),
-    **dict.fromkeys(["idf", "components", "weights"], lambda value: _are_finite(value)),
-    "column": lambda value: type(value) is str,
-    "scores": lambda value: type(value) is tuple and all(type(one) is dict for one in value),
-    "order": lambda value: value in (None, "day-first", "month-first"),
-    "categories": lambda value: type(value) is tuple and value != () and _are_distinct(value, str),
-    "kind": lambda value: value in tuple(_LABEL_TYPES),
-    "labels": lambda value: type(value) is tuple,
-    "spellings": lambda value: type(value) is tuple and _are_distinct(value, str),
-}
+@dataclass(frozen=True)
+class TableLayout:
+    """A model's first step, if it was trained on a table. A frame's has no target."""
 
+    columns: tuple[Treatment, ...]
+    has_header: bool = True
+    # These two settle 1,234 in a later file that is too short to tell by itself.
+    separator: str | None = None
+    decimal: str | None = None
+    scores: tuple[Score, ...] = ()
+    """They follow the columns' own features."""
 
-def _stored_fields(column: Treatment | Score) -> dict[str, Any]:
-    own = [(field.name, getattr(column, field.name)) for field in fields(column)]
-    used = {key: one for key, one in own if key not in OPTIONAL_FIELDS or one not in (None, ())}
-    return _sequences_as(list, used)
+    @classmethod
+    def learned(
+        cls, table: Table, rows: Mask, y: Labels | None, targets: Sequence[Target] = ()
+    ) -> EncodedTable:
+        """From these rows. Their labels `y` serve only to find columns that give them away."""
+        marks, encoded = DecimalMarks(table), list[Encoded]()
+        known: dict[str, Treatment] = {target.name: target for target in targets}
+        columns = {
+            whole: whole.only(rows)
+            for whole in table.unpadded
+            if whole.name not in known and not whole.roles & {"groups", "weights"}
+        }
+        subjects = None if y is None else subjects_in(columns.values(), y)
+        for whole, column in columns.items():
+            outcome: Encoded | str = "it names the subjects, whose rows share a label and a fold"
+            if not (subjects and subjects.is_certain and subjects.name == column.name):
+                outcome = learn(column, whole, marks, y)
+            if isinstance(outcome, str):
+                table.origin.note(f"left out: {outcome}", column.name, "left out")
+            else:
+                encoded.append(outcome)
+                known[column.name] = outcome.treatment
+                table.origin.note(outcome.note, column.name, outcome.treatment.role)
+        if not encoded:
+            left_out = [str(note) for note in table.origin.notes if note.role == "left out"]
+            raise table.origin.error(
+                f"no column is left to learn from ({'; '.join(left_out[:3])}); "
+                "name one in `numeric` or `categorical` to keep it"
+            )
+        treatments = tuple(known.get(one.name, Unused(one.name)) for one in table.unpadded)
+        layout = cls(treatments, table.has_header, table.origin.separator, marks.of_table)
+        return replace(EncodedTable.of(layout, encoded), subjects=subjects)
 
+    def encode(self, table: Table) -> EncodedTable:
+        matches, marks, encoded = self.match(table), self.marks(table), []
+        for feature in self.features:
+            encoded.append(feature.encode(column := matches[feature.name], marks))
+            table.origin.note(encoded[-1].note, column.name, feature.role)
+            if encoded[-1].n_missing == len(column.lines) > 1 and not feature.flags_missing:
+                table.origin.warn(f"the column {quoted(column.name)} has no values")
+        return EncodedTable.of(self, encoded)
 
-def _treatment(stored: Any) -> Treatment:
-    role = stored.get("role") if isinstance(stored, dict) else None
-    kinds = [kind for kind in get_args(Treatment) if kind.role == role]
-    _require(bool(kinds), "column roles")
-    column: Treatment = kinds[0](**_checked(kinds[0], stored, "role"))
-    if isinstance(column, Text):
-        _require(len(column.idf) == len(column.terms) and min(column.idf) > 0, "idf")
-        _require(len(column.components) == column.width * len(column.terms), "components")
-    if isinstance(column, Target):
-        _require(_are_distinct(column.labels, _LABEL_TYPES[column.kind]), "labels")
-        n_lines = [len(text.splitlines()) for text in column.spellings]
-        _require(n_lines == [1] * len(column.labels), "spellings")
-    return column
+    def with_scores(self, rows: EncodedTable) -> Features:
+        """All features of rows that this layout's columns have encoded."""
+        scores = [rows.terms[score.column].times(score.by_term) for score in self.scores]
+        return side_by_side(rows.X, np.column_stack(scores)) if scores else rows.X
 
+    def marks(self, table: Table) -> DecimalMarks:
+        is_saved_alike = table.origin.separator == self.separator
+        return DecimalMarks(table, self.decimal if is_saved_alike else None)
 
-def _checked(kind: Any, stored: dict[str, Any], tag: str) -> dict[str, Any]:
-    """An unknown field is refused: it might change what the features mean."""
-    own = _sequences_as(tuple, {key: value for key, value in stored.items() if key != tag})
-    names = {field.name for field in fields(kind)}
-    _require(names - OPTIONAL_FIELDS <= own.keys() <= names, "fields")
-    for key, value in own.items():
-        _require(_RULES[key](value), key)
-    return own
+    def match(self, table: Table) -> dict[str, Column]:
+        """For each name in the layout, the table's column. A target may have none."""
+        is_by_name = table.has_header and self.has_header
+        matches = self._by_name(table) if is_by_name else self._by_position(table)
+        if self.has_header and not table.has_header:
+            table.origin.warn(
+                "has no header, so its columns are taken to be in the training data's order"
+            )
+        if (given := table.named_in("target")) and self.targets:
+            if len(given) != len(self.targets):
+                raise ValueError(
+                    f"`target` names {counted(len(given), 'column')}, and the training data had "
+                    f"{counted(len(self.targets), 'target')}"
+                )
+            matches |= {one.name: own for one, own in zip(self.targets, given, strict=True)}
+        for column in (matches[one.name] for one in self.features):
+            if "drop" in column.roles:
+                raise ValueError(
+                    f"`drop` names {quoted(column.name)}, but the model needs that column"
+                )
+        uses: dict[Column, str] = {}
+        for name, column in matches.items():
+            if uses.setdefault(column, name) != name:
+                raise table.origin.error(
+                    f"the column {quoted(column.name)} cannot stand for both "
+                    f"{quoted(uses[column])} and {quoted(name)} of the training data"
+                )
+        return {name: column for name, column in matches.items() if "drop" not in column.roles}
 
+    def _by_name(self, table: Table) -> dict[str, Column]:
+        wanted = [one.name for one in self.columns if one.name and not isinstance(one, Unused)]
+        matches = {name: column for name in wanted if (column := table.find(name))}
+        if missing := [one.name for one in self.features if one.name not in matches]:
+            raise table.origin.error(
+                f"lacks the column{'s' * (len(missing) > 1)} {listed(missing)}, "
+                f"which the model needs; {table.choices(missing[0])}"
+            )
+        return matches
 
-def _sequences_as(kind: type, items: dict[str, Any]) -> dict[str, Any]:
-    return {key: kind(one) if isinstance(one, list | tuple) else one for key, one in items.items()}
+    def _by_position(self, table: Table) -> dict[str, Column]:
+        """The training table's columns: all of them, all but the target, or only the features."""
+        whole = [one for one in self.columns if one.name]
+        unlabelled = [one for one in whole if not isinstance(one, Target)]
+        for columns in (table.columns, table.unpadded, table.candidates):
+            for order in (whole, unlabelled, self.features):
+                if len(order) == len(columns):
+                    pairs = zip(order, columns, strict=True)
+                    return {one.name: own for one, own in pairs if not isinstance(one, Unused)}
+        raise table.origin.error(
+            f"has {counted(len(table.unpadded), 'column')}, but without names to match it needs "
+            f"the training data's {len(unlabelled)}, with the target or without; see also `header`"
+        )
 
+    @cached_property
+    def features(self) -> list[Feature]:
+        return [column for column in self.columns if isinstance(column, Feature)]
 
-def _are_distinct(values: Any, kind: type) -> bool:
-    return all(type(value) is kind for value in values) and len(set(values)) == len(values)
+    @cached_property
+    def targets(self) -> list[Target]:
+        targets = (one for one in self.columns if isinstance(one, Target))
+        return sorted(targets, key=lambda one: one.place or 0)
 
+    @property
+    def feature_names(self) -> tuple[str, ...]:
+        own = (name for column in self.features for name in column.feature_names)
+        return (*own, *(f"{one.column}: score {k}" for k, one in enumerate(self.scores, 1)))
 
-def _are_finite(values: Any) -> bool:
-    is_floats = type(values) is tuple and set(map(type, values)) == {float}
-    return is_floats and bool(np.isfinite(values).all())
+    @cached_property
+    def n_features(self) -> int:
+        return sum(column.width for column in self.features) + len(self.scores)
 
+    @cached_property
+    def runs(self) -> dict[str, slice]:
+        """Where each column's own features lie."""
+        ends = pairwise(accumulate((column.width for column in self.features), initial=0))
+        return {one.name: slice(*run) for one, run in zip(self.features, ends, strict=True)}
 
-def _require(is_valid: bool, subject: str) -> None:
-    if not is_valid:
-        raise ValueError(f"a table's layout is not valid in its {subject}")
+    @property
+    def day_features(self) -> dict[str, int]:
+        """For each date column, the feature that counts its days."""
+        dates = (one.name for one in self.features if isinstance(one, Date))
+        return {name: self.runs[name].start for name in dates}
 
+    def summed_by_column(self, values: Floats) -> dict[str, float]:
+        """From a value for each feature to their sum for each column that has features."""
+        sums = {name: float(values[run].sum()) for name, run in self.runs.items()}
+        for place, score in enumerate(self.scores, self.n_features - len(self.scores)):
+            sums[score.column] += float(values[place])
+        return sums
 
-__all__ = ["Layout", "LibsvmLayout", "TableLayout", "layout_from_json"]
+    def spell(self, labels: ArrayLike) -> list[str]:
+        """Each label as the table spelled it, or plainly if the table does not have it."""
+        target = next(iter(self.targets), Target("", "real"))
+        return _spelled(labels, target.labels, target.spellings)
 
-FORMAT = "libsvm"
+    def to_json(self) -> dict[str, object]:
+        """A dictionary that `json.dumps` can write."""
+        return {"format": "table"} | _stored(self)
 
 
 @dataclass(frozen=True)
@@ -393,24 +264,6 @@ class LibsvmLayout:
     n_features: int
     spellings: tuple[str, ...] = ()  # One for each label.
 
-    def __post_init__(self) -> None:
-        if type(self.first_index) is not int or self.first_index not in (0, 1):
-            raise ValueError(f"a layout's first_index must be 0 or 1, not {self.first_index!r}")
-        most = limits.MAX_FEATURE_INDEX + 1 - self.first_index
-        if type(self.n_features) is not int or not 1 <= self.n_features <= most:
-            raise ValueError(
-                f"a layout's n_features must be a whole number from 1 to {most:,}, "
-                f"not {self.n_features!r}"
-            )
-        if not isinstance(self.spellings, list | tuple):
-            raise ValueError("a layout's spellings must be a list of labels")
-        object.__setattr__(self, "spellings", tuple(self.spellings))
-        for spelling in self.spellings:
-            if problem := label_problem(spelling) if isinstance(spelling, str) else "is not text":
-                raise ValueError(f"a layout's spelling {spelling!r:.40} {problem}")
-        if len(np.unique(self.labels)) < len(self.spellings):
-            raise ValueError("a layout's spellings must each be of a different label")
-
     @property
     def labels(self) -> Labels:
         """The label that each of the spellings stands for."""
@@ -418,37 +271,122 @@ class LibsvmLayout:
 
     def spell(self, labels: ArrayLike) -> list[str]:
         """Each label as the file first spelled it, or plainly if the file does not have it."""
-        known = dict(zip(self.labels.tolist(), self.spellings, strict=True))
-        return [known.get(label) or plain_spelling(label) for label in np.ravel(labels).tolist()]
+        return _spelled(labels, self.labels.tolist(), self.spellings)
 
     def to_json(self) -> dict[str, object]:
         """A dictionary that `json.dumps` can write."""
-        return {
-            "format": FORMAT,
-            "first_index": self.first_index,
-            "n_features": self.n_features,
-            "spellings": list(self.spellings),
-        }
-
-    @classmethod
-    def from_json(cls, stored: object) -> Self:
-        """The inverse of `to_json`. Anything that it could not have made raises a `ValueError`."""
-        match stored:
-            case {"format": other} if other != FORMAT:
-                raise ValueError(f"the layout's format is {other!r:.40}, not {FORMAT!r}")
-            case {"format": _, "first_index": first, "n_features": width, "spellings": spellings}:
-                return cls(first, width, spellings)
-        raise ValueError("a layout must have a format, first_index, n_features and spellings")
+        return {"format": "libsvm"} | _stored(self)
 
 
 Layout = LibsvmLayout | TableLayout
+Part = Layout | Treatment | Score
+
+
+def _spelled(labels: ArrayLike, known: Iterable[object], spellings: Iterable[str]) -> list[str]:
+    spelling_of = dict(zip(known, spellings, strict=True))
+    return [spelling_of.get(one) or plain_spelling(one) for one in np.ravel(labels).tolist()]
+
+
+def _stored(part: Part) -> dict[str, object]:
+    stored: dict[str, object] = {"role": part.role} if isinstance(part, Treatment) else {}
+    for field in fields(part):
+        value = getattr(part, field.name)
+        if field.name in OPTIONAL_FIELDS and value in (None, ()):
+            continue
+        if field.name in ("columns", "scores"):
+            value = tuple(map(_stored, value))
+        stored[field.name] = list(value) if isinstance(value, tuple) else value
+    return stored
 
 
 def layout_from_json(stored: object) -> Layout:
     """The layout whose `to_json` gave this. Anything else raises a `ValueError`."""
-    match stored:
-        case {"format": "table"}:
-            return TableLayout.from_json(stored)
-        case {"format": other} if other != FORMAT:
-            raise ValueError(f"the layout's format is {other!r:.40}, not 'libsvm' or 'table'")
-    return LibsvmLayout.from_json(stored)
+    layout: Layout = _one_of({"libsvm": LibsvmLayout, "table": TableLayout}, "format", stored)
+    return layout
+
+
+def _one_of(kinds: dict[str, type[Part]], tag: str, stored: Any) -> Any:
+    """The part whose class is named under `tag`."""
+    _require(**{tag: isinstance(stored, dict) and stored.get(tag) in tuple(kinds)})
+    return _restored(kinds[stored[tag]], {key: stored[key] for key in stored.keys() - {tag}})
+
+
+def _restored(kind: type[Part], stored: Any) -> Part:
+    """Each field must fit its annotation. An unknown one might change what the features mean."""
+    types = {field.name: field.type for field in fields(kind)}
+    given = stored.keys() if isinstance(stored, dict) else set()
+    _require(fields=types.keys() - OPTIONAL_FIELDS <= given <= types.keys())
+    own: dict[str, Any] = {k: tuple(one) if type(one) is list else one for k, one in stored.items()}
+    if isinstance(columns := own.get("columns"), tuple):
+        _require(columns=len(columns) <= limits.MAX_COLUMNS)
+        own["columns"] = tuple(_one_of(TREATMENTS, "role", one) for one in columns)
+    if isinstance(scores := own.get("scores"), tuple):
+        own["scores"] = tuple(_restored(Score, one) for one in scores)
+    _require(**{key: _are_all(types[key], [value]) for key, value in own.items()})
+    _check(part := kind(**own))
+    return part
+
+
+def _are_all(kind: Any, values: Sequence[Any]) -> bool:
+    """Whether the values have exactly this type. Floats must be finite, and texts all differ."""
+    choices, types = get_args(kind), set(map(type, values))
+    if get_origin(kind) is tuple:
+        return types <= {tuple} and all(_are_all(choices[0], one) for one in values)
+    if get_origin(kind) is Literal:
+        return all(value in choices for value in values)
+    if isinstance(kind, UnionType):
+        return all(any(_are_all(choice, [value]) for choice in choices) for value in values)
+    if not types <= {kind}:
+        return kind is Any
+    if kind is float:
+        return bool(np.isfinite(values).all())
+    return kind is not str or len(set(values)) == len(values)
+
+
+def _check(part: Part) -> None:
+    """The rules that the fields' types leave out."""
+    match part:
+        case Number():
+            _require(levels=list(part.levels) == sorted(set(part.levels)))
+        case Date():
+            _require(order=part.order in (None, *CHOICES["dates"]))
+            _require(cycles=set(part.cycles) <= DAYS_IN.keys())
+        case Category():
+            _require(categories=len(part.categories) > 0)
+        case Text():
+            _require(idf=len(part.idf) == len(part.terms) and min(part.idf, default=0) > 0)
+            _require(components=len(part.components) == part.width * len(part.terms) > 0)
+        case Target(labels=labels):
+            _require(labels=_are_all(LABEL_TYPES[part.kind], labels))
+            n_lines = [len(text.splitlines()) for text in part.spellings]
+            _require(spellings=n_lines == [1] * len(labels) and len(set(labels)) == len(labels))
+        case TableLayout():
+            names, n_terms = {one.name for one in part.columns}, dict(map(_n_terms, part.features))
+            _require(
+                names=len(names) == len(part.columns) and "" not in n_terms,
+                decimal=part.decimal in (None, *CHOICES["decimal"]),
+                scores=all(0 < len(one.weights) == n_terms.get(one.column) for one in part.scores),
+                target=[one.place for one in part.targets] in ([None], [*range(len(part.targets))]),
+                n_features=1 <= part.n_features <= limits.MAX_FEATURE_INDEX,
+            )
+        case LibsvmLayout():
+            _require(
+                first_index=part.first_index in (0, 1),
+                n_features=1 <= part.n_features <= limits.MAX_FEATURE_INDEX + 1 - part.first_index,
+                spellings=not any(map(label_problem, part.spellings))
+                and len(np.unique(part.labels)) == len(part.spellings),
+            )
+
+
+def _n_terms(feature: Feature) -> tuple[str, int]:
+    """Its name, and the width of the `terms` that it makes."""
+    match feature:
+        case Number(levels=terms) | Text(terms=terms):
+            return feature.name, len(terms)
+    return feature.name, feature.width if feature.width > MANY_LEVELS else 0
+
+
+def _require(**are_valid: bool) -> None:
+    for subject, is_valid in are_valid.items():
+        if not is_valid:
+            raise ValueError(f"a layout is not valid in its {subject}")

@@ -11,31 +11,24 @@ from svmtune.data.delimited import delimited_table
 from svmtune.data.frames import binary_table, frame_table
 from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
 from svmtune.data.libsvm import libsvm_dataset
-from svmtune.data.rows import Expectation, table_of
+from svmtune.data.rows import Expectation
 from svmtune.data.source import (
     SAMPLE_BYTES,
-    ZIP,
     FilePath,
     Source,
     Text,
     decode,
     read_source,
     text_lookalike,
-    zip_format,
+    typed_format,
 )
-from svmtune.data.table import Options, Origin, Table, column_names
+from svmtune.data.table import Options, Origin, Table
 from svmtune.runtime.arrays import is_frame
 from svmtune.runtime.messages import warn
 
 __all__ = ["Dataset", "LibsvmLayout", "read_data"]
 
 TEXT_OPTIONS = ["sheet", "separator", "skip", "header"]
-TYPED_FORMATS = {
-    rb"\xd0\xcf\x11\xe0": "workbook",
-    rb"PAR1\x15": "Parquet",
-    rb"ARROW1\0|FEA1": "Feather",
-    rb"\x93NUMPY": "npy",
-}
 ARFF = re.compile(rb"(?i)(\s*(%.*)?\n)*+\s*@relation\b")
 SAMPLE_LINES = 50
 LIBSVM_ROW = rb"([^\s,;]+[ \t]+)?((\d+|qid):[^\s,;:]*([ \t]+|$))+\d*"  # The sample may cut it.
@@ -102,21 +95,13 @@ def read_data(
     >>> train = read_data("patients.csv", target="outcome")
     >>> X_test, y_test = read_data("new-patients.xlsx", like=train).labelled()
     """
-    options = Options(
-        target=(tuple(target) or None) if isinstance(target, list | tuple) else target,
-        drop=column_names(drop),
-        categorical=column_names(categorical),
-        numeric=column_names(numeric),
-        verbatim=column_names(verbatim),
-        groups=groups,
-        weights=weights,
-        sheet=sheet,
-        separator=separator,
-        skip=skip,
-        header=header,
-        decimal=decimal,
-        dates=dates,
+    targets = (tuple(target) or None) if isinstance(target, list | tuple) else target
+    drop, categorical, numeric, verbatim = (
+        (names,) if isinstance(names, str) else tuple(names)
+        for names in (drop, categorical, numeric, verbatim)
     )
+    columns = targets, drop, categorical, numeric, verbatim, groups, weights
+    options = Options(*columns, sheet, separator, skip, header, decimal, dates)
     return read_with(path, options, like, encoding)
 
 
@@ -130,14 +115,17 @@ def read_with(
     is_small: bool = False,
     frame_name: str = "the DataFrame",
 ) -> Dataset:
-    """`read_data` with its options in one object, as the commands hold them."""
+    """`read_data` with its options in one object, as the commands hold them.
+
+    A LIBSVM file that `is_small` gives dense rows, and loads neither Numba nor SciPy.
+    """
     training = None if like is None else Training.of(like)
     content: Table | Text
     if isinstance(path, str | os.PathLike):
         content = _table_or_text(read_source(path), encoding, options, training)
     elif is_frame(path):
         options.refuse(TEXT_OPTIONS, "a DataFrame is not a file")
-        content = frame_table(path, Origin(frame_name), options)
+        content = frame_table(path, Origin(frame_name, options))
     else:
         raise TypeError(
             f"expected a path or a pandas, polars or Arrow frame, not {type(path).__name__}"
@@ -148,7 +136,7 @@ def read_with(
         options.refuse(options.given(), reason)
         return libsvm_dataset(content, training, is_small=is_small)
     dataset = dataset_like(content, training) if training else training_dataset(content, has_target)
-    for message in content.origin.remarks.warnings:
+    for message in dict.fromkeys(content.origin.warnings):
         warn(message)
     return dataset
 
@@ -157,16 +145,15 @@ def _table_or_text(
     source: Source, encoding: str | None, options: Options, training: Training | None
 ) -> Table | Text:
     """The file's table, or its text if that is for the LIBSVM reader."""
-    expected, kind = _expectation(options, training), _typed_format(source)
-    if kind == "workbook":
-        from svmtune.data.workbook import workbook_rows
+    origin, expected = Origin(source.name, options), _expectation(options, training)
+    if (kind := typed_format(source)) == "workbook":
+        from svmtune.data.workbook import workbook_table
 
         options.refuse(["separator"], f"{source.name}: a workbook")
-        origin, rows = workbook_rows(source, options.sheet, expected.names)
-        return table_of([row for row in rows if row.line > options.skip], origin, options, expected)
+        return workbook_table(source, options, expected)
     if kind:
         options.refuse(TEXT_OPTIONS, f"{source.name}: its format is {kind}")
-        return binary_table(source, kind, options)
+        return binary_table(source.content, kind, origin)
 
     text = decode(source, encoding)
     if ARFF.match(text.content):
@@ -179,13 +166,6 @@ def _table_or_text(
         return text
     options.refuse(["sheet"], f"{text.name}: not a workbook")
     return delimited_table(text, options, expected)
-
-
-def _typed_format(source: Source) -> str | None:
-    if source.content.startswith(ZIP):
-        return zip_format(source)
-    found = (kind for start, kind in TYPED_FORMATS.items() if re.match(start, source.content))
-    return next(found, None)
 
 
 def _is_table(content: bytes, *, expected: bool) -> bool:
@@ -217,5 +197,4 @@ def _expectation(options: Options, training: Training | None) -> Expectation:
     if isinstance(layout, TableLayout):
         names += [feature.name for feature in layout.features]
         has_header = layout.has_header if has_header is None else has_header
-    is_certain = options.header is not None
-    return Expectation(set(map(name_key, names)), is_certain, has_header, training is not None)
+    return Expectation(set(map(name_key, names)), has_header, training is not None)

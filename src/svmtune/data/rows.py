@@ -23,8 +23,8 @@ from svmtune.data.cells import (
     name_key,
     quoted,
 )
-from svmtune.data.table import Cells, Column, NoRows, Options, Origin, Table
-from svmtune.data.values import is_quantity, quantity, with_either_mark
+from svmtune.data.table import Cells, Column, NoRows, Origin, Table
+from svmtune.data.values import is_quantity, quantity
 from svmtune.runtime.arrays import Floats
 
 SUMMARY_WORD = re.compile(r"(grand )?totals?|sum|summe|gesamt|mean|average|avg", re.IGNORECASE)
@@ -38,6 +38,7 @@ MIN_AXIS = 8  # So many numbers are not in order by chance.
 class Row(NamedTuple):
     line: int
     cells: list[str]  # Stripped.
+    written: list[str]  # With any spaces that are part of the cells, for `predict --keep`.
 
     @property
     def n_filled(self) -> int:
@@ -49,8 +50,7 @@ class Expectation:
     """What the options and the training data say of the header."""
 
     names: set[str]  # As `name_key` gives them.
-    is_certain: bool  # Whether `has_header` is the user's word, and not the training file's habit.
-    has_header: bool | None
+    has_header: bool | None  # By the option `header`, or else as in the training file.
     keeps_blank_rows: bool
     """Whether a row of empty cells among the others needs its prediction too."""
 
@@ -102,49 +102,43 @@ class Rest(Protocol):
 
 
 def table_of(
-    rows: list[Row],
-    origin: Origin,
-    options: Options,
-    expected: Expectation,
-    rest: Rest | None = None,
+    rows: list[Row], origin: Origin, expected: Expectation, rest: Rest | None = None
 ) -> Table:
     blanks = [row for row in rows if not row.n_filled]
-    rows, remarks = _without_savetxt_mark([row for row in rows if row.n_filled]), origin.remarks
-    if not rows:
-        raise NoRows(f"{origin.name}: the table is empty")
+    if not (rows := _without_savetxt_mark([row for row in rows if row.n_filled])):
+        raise NoRows(origin.message("the table is empty"))
     shape = Shape.of(rows)
     index = _find_header(rows, shape, expected, origin)
     header = None if index is None else rows[index]
     for row in rest.set_aside(header) if rest else ():
         (rows if row.n_filled else blanks).append(row)
 
-    def skip(row: Row, what: str) -> None:
-        remarks.note(f"skipped {origin.line(row.line)}, {what}")
-        start = quoted(next(filter(None, row.cells)))
-        origin.warn(f"skipped the row that begins {start}, as {what}", row.line)
+    def skip(row: Row, what: str, *, may_be_data: bool = False) -> None:
+        origin.note(f"skipped {origin.line(row.line)}, {what}")
+        if may_be_data:
+            origin.warn(f"skipped the row that begins {quoted(row.cells[0])}, as {what}", row.line)
 
     def table_from(body: list[Row]) -> Table:
-        kept_blanks = blanks if expected.keeps_blank_rows else []
-        table = _rectangle(header, body, kept_blanks, origin, options)
+        table = _rectangle(header, body, blanks if expected.keeps_blank_rows else [], origin)
         return rest.joined(table) if rest else table
 
     if index is None:
-        remarks.note("no header, so the columns go by number")
+        origin.note("no header, so the columns go by number")
         body = [row for row in rows if not _is_comment(row)] or rows
         while len(body) > 1 and _is_caption(body[0], shape):
-            skip(body.pop(0), "a title")
+            skip(body.pop(0), "a title", may_be_data=True)
     else:
         if index:
-            remarks.note(f"skipped {counted(index, 'row')} above the header")
+            origin.note(f"skipped {counted(index, 'row')} above the header")
         body = [row for row in rows[index + 1 :] if not _is_interruption(row, rows[index])]
         if n_skipped := len(rows) - index - 1 - len(body):
-            remarks.note(f"skipped {counted(n_skipped, 'row')} of comments or repeated names")
+            origin.note(f"skipped {counted(n_skipped, 'row')} of comments or repeated names")
         if len(body) > 1 and _is_units(body[0], shape):
             skip(body.pop(0), "a row of units")
     while len(body) > 1 and _is_caption(body[-1], shape):
-        skip(body.pop(), "a footnote")
+        skip(body.pop(), "a footnote", may_be_data=True)
     if not body:
-        problem = f"{origin.place(rows[-1].line)}: the table has names, but no rows below"
+        problem = origin.message("the table has names, but no rows below", rows[-1].line)
         raise NoRows(problem, (header or rows[-1]).cells)
 
     for start in range(max(2, len(body) - MAX_SUMMARY_ROWS), len(body)):
@@ -161,12 +155,13 @@ def _without_savetxt_mark(rows: list[Row]) -> list[Row]:
     """Uncomment the header that `numpy.savetxt` writes above rows of numbers and a label."""
     index = next((k for k, row in enumerate(rows) if row.cells[0][:2] not in ("#", "# ")), 0)
     if index and any(map(is_quantity, cells := rows[index].cells)):
-        line, (mark, *others) = rows[index - 1]
+        mark, *others = rows[index - 1].cells
         names = others if mark == "#" else [mark.removeprefix("# "), *others]
         are_numbers = all(is_quantity(cell) or is_missing(cell) for cell in cells[:-1])
         is_header = are_numbers and len(names) == len(cells) and not mark.startswith("# of ")
         if is_header and not is_quantity(names[-1]):
-            rows[index - 1] = Row(line, [name.removesuffix(",") for name in names])
+            names = [name.removesuffix(",") for name in names]
+            rows[index - 1] = rows[index - 1]._replace(cells=names)
     return rows
 
 
@@ -219,19 +214,15 @@ def _agrees(total: str, column: Column, mark: str) -> bool:
 
 def _names(header: Row, body: list[Row], origin: Origin) -> list[str]:
     """The header's cells, and one more if the rows have names of their own, as R writes them."""
-    is_one_short = all(len(row.cells) == len(header.cells) + 1 for row in body)
-    if not (is_one_short and len(header.cells) > 1 and any(row.cells[-1] for row in body)):
+    is_one_short = all(len(row.cells) == len(header.cells) + 1 > 2 for row in body)
+    are_different = len({row.cells[0] for row in body}) == len(body)
+    if not (is_one_short and are_different and any(row.cells[-1] for row in body)):
         return header.cells
-    if len({row.cells[0] for row in body}) < len(body):
-        return header.cells
-    problem = "the header is one name short, so the first column is taken for the names of the rows"
-    origin.warn(problem, header.line)
+    origin.note("the header is one name short, so the first column holds the names of the rows")
     return ["", *header.cells]
 
 
-def _rectangle(
-    header: Row | None, body: list[Row], blanks: list[Row], origin: Origin, options: Options
-) -> Table:
+def _rectangle(header: Row | None, body: list[Row], blanks: list[Row], origin: Origin) -> Table:
     """The table of these rows. They may differ in width only by empty cells past the last name."""
     names = [""] * len(body[0].cells) if header is None else _names(header, body, origin)
     width = len(names)
@@ -245,18 +236,18 @@ def _rectangle(
                 if len(row.cells) > width
                 else "the row may be cut off, or lack separators for its empty cells"
             )
-            raise ValueError(
-                f"{origin.place(row.line)}: {counted(len(row.cells), 'field')}, but line "
-                f"{(header or body[0]).line} has {width}; {remedy} "
-                "(or see `separator`, `skip` and `header`)"
+            raise origin.error(
+                f"{counted(len(row.cells), 'field')}, but line {(header or body[0]).line} has "
+                f"{width}; {remedy} (or see `separator`, `skip` and `header`)",
+                row.line,
             )
     among = range((header or body[0]).line, body[-1].line)
     blanks = [row for row in blanks if row.line in among and len(row.cells) >= min(width, 2)]
-    lines, grid = zip(*sorted(body + blanks), strict=True)
+    lines, _, grid = zip(*sorted(body + blanks), strict=True)
     padded = (cells if len(cells) == width else (cells + [""] * width)[:width] for cells in grid)
     by_column = zip(*padded, strict=True)
     columns = [Column(origin, lines, partial(Cells.of, cells)) for cells in by_column]
-    return Table.of(header and names, columns, options)
+    return Table.of(header and names, columns)
 
 
 def _is_comment(row: Row) -> bool:
@@ -267,7 +258,7 @@ def _find_header(
     rows: list[Row], shape: Shape, expected: Expectation, origin: Origin
 ) -> int | None:
     """The index of the row of names, or None if the table has none."""
-    if expected.is_certain and not expected.has_header:
+    if origin.options.header is False:
         return None
     head = rows[:SEARCHED_ROWS]
     first = next((index for index, row in enumerate(head) if shape.is_ordinary(row)), len(head) - 1)
@@ -291,7 +282,7 @@ def _find_header(
     if named or wordy:
         return max(named or wordy, key=rank)
     top = next((index for index in wide if not _is_comment(rows[index])), first)
-    if expected.is_certain:
+    if origin.options.header:
         return top if not rows[top].cells[0] or _is_axis(rows[top:]) else first
     if expected.has_header is None and _is_short_count(rows[top:], origin):
         return top
@@ -327,16 +318,15 @@ def _is_header_like(rows: list[Row], shape: Shape, origin: Origin) -> bool:
     ]
     stands_out = bool(repetitive) and not any(recurs[place] for place in repetitive)
     if stands_out or shape.numbers_and_words(top)[1]:
-        raise ValueError(
-            f"{origin.place(top.line)}: this row has numbers like the rows below, but words unlike "
-            "them; say with `header` whether it holds the names of the columns"
-        )
+        problem = "this row has numbers like the rows below, but words unlike them"
+        remedy = "say with `header` whether it holds the names of the columns"
+        raise origin.error(f"{problem}; {remedy}", top.line)
     return False
 
 
 def _is_short_count(rows: list[Row], origin: Origin) -> bool:
     """Whether names such as 0, 1, 2 come first. If they could also be data, there is a warning."""
-    (line, top), below = rows[0], rows[1:SEARCHED_ROWS]
+    (line, top, _), below = rows[0], rows[1:SEARCHED_ROWS]
     count = [cell for cell in top if is_quantity(cell)]
     is_count = any(count == [str(start + k) for k in range(len(count))] for start in (0, 1))
     if not (top[0] and is_count and 2 <= len(count) < MIN_AXIS and len(below) >= 2):
@@ -367,7 +357,7 @@ def _share_without_decimals(rows: list[Row], place: int) -> float:
 def _is_axis(rows: list[Row]) -> bool:
     """Whether the first row numbers the columns, as pandas does, or gives a spectrum's axis."""
     top, *below = (
-        np.array([float(found.digits) for cell in row.cells if (found := with_either_mark(cell))])
+        np.array([float(found.digits) for cell in row.cells if (found := quantity(cell))])
         for row in rows[: MIN_AXIS + 1]
     )
     heads_an_index = not rows[0].cells[0] and all(row.cells[0] for row in rows[1:])

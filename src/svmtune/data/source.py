@@ -33,7 +33,16 @@ DECOMPRESSORS: dict[bytes, tuple[str, Callable[[], Any]]] = {
     rb"BZh[1-9]": ("bzip2", bz2.BZ2Decompressor),
     rb"\xfd7zXZ": ("xz", lzma.LZMADecompressor),
 }
-ZIP_FORMATS = {r"xl/workbook\.(xml|bin)|content\.xml": "workbook", r".*\.npy": "npz"}
+ZIP_FORMATS = {
+    rb"(?ms).*^(xl/workbook\.(xml|bin)|content\.xml)$": "workbook",
+    rb"(?ms).*\.npy$": "npz",
+}
+TYPED_FORMATS = {
+    rb"\xd0\xcf\x11\xe0": "workbook",
+    rb"PAR1\x15": "Parquet",
+    rb"ARROW1\0|FEA1": "Feather",
+    rb"\x93NUMPY": "npy",
+}
 ZIP_CLUTTER = re.compile(r".*/|(.*/)?(__macosx/.*|\..*|(readme[^/]*|licen[cs]e(\.\w+)?))|.*\.names")
 DAMAGE = (zipfile.BadZipFile, zlib.error, lzma.LZMAError, EOFError, OSError, RuntimeError)
 
@@ -55,10 +64,10 @@ BINARY_SIGNATURES = {
     rb"%PDF-": f"a PDF document; {CONVERT}",
 }
 TEXT_SIGNATURES = {
-    rb"\Asvm_type ": "a LIBSVM model; name the data file here",
-    rb"\Aversion https://git-lfs": "a Git LFS pointer; fetch the file with git lfs pull",
-    rb"\A\s*<[!?a-zA-Z]": f"HTML or XML; download the raw file, or {CONVERT}",
-    rb'\A\s*(\{\s*"|\[\s*[\[{])': f"JSON; {CONVERT}",
+    rb"svm_type ": "a LIBSVM model; name the data file here",
+    rb"version https://git-lfs": "a Git LFS pointer; fetch the file with git lfs pull",
+    rb"\s*<[!?a-zA-Z]": f"HTML or XML; download the raw file, or {CONVERT}",
+    rb'\s*(\{\s*"|\[\s*[\[{])': f"JSON; {CONVERT}",
 }
 
 # A table has too few words to tell similar code pages apart, so each alphabet has one candidate.
@@ -115,7 +124,7 @@ def read_source(path: FilePath) -> Source:
     for signature, (kind, decompressor) in DECOMPRESSORS.items():
         if re.match(signature, source.content):
             return _unpack(source, kind, decompressor)
-    is_folder = source.content.startswith(ZIP) and not zip_format(source)
+    is_folder = source.content.startswith(ZIP) and not typed_format(source)
     return _only_member(source) if is_folder else source
 
 
@@ -133,16 +142,16 @@ def open_zip(source: Source) -> Iterator[zipfile.ZipFile]:
         ) from None
 
 
-def zip_format(source: Source) -> str | None:
-    """Whether a zip archive is a "workbook" or an "npz" file; None if it is neither."""
+def typed_format(source: Source) -> str | None:
+    """The name of its format, if the file is a workbook or another table of typed columns."""
+    if not source.content.startswith(ZIP):
+        return _first_match(TYPED_FORMATS, source.content)
     with open_zip(source) as archive:
-        names = [name.lower() for name in archive.namelist()]
-    found = (
-        kind
-        for mark, kind in ZIP_FORMATS.items()
-        if any(re.fullmatch(mark, name) for name in names)
-    )
-    return next(found, None)
+        return _first_match(ZIP_FORMATS, "\n".join(archive.namelist()).lower().encode())
+
+
+def _first_match(signatures: dict[bytes, str], content: bytes) -> str | None:
+    return next((kind for start, kind in signatures.items() if re.match(start, content)), None)
 
 
 def _only_member(source: Source) -> Source:
@@ -216,8 +225,7 @@ def _too_large(subject: str, limit: int) -> ValueError:
 
 def text_lookalike(content: bytes) -> str | None:
     """The text format that the content resembles, if that is one which is not data to read."""
-    sample = content[:SAMPLE_BYTES]
-    return next((kind for mark, kind in TEXT_SIGNATURES.items() if re.search(mark, sample)), None)
+    return _first_match(TEXT_SIGNATURES, content[:SAMPLE_BYTES])
 
 
 @dataclass(frozen=True)
@@ -246,11 +254,10 @@ class Text:
 
 def decode(source: Source, encoding: str | None = None) -> Text:
     """Undo the encoding and the line ends. Binary data and endless lines raise a `ValueError`."""
-    for start, advice in BINARY_SIGNATURES.items():
-        if re.match(start, source.content):
-            raise ValueError(f"{source.name}: looks like {advice}")
+    if advice := _first_match(BINARY_SIGNATURES, source.content):
+        raise ValueError(f"{source.name}: looks like {advice}")
     content, encoding_used = _as_utf8(source, encoding)
-    for form, plain in PLAIN_FORMS.items():
+    for form, plain in () if encoding_used == "ascii" else PLAIN_FORMS.items():
         if form.encode()[0] in content:  # A search for one byte is far quicker.
             content = content.replace(form.encode(), plain.encode())
     content = content.removesuffix(DOS_END_OF_FILE)

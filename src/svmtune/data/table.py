@@ -10,38 +10,29 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from functools import cached_property
-from itertools import filterfalse
+from itertools import combinations, filterfalse
 from typing import Any, Literal, Self
 
 import numpy as np
+from numpy.typing import NDArray
 
 from svmtune.data import limits
-from svmtune.data.cells import (
-    NUMBER,
-    cell_of,
-    is_missing,
-    listed,
-    name_key,
-    quoted,
-    tidy,
-    unquoted,
-)
+from svmtune.data.cells import NUMBER, cell_of, is_missing, listed, name_key, quoted, tidy, unquoted
 from svmtune.runtime.arrays import Floats, Indices, Mask
 
 NO_NAME = re.compile(r"|Unnamed: \d+")  # The second is what pandas calls a column without one.
-EXCLUSIVE_OPTIONS = (
-    ("target", "groups", "weights", "drop"),
+CHOICES = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
+LISTING_OPTIONS = ("drop", "categorical", "numeric", "verbatim", "keep")
+EXCLUSIVE_OPTIONS = [
+    *combinations(("target", "groups", "weights", "drop"), 2),
     ("numeric", "categorical"),
     ("numeric", "verbatim"),
-)
+]
 
+Kind = Literal["text", "category", "number", "boolean", "date", "seconds"]
 Role = Literal[
     "file", "target", "groups", "weights", "number", "date", "category", "text", "left out"
 ]
-
-CHOICES = {"decimal": (".", ","), "dates": ("day-first", "month-first")}
-
-Kind = Literal["text", "category", "number", "boolean", "date", "seconds"]
 
 
 @dataclass(frozen=True)
@@ -53,7 +44,6 @@ class Options:
     categorical: tuple[str, ...] = ()
     numeric: tuple[str, ...] = ()
     verbatim: tuple[str, ...] = ()
-    keep: tuple[str, ...] = ()
     groups: str | None = None
     weights: str | None = None
     sheet: str | None = None
@@ -62,13 +52,12 @@ class Options:
     header: bool | None = None
     decimal: str | None = None
     dates: str | None = None
+    keep: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        for option, choices in CHOICES.items():
-            if (value := getattr(self, option)) not in (None, *choices):
-                raise ValueError(
-                    f"`{option}` must be {choices[0]!r} or {choices[1]!r}, not {value!r}"
-                )
+        for option, (one, other) in CHOICES.items():
+            if (value := getattr(self, option)) not in (None, one, other):
+                raise ValueError(f"`{option}` must be {one!r} or {other!r}, not {value!r}")
         if self.separator is not None and (len(self.separator) != 1 or self.separator in '"\r\n'):
             raise ValueError(f"`separator` must be one character, not {self.separator!r}")
         if type(self.skip) is not int or self.skip < 0:
@@ -79,20 +68,13 @@ class Options:
             if not isinstance(name, str):
                 raise TypeError(f"`{option}` takes names of columns as text, not {name!r:.40}")
 
-    @property
-    def targets(self) -> tuple[str, ...]:
-        if isinstance(self.target, tuple):
-            return self.target
-        return () if self.target is None else (self.target,)
-
     def named_columns(self) -> list[tuple[str, str]]:
         """An (option, name) pair for each column that an option names."""
-        single = [(option, getattr(self, option)) for option in ("groups", "weights")]
-        single = [*(("target", name) for name in self.targets), *single]
-        return [(option, name) for option, name in single if name is not None] + [
+        return [
             (option, name)
-            for option in ("drop", "categorical", "numeric", "verbatim", "keep")
-            for name in getattr(self, option)
+            for option in ("target", "groups", "weights", *LISTING_OPTIONS)
+            if (given := getattr(self, option)) is not None
+            for name in (given if isinstance(given, tuple) else [given])
         ]
 
     def given(self) -> list[str]:
@@ -101,13 +83,8 @@ class Options:
 
     def refuse(self, options: Iterable[str], reason: str) -> None:
         """Raise if any of these options is given, since it would have no effect."""
-        for option in options:
-            if option in self.given():
-                raise ValueError(f"{reason}; leave out `{option}` ({getattr(self, option)!r})")
-
-
-def column_names(names: str | Iterable[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(names)
+        for option in filter(self.given().__contains__, options):
+            raise ValueError(f"{reason}; leave out `{option}` ({getattr(self, option)!r})")
 
 
 @dataclass(frozen=True)
@@ -122,19 +99,6 @@ class Note:
         return self.text if self.column is None else f"{self.column}: {self.text}"
 
 
-@dataclass
-class Remarks:
-    notes: list[Note] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)
-
-    def note(self, text: str, column: str | None = None, role: Role = "file") -> None:
-        self.notes.append(Note(column, role, text))
-
-    def warn(self, message: str) -> None:
-        if message not in self.warnings:
-            self.warnings.append(message)
-
-
 class NoRows(ValueError):
     """A valid file has no rows. That is an error everywhere but in `svmtune predict`."""
 
@@ -145,26 +109,34 @@ class NoRows(ValueError):
 
 @dataclass(frozen=True)
 class Origin:
-    """The file or frame that cells come from, with the notes and warnings of reading it."""
+    """The file or frame that cells come from, how to read it, and what there is to say of it."""
 
     name: str
+    options: Options = field(default=Options())
     separator: str | None = None  # None for a sheet or a frame.
-    remarks: Remarks = field(default_factory=Remarks)
+    notes: list[Note] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
 
     def line(self, number: int) -> str:
         return f"{'row' if self.separator is None else 'line'} {number}"
 
-    def place(self, line: int) -> str:
-        return f"{self.name}, {self.line(line)}"
+    def message(self, problem: str, line: int | None = None) -> str:
+        return f"{self.name}{'' if line is None else ', ' + self.line(line)}: {problem}"
+
+    def error(self, problem: str, line: int | None = None) -> ValueError:
+        return ValueError(self.message(problem, line))
 
     def warn(self, problem: str, line: int | None = None) -> None:
-        self.remarks.warn(f"{self.name if line is None else self.place(line)}: {problem}")
+        self.warnings.append(self.message(problem, line))
+
+    def note(self, text: str, column: str | None = None, role: Role = "file") -> None:
+        self.notes.append(Note(column, role, text))
 
     def check_size(self, n_columns: int, n_cells: int) -> None:
         if n_columns > limits.MAX_COLUMNS:
-            raise ValueError(f"{self.name}: more than the limit of {limits.MAX_COLUMNS:,} columns")
+            raise self.error(f"more than the limit of {limits.MAX_COLUMNS:,} columns")
         if n_cells > limits.MAX_CELLS:
-            raise ValueError(f"{self.name}: more than the limit of {limits.MAX_CELLS:,} cells")
+            raise self.error(f"more than the limit of {limits.MAX_CELLS:,} cells")
 
 
 @dataclass(frozen=True)
@@ -177,7 +149,6 @@ class Cells:
     @classmethod
     def of(cls, cells: Iterable[str]) -> Self:
         places: dict[str, int] = {}
-        cells = (getattr(cell, "written", cell) for cell in cells)
         codes = np.array([places.setdefault(cell, len(places)) for cell in cells], dtype=np.intp)
         return cls(list(places), codes)
 
@@ -189,7 +160,7 @@ class Cells:
         used = np.argsort(firsts)[: np.count_nonzero(firsts < len(codes))]
         merged = cls.of(cells[place] for place in used.tolist())
         firsts[used] = merged.codes
-        return cls(merged.distinct, firsts[codes])
+        return cls(merged.distinct, firsts.take(codes))
 
 
 @dataclass(frozen=True, eq=False)
@@ -197,7 +168,7 @@ class Column:
     origin: Origin
     lines: Sequence[int] | Indices
     read_cells: Callable[[], Cells]
-    """For a typed column this is slow, and seldom needed."""
+    """The cells as they were written. For a typed column this is slow, and seldom needed."""
     kind: Kind = "text"
     values: Floats | None = None
     """A typed column's, with NaN in its gaps. Dates are days since 1970."""
@@ -207,6 +178,20 @@ class Column:
     """The time zone of a typed column's dates, if they have one."""
     name: str = ""
     is_named: bool = False
+    roles: set[str] = field(default_factory=set)
+    """The options that name it."""
+
+    @classmethod
+    def of(cls, values: Sequence[object] | NDArray[Any], origin: Origin) -> Self:
+        """From a list or a NumPy array, without Arrow."""
+        rows = range(len(values))
+        if not isinstance(values, np.ndarray):
+            return cls(origin, rows, lambda: Cells.of(map(cell_of, values)))
+        # Times that are finer than microseconds would list as integers.
+        array = values.astype(f"{values.dtype.kind}8[us]") if values.dtype.kind in "Mm" else values
+        column = cls(origin, rows, lambda: Cells.of(map(cell_of, array.tolist())))
+        is_numbers = array.dtype.kind in "iuf"
+        return replace(column, kind="number", values=array.astype(float)) if is_numbers else column
 
     @cached_property
     def cells(self) -> Cells:
@@ -240,9 +225,9 @@ class Column:
     def is_empty(self) -> bool:
         return not self.present if self.values is None else bool(np.isnan(self.values).all())
 
-    def by_row(self, meaning: Callable[[str], Any], dtype: Any = np.float64) -> Any:
+    def by_row(self, meaning: Callable[[str], object], dtype: type | None = float) -> NDArray[Any]:
         """An array of each row's meaning, which is worked out once for each different cell."""
-        return np.array(list(map(meaning, self.cells.distinct)), dtype)[self.cells.codes]
+        return np.array(list(map(meaning, self.cells.distinct)), dtype).take(self.cells.codes)
 
     def only(self, kept: Mask) -> Self:
         if kept.all():
@@ -261,21 +246,20 @@ class Column:
         kept = ["" if cell in emptied else cell for cell in self.cells.distinct]
         return replace(self, read_cells=lambda: Cells.coded(kept, self.cells.codes), values=None)
 
-    def remark(self, cell: str, problem: str) -> str:
-        """A message of the form `file, line 7, column 'age': 'cell' problem`."""
-        return self.remark_on_first(self.cells.codes == self.cells.distinct.index(cell), problem)
+    def error(self, where: str | Mask, problem: str) -> ValueError:
+        """`file, line 7, column 'age': 'cell' problem`, for a cell or the first of some rows."""
+        codes, distinct = self.cells.codes, self.cells.distinct
+        row = int((codes == distinct.index(where) if isinstance(where, str) else where).argmax())
+        place = f"{self.origin.name}, {self.origin.line(self.lines[row])}"
+        cell = quoted(distinct[codes[row]])
+        return ValueError(f"{place}, column {quoted(self.name)}: {cell} {problem}")
 
     def warn(self, cell: str, problem: str) -> None:
-        self.origin.remarks.warn(self.remark(cell, problem))
-
-    def remark_on_first(self, rows: Mask, problem: str) -> str:
-        row = int(rows.argmax())
-        cell, place = self.cells.distinct[self.cells.codes[row]], self.origin.place(self.lines[row])
-        return f"{place}, column {quoted(self.name)}: {quoted(cell)} {problem}"
+        self.origin.warnings.append(str(self.error(cell, problem)))
 
 
-def distinct_names(header: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Unique names, and those that recurred. A blank is `column 3`; a second `age`, `age (2)`."""
+def distinct_names(header: Sequence[str]) -> list[str]:
+    """A blank becomes `column 3`, and a second `age` becomes `age (2)`."""
     names: dict[str, None] = {}
     copies = Counter[str]()
     for number, written in enumerate(header, 1):
@@ -284,7 +268,7 @@ def distinct_names(header: Sequence[str]) -> tuple[list[str], list[str]]:
             copies[stem] += 1
             name = f"{stem} ({copies[stem] + 1})"
         names[name] = None
-    return list(names), list(copies)
+    return list(names)
 
 
 @dataclass(frozen=True, eq=False)
@@ -292,82 +276,62 @@ class Table:
     origin: Origin
     columns: list[Column]
     has_header: bool
-    options: Options
     weights: Floats | None = None
     """The weights of an ARFF file's rows. The option `weights` overrides them."""
 
     @classmethod
-    def of(
-        cls, header: Sequence[str] | None, columns: Sequence[Column], options: Options
-    ) -> "Table":
-        written, origin = header or [""] * len(columns), columns[0].origin
-        names, copies = distinct_names(written)
+    def of(cls, header: Sequence[str] | None, columns: Sequence[Column]) -> Self:
+        """Give the columns their names, and the roles that the options name them in."""
+        written = header or [""] * len(columns)
         named = [
-            replace(column, name=name, is_named=not NO_NAME.fullmatch(text))
-            for column, name, text in zip(columns, names, written, strict=True)
+            replace(column, name=name, is_named=not NO_NAME.fullmatch(text), roles=set())
+            for column, name, text in zip(columns, distinct_names(written), written, strict=True)
         ]
-        if copies:
-            origin.warn(
-                f"more than one column is called {listed(copies)}; "
-                "the later ones are told apart by their order, with (2), (3)... after the name"
-            )
-        return cls(origin, named, header is not None, options)
-
-    @cached_property
-    def roles(self) -> defaultdict[str, set[str]]:
-        """For a column's name, the options that name it."""
-        roles = defaultdict[str, set[str]](set)
-        for option, given in self.options.named_columns():
-            roles[name := self.column_for(option, given).name].add(option)
-            for rivals in EXCLUSIVE_OPTIONS:
-                if len(both := [rival for rival in rivals if rival in roles[name]]) > 1:
-                    raise ValueError(
-                        f"the column {quoted(name)} is named in both `{both[0]}` and `{both[1]}`"
-                    )
-        return roles
+        table = cls(columns[0].origin, named, header is not None)
+        for option, name in table.origin.options.named_columns():
+            column = table.column_for(option, name)
+            if option == "target" and option in column.roles:
+                raise table.origin.error("`target` names a column more than once")
+            column.roles.add(option)
+            for one, other in filter(column.roles.issuperset, EXCLUSIVE_OPTIONS):
+                raise ValueError(
+                    f"the column {quoted(column.name)} is named in both `{one}` and `{other}`"
+                )
+        return table
 
     @cached_property
     def _by_key(self) -> dict[str, list[Column]]:
-        by_key: dict[str, list[Column]] = {}
+        by_key = defaultdict[str, list[Column]](list)
         for column in self.columns:
-            by_key.setdefault(name_key(column.name), []).append(column)
+            by_key[name_key(column.name)].append(column)
         return by_key
 
     @property
     def unpadded(self) -> list[Column]:
         """The columns, without the empty ones that come of separators at the ends of lines."""
-        columns = self.columns.copy()
-        while columns and not (last := columns[-1]).is_named and last.is_empty:
-            if any(last.counts):
-                break
-            columns.pop()
-        return columns
+        kept = self.columns.copy()
+        while kept and not kept[-1].is_named and kept[-1].is_empty and not any(kept[-1].counts):
+            kept.pop()
+        return kept
 
     @property
     def candidates(self) -> list[Column]:
         """The columns that may be features or the target."""
-        aside = {"drop", "groups", "weights"}
-        return [column for column in self.unpadded if not self.roles[column.name] & aside]
+        return [one for one in self.unpadded if not one.roles & {"drop", "groups", "weights"}]
 
-    def named_in(self, option: str) -> Column | None:
-        return next((one for one in self.columns if option in self.roles[one.name]), None)
-
-    @property
-    def targets(self) -> list[Column]:
-        """The columns that `target` names, in its order."""
-        columns = [self.column_for("target", name) for name in self.options.targets]
-        if len({column.name for column in columns}) < len(columns):
-            raise ValueError(f"{self.origin.name}: `target` names a column more than once")
-        return columns
+    def named_in(self, option: str) -> list[Column]:
+        """The columns that an option names, in its order."""
+        named = self.origin.options.named_columns()
+        return [self.column_for(option, name) for own, name in named if own == option]
 
     def find(self, name: str) -> Column | None:
         """The column of exactly this name, or else the one whose name is much the same."""
         alike = self._by_key.get(name_key(name), [])
         alike = [column for column in alike if column.name == tidy(name)] or alike
         if len(alike) > 1:
-            raise ValueError(
-                f"{self.origin.name}: {quoted(name)} could be any of the columns "
-                f"{listed([column.name for column in alike])}; spell it exactly"
+            names = listed([column.name for column in alike])
+            raise self.origin.error(
+                f"{quoted(name)} could be any of the columns {names}; spell it exactly"
             )
         return alike[0] if alike else None
 
@@ -377,9 +341,7 @@ class Table:
             return column
         if name.isdecimal() and 1 <= int(name) <= len(self.columns):
             return self.columns[int(name) - 1]
-        raise ValueError(
-            f"{self.origin.name}: `{option}` names {quoted(name)}, but {self.choices(name)}"
-        )
+        raise self.origin.error(f"`{option}` names {quoted(name)}, but {self.choices(name)}")
 
     def choices(self, wanted: str) -> str:
         """The end of a message about a column that is not there."""
@@ -394,24 +356,10 @@ class Table:
 
 
 def plain_table(names: Sequence[str] | None, columns: Sequence[Any], origin: Origin) -> Table:
-    """The table of NumPy arrays or lists, made without Arrow."""
-    lengths = set(map(len, columns))
-    if len(lengths) != 1 or lengths == {0}:
-        raise ValueError(
-            f"{origin.name} is empty"
-            if len(lengths) < 2
-            else f"{origin.name} has columns of different lengths"
-        )
+    """The table of NumPy arrays or lists."""
+    if len(set(map(len, columns))) > 1:
+        raise ValueError(f"{origin.name} has columns of different lengths")
+    if not columns or not len(columns[0]):
+        raise NoRows(f"{origin.name} is empty", names or ())
     origin.check_size(len(columns), len(columns) * len(columns[0]))
-    return Table.of(names, [_column(values, origin) for values in columns], Options())
-
-
-def _column(values: Any, origin: Origin) -> Column:
-    def cells() -> Cells:
-        return Cells.of(map(cell_of, values.tolist() if isinstance(values, np.ndarray) else values))
-
-    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
-        return Column(origin, range(len(values)), cells, "number", values.astype(np.float64))
-    if isinstance(values, np.ndarray) and values.dtype.kind in "Mm":  # Finer ones list as integers.
-        values = values.astype(f"{values.dtype.kind}8[us]")
-    return Column(origin, range(len(values)), cells)
+    return Table.of(names, [Column.of(values, origin) for values in columns])

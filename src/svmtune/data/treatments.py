@@ -1,8 +1,8 @@
 """What a model remembers of each column, and the features that it makes of one."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal, NamedTuple
 
 import numpy as np
 
@@ -26,114 +26,98 @@ UNKNOWN = -1
 MANY_LEVELS = 30
 DAYS_IN = {"day": 1.0, "week": 7.0, "year": 365.2425}
 
+Entry = tuple[Indices | int, Floats | Mask]
+"""One value for every row, and its place among a column's features."""
 
-@dataclass(frozen=True)
-class Encoded:
-    """A column's features. Each entry gives every row one value, at a place among them."""
+
+class Encoded(NamedTuple):
+    """A column's features, and what was done to make them."""
 
     treatment: "Feature"
-    entries: list[tuple[Indices | int, Floats | Mask]]
+    entries: list[Entry]
     n_missing: int
-    remarks: tuple[str, ...] = ()
+    handling: str  # Of the missing values.
+    remarks: str = ""
     terms: Terms | None = None
     """Of text, or of a column with many levels, for the scores that training may add."""
 
     @property
-    def description(self) -> str:
-        kind, handling = self.treatment.description
-        missing = [f"{self.n_missing:,} missing, {handling}"] if self.n_missing else []
-        return "; ".join([kind, *self.remarks, *missing])
+    def note(self) -> str:
+        missing = f"; {self.n_missing:,} missing, {self.handling}" * bool(self.n_missing)
+        return self.treatment.description + self.remarks + missing
 
 
-class _Quantity:
-    """One feature, and with `flags_missing` a second that is 1 where `fill` stands in."""
-
-    name: str
-    fill: float | None
-    flags_missing: bool
-
-    @property
-    def width(self) -> int:
-        return 1 + self.flags_missing
-
-    @property
-    def feature_names(self) -> tuple[str, ...]:
-        return (self.name, f"{self.name} is missing")[: 1 + self.flags_missing]
-
-    def filled(self: Any, column: Column, values: Floats) -> Encoded:
-        if n_missing := int(np.count_nonzero(gaps := np.isnan(values))):
-            if self.fill is None:
-                problem = "is missing, and the model knows no value to put in its place; fill it in"
-                raise ValueError(column.remark_on_first(gaps, problem))
-            values = np.where(gaps, self.fill, values)
-        flags = [(1, gaps)] if self.flags_missing else []
-        return Encoded(self, [(0, values), *flags], n_missing)
+def _filled(treatment: "Number | Date", values: Floats, shown: str = "") -> Encoded:
+    """The values with the median in their gaps, and perhaps a flag for those."""
+    gaps, fill, is_flagged = np.isnan(values), treatment.fill, treatment.flags_missing
+    n_missing = 0 if fill is None else int(np.count_nonzero(gaps))
+    values = np.where(gaps, fill or 0, values) if n_missing else values
+    entries: list[Entry] = [(0, values), (1, gaps)]
+    handling = f"set to the median{shown}{', and flagged' * is_flagged}"
+    return Encoded(treatment, entries[: 1 + is_flagged], n_missing, handling)
 
 
 @dataclass(frozen=True)
-class Number(_Quantity):
+class Number:
+    """The number, perhaps a flag for where it is missing, and a 0/1 feature for each word."""
+
     role: ClassVar[Role] = "number"
     name: str
-    fill: float | None = None  # None if a value must not be missing.
+    fill: float | None = None  # None leaves a gap for the model to fill.
     flags_missing: bool = False
     unit: str = ""
     words_are_missing: bool = False
     missing_codes: tuple[float, ...] = ()
-    words: tuple[str, ...] = ()  # Each has a 0/1 feature, and `fill` for its number.
+    words: tuple[str, ...] = ()
     levels: tuple[float, ...] = ()  # The values in order, if they may be codes and no quantity.
 
     @property
     def width(self) -> int:
-        return super().width + len(self.words)
+        return 1 + self.flags_missing + len(self.words)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        return (*super().feature_names, *(f"{self.name}={word}" for word in self.words))
+        flag = [f"{self.name} is missing"] * self.flags_missing
+        return (self.name, *flag, *(f"{self.name}={word}" for word in self.words))
 
     @property
-    def description(self) -> tuple[str, str]:
+    def description(self) -> str:
         kind = f"numbers in {self.unit}" if self.unit else "numbers"
-        kind += ", which may be codes" * bool(self.levels)
-        return kind, f"set to the median, {self.fill or 0:g}{', and flagged' * self.flags_missing}"
+        return kind + ", which may be codes" * bool(self.levels)
 
     def encode(self, column: Column, marks: DecimalMarks) -> Encoded:
         # Whether the training file's bare 12 or its 0.12 meant 12% is not known.
         unit = self.unit or usual_unit(column).replace(PERCENT, "")
-        is_lenient = self.words_are_missing or "numeric" in marks.table.roles[column.name]
-        remedy = None if is_lenient else NUMBER_REMEDY
+        remedy = None if self.words_are_missing or "numeric" in column.roles else NUMBER_REMEDY
         numbers = column.without(words_in(column)) if self.words else column
         return self.with_values(column, floats_in(numbers, marks.of(column), unit, remedy))
 
     def with_values(self, column: Column, values: Floats) -> Encoded:
         """`values` has NaN for a word, and still has any codes."""
-        remarks, flags = [], []
+        remarks, word_flags, terms = "", list[Entry](), None
         if self.missing_codes:
             values = np.where(np.isin(values, self.missing_codes), np.nan, values)
-            remarks.append(f"{' or '.join(map(plain_spelling, self.missing_codes))} means missing")
+            remarks += f"; {' or '.join(map(plain_spelling, self.missing_codes))} means missing"
         if self.words:
-            places = self._word_places(column)
+            known = places_among(self.words, words := words_in(column))
+            if unseen := [word for word in words if word not in known]:
+                problem = f"is neither a number nor among {listed(self.words)}"
+                column.warn(unseen[0], f"{problem}, so it counts as missing")
+            places = column.by_row(lambda cell: known.get(cell, UNKNOWN), np.int32)
             values = np.where(places == UNKNOWN, values, self.fill or 0.0)
-            flags.append((super().width + places.clip(0), places != UNKNOWN))
-            remarks.append(f"categories for {listed(self.words)}")
-        encoded = self.filled(column, values)
-        entries, terms = [*encoded.entries, *flags], None
+            word_flags = [(1 + self.flags_missing + places.clip(0), places != UNKNOWN)]
+            remarks += f"; categories for {listed(self.words)}"
         if self.levels:
             places = np.searchsorted(self.levels, values).clip(max=len(self.levels) - 1)
             places[np.take(self.levels, places) != values] = UNKNOWN
             terms = Terms.of_levels(places, len(self.levels))
-        return replace(encoded, entries=entries, remarks=tuple(remarks), terms=terms)
-
-    def _word_places(self, column: Column) -> Indices:
-        known = places_among(self.words, words := words_in(column))
-        if unseen := [word for word in words if word not in known]:
-            problem = f"is neither a number nor among {listed(self.words)}, so it counts as missing"
-            column.warn(unseen[0], problem)
-        return np.asarray(column.by_row(lambda cell: known.get(cell, UNKNOWN), np.int32))
+        encoded = _filled(self, values, f", {self.fill or 0:g}")
+        return encoded._replace(entries=encoded.entries + word_flags, remarks=remarks, terms=terms)
 
 
 @dataclass(frozen=True)
-class Date(_Quantity):
-    """The days since 1970 began, in UTC, and then a sine and a cosine for each of its cycles."""
+class Date:
+    """The days since 1970 began in UTC, perhaps a flag, and a sine and a cosine for each cycle."""
 
     role: ClassVar[Role] = "date"
     name: str
@@ -145,38 +129,35 @@ class Date(_Quantity):
 
     @property
     def width(self) -> int:
-        return super().width + 2 * len(self.cycles)
+        return 1 + self.flags_missing + 2 * len(self.cycles)
 
     @property
     def feature_names(self) -> tuple[str, ...]:
-        waves = (
-            f"{self.name}: {wave} of {cycle}" for cycle in self.cycles for wave in ("sin", "cos")
-        )
-        return (*super().feature_names, *waves)
+        waves = (f"{self.name}: {wave} of {one}" for one in self.cycles for wave in ("sin", "cos"))
+        return (self.name, *[f"{self.name} is missing"] * self.flags_missing, *waves)
 
     @property
-    def description(self) -> tuple[str, str]:
-        kind = "dates, as days since 1970"
-        if self.cycles:
-            kind = f"dates, as a trend and the time of {', '.join(self.cycles)}"
-        return kind, f"set to the median{', and flagged' * self.flags_missing}"
+    def description(self) -> str:
+        cycles = f"a trend and the time of {', '.join(self.cycles)}"
+        return f"dates, as {cycles if self.cycles else 'days since 1970'}"
 
     def encode(self, column: Column, marks: DecimalMarks) -> Encoded:
-        check_zone(column, self.zone)
-        order = marks.table.options.dates or date_order(column) or self.order
-        return self.with_days(
-            column, days_since_1970(column, order, "correct it, or leave it empty")
-        )
+        if self.zone is not None:
+            check_zone(column, self.zone)
+        order = date_order(column) or self.order
+        return self.with_days(days_since_1970(column, order, "correct it, or leave it empty"))
 
-    def with_days(self, column: Column, days: Floats) -> Encoded:
+    def with_days(self, days: Floats) -> Encoded:
         """A missing date lies at the centre of each cycle."""
-        angles = (2 * np.pi * (days / DAYS_IN[cycle] % 1) for cycle in self.cycles)
-        # Rounded, or a wave that never moves would vary by its last digits.
-        waves = [
-            np.nan_to_num(wave(angle)).round(9) for angle in angles for wave in (np.sin, np.cos)
-        ]
-        encoded = self.filled(column, days)
-        return replace(encoded, entries=[*encoded.entries, *enumerate(waves, super().width)])
+        encoded = _filled(self, days)
+        for cycle in self.cycles:
+            turns = days / DAYS_IN[cycle]
+            angles = 2 * np.pi * (turns - np.floor(turns))
+            for wave in np.sin(angles), np.cos(angles):
+                wave[np.isnan(days)] = 0
+                # Rounded, or a wave that never moves would vary by its last digits.
+                encoded.entries.append((len(encoded.entries), wave.round(9, out=wave)))
+        return encoded
 
 
 @dataclass(frozen=True)
@@ -190,7 +171,6 @@ class Category:
 
     @property
     def width(self) -> int:
-        """Without making the names, which a damaged layout could make enormous."""
         width = len(self.categories) + self.flags_missing
         return 1 if width == len(self.categories) == 2 else width
 
@@ -200,9 +180,8 @@ class Category:
         return (*names, *[f"{self.name} is missing"] * self.flags_missing)[-self.width :]
 
     @property
-    def description(self) -> tuple[str, str]:
-        handling = "a category of their own" if self.flags_missing else "in none"
-        return f"categories {listed(self.categories)}", handling
+    def description(self) -> str:
+        return f"categories {listed(self.categories)}"
 
     def encode(self, column: Column, marks: DecimalMarks | None = None) -> Encoded:
         """An unknown category is equally far from all the known ones."""
@@ -210,24 +189,22 @@ class Category:
         unseen = [cell for cell in column.present if cell not in known]
         n_unseen = sum(column.counts[cell] for cell in unseen)
         # A column with many levels is sure to bring a few new ones.
-        n_expected = max(MANY_LEVELS, len(column.lines) / 2) if self.width > MANY_LEVELS else 0
-        if n_unseen > n_expected:
+        if n_unseen > (max(MANY_LEVELS, len(column.lines) / 2) if self.width > MANY_LEVELS else 0):
             others = f", nor {'is' if len(unseen) == 2 else 'are'} {listed(unseen[1:])}"
-            problem = (
-                f"is not a category that the model knows{others if unseen[1:] else ''}; in "
-                f"{counted(n_unseen, 'row')} the column counts "
-                "for none of them"
-            )
-            column.warn(unseen[0], problem)
+            problem = f"is not a category that the model knows{others if unseen[1:] else ''}"
+            effect = f"in {counted(n_unseen, 'row')} the column counts for none of them"
+            column.warn(unseen[0], f"{problem}; {effect}")
         missing = column.counts.keys() - column.present.keys() - known.keys()
         if self.flags_missing:
             known |= dict.fromkeys(missing, len(self.categories))
         places = column.by_row(lambda cell: known.get(cell, UNKNOWN), np.int32)
+        handling = "a category of their own" if self.flags_missing else "in none"
         n_missing = sum(column.counts[cell] for cell in missing)
         if self.width < len(self.categories):
-            return Encoded(self, [(0, np.where(places == UNKNOWN, 0.5, places))], n_missing)
+            halfway = np.where(places == UNKNOWN, 0.5, places)
+            return Encoded(self, [(0, halfway)], n_missing, handling)
         terms = Terms.of_levels(places, self.width) if self.width > MANY_LEVELS else None
-        return Encoded(self, [(places.clip(0), places != UNKNOWN)], n_missing, terms=terms)
+        return Encoded(self, [(places.clip(0), places != UNKNOWN)], n_missing, handling, "", terms)
 
 
 @dataclass(frozen=True)
@@ -250,8 +227,8 @@ class Text:
         return tuple(f"{self.name}: component {number + 1}" for number in range(self.width))
 
     @property
-    def description(self) -> tuple[str, str]:
-        return f"text, as {len(self.terms):,} words and groups of letters", "taken as no words"
+    def description(self) -> str:
+        return f"text, as {len(self.terms):,} words and groups of letters"
 
     def encode(self, column: Column, marks: DecimalMarks | None = None) -> Encoded:
         return self.with_terms(column, self.terms_in(column))
@@ -262,8 +239,9 @@ class Text:
         return terms if len(texts) == len(column.lines) else terms.take(column.cells.codes)
 
     def with_terms(self, column: Column, terms: Terms) -> Encoded:
-        entries = [(k, terms.times(weights)) for k, weights in enumerate(self._directions)]
-        return Encoded(self, list(entries), len(column.lines) - column.present.total(), terms=terms)
+        entries = list[Entry](enumerate(map(terms.times, self._directions)))
+        n_missing = len(column.lines) - column.present.total()
+        return Encoded(self, entries, n_missing, "taken as no words", "", terms)
 
     @cached_property
     def _directions(self) -> Floats:
@@ -282,24 +260,13 @@ class Score:
         return np.array(self.weights)
 
 
-def n_terms(feature: "Feature") -> int:
-    """The width of the `terms` that it makes, or 0 if it makes none."""
-    if isinstance(feature, Category):
-        return feature.width * (feature.width > MANY_LEVELS)
-    return (
-        0
-        if isinstance(feature, Date)
-        else len(feature.terms if isinstance(feature, Text) else feature.levels)
-    )
-
-
 @dataclass(frozen=True)
 class Target:
     """The labels, each with its spelling. A target of very many numbers keeps none."""
 
     role: ClassVar[Role] = "target"
     name: str
-    kind: str  # "text", "whole" or "real".
+    kind: Literal["text", "whole", "real"]
     labels: tuple[Any, ...] = ()
     spellings: tuple[str, ...] = ()
     unit: str = ""

@@ -11,20 +11,26 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import IO, TYPE_CHECKING, NamedTuple
+from itertools import count
+from typing import IO, NamedTuple
 from xml.etree import ElementTree
 from xml.etree.ElementTree import ParseError
 from zipfile import ZipFile
 
+from python_calamine import (
+    CalamineError,
+    CalamineWorkbook,
+    PasswordError,
+    SheetTypeEnum,
+    SheetVisibleEnum,
+)
+
 from svmtune.data import limits
 from svmtune.data.cells import cell_of, counted, listed, name_key, quoted
-from svmtune.data.rows import SEARCHED_ROWS, Row
+from svmtune.data.rows import SEARCHED_ROWS, Expectation, Row, table_of
 from svmtune.data.source import ZIP, Source, open_zip
-from svmtune.data.table import NoRows, Origin
+from svmtune.data.table import NoRows, Options, Origin, Table
 from svmtune.runtime.messages import warn
-
-if TYPE_CHECKING:
-    from python_calamine import CalamineWorkbook
 
 CHUNK_BYTES = 2**20
 # The address of a cell with content. One that is only formatted closes its own tag.
@@ -49,10 +55,9 @@ class Formula(NamedTuple):
     stored: str | None
 
 
-def workbook_rows(source: Source, sheet: str | None, names: set[str]) -> tuple[Origin, list[Row]]:
-    """The named sheet's rows, or those of the only sheet with a table, or with the `names`."""
-    from python_calamine import CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
-
+def workbook_table(source: Source, options: Options, expected: Expectation) -> Table:
+    """The table on the named sheet, on the only sheet with one, or under the expected names."""
+    sheet = options.sheet
     parts = _checked_parts(source) if source.content.startswith(ZIP) else []
     with _reworded_failures(source.name):
         book = CalamineWorkbook.from_filelike(io.BytesIO(source.content))
@@ -62,44 +67,38 @@ def workbook_rows(source: Source, sheet: str | None, names: set[str]) -> tuple[O
             if about.typ == SheetTypeEnum.WorkSheet
             and (about.visible == SheetVisibleEnum.Visible or sheet is not None)
         ]
-        wanted = [title for title in titles if sheet is None or _is_called(title, sheet)]
+        wanted = [one for one in titles if sheet is None or _key(one) == _key(sheet)]
         uncomputed = {one: _uncomputed_formulas(source, one) for one in wanted if WORKBOOK in parts}
-        sheets = {one: _rows(source, book, one, parts, uncomputed.get(one, [])) for one in wanted}
+        is_open = "content.xml" in parts
+        sheets = {one: _rows(source, book, one, is_open, uncomputed.get(one, [])) for one in wanted}
     if sheet is not None and not sheets:
         raise ValueError(
             f"{source.name}: `sheet` names {quoted(sheet)}, but the sheets are {listed(titles)}"
         )
-    title = _table_sheet(sheets, names, source.name)
-    origin = Origin(f"{source.name}, sheet {quoted(title)}")
+    title = _table_sheet(sheets, expected.names, source.name)
+    origin = Origin(f"{source.name}, sheet {quoted(title)}", options)
     if len(book.sheet_names) > 1:
-        origin.remarks.note(f"read the sheet {quoted(title)}")
+        origin.note(f"read the sheet {quoted(title)}")
     if n_uncomputed := len(uncomputed.get(title, [])):
         warn(  # At once, since the empty cells may be the cause of an error.
             f"{source.name}: no value is stored for {counted(n_uncomputed, 'formula')}, so "
             "those cells are read as empty; open the workbook in a spreadsheet program and save it"
         )
-    return origin, sheets[title]
+    return table_of([row for row in sheets[title] if row.line > options.skip], origin, expected)
 
 
-def _is_called(title: str, sheet: str) -> bool:
-    return title.strip().casefold() == sheet.strip().casefold()
+def _key(title: str) -> str:
+    return title.strip().casefold()
 
 
 def _rows(
-    source: Source,
-    book: "CalamineWorkbook",
-    title: str,
-    parts: list[str],
-    uncomputed: list[Formula],
+    source: Source, book: CalamineWorkbook, title: str, is_open: bool, uncomputed: list[Formula]
 ) -> list[Row]:
-    if "content.xml" in parts:  # OpenDocument.
-        sheet = book.get_sheet_by_name(title, load_merged_cells=False)
-        merged = _merged_ranges(source)[title]
-        grid = [list(map(_open_document_cell, values)) for values in sheet.to_python()]
-    else:
-        sheet = book.get_sheet_by_name(title, load_merged_cells=True)
-        merged = sheet.merged_cell_ranges
-        grid = [list(map(cell_of, values)) for values in sheet.to_python()]
+    """`is_open` tells whether the workbook is an OpenDocument file."""
+    sheet = book.get_sheet_by_name(title, load_merged_cells=not is_open)
+    merged = _merged_ranges(source)[title] if is_open else sheet.merged_cell_ranges
+    cell = _open_document_cell if is_open else cell_of
+    grid = [list(map(cell, values)) for values in sheet.to_python()]
     top, left = sheet.start or (0, 0)
     for rows, columns, _ in uncomputed:
         for cells in grid[max(rows.start - top, 0) : max(rows.stop - top, 0)]:
@@ -110,7 +109,9 @@ def _rows(
         if 0 <= first - top < len(grid) and 0 <= column - left < len(grid[0]):
             for cells in filter(any, grid[first - top + 1 : last - top + 1]):
                 cells[column - left] = grid[first - top][column - left]
-    return [Row(line, cells) for line, cells in enumerate(grid, top + 1)]
+    # `strip` would turn a stored number into plain text.
+    stripped = ([cell.strip() if type(cell) is str else cell for cell in cells] for cells in grid)
+    return list(map(Row, count(top + 1), stripped, grid))
 
 
 def _table_sheet(sheets: dict[str, list[Row]], names: set[str], file_name: str) -> str:
@@ -133,8 +134,6 @@ def _table_sheet(sheets: dict[str, list[Row]], names: set[str], file_name: str) 
 
 @contextmanager
 def _reworded_failures(file_name: str) -> Iterator[None]:
-    from python_calamine import CalamineError, PasswordError
-
     try:
         yield
     except PasswordError:

@@ -135,7 +135,7 @@ class BaseSVM(Estimator):
         if model.columns is not None:
             return dict(model.columns)
         if isinstance(layout := model.layout, TableLayout):
-            used = {column.name: column.description[0] for column in layout.features}
+            used = {column.name: column.description for column in layout.features}
             others = (column for column in layout.columns if column.role != "target")
             return {column.name: used.get(column.name, "left out") for column in others}
         numbered = (f"column {place + 1}" for place in range(model.n_inputs))

@@ -54,7 +54,7 @@ def _encoder(layout: TableLayout) -> ColumnTransformer:
     import pandas as pd  # Whoever has named columns to give scikit-learn has it.
 
     # An array that the model was fitted on comes again with the columns that were left out.
-    columns = layout.features if layout.has_header or layout.target else layout.columns
+    columns = layout.features if layout.has_header or layout.targets else layout.columns
     keys: list[Any] = (
         [one.name for one in columns] if layout.has_header else list(range(len(columns)))
     )

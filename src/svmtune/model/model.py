@@ -243,7 +243,7 @@ class Model:
         if not self.function.kernel.is_precomputed:
             rows = with_distinct_names(rows)
         if layout is not None and (encoded := encoded_for(layout, rows)) is not None:
-            return encoded
+            return with_gaps_filled(encoded, self.typical_rows) if has_gaps(encoded) else encoded
         if isinstance(rows, Table) or (layout is None and self._needs_matching(rows)):
             X = _as_matrix(by_name(rows, self.names or column_names(rows)))
         else:

@@ -198,7 +198,7 @@ def column_facts(layout: Layout | None, notes: Sequence[Note] = ()) -> Facts:
 def _column(column: Treatment, note: Note | None) -> Facts:
     role, plainly = "left out", "left out"
     if isinstance(column, Feature):
-        role, plainly = column.role, column.description[0]
+        role, plainly = column.role, column.description
     elif isinstance(column, Target):
         role, plainly = "target", "the target"
     treatment = note.text if note else plainly
