@@ -79,7 +79,7 @@ def test_sigterm_saves_the_best_model_though_it_comes_twice_to_a_background_job(
         signal.raise_signal(signal.SIGTERM)
         signal.raise_signal(signal.SIGTERM)
 
-    monkeypatch.setattr(fitting, "search_progress", lambda *_: nullcontext(terminate_twice))
+    monkeypatch.setattr(fitting, "progress_bar", lambda *_: nullcontext(terminate_twice))
     usual = signal.signal(signal.SIGINT, signal.SIG_IGN), signal.signal(signal.SIGTERM, print)
     try:
         svmtune("tune wine -o m", status=143)
@@ -122,9 +122,8 @@ def test_ctrl_c_while_libraries_load_ends_with_130(start, module):
 
 def test_ctrl_c_inside_generated_code_ends_with_130(tmp_path):
     (tmp_path / "generating.py").write_text(
-        "import typer\n"
-        "from svmtune.cli.console import reporting\n"
-        "typer.run(reporting(lambda: exec('raise KeyboardInterrupt')))\n"
+        "from svmtune.cli.app import reporting\n"
+        "reporting(lambda: exec('raise KeyboardInterrupt'))\n"
     )
     run = subprocess.run([sys.executable, "-m", "generating"], cwd=tmp_path, capture_output=True)
     assert (run.returncode, run.stderr) == (130, b"Interrupted.\n")

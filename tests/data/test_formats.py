@@ -13,7 +13,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import feather, parquet
 
-from svmtune import SvmtuneWarning, read_data
+from svmtune import read_data
 
 FRAME = pd.DataFrame(
     {

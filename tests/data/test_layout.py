@@ -38,7 +38,7 @@ def test_a_damaged_field_is_refused_by_name(key, value):
 
 @pytest.mark.parametrize("stored", [None, [], {}, {"format": "libsvm", "first_index": 1}])
 def test_an_incomplete_layout_is_refused(stored):
-    with pytest.raises(ValueError, match="not valid in its (format|fields)"):
+    with pytest.raises(ValueError, match=r"not valid in its (format|fields)"):
         layout_from_json(stored)
 
 

@@ -116,7 +116,10 @@ def test_a_model_of_plain_numbers_fills_a_gap_in_a_file_as_it_does_in_an_array(r
     model = SVC().fit([[1, 1], [2, 0], [6, 1], [9, 0]], [0, 0, 1, 1])
     rows = read_text("a,b\n1,1\n,0\n", like=model)
     with pytest.warns(SvmtuneWarning, match="1 NaN, the first in column 0"):
-        assert model.decision_function(rows).tolist() == model.decision_function([[1, 1], [4, 0]]).tolist()
+        assert (
+            model.decision_function(rows).tolist()
+            == model.decision_function([[1, 1], [4, 0]]).tolist()
+        )
 
 
 @pytest.mark.parametrize(

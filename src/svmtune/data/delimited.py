@@ -196,7 +196,9 @@ class ArrowRows:
             block_size = max(BLOCK_BYTES, 2**12 * self._width)
             table = arrow_csv.read_csv(
                 pa.BufferReader(pa.py_buffer(self._content)[self._starts[0] :]),
-                arrow_csv.ReadOptions(column_names=names, use_threads=not handler, block_size=block_size),
+                arrow_csv.ReadOptions(
+                    column_names=names, use_threads=not handler, block_size=block_size
+                ),
                 arrow_csv.ParseOptions(
                     delimiter=self._origin.separator,
                     newlines_in_values=self._has_quotes,

@@ -112,7 +112,8 @@ def to_numpy(array: Array, gap: np.generic) -> NDArray[Any]:
             is_valid = np.unpackbits(np.frombuffer(validity, np.uint8), bitorder="little")[rows]
             values = np.where(is_valid.view(bool), values, gap)
         parts.append(values)
-    return np.asarray(parts[0] if len(parts) == 1 else np.concatenate(parts or [np.empty(0)]), gap.dtype)
+    whole = parts[0] if len(parts) == 1 else np.concatenate(parts or [np.empty(0)])
+    return np.asarray(whole, gap.dtype)
 
 
 def binary_table(content: bytes, kind: str, origin: Origin) -> Table:

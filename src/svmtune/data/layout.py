@@ -246,9 +246,9 @@ class TableLayout:
             sums[score.column] += float(values[place])
         return sums
 
-    def spell(self, labels: ArrayLike) -> list[str]:
+    def spell(self, labels: ArrayLike, output: int = 0) -> list[str]:
         """Each label as the table spelled it, or plainly if the table does not have it."""
-        target = next(iter(self.targets), Target("", "real"))
+        target = self.targets[output] if output < len(self.targets) else Target("", "real")
         return _spelled(labels, target.labels, target.spellings)
 
     def to_json(self) -> dict[str, object]:
@@ -269,7 +269,7 @@ class LibsvmLayout:
         """The label that each of the spellings stands for."""
         return typed_labels(self.spellings)
 
-    def spell(self, labels: ArrayLike) -> list[str]:
+    def spell(self, labels: ArrayLike, output: int = 0) -> list[str]:
         """Each label as the file first spelled it, or plainly if the file does not have it."""
         return _spelled(labels, self.labels.tolist(), self.spellings)
 

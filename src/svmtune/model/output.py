@@ -65,7 +65,7 @@ class Softmax(Calibration):
         targets[rows, y] += 1 - smoothing
 
         def loss(point: Floats) -> tuple[float, Floats]:
-            logs = _normalised(point[0] / spread * decisions + point[1:])
+            logs = normalised(point[0] / spread * decisions + point[1:])
             errors = weights[:, None] * (np.exp(logs) - targets)
             slopes = np.r_[np.vdot(errors, decisions) / spread, errors.sum(axis=0) + point[1:]]
             return float(point[1:] @ point[1:] / 2 - weights @ (targets * logs).sum(axis=1)), slopes
@@ -75,7 +75,7 @@ class Softmax(Calibration):
         return cls(np.full(n_classes, point[0] / spread), point[1:])
 
     def log_probabilities(self, decisions: Floats, n_classes: int) -> Floats:
-        return _normalised(decisions * self.slopes + self.offsets)
+        return normalised(decisions * self.slopes + self.offsets)
 
 
 class Sigmoids(Calibration):
@@ -155,7 +155,8 @@ def _coupled(for_second: Floats, n_classes: int) -> Floats:
     return np.asarray(solution / solution.sum(axis=1, keepdims=True))
 
 
-def _normalised(logs: Floats) -> Floats:
+def normalised(logs: Floats) -> Floats:
+    """The logarithm of each row's softmax."""
     logs = logs - logs.max(axis=1, keepdims=True)
     return np.asarray(logs - np.log(np.exp(logs).sum(axis=1, keepdims=True)))
 
@@ -275,7 +276,7 @@ def class_scores(decisions: Floats, n_classes: int) -> Floats:
     """scikit-learn's `decision_function`: votes, plus a confidence too small to outweigh one."""
     if n_classes == 2:
         return decisions[:, 0]
-    confidence = _sum_by_class(-decisions, decisions, n_classes)
+    confidence = sum_by_class(-decisions, decisions, n_classes)
     return np.asarray(_votes(decisions, n_classes) + confidence / (3 * (np.abs(confidence) + 1)))
 
 
@@ -286,10 +287,10 @@ def _differences(scores: Floats) -> Floats:
 
 def _votes(decisions: Floats, n_classes: int) -> Floats:
     for_second = np.ascontiguousarray((decisions > 0).T).T
-    return _sum_by_class(~for_second, for_second, n_classes)
+    return sum_by_class(~for_second, for_second, n_classes)
 
 
-def _sum_by_class(for_first: Labels, for_second: Labels, n_classes: int) -> Floats:
+def sum_by_class(for_first: Labels, for_second: Labels, n_classes: int) -> Floats:
     """From two values for each pair, (rows, pairs), to each class's total, (rows, classes)."""
     totals, start = np.zeros((n_classes, len(for_first))), 0
     for first in range(n_classes - 1):
