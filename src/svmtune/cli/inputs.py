@@ -81,7 +81,7 @@ class Inputs:
         else:
             training = read_labelled(options.data, options)
         y, layout = np.asarray(training.y), training.layout
-        target = layout.target if isinstance(layout, TableLayout) else None
+        target = layout.targets[0] if isinstance(layout, TableLayout) else None
         if target and not options.target and (y == y[0]).all():
             raise ValueError(
                 f"The last column, {target.name!r}, was taken for the target, but all its rows "

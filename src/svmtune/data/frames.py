@@ -138,7 +138,7 @@ def binary_table(content: bytes, kind: str, origin: Origin) -> Table:
 
 @contextmanager
 def _reworded_failures(origin: Origin, kind: str, *others: type[Exception]) -> Iterator[None]:
-    failures = (ValueError, MemoryError, *DAMAGE, *others)
+    failures: tuple[type[Exception], ...] = (ValueError, MemoryError, *DAMAGE, *others)
     try:
         yield
     except failures as error:

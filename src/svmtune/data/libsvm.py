@@ -259,12 +259,10 @@ def _labels_in(lines: bytes, text: Text, positions: Indices) -> tuple[list[str],
     return list(filter(None, places)), place_of_row
 
 
-def libsvm_dataset(text: Text, training: Training | None, *, is_small: bool) -> Dataset:
-    """A file that `is_small` is read without Numba, and gives dense rows, which need no SciPy."""
-    rows = parse_libsvm(text, avoids_numba=is_small)
+def libsvm_dataset(rows: LibsvmRows, training: Training | None, *, may_be_dense: bool) -> Dataset:
     if training and isinstance(training.layout, TableLayout):
         raise ValueError(
-            f"{text.name}: a LIBSVM file has no named columns, but the training data was a "
+            f"{rows.text.name}: a LIBSVM file has no named columns, but the training data was a "
             "table; give these rows as a table with the same columns"
         )
     labels = _typed_labels(rows, training.labels if training else None)
@@ -279,15 +277,15 @@ def libsvm_dataset(text: Text, training: Training | None, *, is_small: bool) -> 
         n_features = int(rows.indices.max()) + 1 - first_index
         layout = LibsvmLayout(first_index, n_features, tuple(rows.spellings[k] for k in kept))
     else:
-        raise ValueError(f"{text.name}: no row has an index:value entry")
+        raise ValueError(f"{rows.text.name}: no row has an index:value entry")
     y = labels[rows.spelling_of_row] if rows.spellings else None
-    return Dataset(_features(rows, layout, may_be_dense=is_small), y, layout)
+    return Dataset(_features(rows, layout, may_be_dense=may_be_dense), y, layout)
 
 
 def _typed_labels(rows: LibsvmRows, known: Labels | None) -> Labels:
     """The label of each of the file's spellings."""
     labels = typed_labels(rows.spellings, known)
-    if not is_text(labels):
+    if not (is_text(labels) and rows.spellings):
         return labels
     words = [spelling for spelling in rows.spellings if not is_number(spelling)]
     # A new word that labels no row with entries is a title or a broken line.

@@ -10,7 +10,7 @@ from svmtune.data.dataset import Dataset, FittedModel, Training, dataset_like, t
 from svmtune.data.delimited import delimited_table
 from svmtune.data.frames import binary_table, frame_table
 from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
-from svmtune.data.libsvm import libsvm_dataset
+from svmtune.data.libsvm import libsvm_dataset, parse_libsvm
 from svmtune.data.rows import Expectation
 from svmtune.data.source import (
     SAMPLE_BYTES,
@@ -132,9 +132,10 @@ def read_with(
         )
 
     if isinstance(content, Text):
+        rows = parse_libsvm(content, avoids_numba=is_small)
         reason = f"{content.name}: a LIBSVM file has no named columns, and needs no options"
         options.refuse(options.given(), reason)
-        return libsvm_dataset(content, training, is_small=is_small)
+        return libsvm_dataset(rows, training, may_be_dense=is_small)
     dataset = dataset_like(content, training) if training else training_dataset(content, has_target)
     for message in dict.fromkeys(content.origin.warnings):
         warn(message)
