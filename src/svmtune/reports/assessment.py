@@ -13,7 +13,7 @@ from svmtune.data.layout import Layout, TableLayout
 from svmtune.estimators.fitting import fit_svm
 from svmtune.estimators.folds import with_splits
 from svmtune.estimators.inputs import FitInputs, training_data
-from svmtune.estimators.scorers import resolve_scoring
+from svmtune.estimators.tuner_fitting import resolve_scoring
 from svmtune.export.record import Fitted
 from svmtune.model.model import Model
 from svmtune.reports.facts import Facts
