@@ -13,7 +13,7 @@ from svmtune.data.dataset import Dataset
 from svmtune.data.layout import TableLayout
 from svmtune.estimators.inputs import FitInputs, training_data
 from svmtune.estimators.partitions import Partitioned
-from svmtune.estimators.scorers import resolve_scoring
+from svmtune.estimators.tuner_fitting import resolve_scoring
 from svmtune.runtime.arrays import Labels, as_dense
 from svmtune.runtime.messages import warn
 from svmtune.search import Range
@@ -81,7 +81,7 @@ class Inputs:
         else:
             training = read_labelled(options.data, options)
         y, layout = np.asarray(training.y), training.layout
-        target = layout.target if isinstance(layout, TableLayout) else None
+        target = layout.targets[0] if isinstance(layout, TableLayout) else None
         if target and not options.target and (y == y[0]).all():
             raise ValueError(
                 f"The last column, {target.name!r}, was taken for the target, but all its rows "

@@ -163,7 +163,7 @@ def _column_facts(layout: Layout | None, notes: Sequence[Note]) -> Facts:
 def _column(column: Treatment, note: Note | None, is_scored: bool) -> Facts:
     role, plainly, missing = "left out", "left out", None
     if isinstance(column, Feature):
-        role, plainly = column.role, column.description[0]
+        role, plainly = column.role, column.description
         missing = note and note.text.removeprefix(plainly).removeprefix("; ")
     elif isinstance(column, Target):
         role, plainly = "target", "the target"
