@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 import pyarrow.dataset
 
 from svmtune.data.dataset import Dataset, unlabelled
-from svmtune.data.frames import INT96_UNIT, PANDAS_INDEX, with_index_first
+from svmtune.data.frames import INT96_UNIT, PANDAS_INDEX, as_pandas_meant
 from svmtune.data.reading import read_with
 from svmtune.data.table import Note, Options
 from svmtune.estimators.partitions import Partitioned, Piece, computed, length_of
@@ -60,7 +60,7 @@ def read_folder(path: Path, client: Any, options: Options) -> tuple[Dataset, Par
 
     require_dask("So large a folder")
     draws = [
-        _dask.delayed(part.drawn)(first, share, next(iter(options.targets), None))
+        _dask.delayed(part.drawn)(first, share, options.target)
         for part, first in zip(parts, firsts, strict=True)
     ]
     with connected(client) as running:
@@ -86,14 +86,14 @@ class _RowGroup:
 
     def table(self) -> Any:
         try:
-            return with_index_first(self.fragment.to_table(schema=self.schema, use_threads=False))
+            return as_pandas_meant(self.fragment.to_table(schema=self.schema, use_threads=False))
         except (pa.ArrowException, OSError) as error:
             raise ValueError(
                 f"{self.fragment.path}: cannot be read like the others ({error})"
             ) from None
 
-    def drawn(self, first: int, share: float, target: str | None) -> Any:
-        """With a few rows of even the rarest label."""
+    def drawn(self, first: int, share: float, target: object) -> Any:
+        """With a few rows of even the rarest label, if there is one target."""
         table = self.table()
         column = table[target if target in table.column_names else -1]
         labels = np.zeros(len(table), np.intp)

@@ -71,7 +71,7 @@ def _encoder(layout: TableLayout) -> ColumnTransformer:
     import pandas as pd  # Whoever has named columns to give scikit-learn has it.
 
     # An array that the model was fitted on comes again with the columns that were left out.
-    columns = layout.features if layout.has_header or layout.target else layout.columns
+    columns = layout.features if layout.has_header or layout.targets else layout.columns
     keys = [one.name if layout.has_header else place for place, one in enumerate(columns)]
     parts, rows = list[Any](), {}
     for key, column in zip(keys, columns, strict=True):

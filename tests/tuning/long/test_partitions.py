@@ -106,7 +106,9 @@ def test_the_command_line_tunes_on_a_folder_of_parquet_files(tmp_path, cluster_c
 
 
 def test_a_large_folder_may_have_several_targets(tmp_path):
-    FRAME.assign(high=Y == "high", low=Y == "low").to_parquet(tmp_path / "0.parquet", row_group_size=2000)
+    FRAME.assign(high=Y == "high", low=Y == "low").to_parquet(
+        tmp_path / "0.parquet", row_group_size=2000
+    )
     given = "train", tmp_path, "--target", "high", "--target", "low", "--scale", "auto", "--json"
     facts = json.loads(run(*given, "--solver", "low-rank").stdout)
     assert (facts["rows"], facts["labels"]) == (6000, ["high", "low"])
