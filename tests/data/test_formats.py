@@ -274,3 +274,29 @@ def test_times_among_dates_are_kept(kind):
     moments = pd.Series([datetime.date(1970, 1, 2), kind(1970, 1, 3, 12), None], dtype=object)
     data = read_data(pd.DataFrame({"on": moments, "y": [0, 1, 0]}))
     assert data.X.ravel().tolist() == [1, 2.5, 1.75]
+
+
+def test_a_categorical_of_numbers_stays_one_in_parquet(read_text):
+    frame = pd.DataFrame({"zone": pd.Categorical([10, 20, 30]), "y": [0, 1, 0]})
+    assert read_text(written(frame.to_parquet)).feature_names == read_data(frame).feature_names
+
+
+def test_each_chunk_may_have_its_own_dictionary():
+    codes = pa.array([0, 99], pa.int8())
+    levels = ([*(f"{letter}{k}" for k in range(99)), None] for letter in "pq")
+    chunks = pa.chunked_array([pa.DictionaryArray.from_arrays(codes, one) for one in levels])
+    data = read_data(pa.table({"x": chunks, "y": [0, 1, 0, 1]}))
+    assert data.X.tolist() == np.eye(3)[[0, 2, 1, 2]].tolist()
+
+
+def test_a_time_that_python_cannot_hold_may_name_a_group():
+    days = pa.array([0, 4 * 10**11, 0], pa.timestamp("s"))
+    data = read_data(pa.table({"day": days, "x": [5, 3, 8], "y": [0, 1, 0]}), groups="day")
+    assert data.groups[0] == data.groups[2] != data.groups[1]
+
+
+def test_a_parquet_file_of_too_many_cells_is_refused_unread(read_text, monkeypatch):
+    monkeypatch.setattr("svmtune.data.limits.MAX_CELLS", 10)
+    monkeypatch.delattr(parquet.ParquetFile, "read")
+    with pytest.raises(ValueError, match="limit of 10 cells"):
+        read_text(FORMATS["parquet"])

@@ -92,10 +92,18 @@ def typed(array: Array) -> tuple[Kind, Floats | None]:
 def arrow_cells(array: Array) -> Cells:
     if pa.types.is_decimal(array.type) and array.type.bit_width < 128:  # Arrow cannot hash those.
         array = array.cast(pa.decimal128(array.type.precision, array.type.scale))
-    coded = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
-    coded = coded.combine_chunks() if isinstance(coded, pa.ChunkedArray) else coded
-    cells = [*map(cell_of, coded.dictionary.to_pylist()), ""]
-    return Cells.coded(cells, to_numpy(coded.indices, np.int32(len(cells) - 1)))
+    array = array if isinstance(array, pa.ChunkedArray) else pa.chunked_array([array])
+    is_coded = pa.types.is_dictionary(array.type)
+    cells, codes = list[str](), []
+    # Each chunk may have a dictionary of its own, and Arrow cannot join all of those.
+    for chunk in array.chunks if is_coded else [array.dictionary_encode().combine_chunks()]:
+        try:
+            values = chunk.dictionary.to_pylist()
+        except (OverflowError, ValueError):  # Python has no year 10000, and no nanoseconds.
+            values = chunk.dictionary.cast(pa.string()).to_pylist()
+        codes.append(len(cells) + to_numpy(chunk.indices, np.int32(len(values))))
+        cells += [*map(cell_of, values), ""]
+    return Cells.coded(cells, np.concatenate(codes))
 
 
 def to_numpy(array: Array, gap: np.generic) -> NDArray[Any]:
@@ -157,7 +165,7 @@ def as_pandas_meant(table: Any) -> Any:
     become categories again, which in Parquet only those of text stay.
     """
     about, names = table.schema.pandas_metadata or {}, table.column_names
-    declared = {one.get("field_name"): one["pandas_type"] for one in about.get("columns", [])}
+    declared = {one.get("field_name"): one.get("pandas_type") for one in about.get("columns", [])}
     for place, name in enumerate(names):
         if declared.get(name) == "categorical":
             table = table.set_column(place, name, table[place].dictionary_encode())

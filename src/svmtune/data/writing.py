@@ -6,6 +6,7 @@ A failure or an interruption leaves an existing file as it was.
 import csv
 import errno
 import io
+import math
 import os
 import secrets
 import stat
@@ -177,8 +178,8 @@ def _workbook(columns: Columns) -> bytes:
                     sheet.write_boolean(row, place, value)
                 elif kind := _sheet_time_type(value):
                     sheet.write_datetime(row, place, value, formats[kind])
-                # A sheet would round a long identifier.
-                elif isinstance(value, float) or (
+                # A sheet has no infinity, and would round a long identifier.
+                elif (isinstance(value, float) and math.isfinite(value)) or (
                     isinstance(value, int) and abs(value) < 10**SHEET_DIGITS
                 ):
                     sheet.write_number(row, place, value)
