@@ -1,5 +1,7 @@
 import csv
+import io
 
+import openpyxl
 import pytest
 
 from svmtune.data.writing import table_bytes
@@ -28,3 +30,8 @@ def test_a_signed_number_stays_a_number(number):
 def test_scores_of_another_length_are_refused():
     with pytest.raises(ValueError, match="shorter"):
         predictions_csv(["a", "b"], {"decision": [1.0]})
+
+
+def test_a_sheet_has_an_infinite_score_as_text():
+    content = table_bytes({"high": [float("inf"), 1.5]}, ".xlsx")
+    assert list(openpyxl.load_workbook(io.BytesIO(content)).active.values)[1:] == [("inf",), (1.5,)]

@@ -15,8 +15,7 @@ import pyarrow.dataset
 
 from svmtune.data.cells import listed
 from svmtune.data.dataset import Dataset, unlabelled
-from svmtune.data.frames import INT96_UNIT, PANDAS_INDEX, as_pandas_meant
-from svmtune.data.reading import read_with
+from svmtune.data.reading import INT96_UNIT, PANDAS_INDEX, as_pandas_meant, read_with
 from svmtune.data.table import Note, Options
 from svmtune.estimators.partitions import Partitioned, Piece, computed, length_of
 from svmtune.runtime.arrays import deferred

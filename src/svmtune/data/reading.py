@@ -1,18 +1,25 @@
 """`read_data`: finds a file's format, and reads it as a matrix of features and its labels."""
 
+import io
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any, Literal
 
-from svmtune.data.cells import name_key
+import numpy as np
+from numpy.typing import NDArray
+
+from svmtune.data.cells import listed, name_key
 from svmtune.data.dataset import Dataset, FittedModel, Training, dataset_like, training_dataset
 from svmtune.data.delimited import delimited_table
-from svmtune.data.frames import binary_table, frame_table
+from svmtune.data.frames import frame_table
 from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
 from svmtune.data.libsvm import libsvm_dataset, parse_libsvm
 from svmtune.data.rows import Expectation
 from svmtune.data.source import (
+    DAMAGE,
     SAMPLE_BYTES,
     FilePath,
     Source,
@@ -22,7 +29,7 @@ from svmtune.data.source import (
     text_lookalike,
     typed_format,
 )
-from svmtune.data.table import Options, Origin, Table
+from svmtune.data.table import Options, Origin, Table, plain_table
 from svmtune.runtime.arrays import is_frame
 from svmtune.runtime.messages import warn
 
@@ -30,6 +37,8 @@ __all__ = ["Dataset", "LibsvmLayout", "read_data"]
 
 TEXT_OPTIONS = ["sheet", "separator", "skip", "header"]
 ARFF = re.compile(rb"(?i)(\s*(%.*)?\n)*+\s*@relation\b")
+PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+INT96_UNIT = "us"  # In Arrow's default, nanoseconds, dates outside 1677 to 2262 wrap round.
 SAMPLE_LINES = 50
 LIBSVM_ROW = rb"([^\s,;]+[ \t]+)?((\d+|qid):[^\s,;:]*([ \t]+|$))+\d*"  # The sample may cut it.
 # Loose enough for a row with a bad label or value, but not for a CSV row with a time of day.
@@ -154,7 +163,7 @@ def _table_or_text(
         return workbook_table(source, options, expected)
     if kind:
         options.refuse(TEXT_OPTIONS, f"{source.name}: its format is {kind}")
-        return binary_table(source.content, kind, origin)
+        return _typed_table(source.content, kind, origin)
 
     text = decode(source, encoding)
     if ARFF.match(text.content):
@@ -199,3 +208,71 @@ def _expectation(options: Options, training: Training | None) -> Expectation:
         names += [feature.name for feature in layout.features]
         has_header = layout.has_header if has_header is None else has_header
     return Expectation(set(map(name_key, names)), has_header, training is not None)
+
+
+def _typed_table(content: bytes, kind: str, origin: Origin) -> Table:
+    """The table in a Parquet, Feather, npy or npz file. No pickle is ever loaded."""
+    if kind in ("npy", "npz"):
+        with _reworded_failures(origin, kind):
+            names, columns = _numpy_columns(content)
+        return plain_table(names, columns, origin)
+    import pyarrow as pa
+    from pyarrow import feather, parquet
+
+    stream = pa.BufferReader(content)
+    if kind == "Parquet":
+        with _reworded_failures(origin, kind, pa.ArrowException):
+            file = parquet.ParquetFile(stream, coerce_int96_timestamp_unit=INT96_UNIT)
+        # A small file can unpack to any size.
+        origin.check_size(0, file.metadata.num_rows * file.metadata.num_columns)
+    with _reworded_failures(origin, kind, pa.ArrowException):
+        frame = as_pandas_meant(file.read() if kind == "Parquet" else feather.read_table(stream))
+    table = frame_table(frame, origin)
+    return replace(table, has_header=any(column.is_named for column in table.columns))
+
+
+@contextmanager
+def _reworded_failures(origin: Origin, kind: str, *others: type[Exception]) -> Iterator[None]:
+    failures: tuple[type[Exception], ...] = (ValueError, MemoryError, *DAMAGE, *others)
+    try:
+        yield
+    except failures as error:
+        if "pickle" in str(error):
+            raise origin.error(
+                "holds Python objects, and loading those could run code; "
+                "save the array with a type of numbers or text, or as CSV or Parquet"
+            ) from None
+        raise origin.error(f"cannot be read as a table in {kind} format ({error})") from None
+
+
+def as_pandas_meant(table: Any) -> Any:
+    """Apply what pandas says of a table that it saved.
+
+    Its index moves from the end, where it would be taken for the target. Its categorical columns
+    become categories again, which in Parquet only those of text stay.
+    """
+    about, names = table.schema.pandas_metadata or {}, table.column_names
+    declared = {one.get("field_name"): one.get("pandas_type") for one in about.get("columns", [])}
+    for place, name in enumerate(names):
+        if declared.get(name) == "categorical":
+            table = table.set_column(place, name, table[place].dictionary_encode())
+    index = about.get("index_columns", [])
+    places = [place for place, name in enumerate(names) if not PANDAS_INDEX.fullmatch(name)]
+    return table.select(sorted(places, key=lambda place: names[place] not in index))
+
+
+def _numpy_columns(content: bytes) -> tuple[Sequence[str] | None, list[NDArray[Any]]]:
+    """The names and the columns of one matrix; a matrix and its labels; or named columns."""
+    loaded = np.load(io.BytesIO(content), allow_pickle=False)
+    arrays = {"": loaded} if isinstance(loaded, np.ndarray) else dict(loaded)
+    arrays = {name: array for name, array in arrays.items() if isinstance(array, np.ndarray)}
+    order = sorted(arrays, key=lambda name: (-arrays[name].ndim, -arrays[name].size, name == "y"))
+    first, *others = (arrays[name] for name in order)
+    if first.dtype.names and first.ndim == 1 and not others:
+        arrays = {name: first[name] for name in first.dtype.names}
+    if all(array.shape == first.shape[:1] for array in arrays.values()) and first.ndim:
+        return list(arrays) if any(arrays) else None, list(arrays.values())
+    if first.ndim == 2 and [array.size for array in others] in ([], [len(first)]):
+        return None, [*first.T, *(array.ravel() for array in others)]
+    shapes = [f"{name} {array.shape}".strip() for name, array in arrays.items()]
+    raise ValueError(f"it holds {listed(shapes)}; save one matrix, or a matrix and its labels")

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.data.inputs import (
+from svmtune.data.frames import (
     encode_gaps,
     encode_table,
     has_codes,

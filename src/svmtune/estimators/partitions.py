@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.data.inputs import encoded_for
+from svmtune.data.frames import encoded_for
 from svmtune.data.limits import MAX_CLASSES
 from svmtune.runtime.arrays import (
     Floats,

@@ -31,7 +31,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array, check_X_y, compute_class_weight, indexable
 from sklearn.utils.multiclass import check_classification_targets
 
-from svmtune.data.inputs import column_names, has_codes, table_unless_numbers
+from svmtune.data.frames import column_names, has_codes, table_unless_numbers
 from svmtune.estimators.base_search import (
     Arrays,
     Experiment,

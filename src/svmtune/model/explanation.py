@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.data.dataset import Dataset
-from svmtune.data.inputs import table_unless_numbers
+from svmtune.data.frames import table_unless_numbers
 from svmtune.data.layout import EncodedTable, TableLayout
 from svmtune.data.table import Table
 from svmtune.data.terms import LETTERS, Terms

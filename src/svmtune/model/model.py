@@ -12,7 +12,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 
 from svmtune.data.dataset import Dataset
-from svmtune.data.inputs import (
+from svmtune.data.frames import (
     by_name,
     column_names,
     encoded_for,
