@@ -149,7 +149,8 @@ def plot_decision_boundary(model: Any, X: Any, y: Any, *, ax: Axes | None = None
         raise ValueError(f"X must be {len(labels)} rows of 2 features; got the shape {rows.shape}.")
 
     x1, x2 = np.vstack([rows, support]).T
-    across, up = np.meshgrid(_padded_axis(x1, _PADDING), _padded_axis(x2, _ROOM_FOR_LEGEND))
+    headroom = _ROOM_FOR_LEGEND * max(len(svm.classes_) / 5, 1)
+    across, up = np.meshgrid(_padded_axis(x1, _PADDING), _padded_axis(x2, headroom))
     plane = np.column_stack([across.ravel(), up.ravel()])
     if hasattr(X, "columns"):  # A model that was fitted on named columns expects the names.
         plane = type(X)(plane, columns=X.columns)

@@ -197,7 +197,8 @@ def test_the_default_job_needs_no_scikit_learn_and_gives_pythons_model(
     ]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     assert "numba" in done.stderr
-    assert "sklearn" not in done.stderr
+    for unused in "sklearn", "scipy.optimize", "numpy.f2py", "pydantic", "matplotlib":
+        assert unused not in done.stderr
     X, y = read_data(tmp_path / "rows")
     saved, expected = load(tmp_path / "rows.svm"), Tuner().fit(X, y)
     assert (saved.best_params_, saved.best_score_) == (expected.best_params_, expected.best_score_)

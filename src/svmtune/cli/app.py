@@ -4,6 +4,7 @@ import atexit
 import gc
 import inspect
 import io
+import os
 import sys
 from collections import defaultdict
 from collections.abc import Callable
@@ -58,21 +59,28 @@ class _Subcommand(click.Command):
     def __init__(
         self, name: str, declared: type[options.Command], module: str, **settings: Any
     ) -> None:
-        parameters = list(map(_parameter, fields(declared)))
-        super().__init__(name, settings, params=parameters, help=inspect.getdoc(declared))
+        parameters, text = list(map(_parameter, fields(declared))), inspect.getdoc(declared) or ""
+        super().__init__(name, settings, None, parameters, text, short_help=text.split("\n")[0])
         self._declared, self._module, self._function = declared, f"svmtune.cli.{module}", name
 
     def invoke(self, ctx: click.Context) -> None:
-        given = self._declared(**ctx.params)
-        reporting(lambda: getattr(import_module(self._module), self._function)(given))
+        reporting(lambda: self._run(self._declared(**ctx.params)))
+
+    def _run(self, given: options.Command) -> None:
+        from svmtune.runtime.arrays import deferred
+
+        # SciPy looks up every name in NumPy, which would load its slow Fortran interface.
+        vars(sys.modules["numpy"]).setdefault("f2py", deferred("numpy.f2py"))
+        getattr(import_module(self._module), self._function)(given)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         sections = defaultdict[str, list[tuple[str, str]]](list)
         for field, parameter in zip(fields(self._declared), self.params, strict=True):
             own = options.help_of(field)
-            if own.purpose:
-                record = parameter.get_help_record(ctx) or (own.metavar, own.purpose)
-                sections[own.heading].append(record)
+            if own.heading != options.ARGUMENTS:
+                sections[own.heading] += filter(None, [parameter.get_help_record(ctx)])
+            elif own.purpose:
+                sections[own.heading].append((own.metavar, own.purpose))
         sections[options.GENERAL].append((", ".join(ctx.help_option_names), "Show this and exit."))
         for heading in sorted(sections, key=options.HEADINGS.index):
             with formatter.section(heading):
@@ -123,7 +131,7 @@ app = _Group(
                 _Subcommand("predict", options.LibsvmPredict, "libsvm", **_RAW_WORDS),
                 _Subcommand("grid", options.LibsvmGrid, "libsvm_grid", **_RAW_WORDS),
             ],
-            help="Train, predict and search with LIBSVM's own flags, files and output lines.",
+            help="Train, predict and search with LIBSVM's own flags and files.",
         ),
     ],
     help="A well-tuned support vector machine in seconds.\n\n"
@@ -134,13 +142,22 @@ click.version_option(__version__, message="svmtune %(version)s")(app)
 
 
 def main() -> None:
-    # Imports make a great many objects and no garbage, and at the exit none is worth collecting.
-    gc.set_threshold(200_000)
-    atexit.register(gc.freeze)
+    gc.set_threshold(200_000)  # Imports make a great many objects, and no garbage.
+    status: object = None
+
+    @atexit.register  # The first to be registered is the last to run.
+    def leave() -> None:
+        """Without taking every module apart, which costs a small job a thirtieth of its time."""
+        if isinstance(status, int):
+            os._exit(status)
+
     # Under PYTHONUNBUFFERED, Python's own stdout silently drops the rest of a short write.
     sys.stdout = stdout = open(sys.stdout.fileno(), "w", buffering=1, closefd=False)  # noqa: SIM115
     try:
         app(prog_name="svmtune")
+    except SystemExit as ending:
+        status = ending.code
+        raise
     finally:
         with suppress(OSError):  # The command has reported it, and Python would do so again.
             stdout.close()

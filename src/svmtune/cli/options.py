@@ -131,7 +131,7 @@ class Fit(Json, TrainingColumns, Resources):
     test: Path | None = _option(None, "FILE", "Score the final model on this file.")
     test_sheet: str | None = _format(None, "NAME", "The sheet of the workbook that --test names.")
     report: Path | None = _option(None, "FILE.html", "Write a report as one web page.")
-    task: str = _option("auto", "KIND", "classification, regression, outliers, or by the target.")
+    task: str = _option("auto", "KIND", "classification, regression, outliers or auto.")
     scoring: str | None = _score(
         None,
         "NAMES",
@@ -152,7 +152,7 @@ class Tune(PsiWeights, Fit):
 
     cv: int = _score(5, "FOLDS", "Folds of the cross-validation.")
     time_order: bool = _score(False, "", "Test each fold on later rows, by date or by position.")
-    nested: bool = _score(False, "", "Also search inside each fold, for an unbiased score.")
+    nested: bool = _score(False, "", "Also search inside each fold, for a score to quote.")
     permutations: int | None = _score(None, "N", "Search N shuffles of the labels, for a p-value.")
     kernel: str = _model("auto", "NAMES", f"auto, {_KERNELS}, or a list.")
     C: str | None = _model(None, "VALUES", "A value, a list A,B,C or a range LOW:HIGH.", "-C", "-c")
@@ -162,7 +162,7 @@ class Tune(PsiWeights, Fit):
     epsilon: str | None = _model(None, "VALUES", "As for --C, for regression.")
     scale: str = _model("auto", "HOW", _SCALES)
     multi_class: str = _model("auto", "HOW", _CLASS_SCHEMES)
-    solver: str = _model("auto", "NAME", "exact, low-rank, or exact unless that takes too long.")
+    solver: str = _model("auto", "NAME", "exact, low-rank, or auto: exact unless too slow.")
     tune_threshold: bool = _model(False, "", "Move the boundary of two classes to suit the score.")
     contamination: float = _model(0.05, "SHARE", "For outliers: how many clean new rows to flag.")
     compress: bool = _option(False, "", "Compress the final model to far fewer vectors.")
@@ -172,7 +172,7 @@ class Tune(PsiWeights, Fit):
     )
     method: str = _search("mads", "NAME", "mads, coordinate, gps or grid.")
     start: str | None = _search(None, "POINT", "Try this first, as in C=8,gamma=0.1.")
-    subsample: str = _search("auto", "ROWS", "Explore on this many rows, or none for all.")
+    subsample: str = _search("auto", "ROWS", "Explore on this many rows; auto, or none for all.")
     random_state: int = _search(0, "N", "Seeds the folds and the search.", "--seed")
     merit: str = _merit(
         "parsimony", "NAME", "What support vectors cost: parsimony, one-se, or psi0 to psi4."

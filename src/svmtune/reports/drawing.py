@@ -315,10 +315,11 @@ def draw_compression(ax: Axes, compression: Mapping[str, Any]) -> None:
     (tried,) = ax.plot(vectors, changes, "o-", color=colour(0), markersize=4)
     star = _star(ax, compression["vectors"], -compression["loss"])
     ax.set_xscale("log")
+    ax.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     ax.xaxis.set_major_formatter("{x:,.0f}")
     ax.xaxis.set_minor_formatter(NullFormatter())
     if compression["scoring"] == "accuracy":
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.yaxis.set_major_formatter(lambda change, _: f"{100 * change:.3g}%")
     ax.grid(alpha=0.25)
     y_label = f"expected change in {compression['scoring']}"
     finish(ax, "vectors", y_label, [(tried, "sizes tried, and the original"), star])
