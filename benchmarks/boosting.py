@@ -1,8 +1,13 @@
-"""The gradient boosting that the default search is held against. Each has one thread."""
+"""The models for tables that the default search is held against. Each has one thread."""
+
+import contextlib
+import io
+import time
 
 import numpy as np
 
-TRIALS, SECONDS, MOST_ROUNDS, PATIENCE = 20, 60, 1000, 30
+TRIALS, MOST_ROUNDS, PATIENCE = 20, 1000, 30
+SECONDS, SECONDS_ON_MANY_ROWS, MANY_ROWS = 60, 300, 5000
 
 
 def tuned_lightgbm(X, y, X_test, n_classes):
@@ -39,7 +44,9 @@ def tuned_lightgbm(X, y, X_test, n_classes):
 
     optuna.logging.set_verbosity(optuna.logging.ERROR)
     study = optuna.create_study(sampler=optuna.samplers.TPESampler(seed=0))
-    study.optimize(objective, n_trials=TRIALS, timeout=SECONDS)
+    deadline = time.process_time() + (SECONDS if len(y) < MANY_ROWS else SECONDS_ON_MANY_ROWS)
+    while len(study.trials) < TRIALS and time.process_time() < deadline:
+        study.optimize(objective, n_trials=1)
     rounds = study.best_trial.user_attrs["rounds"]
     found = lightgbm.train(fixed | study.best_params, lightgbm.Dataset(X, y), rounds).predict(
         X_test
@@ -58,3 +65,38 @@ def default_catboost(X, y, X_test, n_classes):
     kind = catboost.CatBoostClassifier if n_classes else catboost.CatBoostRegressor
     model = kind(thread_count=1, verbose=0, allow_writing_files=False).fit(X, y, cat_features=text)
     return model.predict_proba(X_test) if n_classes else model.predict(X_test)
+
+
+def tuned_xrfm(X, y, X_test, n_classes):
+    """It holds a fifth of the rows out, as it must, and they also choose its ridge."""
+    import torch
+    from sklearn.compose import make_column_selector, make_column_transformer
+    from sklearn.impute import SimpleImputer
+    from sklearn.model_selection import train_test_split
+    from sklearn.pipeline import make_pipeline
+    from sklearn.preprocessing import OneHotEncoder, StandardScaler
+    from xrfm import xRFM
+
+    torch.set_num_threads(1)
+    encoder = make_column_transformer(
+        (OneHotEncoder(handle_unknown="ignore"), make_column_selector(dtype_include="category")),
+        remainder=make_pipeline(SimpleImputer(strategy="median"), StandardScaler()),
+        sparse_threshold=0,
+    ).fit(X)
+    X, X_test = (encoder.transform(rows).astype(np.float32) for rows in (X, X_test))
+    mean, spread = y.mean(), y.std()
+    y = y if n_classes else ((y - mean) / spread).astype(np.float32)
+    X, X_held, y, y_held = train_test_split(
+        X, y, test_size=0.2, random_state=0, stratify=y if n_classes else None
+    )
+    truth = np.eye(n_classes)[y_held] if n_classes else y_held
+
+    def fitted(ridge):
+        model = xRFM(device="cpu", random_state=0, verbose=False)
+        model.rfm_params["fit"]["reg"] = ridge
+        with contextlib.redirect_stdout(io.StringIO()), contextlib.redirect_stderr(io.StringIO()):
+            model.fit(X, y, X_held, y_held)
+        return model.predict_proba if n_classes else lambda rows: model.predict(rows).ravel()
+
+    best = min(map(fitted, (1e-3, 3e-2, 1)), key=lambda f: ((f(X_held) - truth) ** 2).mean())
+    return best(X_test) if n_classes else mean + spread * best(X_test)

@@ -1,4 +1,4 @@
-"""The default search beside tuned LightGBM and default CatBoost, on real tables.
+"""The default search beside tuned LightGBM, default CatBoost and xRFM, on real tables.
 
 DATA/tabular holds CSV files whose last column is `target`, and a MANIFEST.tsv with each one's
 `name` and `task`. Every side has one thread, and times are processor times.
@@ -8,14 +8,14 @@ import time
 
 import numpy as np
 import pandas as pd
-from boosting import default_catboost, tuned_lightgbm
+from boosting import default_catboost, tuned_lightgbm, tuned_xrfm
 from protocol import Results, command_line, geometric_mean, print_header, print_row
 from sklearn.metrics import log_loss, r2_score
 from sklearn.model_selection import train_test_split
 
 from svmtune import TunedSVC, TunedSVR
 
-PEERS = {"lightgbm": tuned_lightgbm, "catboost": default_catboost}
+PEERS = {"lightgbm": tuned_lightgbm, "catboost": default_catboost, "xrfm": tuned_xrfm}
 OURS = {
     "default": {},
     "standard": {"effort": "standard"},
@@ -24,20 +24,20 @@ OURS = {
 }
 
 
-def cut(folder, name, task, split, suite="tabular"):
-    """60% of the rows, but at most 2,000, to train on, and at most 5,000 others to test."""
+def cut(folder, name, task, split, suite="tabular", *, whole=False):
+    """To train on, 60% of the rows but at most 2,000, or 80% if `whole`. At most 5,000 to test."""
     X = pd.read_csv(folder / suite / f"{name}.csv.xz")
     y = X.pop("target").to_numpy()
     classes = None if task == "regression" else np.unique(y, return_inverse=True)[1]
-    size = min(2000, int(0.6 * len(y)))
+    size = int(0.8 * len(y)) if whole else min(2000, int(0.6 * len(y)))
     X, X_test, y, y_test = train_test_split(
         X, y if classes is None else classes, train_size=size, stratify=classes, random_state=split
     )
     return X, X_test[:5000], y, y_test[:5000]
 
 
-def measure(folder, side, name, task, split):
-    X, X_test, y, y_test = cut(folder, name, task, split)
+def measure(folder, side, name, task, split, *, whole=False):
+    X, X_test, y, y_test = cut(folder, name, task, split, whole=whole)
     n_classes = 0 if task == "regression" else int(y.max()) + 1
     began, notes = time.process_time(), {}
     if side in PEERS:

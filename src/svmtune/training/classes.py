@@ -66,12 +66,17 @@ class Classification(Task):
     def folds_share_matrix(self) -> bool:
         return self.n_groups <= _MOST_CLASSES_SHARING
 
+    @property
+    def targets(self) -> Floats:
+        sides = np.where(self.y[:, None] == np.arange(self.n_groups), 1.0, -1.0)
+        return sides[:, 1:] if self.n_groups == 2 else sides
+
     def row_weights(self, class_weight: ClassWeight, rows: Indices) -> Floats:
         return self.weights[rows] * self.class_weights(class_weight, rows)[self.y[rows]]
 
     def with_class_scheme(self, params: Params) -> Task:
         kind = Classification
-        if params.multi_class == "ovr" and self.n_groups > 2:
+        if (params.multi_class == "ovr" or params.least_squares) and self.n_groups > 2:
             kind = OneVersusRest
         elif self.n_groups > _MOST_CLASSES_SHARING and not params.probability:
             kind = ManyPairs
@@ -171,8 +176,7 @@ class OneVersusRest(Classification):
         return Softmax.fit(decisions, self.y, self.weights, self.n_groups)
 
     def loss(self, decisions: Floats) -> float:
-        sides = np.where(self.y[:, None] == np.arange(self.n_groups), 1.0, -1.0)
-        return float(np.maximum(1 - sides * decisions, 0).sum() / len(self.y))
+        return float(np.maximum(1 - self.targets * decisions, 0).sum() / len(self.y))
 
     def output(self, params: Params, calibration: Calibration | None) -> Classes:
         return BestClass(**vars(super().output(params, calibration)))
@@ -273,6 +277,10 @@ class MultiLabel(_SeveralOutputs):
     def outputs(self) -> list[Task]:
         return [Classification(column, self.weights, NO_AND_YES) for column in self.y.T]
 
+    @property
+    def targets(self) -> Floats:
+        return 2.0 * self.y - 1
+
     def guess(self) -> Floats:
         return super().guess() - 0.5
 
@@ -280,7 +288,7 @@ class MultiLabel(_SeveralOutputs):
         return Indicators(self.n_outputs).predict(decisions)
 
     def loss(self, decisions: Floats) -> float:
-        return float(np.maximum(1 - (2 * self.y - 1) * decisions, 0).mean())
+        return float(np.maximum(1 - self.targets * decisions, 0).mean())
 
     def preferences(self, params: Params) -> Floats | None:
         pairs = [output.preferences(params) for output in self.outputs]

@@ -7,6 +7,7 @@ The hinge's corner is rounded over a `width`. Each variable of the dual problem 
 of its row's slack: it grows in proportion until it reaches its bound, at a slack of `width`.
 """
 
+import math
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -19,7 +20,7 @@ from svmtune.runtime.compiled import vectorised
 from svmtune.runtime.threads import Workers
 from svmtune.solver.evaluator import for_each_kernel_tile
 from svmtune.solver.matrices import checked_bound
-from svmtune.solver.points import PointLayout, Points, TileUser
+from svmtune.solver.points import WIDEST_PANEL, PointLayout, Points, TileUser
 from svmtune.training.data import Data, row_hash
 from svmtune.training.params import Params
 
@@ -27,6 +28,11 @@ from svmtune.training.params import Params
 _DEPENDENT = 1e-9
 
 _FAR = 10  # In widths of the rounding.
+_FEWEST_LANDMARKS = 1000
+
+
+def landmarks_for(n_rows: float) -> int:
+    return int(np.clip(2.5 * math.sqrt(n_rows), _FEWEST_LANDMARKS, WIDEST_PANEL))
 
 
 @dataclass(frozen=True)

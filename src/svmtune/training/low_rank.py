@@ -18,10 +18,9 @@ from svmtune.model.model import SolveReport, Status
 from svmtune.runtime.arrays import Features, Floats, Indices, even_slices, stacked
 from svmtune.runtime.messages import tell
 from svmtune.runtime.threads import Resources, Workers
-from svmtune.solver.points import WIDEST_PANEL
 from svmtune.training.backend import Assembly, Backend, SolveFailed, WarmStart
 from svmtune.training.data import AllRows, Data, InMemory, row_hash
-from svmtune.training.landmarks import Basis, Hinge, Landmarks, Sums, coefficients_of
+from svmtune.training.landmarks import Basis, Hinge, Landmarks, Sums, coefficients_of, landmarks_for
 from svmtune.training.params import Params
 
 MOST_PASSES = 300
@@ -32,7 +31,7 @@ _SLOW = 0.3
 _FIRST_AIM = 0.01
 _SHORTEST_STEP = 1e-9
 
-_FEWEST_LANDMARKS, _FEWEST_FOR_A_PAIR = 1000, 200
+_FEWEST_FOR_A_PAIR = 200
 _MATRICES_AT_ONCE = 10
 _PILOT_SHARE, _PILOT_ROWS_PER_LANDMARK = 0.25, 8
 _CHANCE_FAR_FROM_BOUNDARY = 0.15
@@ -42,10 +41,6 @@ _GROWTH = 8
 _ROUGH_AIM = 3e-3
 # Float32 serves while it moves no decision value by more than this share of the rounding's width.
 _FLOAT32_ERROR = 3e-3
-
-
-def landmarks_for(n_rows: float) -> int:
-    return int(np.clip(2.5 * math.sqrt(n_rows), _FEWEST_LANDMARKS, WIDEST_PANEL))
 
 
 def _renumbered(data: Data) -> InMemory:

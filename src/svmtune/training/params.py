@@ -17,6 +17,7 @@ from svmtune.runtime.arrays import Features
 SCALES = ("auto", "standard", "range", "quantile")
 
 CHOICES = {
+    "least_squares": "least squares",
     "multi_class": "each class against the rest",
     "bounded": "the target's bounds",
     "trend": "a straight trend",
@@ -56,6 +57,7 @@ class Params:
     coef0: float = 0.0
     epsilon: float = 0.0
     nu: float = 0.5
+    least_squares: bool = False
     log_target: bool = False
     bounded: bool = False
     trend: bool = False
@@ -68,10 +70,13 @@ class Params:
     max_iter: int = -1
     multi_class: str = "ovo"
     solver: str = "exact"
-    """A key of `BACKENDS`."""
 
     def at(self, point: Mapping[str, Any]) -> "Params":
         return replace(self, **point)
+
+    @property
+    def backend(self) -> tuple[str, bool]:
+        return self.solver, self.least_squares
 
     @property
     def recipe(self) -> Recipe:

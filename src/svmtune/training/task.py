@@ -72,6 +72,11 @@ class Task(ABC):
         return np.zeros(len(self.y), dtype=bool)
 
     @property
+    def targets(self) -> Floats:
+        """The decision values that least squares aim at, of shape (rows, problems)."""
+        return np.column_stack([output.y for output in self.outputs])
+
+    @property
     def uneven_weights(self) -> Floats | None:
         return self.weights if self.weights.min() < self.weights.max() else None
 

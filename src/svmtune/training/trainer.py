@@ -18,6 +18,7 @@ from svmtune.runtime.threads import Resources, start_resources
 from svmtune.training.backend import Backend, Fold, SolveFailed, WarmStart
 from svmtune.training.data import Data, TrainingRows
 from svmtune.training.exact import ExactBackend
+from svmtune.training.least_squares import ExactSquares, LowRankSquares
 from svmtune.training.low_rank import LowRankBackend
 from svmtune.training.params import Params, Recipe
 from svmtune.training.predictions import Predictions
@@ -31,10 +32,13 @@ from svmtune.training.targets import (
 )
 from svmtune.training.task import Task
 
-BACKENDS: dict[str, Callable[[Data, Resources], Backend]] = {
-    "exact": ExactBackend,
-    "low-rank": LowRankBackend,
+BACKENDS: dict[tuple[str, bool], Callable[[Data, Resources], Backend]] = {
+    ("exact", False): ExactBackend,
+    ("low-rank", False): LowRankBackend,
+    ("exact", True): ExactSquares,
+    ("low-rank", True): LowRankSquares,
 }
+"""By `Params.backend`."""
 Learned = tuple[tuple[str, ...], bool]
 """What is learned from the labels before any transform: these columns' scores, and a trend."""
 
@@ -115,7 +119,7 @@ class Trainer:
         all_rows = data.all_rows and data.all_rows.then(partial(_transformed, transforms))
         if all_rows and (Fences, None) in params.recipe:  # The fences saw only the sample.
             all_rows = all_rows.then(partial(_clipped, reach_of(X)))
-        backend = BACKENDS[params.solver](replace(data, X=X, all_rows=all_rows), self.resources)
+        backend = BACKENDS[params.backend](replace(data, X=X, all_rows=all_rows), self.resources)
         function, support, report = backend.fit(
             params.with_numeric_gamma(X, data.n_features), start
         )
@@ -268,7 +272,7 @@ class Trainer:
         data = replace(data, task=task, all_rows=None)
         X = self.scaled(params) if self._shares_scaling(params) else data.X
         if place is None:
-            return BACKENDS[params.solver](replace(data, X=X), self.resources)
+            return BACKENDS[params.backend](replace(data, X=X), self.resources)
         split, key = data.splits[place], (learned, params.recipe, place)
         if key not in self._transforms:
             recipe = self._fitted_in_each_split(params)
@@ -280,7 +284,7 @@ class Trainer:
             self._transforms[key] = fit_transforms(recipe, X[split.train], examples)[0]
         data = replace(data, X=transformed(X, self._transforms[key]), splits=[split])
         share = replace(self.resources, memory=self.resources.memory // n_sharing)
-        return BACKENDS[params.solver](data.take(np.union1d(split.train, split.test)), share)
+        return BACKENDS[params.backend](data.take(np.union1d(split.train, split.test)), share)
 
     def _fitted_in_each_split(self, params: Params) -> Recipe:
         shared = _label_free(params.recipe) if self._shares_scaling(params) else ()
@@ -317,7 +321,7 @@ class Trainer:
 
     def _key(self, params: Params) -> tuple[object, ...]:
         scheme = type(self.data.task.with_class_scheme(params))
-        return params.solver, scheme, params.recipe, params.trend
+        return params.backend, scheme, params.recipe, params.trend
 
     @cached_property
     def of_logarithm(self) -> "Trainer":

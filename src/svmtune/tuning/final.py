@@ -14,7 +14,7 @@ from svmtune.runtime.messages import Diagnostic, tell
 from svmtune.training.backend import WarmStart
 from svmtune.training.data import Data
 from svmtune.training.exact import entries_of_a_fit
-from svmtune.training.low_rank import landmarks_for
+from svmtune.training.landmarks import landmarks_for
 from svmtune.training.params import Params
 from svmtune.training.predictions import Predictions
 from svmtune.training.trainer import Trainer

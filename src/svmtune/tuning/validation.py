@@ -78,7 +78,7 @@ class CrossValidation(Objective):
     measures_ranking: bool
     new_trainer: NewTrainer = Trainer
     _trainers: dict[int, Trainer] = field(default_factory=dict)
-    _final: dict[str, Backend] = field(default_factory=dict)
+    _final: dict[tuple[str, bool], Backend] = field(default_factory=dict)
     """Backends on all rows, by solver. They only estimate the final fit's cost."""
 
     @property
@@ -135,9 +135,9 @@ class CrossValidation(Objective):
 
     def cost(self, trial: Trial, resources: Resources) -> float:
         figures = trial.n_rows, trial.sv_rate, float(trial.fit_seconds.max())
-        if (solver := self.params.at(trial.params).solver) not in self._final:
-            self._final[solver] = BACKENDS[solver](self.data, resources)
-        return self._final[solver].cost(*figures)
+        if (backend := self.params.at(trial.params).backend) not in self._final:
+            self._final[backend] = BACKENDS[backend](self.data, resources)
+        return self._final[backend].cost(*figures)
 
     def is_complete(self, trial: Trial, n_rows: int) -> bool:
         stage = self.stages.with_rows(n_rows)

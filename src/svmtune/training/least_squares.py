@@ -1,0 +1,213 @@
+"""The least-squares SVM (Suykens and Vandewalle 1999), on all rows or on landmarks.
+
+It minimises `(|w|^2 + C * sum(weight * error^2)) / 2`, so training is one linear system. All classes
+and outputs share that system, and each is one more right-hand side.
+"""
+
+import math
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from svmtune.model.function import DecisionFunction
+from svmtune.model.kernels import GivenKernel
+from svmtune.model.model import SolveReport, Status
+from svmtune.runtime.arrays import Floats, Indices
+from svmtune.runtime.clock import working_clock
+from svmtune.runtime.messages import tell
+from svmtune.runtime.threads import Workers
+from svmtune.solver.cholesky import Cholesky
+from svmtune.solver.evaluator import kernel_product, kernel_values
+from svmtune.solver.matrices import checked_bound
+from svmtune.solver.points import PointLayout, Points
+from svmtune.training.backend import Assembly, Backend, Fold, SolveFailed, WarmStart
+from svmtune.training.data import Data, InMemory, Split, row_hash
+from svmtune.training.landmarks import Basis, Landmarks, landmarks_for
+from svmtune.training.params import Params
+
+# With a larger C, float32's rounding of the matrix would rival the 1 / C on its diagonal.
+_LARGEST_C_IN_FLOAT32 = 2.0**12
+_MOST_REFINEMENTS = 5
+
+
+class _Squares(Backend):
+    def _examples(self, params: Params, part: Data) -> tuple[Floats, Floats]:
+        """The targets, of shape (rows, problems), and what each row's squared error is worth."""
+        task = part.task.with_class_scheme(params)
+        weights = task.row_weights(params.class_weight, np.arange(len(part)))
+        return task.targets.clip(*self._limits), params.C * weights
+
+    @cached_property
+    def _limits(self) -> tuple[Floats, Floats]:
+        """One wild target would outweigh all others, so it is moved to a range's width away."""
+        believed = self.data.task.take(~self.data.task.wild).targets
+        low, high = believed.min(axis=0), believed.max(axis=0)
+        return 2 * low - high, 2 * high - low
+
+    def _assembled(
+        self,
+        params: Params,
+        rows: Indices,
+        coefficients: Floats,
+        intercepts: Floats,
+        objectives: tuple[Floats, Floats],
+        gaps: Floats,
+    ) -> tuple[DecisionFunction, Indices, SolveReport]:
+        """`coefficients` has a column for each problem. `objectives` are |w|^2 and the primal."""
+        assembly, numbers = Assembly(self.data, params.formula), np.arange(len(intercepts))
+        for number in numbers:
+            assembly.add_terms(np.full(len(rows), number), rows, coefficients[:, number])
+        assembly.add_outcome(
+            numbers,
+            Status.SOLVED if gaps.max() <= params.tol else Status.PRECISION_LIMIT,
+            intercepts=intercepts,
+            steps=np.ones(len(numbers)),
+            gaps=gaps,
+            objectives=(*objectives, objectives[1]),
+        )
+        return assembly.finish(params.C)
+
+
+class ExactSquares(_Squares):
+    """Every row is a vector. It takes the cube of the rows in time, and their square in memory."""
+
+    def fit(
+        self, params: Params, start: WarmStart | None
+    ) -> tuple[DecisionFunction, Indices, SolveReport]:
+        kernel, workers = params.formula, self.resources.workers
+        layout, points = self._placed(params)
+        targets, worths = self._examples(params, self.data)
+        solve = self._solver(params, points, worths)
+        coefficients, intercepts = solve(targets)
+        for step in range(_MOST_REFINEMENTS + 1):  # Mends float32's rounding, with float64 values.
+            fitted = kernel_product(kernel, points, points, coefficients, workers)
+            errors = targets - fitted - intercepts
+            residuals = errors - coefficients * _ridge(worths)[:, None]
+            if (gaps := np.abs(residuals).max(axis=0)).max() <= params.tol:
+                break
+            if step < _MOST_REFINEMENTS:
+                change, shift = solve(residuals)
+                coefficients, intercepts = coefficients + change, intercepts + shift
+        norms = (coefficients * fitted).sum(axis=0)
+        objectives = norms, (norms + (coefficients * errors).sum(axis=0)) / 2
+        intercepts = intercepts + layout.offsets(kernel, points) @ coefficients
+        return self._assembled(
+            params, np.arange(len(points)), coefficients, intercepts, objectives, gaps
+        )
+
+    def cross_predict(self, params: Params) -> list[Fold]:
+        workers, points = self.resources.workers, self._placed(params)[1]
+
+        def predict(split: Split) -> Fold:
+            began, train = working_clock(), points.take(split.train)
+            targets, worths = self._examples(params, self.data.part(split.train))
+            coefficients, intercepts = self._solver(params, train, worths)(targets)
+            pair = (_rounded(each, params, worths) for each in (points.take(split.test), train))
+            sums = kernel_product(params.formula, *pair, coefficients, workers)
+            return Fold(sums + intercepts, 1.0, Status.SOLVED, working_clock() - began)
+
+        return workers.map(predict, self.data.splits)
+
+    def cost(self, n_rows: int, sv_rate: float, seconds: float) -> float:
+        return float(2 * seconds * (self.data.n_all / n_rows) ** 3 / self.resources.workers.count)
+
+    def _placed(self, params: Params) -> tuple[PointLayout, Points]:
+        layout = PointLayout.for_kernel(params.formula, self.data.X)
+        checked_bound(params.formula, points := layout.place(self.data.X))
+        return layout, points
+
+    def _solver(
+        self, params: Params, points: Points, worths: Floats
+    ) -> Callable[[Floats], tuple[Floats, Floats]]:
+        """From targets to coefficients that sum to zero, and intercepts."""
+        kernel, workers, size = params.formula, self.resources.workers, len(points)
+        points, ridge = _rounded(points, params, worths), _ridge(worths)
+        if (needed := points.dense.itemsize * size**2 / 2) > self.resources.memory:
+            raise SolveFailed(
+                f"An exact least-squares fit of {size:,} rows needs {needed / 2**20:,.0f} MB, "
+                'which is over the memory limit. Use solver="low-rank", or raise memory_limit.'
+            )
+
+        def panel(run: slice) -> Floats:
+            rows, columns = np.arange(run.start, run.stop), np.arange(run.start, size)
+            values = kernel_values(kernel, points.take(rows), points.take(columns), workers)
+            values += kernel.offset
+            np.fill_diagonal(values, values.diagonal() + ridge[run])
+            return values
+
+        factor = _factorised(size, panel, params, workers)
+        of_ones = factor.solve(np.ones((size, 1)))
+
+        def solve(targets: Floats) -> tuple[Floats, Floats]:
+            means = of_ones[:, 0] @ targets / of_ones.sum()
+            found = factor.solve(targets - means)
+            rest = found.sum(axis=0) / of_ones.sum()  # Only rounding is left.
+            return found - of_ones * rest, means + rest
+
+        return solve
+
+
+class LowRankSquares(_Squares):
+    """One pass over all rows sums the normal equations of the landmarks' coefficients."""
+
+    def fit(
+        self, params: Params, start: WarmStart | None
+    ) -> tuple[DecisionFunction, Indices, SolveReport]:
+        data, workers = self.data, self.resources.workers
+        all_rows = data.all_rows or InMemory.of(data)
+        params = data.task.with_fixed_weights(params)  # Each part of the rows would balance itself.
+        n_rows = data.n_all * all_rows.share if data.all_rows else len(data)
+        rows = np.argsort(row_hash(np.arange(len(data)), 3))[: landmarks_for(n_rows)]
+        basis = Basis.of(Landmarks(params.formula, rows, data.X[rows]), workers)
+        tell(f"one pass over {n_rows:,.0f} rows")
+        means, size = data.task.targets.clip(*self._limits).mean(axis=0), len(basis.gram) + 1
+        sums = all_rows.total(partial(self._products, params, basis, means), workers)
+        normal, sides = sums[:size, :size], sums[:size, size:]
+        normal[:-1, :-1] += basis.gram
+        point = _factorised(size, lambda run: normal[run, run.start :].copy(), params, workers).solve(sides)
+        norms = (point[:-1] * (basis.gram @ point[:-1])).sum(axis=0)
+        primal = (sums.diagonal()[size:] - (point * sides).sum(axis=0)) / 2
+        coefficients = np.vstack([-point[:-1].sum(axis=0), point[:-1]])
+        intercepts = means + point[-1] + basis.landmarks.offsets() @ coefficients
+        return self._assembled(
+            params, basis.landmarks.rows, coefficients, intercepts, (norms, primal), 0 * norms
+        )
+
+    def cost(self, n_rows: int, sv_rate: float, seconds: float) -> float:
+        n_all = self.data.n_all
+        return 1.5 * seconds * n_all / n_rows * (landmarks_for(n_all) / landmarks_for(n_rows)) ** 2
+
+    def _products(self, params: Params, basis: Basis, means: Floats, part: Data) -> Floats:
+        """The weighted inner products between the features' and the targets' columns."""
+        targets, worths = self._examples(params, part)
+        roots, size = np.sqrt(worths), len(basis.gram) + 1
+        columns = np.empty((len(part), size + len(means)))
+        basis.features(part.X, roots, columns[:, :size], Workers())
+        columns[:, size:] = roots[:, None] * (targets - means)
+        return np.asarray(columns.T @ columns)
+
+
+def _ridge(worths: Floats) -> Floats:
+    """What each row adds to the matrix's diagonal."""
+    return np.asarray(1 / worths.clip(1e-30))
+
+
+def _rounded(points: Points, params: Params, worths: Floats) -> Points:
+    """In float32, where that is precise enough. The learned kernel's features are bounded."""
+    is_safe = params.formula.is_learned and worths.max() <= _LARGEST_C_IN_FLOAT32
+    return points.in_float32() if is_safe else points
+
+
+def _factorised(
+    size: int, panel: Callable[[slice], Floats], params: Params, workers: Workers
+) -> Cholesky:
+    try:
+        return Cholesky(size, panel, workers)
+    except np.linalg.LinAlgError:
+        raise SolveFailed(
+            f"Least squares have no stable solution with the {params.formula.name} kernel at "
+            f"C = {params.C:g}. Lower C, or scale the features."
+        ) from None
