@@ -22,15 +22,16 @@ from svmtune.runtime.threads import Workers
 from svmtune.solver.cholesky import Cholesky
 from svmtune.solver.evaluator import kernel_product, kernel_values
 from svmtune.solver.matrices import checked_bound
-from svmtune.solver.points import PointLayout, Points
+from svmtune.solver.points import WIDEST_PANEL, PointLayout, Points
 from svmtune.training.backend import Assembly, Backend, Fold, SolveFailed, WarmStart
 from svmtune.training.data import Data, InMemory, Split, row_hash
-from svmtune.training.landmarks import Basis, Landmarks, landmarks_for
+from svmtune.training.landmarks import Basis, Landmarks
 from svmtune.training.params import Params
 
 # With a larger C, float32's rounding of the matrix would rival the 1 / C on its diagonal.
 _LARGEST_C_IN_FLOAT32 = 2.0**12
 _MOST_REFINEMENTS = 5
+_ROWS_PER_LANDMARK, _FEWEST_LANDMARKS = 4, 500
 
 
 class _Squares(Backend):
@@ -160,7 +161,7 @@ class LowRankSquares(_Squares):
         all_rows = data.all_rows or InMemory.of(data)
         params = data.task.with_fixed_weights(params)  # Each part of the rows would balance itself.
         n_rows = data.n_all * all_rows.share if data.all_rows else len(data)
-        rows = np.argsort(row_hash(np.arange(len(data)), 3))[: landmarks_for(n_rows)]
+        rows = np.argsort(row_hash(np.arange(len(data)), 3))[: _landmarks_for(n_rows)]
         basis = Basis.of(Landmarks(params.formula, rows, data.X[rows]), workers)
         tell(f"one pass over {n_rows:,.0f} rows")
         means, size = data.task.targets.clip(*self._limits).mean(axis=0), len(basis.gram) + 1
@@ -178,7 +179,7 @@ class LowRankSquares(_Squares):
 
     def cost(self, n_rows: int, sv_rate: float, seconds: float) -> float:
         n_all = self.data.n_all
-        return 1.5 * seconds * n_all / n_rows * (landmarks_for(n_all) / landmarks_for(n_rows)) ** 2
+        return 1.5 * seconds * n_all / n_rows * (_landmarks_for(n_all) / _landmarks_for(n_rows)) ** 2
 
     def _products(self, params: Params, basis: Basis, means: Floats, part: Data) -> Floats:
         """The weighted inner products between the features' and the targets' columns."""
@@ -188,6 +189,10 @@ class LowRankSquares(_Squares):
         basis.features(part.X, roots, columns[:, :size], Workers())
         columns[:, size:] = roots[:, None] * (targets - means)
         return np.asarray(columns.T @ columns)
+
+
+def _landmarks_for(n_rows: float) -> int:
+    return int(np.clip(n_rows / _ROWS_PER_LANDMARK, _FEWEST_LANDMARKS, WIDEST_PANEL))
 
 
 def _ridge(worths: Floats) -> Floats:

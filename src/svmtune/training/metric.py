@@ -54,6 +54,8 @@ def fit_embedding(X: Features, most_rows: int, examples: TrainingRows) -> Embedd
     columns = columns if len(columns) else np.zeros(1, np.int64)
     even, learner = even_embedding(X[rows], columns, examples.task.take(rows))
     metric = learner.learn(examples.workers)
+    log_signal, log_noise = metric.parts[0]
+    examples.memo["signal to noise"] = np.exp(log_signal - log_noise)
 
     edges = np.pad(metric.widths.cumsum(axis=1, dtype=np.float64), [(0, 0), (1, 0)])
     evenly = np.broadcast_to(np.linspace(0, 1, edges.shape[1]), edges.shape)

@@ -223,6 +223,11 @@ class Trainer:
             self._scaled[key] = fit_transforms(key[1], X, self._examples(X, self.data.task))[1]
         return self._scaled[key]
 
+    def signal_to_noise(self, params: Params) -> float:
+        """The ratio of their variances, as the learned kernel finds it on the first split."""
+        self._fitted_on(params, 0)
+        return float(self._examples_of_splits[self._learned(params), 0].memo["signal to noise"])
+
     def uses_labels(self, params: Params) -> bool:
         """Whether the features or the targets depend on them, so that each split has its own."""
         return params.uses_labels or any(self._learned(params))
@@ -267,24 +272,30 @@ class Trainer:
         return self._backends[key]
 
     def _new_backend(self, params: Params, place: int | None, n_sharing: int) -> Backend:
-        data, learned = self._prepare(params, place), self._learned(params)
-        task = data.task.with_class_scheme(params)
-        data = replace(data, task=task, all_rows=None)
+        data = self._prepare(params, place)
         X = self.scaled(params) if self._shares_scaling(params) else data.X
+        data = replace(data, X=X, task=data.task.with_class_scheme(params), all_rows=None)
         if place is None:
-            return BACKENDS[params.backend](replace(data, X=X), self.resources)
-        split, key = data.splits[place], (learned, params.recipe, place)
-        if key not in self._transforms:
-            recipe = self._fitted_in_each_split(params)
-            # Every recipe gets the same examples, which keep the features' importances.
-            if (learned, place) not in self._examples_of_splits:
-                rows = data.X[split.train], task.take(split.train)
-                self._examples_of_splits[learned, place] = self._examples(*rows)
-            examples = self._examples_of_splits[learned, place]
-            self._transforms[key] = fit_transforms(recipe, X[split.train], examples)[0]
-        data = replace(data, X=transformed(X, self._transforms[key]), splits=[split])
+            return BACKENDS[params.backend](data, self.resources)
+        split = data.splits[place]
+        data = replace(data, X=transformed(X, self._fitted_on(params, place)), splits=[split])
         share = replace(self.resources, memory=self.resources.memory // n_sharing)
         return BACKENDS[params.backend](data.take(np.union1d(split.train, split.test)), share)
+
+    def _fitted_on(self, params: Params, place: int) -> tuple[Transform, ...]:
+        """The transforms that one split has to itself."""
+        data, learned = self._prepare(params, place), self._learned(params)
+        if (key := (learned, params.recipe, place)) not in self._transforms:
+            rows = data.splits[place].train
+            X = self.scaled(params) if self._shares_scaling(params) else data.X
+            # Every recipe gets the same examples, which keep the features' importances.
+            if (learned, place) not in self._examples_of_splits:
+                examples = self._examples(data.X[rows], data.task.take(rows))
+                self._examples_of_splits[learned, place] = examples
+            recipe = self._fitted_in_each_split(params)
+            examples = self._examples_of_splits[learned, place]
+            self._transforms[key] = fit_transforms(recipe, X[rows], examples)[0]
+        return self._transforms[key]
 
     def _fitted_in_each_split(self, params: Params) -> Recipe:
         shared = _label_free(params.recipe) if self._shares_scaling(params) else ()
