@@ -57,6 +57,7 @@ RULES: dict[str, Rule] = {
     "contamination": (_number(lambda value: 0 < value <= 0.5), "a number above 0 and at most 0.5"),
     "threshold": (_number(math.isfinite), "a finite number"),
     "tune_threshold": _FLAG,
+    "least_squares": _FLAG,
     "log_target": _FLAG,
     "refit": (
         lambda value: isinstance(value, bool | str),

@@ -276,6 +276,7 @@ class SVC(_Classifier):
     coef0: float = 0.0
     _: KW_ONLY
     multi_class: str = "ovo"
+    least_squares: bool = False
     solver: str = "exact"
 
 
@@ -308,6 +309,7 @@ class SVR(RegressorMixin, BaseSVM):  # type: ignore[misc]
     coef0: float = 0.0
     _: KW_ONLY
     epsilon: float = 0.1
+    least_squares: bool = False
     log_target: bool = False
     bounded: bool = False
     trend: bool = False

@@ -104,7 +104,7 @@ class Points:
         """The same points in float32. Their tiles take half the time, and have seven digits."""
         return Points(self.dense.astype(np.float32), self.sparse, self.norms.astype(np.float32))
 
-    def take(self, rows: Indices) -> "Points":
+    def take(self, rows: Indices | slice) -> "Points":
         rest = None if self.sparse is None else self.sparse[rows]
         return Points(self.dense[rows], rest, self.norms[rows])
 

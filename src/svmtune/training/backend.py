@@ -67,10 +67,12 @@ class Backend(ABC):
         """What its cross-validations can contribute to a `fit` on these rows or on more."""
         return None
 
+    def on_training_rows(self, split: Split) -> "Backend":
+        return type(self)(replace(self.data, splits=()).take(split.train), self.resources)
+
     def _refitted(self, split: Split, params: Params) -> Fold:
         began, data, workers = working_clock(), self.data, self.resources.workers
-        backend = type(self)(replace(data, splits=()).take(split.train), self.resources)
-        function, support, report = backend.fit(params, None)
+        function, support, report = self.on_training_rows(split).fit(params, None)
         X, tested = data.X[split.test], data.task.take(split.test)
         if data.is_precomputed:
             X = X[:, split.train[support]]

@@ -14,7 +14,7 @@ from svmtune.data.layout import TableLayout
 from svmtune.data.terms import Terms
 from svmtune.model.transforms import Examples
 from svmtune.model.transforms.scaling import UsedColumns
-from svmtune.runtime.arrays import Features, Floats, Indices, is_sparse
+from svmtune.runtime.arrays import Features, Floats, Indices, even_slices, is_sparse
 from svmtune.runtime.threads import Workers
 from svmtune.training.task import Task
 
@@ -175,7 +175,7 @@ class TrainingRows(Examples):
 Step = Callable[[Data], Data]
 
 ROWS_PER_PART = 2048
-_PARTS_PER_TASK, _MOST_TASKS = 2, 64
+_PARTS_PER_TASK, _MOST_TASKS, _TASKS_PER_THREAD = 2, 64, 4
 _FEWEST_SAMPLED_OF_A_CLASS = 50
 _SAMPLED_CELLS = 2**24
 FEWEST_SAMPLED, MOST_SAMPLED = 20_000, 64_000
@@ -241,7 +241,11 @@ class InMemory(AllRows):
         def total_of(some: Indices) -> Any:
             return total_in_parts(self.data, some, self.steps, function, workers.check)
 
-        return added(workers.map(total_of, np.array_split(rows, n_tasks)))
+        # A few at a time, since each sum may be a large matrix.
+        tasks, total = np.array_split(rows, n_tasks), None
+        for some in even_slices(n_tasks, _TASKS_PER_THREAD * workers.count):
+            total = added([total, *workers.map(total_of, tasks[some])])
+        return total
 
     def gathered(self) -> Data:
         return self.data.in_float64()

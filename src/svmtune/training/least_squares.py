@@ -1,19 +1,16 @@
 """The least-squares SVM (Suykens and Vandewalle 1999), on all rows or on landmarks.
 
-It minimises `(|w|^2 + C * sum(weight * error^2)) / 2`, so training is one linear system. All classes
-and outputs share that system, and each is one more right-hand side.
+It minimises `(|w|^2 + C * sum(weight * error^2)) / 2`, so training is one linear system. All
+classes and outputs share that system, and each is one more right-hand side.
 """
 
-import math
-from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import replace
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 
 import numpy as np
 
 from svmtune.model.function import DecisionFunction
-from svmtune.model.kernels import GivenKernel
 from svmtune.model.model import SolveReport, Status
 from svmtune.runtime.arrays import Floats, Indices
 from svmtune.runtime.clock import working_clock
@@ -31,16 +28,16 @@ from svmtune.training.params import Params
 # With a larger C, float32's rounding of the matrix would rival the 1 / C on its diagonal.
 _LARGEST_C_IN_FLOAT32 = 2.0**12
 _MOST_REFINEMENTS = 5
-_ROWS_PER_LANDMARK, _FEWEST_LANDMARKS = 4, 500
+MOST_ROWS_EXACTLY = 20_000
+_ROWS_PER_LANDMARK, _FEWEST_LANDMARKS = 4, 100
+
+
+def fits_exactly(data: Data) -> bool:
+    """Whether all rows are so few that an exact fit takes under half a minute and a gigabyte."""
+    return data.is_in_memory and data.n_all <= MOST_ROWS_EXACTLY
 
 
 class _Squares(Backend):
-    def _examples(self, params: Params, part: Data) -> tuple[Floats, Floats]:
-        """The targets, of shape (rows, problems), and what each row's squared error is worth."""
-        task = part.task.with_class_scheme(params)
-        weights = task.row_weights(params.class_weight, np.arange(len(part)))
-        return task.targets.clip(*self._limits), params.C * weights
-
     @cached_property
     def _limits(self) -> tuple[Floats, Floats]:
         """One wild target would outweigh all others, so it is moved to a range's width away."""
@@ -80,7 +77,7 @@ class ExactSquares(_Squares):
     ) -> tuple[DecisionFunction, Indices, SolveReport]:
         kernel, workers = params.formula, self.resources.workers
         layout, points = self._placed(params)
-        targets, worths = self._examples(params, self.data)
+        targets, worths = _examples(self.data, params, self._limits)
         solve = self._solver(params, points, worths)
         coefficients, intercepts = solve(targets)
         for step in range(_MOST_REFINEMENTS + 1):  # Mends float32's rounding, with float64 values.
@@ -104,7 +101,7 @@ class ExactSquares(_Squares):
 
         def predict(split: Split) -> Fold:
             began, train = working_clock(), points.take(split.train)
-            targets, worths = self._examples(params, self.data.part(split.train))
+            targets, worths = _examples(self.data.part(split.train), params, self._limits)
             coefficients, intercepts = self._solver(params, train, worths)(targets)
             pair = (_rounded(each, params, worths) for each in (points.take(split.test), train))
             sums = kernel_product(params.formula, *pair, coefficients, workers)
@@ -133,8 +130,8 @@ class ExactSquares(_Squares):
             )
 
         def panel(run: slice) -> Floats:
-            rows, columns = np.arange(run.start, run.stop), np.arange(run.start, size)
-            values = kernel_values(kernel, points.take(rows), points.take(columns), workers)
+            onwards = points.take(slice(run.start, size))
+            values = kernel_values(kernel, points.take(run), onwards, workers)
             values += kernel.offset
             np.fill_diagonal(values, values.diagonal() + ridge[run])
             return values
@@ -151,44 +148,87 @@ class ExactSquares(_Squares):
         return solve
 
 
+@dataclass
 class LowRankSquares(_Squares):
     """One pass over all rows sums the normal equations of the landmarks' coefficients."""
+
+    _latest: tuple[Params, Basis, Floats] | None = None
+    """The latest pass, which serves any C."""
+    _of_splits: dict[int, Backend] = field(default_factory=dict)
 
     def fit(
         self, params: Params, start: WarmStart | None
     ) -> tuple[DecisionFunction, Indices, SolveReport]:
-        data, workers = self.data, self.resources.workers
-        all_rows = data.all_rows or InMemory.of(data)
-        params = data.task.with_fixed_weights(params)  # Each part of the rows would balance itself.
-        n_rows = data.n_all * all_rows.share if data.all_rows else len(data)
-        rows = np.argsort(row_hash(np.arange(len(data)), 3))[: _landmarks_for(n_rows)]
-        basis = Basis.of(Landmarks(params.formula, rows, data.X[rows]), workers)
-        tell(f"one pass over {n_rows:,.0f} rows")
-        means, size = data.task.targets.clip(*self._limits).mean(axis=0), len(basis.gram) + 1
-        sums = all_rows.total(partial(self._products, params, basis, means), workers)
+        basis, sums = self._sums_at_unit_C(params)
+        size, sums = len(basis.gram) + 1, params.C * sums
         normal, sides = sums[:size, :size], sums[:size, size:]
         normal[:-1, :-1] += basis.gram
-        point = _factorised(size, lambda run: normal[run, run.start :].copy(), params, workers).solve(sides)
+        factor = _factorised(
+            size, lambda run: normal[run, run.start :].copy(), params, self.resources.workers
+        )
+        point = factor.solve(sides)
         norms = (point[:-1] * (basis.gram @ point[:-1])).sum(axis=0)
         primal = (sums.diagonal()[size:] - (point * sides).sum(axis=0)) / 2
         coefficients = np.vstack([-point[:-1].sum(axis=0), point[:-1]])
-        intercepts = means + point[-1] + basis.landmarks.offsets() @ coefficients
+        intercepts = self._means + point[-1] + basis.landmarks.offsets() @ coefficients
         return self._assembled(
             params, basis.landmarks.rows, coefficients, intercepts, (norms, primal), 0 * norms
         )
 
+    def on_training_rows(self, split: Split) -> Backend:
+        if id(split) not in self._of_splits:
+            self._of_splits[id(split)] = super().on_training_rows(split)
+        return self._of_splits[id(split)]
+
     def cost(self, n_rows: int, sv_rate: float, seconds: float) -> float:
         n_all = self.data.n_all
-        return 1.5 * seconds * n_all / n_rows * (_landmarks_for(n_all) / _landmarks_for(n_rows)) ** 2
+        return (
+            1.5 * seconds * n_all / n_rows * (_landmarks_for(n_all) / _landmarks_for(n_rows)) ** 2
+        )
 
-    def _products(self, params: Params, basis: Basis, means: Floats, part: Data) -> Floats:
-        """The weighted inner products between the features' and the targets' columns."""
-        targets, worths = self._examples(params, part)
-        roots, size = np.sqrt(worths), len(basis.gram) + 1
-        columns = np.empty((len(part), size + len(means)))
-        basis.features(part.X, roots, columns[:, :size], Workers())
-        columns[:, size:] = roots[:, None] * (targets - means)
-        return np.asarray(columns.T @ columns)
+    @cached_property
+    def _means(self) -> Floats:
+        return np.asarray(self.data.task.targets.clip(*self._limits).mean(axis=0))
+
+    def _sums_at_unit_C(self, params: Params) -> tuple[Basis, Floats]:
+        data, workers = self.data, self.resources.workers
+        key = Params(
+            **params.formula.params, kernel=params.kernel, class_weight=params.class_weight
+        )
+        if self._latest is None or self._latest[0] != key:
+            all_rows = data.all_rows or InMemory.of(data)
+            n_rows = data.n_all * all_rows.share if data.all_rows else len(data)
+            rows = np.argsort(row_hash(np.arange(len(data)), 3))[: _landmarks_for(n_rows)]
+            basis = Basis.of(Landmarks(params.formula, rows, data.X[rows]), workers)
+            tell(f"one pass over {n_rows:,.0f} rows")
+            # Each part of the rows would balance its own classes.
+            fixed = data.task.with_fixed_weights(key)
+            sums = all_rows.total(
+                partial(_products, fixed, basis, self._limits, self._means), workers
+            )
+            self._latest = key, basis, sums
+        return self._latest[1:]
+
+
+def _products(
+    params: Params, basis: Basis, limits: tuple[Floats, Floats], means: Floats, part: Data
+) -> Floats:
+    """The weighted inner products between the features' and the targets' columns.
+
+    They square the kernel's condition number, so float32 will not do.
+    """
+    targets, worths = _examples(part, params, limits)
+    roots, size = np.sqrt(worths), len(basis.gram) + 1
+    columns = np.empty((len(part), size + len(means)))
+    basis.features(part.X, roots, columns[:, :size], Workers())
+    columns[:, size:] = roots[:, None] * (targets - means)
+    return np.asarray(columns.T @ columns)
+
+
+def _examples(data: Data, params: Params, limits: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+    """The targets, of shape (rows, problems), and what each row's squared error is worth."""
+    weights = data.task.row_weights(params.class_weight, np.arange(len(data)))
+    return data.task.targets.clip(*limits), params.C * weights
 
 
 def _landmarks_for(n_rows: float) -> int:

@@ -84,6 +84,13 @@ class Predictions:
         errors = np.abs(self.predicted - task.y).reshape(len(task.y), -1)
         return np.asarray(errors.sum(axis=1))
 
+    def loss(self, *, least_squares: bool) -> float:
+        """The mean of what the SVM minimises. Of squares it is the root, to be of a like size."""
+        task = self.task
+        if not least_squares:
+            return task.loss(self.decisions)
+        return float(np.sqrt((((self.decisions - task.targets) / task.unit) ** 2).mean()))
+
     def calibration(self) -> Calibration:
         return self.task.calibration(self.decisions)
 

@@ -223,6 +223,10 @@ class Trainer:
             self._scaled[key] = fit_transforms(key[1], X, self._examples(X, self.data.task))[1]
         return self._scaled[key]
 
+    def task_for(self, params: Params) -> Task:
+        """The targets that the SVM itself is given, without any trend."""
+        return self._prepare(params, None).task
+
     def signal_to_noise(self, params: Params) -> float:
         """The ratio of their variances, as the learned kernel finds it on the first split."""
         self._fitted_on(params, 0)

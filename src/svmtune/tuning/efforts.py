@@ -10,14 +10,16 @@ on, and most are the leader with one change:
 
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from svmtune.model.kernels import GivenKernel, Sigmoid, kernel_of
 from svmtune.model.transforms import dense_columns
 from svmtune.model.transforms.scaling import ColumnSummary
 from svmtune.runtime.arrays import Features, Floats, is_sparse
 from svmtune.training.data import Data
+from svmtune.training.least_squares import fits_exactly
 from svmtune.training.targets import bounds_of, date_features, trend_of
 from svmtune.training.task import Task
 from svmtune.tuning.merit import FOR_THE_BEST_SCORE, Merit, Parsimony, Psi
@@ -43,12 +45,22 @@ _FOR_RARE_CLASSES = ("balanced_accuracy", "f1", "f1_macro", "matthews_corrcoef")
 
 
 def one_versus_rest(race: Race, is_selective: bool) -> Iterator[Candidate]:
-    """For classes with fewer rows than features, where a pair has too few rows to learn from."""
+    """For classes with fewer rows than features, where a pair has too few rows to learn from.
+
+    Least squares fit all classes at the cost of one, so they also win a tie with so many classes
+    that the plain SVM is against the rest already.
+    """
     data, settings = race.first_stage, race.settings
-    is_free = settings.multi_class == "auto" and settings.params.multi_class == "ovo"
-    typical_size = np.median(np.bincount(data.task.groups))
-    if is_free and data.task.n_groups > 2 and typical_size < data.X.shape[1]:
-        yield race.challenger({"multi_class": "ovr"}, 0.0)
+    is_paired = settings.params.multi_class == "ovo"
+    are_small = np.median(np.bincount(data.task.groups)) < data.X.shape[1]
+    if settings.multi_class != "auto" or data.task.n_groups <= 2 or (is_paired and not are_small):
+        return
+    hinge = race.challenger({"multi_class": "ovr"}, 0.0 if is_paired else _UNLESS_WORSE)
+    squares = None if _is_text(data) else _with_least_squares(race, hinge)
+    if squares and _can_take_all_rows(race, squares):
+        yield squares
+    elif is_paired:
+        yield hinge
 
 
 def linear_kernel(race: Race, is_selective: bool) -> Iterator[Candidate]:
@@ -106,11 +118,20 @@ def learned_kernel(race: Race, is_selective: bool) -> Iterator[Candidate]:
         return
     # That is not known of several outputs, which share one metric, nor against weighted features.
     must_lead = data.task.n_outputs > 1 or "sharpness" in race.leader.params
-    candidate = race.challenger({"kernel": "learned"}, 0.0 if must_lead else _UNLESS_FAR_WORSE)
-    candidate.choices.pop("sharpness", None)
+    hinge = race.challenger({"kernel": "learned"}, 0.0 if must_lead else _UNLESS_FAR_WORSE)
+    for name in "sharpness", "least_squares":
+        hinge.choices.pop(name, None)
+    squares = _with_least_squares(race, hinge)
     is_asked_for = settings.space.start.get("kernel") == "learned"
-    if not is_selective or is_asked_for or _may_repay_learning(race, candidate):
-        yield candidate
+    if is_selective and not is_asked_for and not _may_repay_learning(race, squares or hinge):
+        return
+    if not (squares and _can_take_all_rows(race, squares)):
+        yield hinge
+        return
+    yield squares
+    # Between the two losses the folds mostly choose by chance, unless the score wants a median.
+    if not is_selective or "absolute" in race.objective.steering.name:
+        yield replace(hinge, needed_lead=_CLEARLY_BETTER)
 
 
 def log_target(race: Race, is_selective: bool) -> Iterator[Candidate]:
@@ -136,6 +157,8 @@ def balanced_classes(race: Race, is_selective: bool) -> Iterator[Candidate]:
         return
     if race.objective.steering.name in _FOR_RARE_CLASSES:
         yield Candidate({"class_weight": "balanced"}, 0.0)
+        return
+    if race.leader.params.get("least_squares"):  # Its decisions follow the chances already.
         return
     held_out = race.held_out(race.leader)
     mistakes = np.average(held_out.predicted != held_out.task.y, weights=held_out.task.weights)
@@ -171,8 +194,8 @@ _PROPOSALS = (
     straight_trend,
     other_scalers,
     feature_weights,
-    learned_kernel,
     log_target,
+    learned_kernel,
     balanced_classes,
 )
 EFFORTS = {
@@ -190,6 +213,26 @@ def effort_for(settings: Settings) -> Effort:
     if settings.effort == "auto" and (is_plain or not settings.is_kernel_free):
         return EFFORTS["standard"]
     return EFFORTS[settings.effort]
+
+
+def _with_least_squares(race: Race, candidate: Candidate) -> Candidate | None:
+    """None if the user has set something that only the usual loss has, or that suits only that."""
+    settings, data, entries = race.settings, race.objective.data, race.settings.space.entries
+    one_each = {"multi_class": "ovr"} if data.task.n_groups > 2 else {}
+    has_class_weights = settings.params.class_weight or "class_weight" in entries
+    if (
+        {"C", "epsilon"} & entries.keys()
+        or (one_each and settings.multi_class == "ovo")
+        or (has_class_weights and data.task.n_outputs > 1)
+        or (settings.solver == "exact" and not fits_exactly(data))
+        or isinstance(kernel_of(candidate.choices["kernel"]), GivenKernel | Sigmoid)
+    ):
+        return None
+    return replace(candidate, choices=candidate.choices | {"least_squares": True} | one_each)
+
+
+def _can_take_all_rows(race: Race, squares: Candidate) -> bool:
+    return fits_exactly(race.objective.data) or race.landmarks_suffice(squares)
 
 
 def _may_repay_learning(race: Race, candidate: Candidate) -> bool:

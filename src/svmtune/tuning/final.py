@@ -15,6 +15,7 @@ from svmtune.training.backend import WarmStart
 from svmtune.training.data import Data
 from svmtune.training.exact import entries_of_a_fit
 from svmtune.training.landmarks import landmarks_for
+from svmtune.training.least_squares import fits_exactly
 from svmtune.training.params import Params
 from svmtune.training.predictions import Predictions
 from svmtune.training.trainer import Trainer
@@ -75,11 +76,17 @@ def solver_for(race: Race, trial: Trial) -> str:
         return race.settings.solver
     if params.solver == "low-rank" or not data.is_in_memory:
         return "low-rank"
-    if not _suits_low_rank(data, params):
+    if params.least_squares:
+        assert trial.candidate
+        is_small = data.n_all <= len(race.first_stage)
+        if not fits_exactly(data) or (not is_small and race.landmarks_suffice(trial.candidate)):
+            return "low-rank"
+    elif not _suits_low_rank(data, params):
         return "exact"
     left = search.budget.left()
     is_late = left < math.inf and objective.cost(trial, search.resources) > left
-    return "low-rank" if is_late or _is_too_slow_exactly(data, params, trial.sv_rate) else "exact"
+    is_slow = not params.least_squares and _is_too_slow_exactly(data, params, trial.sv_rate)
+    return "low-rank" if is_late or is_slow else "exact"
 
 
 def _suits_low_rank(data: Data, params: Params) -> bool:

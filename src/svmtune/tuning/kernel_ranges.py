@@ -13,10 +13,14 @@ from svmtune.model.kernels import (
 from svmtune.runtime.arrays import Features
 from svmtune.search import Range
 
+Probes = tuple[tuple[int, int], ...]
+"""A search's first points, as octaves of C and gamma from the centre."""
+
 _SAMPLED_ROWS = 100
 # The score is flat wherever gamma is far off, so these spread along and across the ridge of
 # constant C * gamma on which good points lie.
 _PROBES = ((0, 0), (4, 0), (8, 0), (4, -4), (9, -4), (10, -8), (3, 3))
+_LITTLE_NOISE = 16  # As a ratio of signal to noise.
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class _Row:
     """A gamma that is not given here is taken from the rows."""
     ranges: dict[str, Range | float] = field(default_factory=dict)
     gamma_octaves: tuple[int, int] = (-16, 14)
-    probes: tuple[tuple[int, int], ...] = _PROBES
+    probes: Probes = _PROBES
 
 
 _USUAL = _Row()
@@ -56,9 +60,13 @@ def kernel_ranges(kernel: Kernel, centre: dict[str, float]) -> dict[str, Range |
     return {"gamma": Range(low, high, log=True), **row.ranges}
 
 
-def kernel_probes(kernel: Kernel) -> tuple[tuple[int, int], ...]:
-    """A search's first points, as octaves of C and gamma from the centre."""
+def kernel_probes(kernel: Kernel) -> Probes:
     return _BY_KERNEL.get(kernel.name, _USUAL).probes
+
+
+def probes_at_known_noise(signal_to_noise: float) -> Probes:
+    """The centre is then good, and one more point checks it: with more detail, or smoother."""
+    return (0, -1), (-1, 1) if signal_to_noise >= _LITTLE_NOISE else (-2, -1)
 
 
 def typical_value(kernel: Kernel, X: Features) -> float:

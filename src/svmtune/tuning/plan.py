@@ -9,18 +9,25 @@ from typing import Any
 import numpy as np
 
 from svmtune.model.kernels import kernel_of
-from svmtune.runtime.arrays import Features
 from svmtune.search import Grid, Range
 from svmtune.search.space import Domain, Kind, Space, Vector, is_choices
-from svmtune.training.params import Params, choices_in
-from svmtune.training.task import Task
-from svmtune.tuning.kernel_ranges import kernel_centre, kernel_probes, kernel_ranges, typical_value
+from svmtune.training.params import Params, Point, choices_in
+from svmtune.training.trainer import Trainer
+from svmtune.tuning.kernel_ranges import (
+    Probes,
+    kernel_centre,
+    kernel_probes,
+    kernel_ranges,
+    probes_at_known_noise,
+    typical_value,
+)
 from svmtune.tuning.trial import Candidate
 
 _OCTAVES = {"C": (-12, 20), "epsilon": (-11, 3)}
 _OCTAVES_OF_A_GRID = {"C": (-5, 15), "gamma": (-15, 3), "epsilon": (-5, 1)}
 _GRID_POINTS = {"C": 11, "gamma": 10}
 _GRID_POINTS_OTHERWISE = 4
+_SET_UNITS = ("log_target", "least_squares")
 _OF_A_KERNEL = {"gamma", "degree", "coef0"}
 
 STEPS = {"C": 2.0, "gamma": 2.0, "epsilon": 2.0, "degree": 1.0, "coef0": 0.5, "sharpness": 0.5}
@@ -120,11 +127,11 @@ class Plan:
         return replace(self, probes=probes, last_step=1.0, n_rows=n_rows)
 
 
-def plan_search(
-    params: Params, X: Features, task: Task, given: SearchSpace, *, for_grid: bool
-) -> Plan:
-    """The plan for the kernel of `params`, on rows that have been through its transforms."""
-    kernel, centre = params.kernel, _centre(params, X, task)
+def plan_search(params: Params, trainer: Trainer, given: SearchSpace, *, for_grid: bool) -> Plan:
+    """The plan for the kernel and the other choices of `params`, on the trainer's rows."""
+    trainer = trainer.of_logarithm if params.log_target else trainer
+    kernel, task = params.kernel, trainer.data.task
+    centre, offsets = _centre_and_probes(params, trainer)
     middle = {**centre, "C": task.unit, "gamma": 1.0} if for_grid else centre
     defaults = kernel_ranges(kernel_of(kernel), centre) | {
         name: Range(middle[name] * 2.0**low, middle[name] * 2.0**high, log=True)
@@ -142,7 +149,7 @@ def plan_search(
 
     targets = [
         centre | {"C": centre["C"] * 2.0**c, "gamma": centre.get("gamma", 1) * 2.0**g}
-        for c, g in kernel_probes(kernel_of(kernel))
+        for c, g in offsets
     ]
     if closed := {
         name: _middle(entry) for name, entry in given.entries.items() if _is_closed(entry)
@@ -153,7 +160,9 @@ def plan_search(
     ]
 
     start = {name: value for name, value in given.start.items() if name in space}
-    is_in_our_units = given.start.get("log_target", False) == params.log_target
+    is_in_our_units = all(
+        given.start.get(name, False) == getattr(params, name) for name in _SET_UNITS
+    )
     if start and start.get("kernel", kernel) == kernel and is_in_our_units and not for_grid:
         probes.insert(0, probes[0] | start)
         space |= {
@@ -164,16 +173,22 @@ def plan_search(
     return Plan(space, probes, n_rows=len(task.y))
 
 
-def _centre(params: Params, X: Features, task: Task) -> dict[str, Any]:
-    """The point at which typical kernel values are about 1, and C and epsilon suit the target."""
-    kernel = kernel_of(params.kernel)
+def _centre_and_probes(params: Params, trainer: Trainer) -> tuple[Point, Probes]:
+    """At the centre, typical kernel values are about 1, and C and epsilon suit the target."""
+    kernel, X, task = kernel_of(params.kernel), trainer.scaled(params), trainer.task_for(params)
     weight = float(task.row_weights(params.class_weight, np.arange(len(task.y))).mean())
     if not 1e-200 < weight < 1e200:
         raise ValueError(
             f"The weights average {weight:g}, which no C can make up for. Rescale them."
         )
-    neutral_C = task.unit / typical_value(kernel, X) / weight
-    return {"kernel": params.kernel, **kernel_centre(kernel, X), **task.centre(neutral_C)}
+    centre: Point = {"kernel": params.kernel, **kernel_centre(kernel, X)}
+    if params.least_squares and kernel.is_learned:
+        # This C gives the mean of the Gaussian process from which the kernel was learned.
+        ratio = 2.0 ** round(math.log2(trainer.signal_to_noise(params)))
+        return centre | {"C": ratio / weight}, probes_at_known_noise(ratio)
+    C = 1 / typical_value(kernel, X) / weight
+    own = {"C": C} if params.least_squares else task.centre(C * task.unit)
+    return centre | own, kernel_probes(kernel)
 
 
 def _suits_our_step(entry: Any, name: str) -> bool:

@@ -18,6 +18,7 @@ from svmtune.tuning.trial import Candidate, Trial
 from svmtune.tuning.validation import CrossValidation
 
 _PILOT_SPLITS = 2
+_LITTLE_MORE = 1.05
 
 
 @dataclass
@@ -26,8 +27,9 @@ class Race:
     objective: CrossValidation
     settings: Settings
     _centred: dict[tuple[object, ...], Plan] = field(default_factory=dict)
-    """Plans by kernel, scale and target transform, the only choices that move a plan's centre."""
+    """By the choices that move a plan's centre."""
     _plans: dict[Candidate, list[Plan]] = field(default_factory=dict)
+    _suffice: dict[Candidate, bool] = field(default_factory=dict)
 
     @property
     def first_stage(self) -> Data:
@@ -65,14 +67,34 @@ class Race:
 
         It is in standard errors of a smooth loss, which tells far more than so few rows' score.
         """
-        params = self.objective.fold_params(self._plans_of(candidate)[0].probes[0])
-        try:
-            own, _ = self.trainer(len(self.first_stage)).cross_predict(params, _PILOT_SPLITS)
-        except SolveFailed:
+        if (own := self._pilot(self.first_probe(candidate))) is None:
             return -math.inf
         leaders = self.held_out(self.leader).take(slice(len(own.decisions)))
         gains = leaders.row_losses() - own.row_losses()
         return float(gains.mean() * math.sqrt(len(gains)) / (np.std(gains) or math.inf))
+
+    def landmarks_suffice(self, candidate: Candidate) -> bool:
+        """Whether least squares on a quarter of the rows as landmarks err little more than on all.
+
+        So it is with noisy targets. Those with much detail need every row as a vector.
+        """
+        if candidate not in self._suffice:
+            point = self.first_probe(candidate)
+            pilots = (self._pilot(point | {"solver": each}) for each in ("exact", "low-rank"))
+            exact, rough = (each.loss(least_squares=True) if each else math.nan for each in pilots)
+            self._suffice[candidate] = rough <= _LITTLE_MORE * exact
+        return self._suffice[candidate]
+
+    def first_probe(self, candidate: Candidate) -> Point:
+        return self._plans_of(candidate)[0].probes[0]
+
+    def _pilot(self, point: Point) -> Predictions | None:
+        """A point's predictions on the first folds alone, or None if it has no model."""
+        params = self.objective.fold_params(point)
+        try:
+            return self.trainer(len(self.first_stage)).cross_predict(params, _PILOT_SPLITS)[0]
+        except SolveFailed:
+            return None
 
     def gain_over_plain(self) -> float:
         """The leader's score less the first candidate's, on the most rows that scored both."""
@@ -114,11 +136,10 @@ class Race:
 
     def _plan(self, candidate: Candidate, kernel: object) -> Plan:
         params = self.objective.params.at(candidate.choices | {"kernel": kernel})
-        if (key := (kernel, params.scale, params.log_target)) not in self._centred:
-            trainer = self.trainer(len(self.first_stage))
-            trainer = trainer.of_logarithm if params.log_target else trainer
-            X, task, settings = trainer.scaled(params), trainer.data.task, self.settings
+        key = kernel, params.scale, params.log_target, params.trend, params.least_squares
+        if key not in self._centred:
+            trainer, settings = self.trainer(len(self.first_stage)), self.settings
             self._centred[key] = plan_search(
-                params, X, task, settings.space, for_grid=settings.is_grid
+                params, trainer, settings.space, for_grid=settings.is_grid
             )
         return replace(self._centred[key].fixing(candidate.choices), candidate=candidate)

@@ -8,12 +8,12 @@
 The standard effort proposes nothing, which leaves a direct search of the plain kernel.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from svmtune.model.model import Model
 from svmtune.runtime.threads import Resources, start_resources
 from svmtune.training.data import Data
+from svmtune.training.least_squares import MOST_ROWS_EXACTLY
 from svmtune.training.params import Point
 from svmtune.tuning.checkpoint import Checkpoint
 from svmtune.tuning.diagnosis import diagnose_wild_values, review
@@ -34,7 +34,9 @@ _SLACK_OF_A_DIRECT_SEARCH = 10.0
 # On a later, larger subsample the search only checks the neighbourhood.
 _EVALS_PER_LATER_STAGE, _EVALS_WHEN_LOW_RANK = 7, 6
 _MOST_GROWTH_OF_C = 4.0  # A solve's work grows with C, and steeply on many noisy rows.
+_EVALS_OF_A_RIVAL = 3  # For each parameter.
 _WITHIN_REACH = 1.0  # In standard errors.
+_CLEARLY_LESS = 0.975
 # The probes' epsilon is a quarter of the target's deviation, and alone causes about this loss.
 _LOSS_WITHIN_A_TUBE = 0.15
 
@@ -83,9 +85,7 @@ def _race_on_first_stage(race: Race, effort: Effort) -> None:
     elif effort.is_selective:
         for candidate in effort.candidates(race):
             race.probe(candidate)
-        for trial in _worth_refining(race):
-            assert trial.candidate
-            race.refine(trial.candidate, None if trial.candidate is plain else effort.evals)
+        _refine_contenders(race, effort)
     else:
         race.refine(plain, None)
         for candidate in effort.candidates(race):
@@ -93,14 +93,31 @@ def _race_on_first_stage(race: Race, effort: Effort) -> None:
             race.refine(candidate, effort.evals)
 
 
-def _worth_refining(race: Race) -> Iterator[Trial]:
-    """The leader, and then its best rival if that still scores higher or needs a thinner tube."""
-    yield (first := race.leader)
+def _refine_contenders(race: Race, effort: Effort) -> None:
+    """Refine the leader, and give its best rival a few steps if that may yet overtake it."""
+
+    def refine(best: Trial) -> None:
+        assert best.candidate
+        if _may_improve(race, best):
+            race.refine(best.candidate, effort.evals if best.candidate.choices else None)
+
+    refine(first := race.leader)
     others = [t for t in race.search.trials if t.usable and t.candidate is not first.candidate]
-    if rival := max(others, key=lambda trial: trial.score, default=None):
+    if (rival := max(others, key=lambda trial: trial.score, default=None)) and rival.candidate:
         is_limited_by_epsilon = "epsilon" in rival.params and rival.loss < _LOSS_WITHIN_A_TUBE
-        if is_limited_by_epsilon or rival.score > race.leader.score:
-            yield rival
+        may_overtake = is_limited_by_epsilon or rival.score > race.leader.score
+        if may_overtake and _may_improve(race, rival):
+            race.refine(rival.candidate, _EVALS_OF_A_RIVAL)
+            if race.leader.candidate is rival.candidate:
+                refine(race.leader)
+
+
+def _may_improve(race: Race, best: Trial) -> bool:
+    """Where the noise is known the first probe is good, and a search pays only if it is beaten."""
+    if not (best.params.get("least_squares") and best.params["kernel"] == "learned"):
+        return True
+    first = next(trial for trial in race.search.trials if trial.candidate is best.candidate)
+    return not best.loss > _CLEARLY_LESS * first.loss
 
 
 def _check_on_later_stages(race: Race) -> None:
@@ -109,11 +126,15 @@ def _check_on_later_stages(race: Race) -> None:
     for stage in stages.exact[1:]:
         if _goes_low_rank(race):
             break
-        plans = [race.plan_of(each).around(len(stage), each.params) for each in _contenders(race)]
+        plans = [
+            race.plan_of(each).around(len(stage), each.params)
+            for each in _contenders(race)
+            if len(stage) <= MOST_ROWS_EXACTLY or not each.params.get("least_squares")
+        ]
         plans = [plan.with_ceiling_on_C(_MOST_GROWTH_OF_C) for plan in plans]
-        # Transforms that use labels give each fold its own matrix, so score only one point.
+        # Where the folds share no work, score only one point.
         leading = race.objective.params.at(race.leader.params)
-        is_costly = race.trainer(len(stage)).uses_labels(leading)
+        is_costly = leading.least_squares or race.trainer(len(stage)).uses_labels(leading)
         _probe_and_refine_leader(race, plans, 1 if is_costly else _EVALS_PER_LATER_STAGE)
     if _goes_low_rank(race):
         plans = [_low_rank_plan(race, trial) for trial in _contenders(race)]
@@ -121,9 +142,10 @@ def _check_on_later_stages(race: Race) -> None:
 
 
 def _contenders(race: Race) -> list[Trial]:
-    """The leader, and a close runner-up. A linear leader's rival would take far too long."""
+    """The leader, and a close runner-up if that may gain more from more rows at a like cost."""
     leader, rival = race.leader, race.runner_up()
-    if rival is None or leader.params["kernel"] == "linear" or lead(leader, rival) > _WITHIN_REACH:
+    is_settled = leader.params["kernel"] == "linear" or leader.params.get("least_squares")
+    if rival is None or is_settled or lead(leader, rival) > _WITHIN_REACH:
         return [leader]
     return [leader, rival]
 
@@ -144,12 +166,14 @@ def _low_rank_plan(race: Race, trial: Trial) -> Plan:
     if "epsilon" in trial.params and "epsilon" not in race.settings.space.entries:
         # A low-rank model's size is fixed, so shrink epsilon.
         fixed["epsilon"] = trial.params["epsilon"] / 4
+    if trial.params.get("least_squares"):  # Another C costs little, and another gamma a whole pass.
+        fixed["gamma"] = trial.params["gamma"]
     plan = race.plan_of(trial).fixing(fixed)
     return plan.around(len(race.objective.stages.low_rank), trial.params, plan.probes[0])
 
 
 def _new_race(data: Data, settings: Settings, effort: Effort, resources: Resources) -> Race:
-    stages = Stages.of(data, settings.subsample, settings.seed)
+    stages = Stages.of(data, settings.subsample, settings.seed, is_brief=effort.is_selective)
     objective = CrossValidation(
         data,
         stages,
