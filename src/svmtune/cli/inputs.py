@@ -13,7 +13,7 @@ from svmtune.data.dataset import Dataset
 from svmtune.data.layout import TableLayout
 from svmtune.estimators.inputs import FitInputs, training_data
 from svmtune.estimators.partitions import Partitioned
-from svmtune.estimators.scorers import resolve_scoring
+from svmtune.estimators.tuner_fitting import resolve_scoring
 from svmtune.runtime.arrays import Labels, as_dense
 from svmtune.runtime.messages import warn
 from svmtune.search import Range
@@ -39,8 +39,8 @@ _LIMITS = ("memory_limit", "n_jobs")
 _OF_EVERY_SVM = ("kernel", "gamma", "degree", "coef0", "scale", "tol", *_LIMITS)
 _OF_CLASSES = ("class_weight", "probability", "threshold")
 _OF_ONE_SVM = {
-    "SVC": ("C", "sharpness", "solver", "multi_class", *_OF_CLASSES),
-    "SVR": ("C", "sharpness", "solver", "epsilon", *TARGET_FLAGS),
+    "SVC": ("C", "least_squares", "sharpness", "solver", "multi_class", *_OF_CLASSES),
+    "SVR": ("C", "least_squares", "sharpness", "solver", "epsilon", *TARGET_FLAGS),
     "NuSVC": ("nu", "sharpness", *_OF_CLASSES),
     "NuSVR": ("nu", "C", "sharpness"),
     "OneClassSVM": ("nu",),
@@ -81,7 +81,7 @@ class Inputs:
         else:
             training = read_labelled(options.data, options)
         y, layout = np.asarray(training.y), training.layout
-        target = layout.target if isinstance(layout, TableLayout) else None
+        target = layout.targets[0] if isinstance(layout, TableLayout) else None
         if target and not options.target and (y == y[0]).all():
             raise ValueError(
                 f"The last column, {target.name!r}, was taken for the target, but all its rows "

@@ -206,6 +206,7 @@ class Train(Fit):
     degree: int = _model(3, "N", "The polynomial kernel's degree.")
     coef0: float = _model(0.0, "VALUE", "The polynomial and sigmoid kernels' constant.")
     epsilon: str | None = _model(None, "VALUE", "An error that costs nothing.  [default: 0.1]")
+    least_squares: bool = _model(False, "", "Minimise squared errors, with every row as a vector.")
     log_target: bool = _model(False, "", "In regression, learn the target's logarithm.")
     bounded: bool = _model(False, "", "In regression, keep within the target's bounds.")
     trend: bool = _model(False, "", "In regression, carry on a straight trend in the dates.")
