@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import sparse
-from sklearn.metrics import mean_poisson_deviance, r2_score
+from sklearn.metrics import make_scorer, mean_poisson_deviance, mean_squared_log_error, r2_score
 from sklearn.model_selection import KFold, LeaveOneOut, TimeSeriesSplit
 from sklearn.preprocessing import normalize
 
@@ -173,20 +173,34 @@ def test_only_a_skewed_target_is_learned_as_its_logarithm():
 
 
 @pytest.mark.parametrize("scoring", ["neg_mean_squared_log_error", "neg_mean_gamma_deviance"])
-def test_a_negative_prediction_fails_only_its_point(scoring):
+def test_a_score_of_logarithms_gets_positive_predictions(scoring):
     X, y = numbers(200, 0)
+    tuner, said = fitted(TunedSVR(scoring=scoring), X, 500 * np.exp(0.7 * y))
+    assert "failed_points" not in said
+    assert tuner.predict(10 * X).min() > 0
+
+
+def test_a_negative_prediction_fails_only_its_point():
+    def own_error(truth, predicted):
+        return mean_squared_log_error(truth, predicted)
+
+    X, y = numbers(200, 0)
+    scoring = make_scorer(own_error, greater_is_better=False)
     tuner, said = fitted(TunedSVR(scoring=scoring), X, 500 * np.exp(0.7 * y))
     assert "negative prediction" in said["failed_points"]
     assert np.isfinite(tuner.best_score_)
 
 
-def test_counts_with_many_zeros_can_be_scored_by_poisson_deviance():
+@pytest.mark.parametrize("effort", ["auto", "standard"])
+def test_counts_with_many_zeros_can_be_scored_by_poisson_deviance(effort):
     rng = np.random.default_rng(0)
     X = rng.normal(size=(400, 4))
     y = rng.poisson(np.exp(X[:, 0] + X[:, 1] / 2 - 1))
     assert (y == 0).mean() > 0.5
-    tuner, _ = fitted(TunedSVR(scoring="neg_mean_poisson_deviance"), X[:200], y[:200])
-    assert tuner.predict(X[200:]).min() > 0
+    tuner, _ = fitted(
+        TunedSVR(scoring="neg_mean_poisson_deviance", effort=effort), X[:200], y[:200]
+    )
+    assert tuner.predict(np.r_[X[200:], 3 * X]).min() > 0
     assert tuner.score(X[200:], y[200:]) > -mean_poisson_deviance(y[200:], np.full(200, y.mean()))
 
 
@@ -218,3 +232,11 @@ def test_rows_of_unit_length_are_left_as_they_are(form):
     X[0] = 0
     scaled, raw = (SVC(scale=scale).fit(form(X), y) for scale in ("auto", None))
     np.testing.assert_allclose(scaled.decision_function(form(X)), raw.decision_function(form(X)))
+
+
+@pytest.mark.parametrize("width", [1, 2, 5])
+@pytest.mark.parametrize("seed", range(3))
+def test_unrelated_random_walks_are_known_for_a_series(width, seed):
+    walks = np.random.default_rng(seed).normal(size=(400, width + 1)).cumsum(axis=0)
+    tuner, said = fitted(TunedSVR(), walks[:, 1:], walks[:, 0])
+    assert "rows_in_order" in said or tuner.best_score_ < 0.3

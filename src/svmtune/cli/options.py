@@ -209,6 +209,7 @@ class Train(Fit):
     least_squares: bool = _model(False, "", "Minimise squared errors, with every row as a vector.")
     log_target: bool = _model(False, "", "In regression, learn the target's logarithm.")
     bounded: bool = _model(False, "", "In regression, keep within the target's bounds.")
+    positive: bool = _model(False, "", "In regression, predict only positive values.")
     trend: bool = _model(False, "", "In regression, carry on a straight trend in the dates.")
     scale: str = _model("none", "HOW", _SCALES)
     sharpness: float = _model(0.0, "POWER", "Weigh each feature by this power of its importance.")

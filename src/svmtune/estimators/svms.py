@@ -407,6 +407,7 @@ class SVR(RegressorMixin, _ByC):  # type: ignore[misc]
     epsilon: float = 0.1
     log_target: bool = False
     bounded: bool = False
+    positive: bool = False
     trend: bool = False
     sharpness: float = 0.0
 

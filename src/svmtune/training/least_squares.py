@@ -5,7 +5,7 @@ classes and outputs share that system, and each is one more right-hand side.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -103,8 +103,9 @@ class ExactSquares(_Squares):
             began, train = working_clock(), points.take(split.train)
             targets, worths = _examples(self.data.part(split.train), params, self._limits)
             coefficients, intercepts = self._solver(params, train, worths)(targets)
-            pair = (_rounded(each, params, worths) for each in (points.take(split.test), train))
-            sums = kernel_product(params.formula, *pair, coefficients, workers)
+            test = _rounded(points.take(split.test), params, worths)
+            train = _rounded(train, params, worths)
+            sums = kernel_product(params.formula, test, train, coefficients, workers)
             return Fold(sums + intercepts, 1.0, Status.SOLVED, working_clock() - began)
 
         return workers.map(predict, self.data.splits)
@@ -155,6 +156,7 @@ class LowRankSquares(_Squares):
     _latest: tuple[Params, Basis, Floats] | None = None
     """The latest pass, which serves any C."""
     _of_splits: dict[int, Backend] = field(default_factory=dict)
+    _seconds: float = 0.0
 
     def fit(
         self, params: Params, start: WarmStart | None
@@ -175,6 +177,12 @@ class LowRankSquares(_Squares):
             params, basis.landmarks.rows, coefficients, intercepts, (norms, primal), 0 * norms
         )
 
+    def cross_predict(self, params: Params) -> list[Fold]:
+        """A fold that reuses a pass reports the time with it, since a final fit must make one."""
+        folds = super().cross_predict(params)
+        self._seconds = max(self._seconds, *(fold.seconds for fold in folds))
+        return [replace(fold, seconds=self._seconds) for fold in folds]
+
     def on_training_rows(self, split: Split) -> Backend:
         if id(split) not in self._of_splits:
             self._of_splits[id(split)] = super().on_training_rows(split)
@@ -192,9 +200,7 @@ class LowRankSquares(_Squares):
 
     def _sums_at_unit_C(self, params: Params) -> tuple[Basis, Floats]:
         data, workers = self.data, self.resources.workers
-        key = Params(
-            **params.formula.params, kernel=params.kernel, class_weight=params.class_weight
-        )
+        key = replace(params, C=1.0)
         if self._latest is None or self._latest[0] != key:
             all_rows = data.all_rows or InMemory.of(data)
             n_rows = data.n_all * all_rows.share if data.all_rows else len(data)

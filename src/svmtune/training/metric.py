@@ -23,7 +23,7 @@ from svmtune.runtime.compiled import brief, inner, vectorised
 from svmtune.runtime.threads import Workers
 from svmtune.solver.formulas import expm1
 from svmtune.training.data import TrainingRows
-from svmtune.training.screening import importances
+from svmtune.training.importances import importances
 from svmtune.training.task import Task
 
 _FEATURES_ALWAYS_ALLOWED, _MOST_FEATURES = 100, 400

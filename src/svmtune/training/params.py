@@ -20,6 +20,7 @@ CHOICES = {
     "least_squares": "least squares",
     "multi_class": "each class against the rest",
     "bounded": "the target's bounds",
+    "positive": "positive predictions",
     "trend": "a straight trend",
     "sharpness": "weighted features",
     "log_target": "the target's logarithm",
@@ -31,7 +32,7 @@ CHOICES = {
 Each is a field of `Params`, whose default is the plain SVM's value.
 """
 
-TARGET_FLAGS = ("log_target", "bounded", "trend")
+TARGET_FLAGS = ("log_target", "bounded", "positive", "trend")
 """The parameters that say how a regression treats its one target."""
 
 Recipe = tuple[tuple[type[Transform], Any], ...]
@@ -60,6 +61,7 @@ class Params:
     least_squares: bool = False
     log_target: bool = False
     bounded: bool = False
+    positive: bool = False
     trend: bool = False
     class_weight: ClassWeight = None
     scale: str | None = None

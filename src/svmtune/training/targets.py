@@ -16,6 +16,7 @@ from svmtune.runtime.arrays import Floats, Indices
 from svmtune.runtime.threads import Workers
 from svmtune.solver.evaluator import CompiledEvaluator
 from svmtune.training.data import Data
+from svmtune.training.params import Params
 from svmtune.training.task import Regression, Task
 
 # An error of more than this, in the logarithm, is a stray and would swamp the mean.
@@ -23,6 +24,8 @@ _LARGEST_ERROR = 3.0
 _ENOUGH_ROWS = 4000
 _PILE_SHARE, _PILE_ROWS = 0.05, 5
 _SHIFT_STEPS = 30
+# A lower floor would cost a deviance dearly on the few rows at it whose target is not 0.
+_FLOOR = 0.1
 
 
 def with_log_target(data: Data) -> Data:
@@ -46,6 +49,18 @@ def bounds_of(task: Task) -> tuple[float, float]:
         low if np.count_nonzero(y == low) >= fewest else -np.inf,
         high if np.count_nonzero(y == high) >= fewest else np.inf,
     )
+
+
+def output_for(params: Params, task: Task) -> Values | None:
+    """A regression's output, unless that is the decision value itself."""
+    if not (params.log_target or params.bounded or params.positive):
+        return None
+    low, high = bounds_of(task) if params.bounded else (-np.inf, np.inf)
+    if params.positive:
+        if (y := task.y).min() < 0 or not y.any():
+            raise ValueError("positive=True needs a target that is never negative, and not all 0.")
+        low = max(low, _FLOOR * min(y[y > 0].min(), y.mean()))
+    return Values(params.log_target, low, high)
 
 
 def shift_to_mean(output: Values, task: Task, decisions: Floats) -> float:

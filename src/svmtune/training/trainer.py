@@ -9,7 +9,6 @@ import numpy as np
 
 from svmtune.model.kernels import KernelOverflowError
 from svmtune.model.model import Model, Status
-from svmtune.model.output import Values
 from svmtune.model.transforms import Examples, Transform, transformed
 from svmtune.model.transforms.ranks import Embedding
 from svmtune.model.transforms.scaling import Fences, Weights, reach_of
@@ -24,8 +23,8 @@ from svmtune.training.params import Params, Recipe
 from svmtune.training.predictions import Predictions
 from svmtune.training.scores import scored_columns, with_scores
 from svmtune.training.targets import (
-    bounds_of,
     detrended,
+    output_for,
     shift_to_mean,
     with_log_target,
     with_output,
@@ -65,8 +64,8 @@ def _compiled_fit(kind: type[Transform]) -> Callable[..., Transform] | None:
     """The model package holds no compiled code, so a transform that needs some is fitted here."""
     if not kind.uses_labels:  # A plain fit is spared these imports.
         return None
+    from svmtune.training.importances import fit_weights
     from svmtune.training.metric import fit_embedding
-    from svmtune.training.screening import fit_weights
 
     return {Weights: fit_weights, Embedding: fit_embedding}.get(kind)
 
@@ -99,7 +98,7 @@ class Trainer:
         held_out: Predictions | None = None,
     ) -> Model:
         """Fit on all rows. Probabilities are calibrated on `held_out`, or on the data's splits."""
-        if output := self._shifted_output(params):
+        if output := output_for(params, self.data.task):
             trainer, plain = self._before_output(params)
             model = trainer.fit(plain, start)
             data = replace(trainer._prepare(plain, None), task=self.data.task)
@@ -152,7 +151,7 @@ class Trainer:
         `n_splits` limits it to the first splits.
         """
         tested = self._tested
-        if output := self._shifted_output(params):
+        if output := output_for(params, self.data.task):
             trainer, plain = self._before_output(params)
             if trainer is not self:
                 self._backends.clear()  # Frees their matrices.
@@ -257,16 +256,11 @@ class Trainer:
         residuals = self._prepare(params, place).task.y[rows]
         return np.asarray(self.data.task.y[rows] - residuals)[:, None]
 
-    def _shifted_output(self, params: Params) -> Values | None:
-        """A regression's output, unless that is the decision value itself."""
-        bounds = bounds_of(self.data.task) if params.bounded else ()
-        return Values(params.log_target, *bounds) if bounds or params.log_target else None
-
     def _before_output(self, params: Params) -> "tuple[Trainer, Params]":
         """The trainer and the parameters that give such an output its decision values."""
         trainer = self.of_logarithm if params.log_target else self
         tol = params.tol * (trainer.data.task.unit / self.data.task.unit)
-        return trainer, replace(params, log_target=False, bounded=False, tol=tol)
+        return trainer, replace(params, log_target=False, bounded=False, positive=False, tol=tol)
 
     def _backends_for(self, params: Params) -> dict[int | None, Backend]:
         """This recipe's backends. The last recipe's are kept too, if their matrices are small."""

@@ -30,7 +30,6 @@ from svmtune.tuning.trial import FAILED, HeldOutRows, SearchResult, Trial
 # A natural tail sometimes passes a fence too, but seldom by this many times the fences' distance.
 _FAR_PAST = 10
 
-_NEARLY_ALL, _FEW_CLASSES = 0.95, 10
 _FEWEST_TO_CALL_FLAT = 5
 # Polls skip what lies past a bound, so they may stop short of it by this share of the range.
 _NEAR_A_BOUND = 0.1
@@ -205,21 +204,6 @@ def diagnose_choice(
         )
     if (predicted != task.y).any():
         yield from diagnose_flatness(trials)
-    # In a regression, every row outside a thin tube is a support vector, and that is no fault.
-    # Nor is it with many features, as in text, so long as the model does far better than a guess.
-    # Among many classes, nearly every row is a support vector of one pair or another.
-    is_suspect = is_classifier and task.n_groups <= _FEW_CLASSES and best.sv_rate >= _NEARLY_ALL
-    if is_suspect and not is_constant and _is_little_better_than_guessing(held_out):
-        yield Diagnostic(
-            "many_support_vectors",
-            f"{best.sv_rate:.0%} of the rows are support vectors, a sign that the model memorises "
-            "them. More rows would help, and so would fewer irrelevant features.",
-        )
-
-
-def _is_little_better_than_guessing(held_out: Predictions) -> bool:
-    y = held_out.task.y
-    return bool(2 * np.count_nonzero(held_out.predicted != y) > len(y) - np.bincount(y).max())
 
 
 def one_class_only(label: Any, rows: str, score: float, baseline: float) -> Diagnostic:
@@ -372,12 +356,15 @@ def _time_columns(data: Data) -> list[int]:
 
 
 def _is_series(data: Data) -> bool:
-    """Whether nearly all features change little from row to row, as a sensor's readings do."""
+    """Whether nearly all features change little from row to row, as a sensor's readings do.
+
+    Rows that are merely sorted by their only feature are no series.
+    """
     X = dense_columns(data.X[:2000], _filled_columns(data))
     steps = np.abs(np.diff(X, axis=0))
     typical = np.median(np.abs(X - np.median(X, axis=0)), axis=0)
     is_smooth = (np.median(steps, axis=0) > 0) & (np.median(steps, axis=0) < typical / 2)
-    return X.shape[1] > 1 and bool(is_smooth.mean() > _SMOOTH)
+    return not _is_monotone(X).all() and bool(is_smooth.mean() > _SMOOTH)
 
 
 def _filled_columns(data: Data) -> Indices:

@@ -41,7 +41,16 @@ _WIDE = 100
 _SHARPNESSES = (1.0, 1.5, 2.0)
 _FEWEST_ROWS, _FEWEST_MISTAKES = 30, 5
 _RARE_SHARE, _AS_MANY_MISTAKES = 0.15, 0.9
+_WITH_LOGARITHMS = ("poisson_deviance", "gamma_deviance", "log_error")
 _FOR_RARE_CLASSES = ("balanced_accuracy", "f1", "f1_macro", "matthews_corrcoef")
+
+
+def baseline(race: Race) -> Candidate:
+    """The plain SVM, which is kept positive for a score that takes its predictions' logarithms."""
+    task, score = race.objective.data.task, race.objective.steering.name
+    takes_logarithms = score.endswith(_WITH_LOGARITHMS) and task.n_outputs == 1
+    is_possible = task.y.min() >= 0 and task.y.any()
+    return Candidate({"positive": True} if takes_logarithms and is_possible else {})
 
 
 def one_versus_rest(race: Race, is_selective: bool) -> Iterator[Candidate]:
@@ -114,7 +123,9 @@ def feature_weights(race: Race, is_selective: bool) -> Iterator[Candidate]:
 def learned_kernel(race: Race, is_selective: bool) -> Iterator[Candidate]:
     """Prefer the learned kernel unless it is far worse, since at a tie it generalises better."""
     data, settings = race.first_stage, race.settings
-    if not settings.is_kernel_free or _is_text(data):
+    # A kernel that suits a few dozen of the classes says nothing of one for hundreds.
+    has_all_classes = data.task.n_groups == race.objective.data.task.n_groups
+    if not (settings.is_kernel_free and has_all_classes) or _is_text(data):
         return
     # That is not known of several outputs, which share one metric, nor against weighted features.
     must_lead = data.task.n_outputs > 1 or "sharpness" in race.leader.params

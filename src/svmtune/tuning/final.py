@@ -49,23 +49,13 @@ class FinalFit:
     solver: str
     n_rows: int
 
-    def diagnostics(self, n_all: int, *, was_chosen: bool) -> list[Diagnostic]:
-        """`was_chosen` tells whether the user named the solver."""
-        found = []
-        if self.solver == "low-rank" and not was_chosen:
-            message = (
-                f"An exact fit on {n_all:,} rows would take too long, so the model is a low-rank "
-                f"one of {len(self.model.support):,} vectors. For rows in memory, "
-                'solver="exact" insists on the other.'
-            )
-            found.append(Diagnostic("low_rank", message))
+    def diagnostics(self, n_all: int) -> Iterator[Diagnostic]:
         if self.n_rows < n_all:
-            message = (
+            yield Diagnostic(
+                "fitted_on_a_sample",
                 f"In the time budget, the model could be fitted on only about {self.n_rows:,} of "
-                f"the {n_all:,} rows. Allow more time to use them all."
+                f"the {n_all:,} rows. Allow more time to use them all.",
             )
-            found.append(Diagnostic("fitted_on_a_sample", message))
-        return found
 
 
 def solver_for(race: Race, trial: Trial) -> str:

@@ -36,6 +36,11 @@ class Race:
         return self.objective.stages.exact[0]
 
     @property
+    def plain(self) -> Candidate | None:
+        """The first candidate, which the others challenge."""
+        return self.search.trials[0].candidate
+
+    @property
     def leader(self) -> Trial:
         return self.search.leader()
 
@@ -101,7 +106,7 @@ class Race:
         usable = [trial for trial in self.search.trials if trial.usable]
         ours, plain = (
             [trial for trial in usable if trial.candidate is candidate]
-            for candidate in (self.leader.candidate, self.search.trials[0].candidate)
+            for candidate in (self.leader.candidate, self.plain)
         )
         sizes = {trial.n_rows for trial in ours} & {trial.n_rows for trial in plain}
         if ours == plain or not sizes:

@@ -17,7 +17,7 @@ from svmtune.training.least_squares import MOST_ROWS_EXACTLY
 from svmtune.training.params import Point
 from svmtune.tuning.checkpoint import Checkpoint
 from svmtune.tuning.diagnosis import diagnose_wild_values, review
-from svmtune.tuning.efforts import Effort, effort_for
+from svmtune.tuning.efforts import Effort, baseline, effort_for
 from svmtune.tuning.estimate import calibrated
 from svmtune.tuning.final import fit_finally, solver_for
 from svmtune.tuning.merit import FOR_THE_BEST_SCORE, Parsimony, lead
@@ -26,7 +26,7 @@ from svmtune.tuning.plan import Plan
 from svmtune.tuning.race import Race
 from svmtune.tuning.search import Search
 from svmtune.tuning.settings import Settings, open_or_resume
-from svmtune.tuning.trial import Candidate, SearchResult, Trial
+from svmtune.tuning.trial import SearchResult, Trial
 from svmtune.tuning.validation import CrossValidation, NewTrainer, Stages
 
 # Comparing points needs less precision than the model that is returned.
@@ -78,7 +78,7 @@ def best_trial(
 
 
 def _race_on_first_stage(race: Race, effort: Effort) -> None:
-    plain = Candidate({})
+    plain = baseline(race)
     race.probe(plain)
     if not any(trial.usable for trial in race.search.trials):
         race.refine(plain, None)  # The method looks further for a point that has a score.
@@ -99,7 +99,7 @@ def _refine_contenders(race: Race, effort: Effort) -> None:
     def refine(best: Trial) -> None:
         assert best.candidate
         if _may_improve(race, best):
-            race.refine(best.candidate, effort.evals if best.candidate.choices else None)
+            race.refine(best.candidate, None if best.candidate is race.plain else effort.evals)
 
     refine(first := race.leader)
     others = [t for t in race.search.trials if t.usable and t.candidate is not first.candidate]
@@ -229,7 +229,7 @@ def _finish(race: Race, effort: Effort) -> Tuned:
     diagnostics = [
         *diagnose_wild_values(objective.data, final.model.transforms),
         *result.diagnostics,
-        *final.diagnostics(objective.data.n_all, was_chosen=settings.solver != "auto"),
+        *final.diagnostics(objective.data.n_all),
     ]
     trials = [_as_reported(trial, effort, settings) for trial in result.trials]
     result = replace(result, trials=trials, diagnostics=diagnostics, effort=effort.name)
