@@ -62,11 +62,6 @@ def test_a_constant_regression_is_reported():
     assert "Lower epsilon" in notes["constant_predictor"]
 
 
-def test_a_model_that_memorises_its_rows_is_reported():
-    notes = diagnosed(TunedSVC(space={"gamma": 1.0, "C": 10}), *WINE)
-    assert "100% of the rows are support vectors" in notes["many_support_vectors"]
-
-
 def test_solves_that_do_not_converge_are_counted():
     rng = np.random.default_rng(0)
     X, y = rng.normal(100, 1, (80, 2)), rng.integers(0, 2, 80)

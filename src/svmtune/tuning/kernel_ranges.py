@@ -20,7 +20,8 @@ _SAMPLED_ROWS = 100
 # The score is flat wherever gamma is far off, so these spread along and across the ridge of
 # constant C * gamma on which good points lie.
 _PROBES = ((0, 0), (4, 0), (8, 0), (4, -4), (9, -4), (10, -8), (3, 3))
-_LITTLE_NOISE = 16  # As a ratio of signal to noise.
+PROBES_AT_KNOWN_NOISE = ((0, -1), (-2, -1))
+"""The centre is then good, and one smoother point is check enough."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +63,6 @@ def kernel_ranges(kernel: Kernel, centre: dict[str, float]) -> dict[str, Range |
 
 def kernel_probes(kernel: Kernel) -> Probes:
     return _BY_KERNEL.get(kernel.name, _USUAL).probes
-
-
-def probes_at_known_noise(signal_to_noise: float) -> Probes:
-    """The centre is then good, and one more point checks it: with more detail, or smoother."""
-    return (0, -1), (-1, 1) if signal_to_noise >= _LITTLE_NOISE else (-2, -1)
 
 
 def typical_value(kernel: Kernel, X: Features) -> float:

@@ -14,11 +14,11 @@ from svmtune.search.space import Domain, Kind, Space, Vector, is_choices
 from svmtune.training.params import Params, Point, choices_in
 from svmtune.training.trainer import Trainer
 from svmtune.tuning.kernel_ranges import (
+    PROBES_AT_KNOWN_NOISE,
     Probes,
     kernel_centre,
     kernel_probes,
     kernel_ranges,
-    probes_at_known_noise,
     typical_value,
 )
 from svmtune.tuning.trial import Candidate
@@ -185,7 +185,7 @@ def _centre_and_probes(params: Params, trainer: Trainer) -> tuple[Point, Probes]
     if params.least_squares and kernel.is_learned:
         # This C gives the mean of the Gaussian process from which the kernel was learned.
         ratio = 2.0 ** round(math.log2(trainer.signal_to_noise(params)))
-        return centre | {"C": ratio / weight}, probes_at_known_noise(ratio)
+        return centre | {"C": ratio / weight}, PROBES_AT_KNOWN_NOISE
     C = 1 / typical_value(kernel, X) / weight
     own = {"C": C} if params.least_squares else task.centre(C * task.unit)
     return centre | own, kernel_probes(kernel)

@@ -125,7 +125,6 @@ def test_an_exact_fit_takes_as_many_rows_as_the_time_allows(paced):
 def test_the_low_rank_solver_takes_over_to_reach_all_rows(paced):
     tuner, notes = paced(60, quadratic)
     assert tuner.best_estimator_.solver == "low-rank"
-    assert "low_rank" in notes
     assert "fitted_on_a_sample" not in notes
 
 

@@ -100,7 +100,7 @@ class Scaling(Transform):
 
 @dataclass(frozen=True)
 class Weights(Transform):
-    """Multiplies each feature by its weight, which `training.screening` learns."""
+    """Multiplies each feature by its weight, which `training.importances` learns."""
 
     weights: Annotated[Floats, Shape("features")]
 
