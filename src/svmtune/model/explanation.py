@@ -27,8 +27,8 @@ _MOST_VALUES = 2**28
 _POINTS_ON_A_CURVE, _MOST_CATEGORIES = 24, 8
 
 # For importances, which every summary shows and so must be quick.
-_FEWEST_ROWS, _MOST_ROWS, _MOST_WORK, _MOST_OUTPUTS = 32, 200, 2**24, 8
-_WIDEST_SAMPLED, _MADE_UP_PAIRS, _MOST_CELLS = 1000, 4, 2**19
+_FEWEST_ROWS, _MOST_ROWS, _MOST_WORK, _MOST_OUTPUTS = 32, 128, 2**24, 8
+_WIDEST_SAMPLED, _MADE_UP_PAIRS, _MOST_CELLS = 1000, 4, 2**15
 
 
 @dataclass(frozen=True, eq=False)
