@@ -118,6 +118,7 @@ def speed(args):
     print_row("GridSearchCV", f"{theirs[0] / 2:.3g}", 1)
     for kernel, count in ("rbf", args.permutations), ("auto", args.permutations // 5):
         tuner = TunedSVC(kernel, n_jobs=1)
+        tuner.permutation_test(X, y, None, 2)  # Loads the compiled code.
         each = seconds_of(lambda: tuner.permutation_test(X, y, None, count))[0] / (count + 1)  # noqa: B023
         print_row(f'kernel="{kernel}"', f"{each:.3g}", f"{theirs[0] / 2 / each:.0f}")
 

@@ -25,7 +25,7 @@ _DENSE_FILL = 0.2
 NARROW = 64
 """Up to so many dense columns have a product that skips zeros, and so they may be emptier."""
 _NARROW_FILL = 0.04
-_ROWS_FOR_CENTRE = 101
+_ROWS_FOR_CENTRE, _FEWEST_FOR_CENTRE, _CELLS_FOR_CENTRE = 101, 11, 2**16
 
 TileUser = Callable[[slice, slice, Floats], None]
 
@@ -130,7 +130,8 @@ class PointLayout:
         if not centred or not len(columns):
             return cls(columns, np.zeros(len(columns)))
         # A median, since one wild value would drag a mean away from all the other rows.
-        sample = as_dense(X[:: max(n_rows // _ROWS_FOR_CENTRE, 1)][:, columns])
+        count = min(_ROWS_FOR_CENTRE, max(_CELLS_FOR_CENTRE // len(columns), _FEWEST_FOR_CENTRE))
+        sample = as_dense(X[:: max(n_rows // count, 1)][:, columns])
         return cls(columns, np.sort(sample, axis=0)[len(sample) // 2])
 
     @classmethod
