@@ -10,8 +10,6 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize
-from scipy.spatial.distance import cdist
 
 from svmtune.model.explanation import feature_effects
 from svmtune.model.function import DecisionFunction, pair_number
@@ -29,10 +27,21 @@ from svmtune.model.output import (
 )
 from svmtune.model.transforms import transformed
 from svmtune.model.transforms.scaling import UsedColumns
-from svmtune.runtime.arrays import Features, Floats, Indices, as_dense, is_sparse, sparse, stacked
+from svmtune.runtime.arrays import (
+    Features,
+    Floats,
+    Indices,
+    as_dense,
+    deferred,
+    is_sparse,
+    sparse,
+    stacked,
+)
 from svmtune.runtime.threads import Workers
 from svmtune.solver.evaluator import CompiledEvaluator, kernel_product
 from svmtune.solver.points import PointLayout
+
+_optimize, _distance = deferred("scipy.optimize"), deferred("scipy.spatial.distance")
 
 # Points nearer to the rows than this would be easier than new rows are.
 _NEIGHBOURS, _BEYOND = 12, 0.4
@@ -422,7 +431,7 @@ class Imitation:
             return centres
         start, options = centres.ravel() / unit, {"maxiter": steps, "maxfun": steps + 4}
         with np.errstate(all="ignore"):
-            found = minimize(
+            found = _optimize.minimize(
                 error_and_gradient, start, method="L-BFGS-B", jac=True, options=options
             )
         return unit * found.x.reshape(centres.shape) if np.isfinite(found.fun) else centres
@@ -442,7 +451,9 @@ class Imitation:
     def _tile(self, centres: Floats, part: slice, power: int) -> Floats:
         points, centres = self.points[:, part], centres[:, part]
         tile = (
-            cdist(points, centres, "cityblock") if power == 1 else pairwise(points, centres, power)
+            _distance.cdist(points, centres, "cityblock")
+            if power == 1
+            else pairwise(points, centres, power)
         )
         return np.asarray(tile)
 
