@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from svmtune.data.dataset import Dataset
-from svmtune.data.inputs import table_unless_numbers
+from svmtune.data.frames import table_unless_numbers
 from svmtune.data.layout import EncodedTable, TableLayout
 from svmtune.data.table import Table
 from svmtune.data.terms import LETTERS, Terms
@@ -27,8 +27,8 @@ _MOST_VALUES = 2**28
 _POINTS_ON_A_CURVE, _MOST_CATEGORIES = 24, 8
 
 # For importances, which every summary shows and so must be quick.
-_FEWEST_ROWS, _MOST_ROWS, _MOST_WORK, _MOST_OUTPUTS = 32, 200, 2**24, 8
-_WIDEST_SAMPLED, _MADE_UP_PAIRS, _MOST_CELLS = 1000, 4, 2**19
+_FEWEST_ROWS, _MOST_ROWS, _MOST_WORK, _MOST_OUTPUTS = 32, 128, 2**24, 8
+_WIDEST_SAMPLED, _MADE_UP_PAIRS, _MOST_CELLS = 1000, 4, 2**15
 
 
 @dataclass(frozen=True, eq=False)
