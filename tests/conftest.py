@@ -43,10 +43,11 @@ def public_set(data_folder):
 def small_scale(monkeypatch):
     """A thousand rows are a full sample, and a hundred landmarks are enough."""
     from svmtune.training import data as whole
-    from svmtune.training import low_rank as backend
+    from svmtune.training import landmarks, least_squares, low_rank
 
     monkeypatch.setattr(whole, "FEWEST_SAMPLED", 1000)
     monkeypatch.setattr(whole, "MOST_SAMPLED", 1000)
-    monkeypatch.setattr(backend, "_FEWEST_LANDMARKS", 100)
-    monkeypatch.setattr(backend, "WIDEST_PANEL", 100)
-    monkeypatch.setattr(backend, "_FEWEST_FOR_A_PAIR", 50)
+    monkeypatch.setattr(landmarks, "_FEWEST_LANDMARKS", 100)
+    monkeypatch.setattr(landmarks, "WIDEST_PANEL", 100)
+    monkeypatch.setattr(least_squares, "WIDEST_PANEL", 100)
+    monkeypatch.setattr(low_rank, "_FEWEST_FOR_A_PAIR", 50)

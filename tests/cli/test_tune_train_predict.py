@@ -232,7 +232,8 @@ def test_the_summary_says_what_was_chosen_and_what_it_gained(svmtune, facts_of, 
     gain = facts_of("tune steps -o m")["gain_over_plain"]
     assert gain > 0.15
     said = " ".join(svmtune("inspect m").stdout.split())
-    assert f"Chosen the learned kernel its accuracy is {100 * gain:.2f} percentage points" in said
+    chosen = "Chosen the learned kernel with least squares"
+    assert f"{chosen} its accuracy is {100 * gain:.2f} percentage points" in said
     assert "a full search of the plain kernel (--effort standard) may come closer" in said
     assert "Chosen" not in svmtune("tune steps --effort standard").stdout
 

@@ -9,7 +9,8 @@ from sklearn.metrics.pairwise import pairwise_kernels
 from sklearn.model_selection import KFold, cross_val_predict
 from sklearn.preprocessing import scale
 
-from svmtune import SVC, SVR, TunedSVC, TunedSVR, load
+from svmtune import SVC, SVR, TunedSVC, TunedSVR, load, save
+from svmtune.estimators.svms import MultiLabelSVC, MultiTargetSVR
 
 WINE = scale(load_wine().data), load_wine().target
 X, Y = make_friedman1(500, 5, noise=1, random_state=0)
@@ -45,10 +46,11 @@ def test_each_class_is_fitted_against_the_rest_with_its_weight():
 
 
 def test_several_targets_get_what_each_would_alone():
-    both, model = np.column_stack([Y, 100 * X[:, 0]]), SVR(C=5, gamma=1, least_squares=True)
-    together = model.fit(X, both).predict(X[:20])
+    both = np.column_stack([Y, 100 * X[:, 0]])
+    settings = {"C": 5, "gamma": 1, "least_squares": True}
+    together = MultiTargetSVR(**settings).fit(X, both).predict(X[:20])
     for column, own in zip(together.T, both.T, strict=True):
-        np.testing.assert_allclose(column, model.fit(X, own).predict(X[:20]), rtol=1e-7)
+        np.testing.assert_allclose(column, SVR(**settings).fit(X, own).predict(X[:20]), rtol=1e-7)
 
 
 def test_the_learned_kernel_meets_a_tolerance_finer_than_float32():
@@ -88,12 +90,12 @@ def test_what_it_cannot_do_is_refused():
     with pytest.raises(ValueError, match="no stable solution with the sigmoid"):
         SVR(kernel="sigmoid", gamma=3, coef0=-2, C=100, least_squares=True).fit(X, Y)
     with pytest.raises(ValueError, match="class_weight"):
-        SVC(least_squares=True, class_weight="balanced").fit(X, X[:, :2] > 0.5)
+        MultiLabelSVC(least_squares=True, class_weight="balanced").fit(X, X[:, :2] > 0.5)
 
 
 def test_a_model_of_several_classes_survives_its_file(tmp_path):
     model = SVC(least_squares=True, probability=True).fit(*WINE)
-    model.save(tmp_path / "wine.svm")
+    save(model, tmp_path / "wine.svm")
     opened = load(tmp_path / "wine.svm")
     assert opened.least_squares
     np.testing.assert_allclose(opened.predict_proba(WINE[0]), model.predict_proba(WINE[0]))

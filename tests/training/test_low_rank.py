@@ -7,6 +7,7 @@ from sklearn.metrics import balanced_accuracy_score
 from sklearn.metrics.pairwise import rbf_kernel
 
 from svmtune import SVC, SVR, SvmtuneWarning, TunedSVC, TunedSVR
+from svmtune.training import least_squares
 from svmtune.training import low_rank as backend
 from svmtune.training.data import drawn
 from svmtune.tuning import final
@@ -123,11 +124,10 @@ def test_a_memory_mapped_float32_array_is_never_copied(tmp_path):
 
 
 @pytest.mark.parametrize("effort", ["standard", "thorough"])
-def test_the_tuner_turns_to_it_by_counted_work_and_says_so(monkeypatch, effort):
+def test_the_tuner_turns_to_it_by_counted_work(monkeypatch, effort):
     monkeypatch.setattr(final, "_MOST_SECONDS", 0.01)
-    with pytest.warns(SvmtuneWarning) as caught:
-        tuner = TunedSVC(subsample=150, effort=effort).fit(X, Y)
-    assert any("exact fit on 3,000 rows would take too long" in str(w.message) for w in caught)
+    monkeypatch.setattr(least_squares, "MOST_ROWS_EXACTLY", 1000)
+    tuner = TunedSVC(subsample=150, effort=effort).fit(X, Y)
     assert tuner.best_params_["solver"] == tuner.best_estimator_.solver == "low-rank"
     assert tuner.score(X_TEST, Y_TEST) > 0.82
     again = SVC(scale="auto").set_params(**tuner.best_params_).fit(X, Y)

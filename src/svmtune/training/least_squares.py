@@ -40,7 +40,7 @@ def fits_exactly(data: Data) -> bool:
 class _Squares(Backend):
     @cached_property
     def _limits(self) -> tuple[Floats, Floats]:
-        """One wild target would outweigh all others, so it is moved to a range's width away."""
+        """A target counts up to a range's width beyond the others, or it would outweigh them."""
         believed = self.data.task.take(~self.data.task.wild).targets
         low, high = believed.min(axis=0), believed.max(axis=0)
         return 2 * low - high, 2 * high - low
@@ -234,7 +234,8 @@ def _products(
 def _examples(data: Data, params: Params, limits: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
     """The targets, of shape (rows, problems), and what each row's squared error is worth."""
     weights = data.task.row_weights(params.class_weight, np.arange(len(data)))
-    return data.task.targets.clip(*limits), params.C * weights
+    targets = data.task.targets.clip(*limits)
+    return targets, params.C * weights * (targets == data.task.targets).all(axis=1)
 
 
 def _landmarks_for(n_rows: float) -> int:

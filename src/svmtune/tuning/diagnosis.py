@@ -138,7 +138,7 @@ def diagnose_wild_values(data: Data, transforms: Sequence[Transform]) -> Iterato
             "wild_targets",
             f"The target has outliers in {len(wild)} of its rows, such as "
             f"{data.task.wild_value(wild[0]):g} in row {data.rows[wild[0]]} (counting from 0). "
-            "They were trained on, but left out of the score. Correct or remove them if they are "
+            "They were left out of the score. Correct or remove them if they are "
             "errors or codes.",
         )
     for fences in (step for step in transforms if isinstance(step, Fences)):
@@ -220,7 +220,8 @@ def one_class_only(label: Any, rows: str, score: float, baseline: float) -> Diag
 
 
 def diagnose_flatness(trials: Sequence[Trial]) -> Iterator[Diagnostic]:
-    scores = [trial.score for trial in trials if trial.usable]
+    """A race breaks ties by how well the points rank the rows, so that must be level too."""
+    scores = [(trial.score, np.nan_to_num(trial.ranking)) for trial in trials if trial.usable]
     if len(scores) >= _FEWEST_TO_CALL_FLAT and min(scores) == max(scores):
         yield Diagnostic(
             "flat_landscape",
@@ -291,31 +292,33 @@ def diagnose_order(
                 "order. If it is a running number, it gives the target away here and will mislead "
                 "on new rows, so leave it out.",
             )
-    elif (time_columns or _is_series(data)) and (
-        ratio := _error_ratio_in_time_order(stage, held_out, predict)
-    ):
-        yield Diagnostic(
-            "rows_in_order",
-            f"The rows seem to be in time order, and shuffled folds flatter the model: trained on "
-            f"the earlier rows only, it makes {ratio:.1f} times the error on the last fifth. To "
-            "predict later rows, use cv=TimeSeriesSplit() (--time-order).",
-        )
+    elif time_columns or _is_series(data):
+        rows, fifth = np.arange(len(stage)), len(stage) // 5
+        # Either end alone may by chance lie where the other rows have been.
+        for name, end in ("last", rows >= len(stage) - fifth), ("first", rows < fifth):
+            if ratio := _error_ratio_without(end, stage, held_out, predict):
+                yield Diagnostic(
+                    "rows_in_order",
+                    "The rows seem to be in time order, and shuffled folds flatter the model: it "
+                    f"makes {ratio:.1f} times the error on the {name} fifth if it has seen none of "
+                    "that. To predict later rows, use cv=TimeSeriesSplit() (--time-order).",
+                )
+                break
 
 
-def _error_ratio_in_time_order(
-    stage: Data, held_out: Predictions, predict: Callable[[Split], Predictions]
+def _error_ratio_without(
+    block: Mask, stage: Data, held_out: Predictions, predict: Callable[[Split], Predictions]
 ) -> float | None:
-    """The last rows' error without any of them in training, over that in the shuffled folds."""
-    first = 4 * len(stage) // 5
+    """The error on a block of rows with none of them in training, over that in shuffled folds."""
     tested = np.concatenate([split.test for split in stage.splits])
-    late = np.flatnonzero(tested >= first)
-    if len(late) < _FEWEST_ROWS // 5:
+    own = np.flatnonzero(block[tested])
+    if len(own) < _FEWEST_ROWS // 5:
         return None
-    forward = _errors(predict(Split(np.arange(first), tested[late])))
-    shuffled = _errors(held_out.take(late))
-    excess = forward - shuffled
-    is_real = excess.mean() > _SIGNIFICANT * excess.std() / math.sqrt(len(late))
-    ratio = float(forward.mean() / max(shuffled.mean(), forward.mean() / len(late), 1e-300))
+    apart = _errors(predict(Split(np.flatnonzero(~block), tested[own])))
+    shuffled = _errors(held_out.take(own))
+    excess = apart - shuffled
+    is_real = excess.mean() > _SIGNIFICANT * excess.std() / math.sqrt(len(own))
+    ratio = float(apart.mean() / max(shuffled.mean(), apart.mean() / len(own), 1e-300))
     return ratio if is_real and ratio > _CLEARLY_MORE_ERROR else None
 
 

@@ -205,8 +205,8 @@ _PROPOSALS = (
     straight_trend,
     other_scalers,
     feature_weights,
-    log_target,
     learned_kernel,
+    log_target,
     balanced_classes,
 )
 EFFORTS = {

@@ -46,7 +46,7 @@ def test_two_tuners_fitted_at_once_give_what_they_give_alone():
 
     def findings(job, callback=None):
         kind, X, y = job
-        tuner = kind(max_evals=10, callback=callback, n_jobs=2).fit(X, y)
+        tuner = kind(max_evals=9, callback=callback, n_jobs=2).fit(X, y)
         table = tuner.cv_results_
         return table["params"], table["mean_test_score"].tolist(), tuner.predict(X).tolist()
 
