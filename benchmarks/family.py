@@ -7,6 +7,7 @@ LIBSVM is scikit-learn's, with a 2 GB cache. Both grid searches get every core.
 import numpy as np
 from protocol import command_line, geometric_mean, print_header, print_row, read, short, timed
 from sklearn import model_selection, svm
+from sklearn.decomposition import PCA
 from sklearn.metrics import f1_score
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
@@ -23,6 +24,11 @@ SINGLE_FITS = [
     ("OneClassSVM", "binary/phishing", {"nu": 0.1}),
 ]
 GRID = {"svc__C": 2.0 ** np.arange(-5, 16, 2), "svc__gamma": 2.0 ** np.arange(-15, 4, 2)}
+GRID_WITH_PCA = {
+    "pca__n_components": [5, 10],
+    "svc__C": 2.0 ** np.arange(-1, 10, 2),
+    "svc__gamma": 2.0 ** np.arange(-9, 0, 2),
+}
 
 
 def sample(folder, name, n_rows):
@@ -53,26 +59,29 @@ def single_fits(folder):
     print_row("geometric mean", "", "", "", "", f"{geometric_mean(ratios):.1f}x", "")
 
 
-def grid_search(folder, name="binary/svmguide1"):
+def grid_search(folder, name, steps, grid, **options):
     X, y = sample(folder, name, 2000)
-    pipeline = make_pipeline(StandardScaler(), svm.SVC())
-    svmtune.GridSearchCV(pipeline, {"svc__C": [1, 2]}).fit(X[:300], y[:300])
+    pipeline = make_pipeline(*steps, svm.SVC())
+    svmtune.GridSearchCV(pipeline, {"svc__C": [1, 2]}, **options).fit(X[:300], y[:300])
     (ours, own), (theirs, peer) = (
-        timed(lambda kind=kind: kind(pipeline, GRID, n_jobs=-1).fit(X, y))
+        timed(lambda kind=kind: kind(pipeline, grid, n_jobs=-1, **options).fit(X, y))
         for kind in (svmtune.GridSearchCV, model_selection.GridSearchCV)
     )
-    differences = own.cv_results_["mean_test_score"] - peer.cv_results_["mean_test_score"]
+    means = [name for name in peer.cv_results_ if name in ("mean_test_score", "mean_train_score")]
+    difference = max(np.abs(own.cv_results_[name] - peer.cv_results_[name]).max() for name in means)
     is_same = (own.best_index_, own.best_score_) == (peer.best_index_, peer.best_score_)
-    print_header(
-        "110 points, 2,000 rows",
-        "svmtune",
-        "scikit-learn",
-        "ratio",
-        "same winner and score",
-        "largest difference",
-    )
+    search = f"{len(peer.cv_results_['params'])} points on {short(name)}"
     times = f"{ours:.2f} s", f"{theirs:.1f} s", f"{theirs / ours:.1f}x"
-    print_row(short(name), *times, "yes" if is_same else "no", f"{np.abs(differences).max():.4f}")
+    print_row(search, *times, "yes" if is_same else "no", f"{difference:.4f}")
+
+
+def grid_searches(folder):
+    """A plain Pipeline, and then one of six classes with PCA and the training scores."""
+    agreement = "same winner and score", "largest difference"
+    print_header("2,000 rows", "svmtune", "scikit-learn", "ratio", *agreement)
+    grid_search(folder, "binary/svmguide1", [StandardScaler()], GRID)
+    steps = [StandardScaler(), PCA()]
+    grid_search(folder, "multiclass/satimage_scale", steps, GRID_WITH_PCA, return_train_score=True)
 
 
 def many_labels(folder, name, n_labels=20):
@@ -100,7 +109,7 @@ def labels(folder):
         many_labels(folder, name)
 
 
-PARTS = {"fits": single_fits, "grid": grid_search, "labels": labels}
+PARTS = {"fits": single_fits, "grid": grid_searches, "labels": labels}
 
 
 def main():

@@ -346,6 +346,11 @@ def test_budgets_and_the_callback_end_the_search_with_a_model():
     assert hurried.score(*BLANK) == hurried.best_score_
 
 
+def test_verbose_shows_the_progress(capsys):
+    bowl_search(max_evals=3, verbose=1).fit(*BLANK)
+    assert "3 points, best score" in capsys.readouterr().err
+
+
 def test_a_checkpoint_resumes_without_repeating_and_refuses_another_search(tmp_path):
     calls = []
 

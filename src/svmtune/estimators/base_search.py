@@ -10,6 +10,7 @@ import os
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Self
 
@@ -25,6 +26,7 @@ from sklearn.utils.metaestimators import available_if
 from sklearn.utils.parallel import Parallel, delayed
 from sklearn.utils.validation import _check_method_params, _num_samples, check_is_fitted
 
+from svmtune.estimators.display import search_line
 from svmtune.estimators.fitting import check_parameters
 from svmtune.estimators.folds import is_fold_count
 from svmtune.estimators.inputs import FitInputs, Parameters, typed_labels
@@ -370,6 +372,8 @@ class BaseSearch(BaseEstimator):  # type: ignore[misc]
     checkpoint: str | os.PathLike[str] | None
     callback: Callable[[dict[str, Any]], object] | None
     client: Any
+    max_evals: int | None
+    verbose: int
     best_estimator_: Any
     _result: SearchResult
 
@@ -413,6 +417,12 @@ class BaseSearch(BaseEstimator):  # type: ignore[misc]
 
     def __sklearn_is_fitted__(self) -> bool:
         return hasattr(self, "_result")
+
+    def _reporting(self) -> AbstractContextManager[Callable[[Trial], None]]:
+        """Yields the function that tells `callback` of a trial, and shows any progress."""
+        if not self.verbose:
+            return nullcontext(self._report)
+        return search_line(self.max_evals, self._report)
 
     def _report(self, trial: Trial) -> None:
         if self.callback is not None:

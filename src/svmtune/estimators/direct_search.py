@@ -41,7 +41,7 @@ from svmtune.estimators.base_search import (
     one_number,
     warn_if_unweighted,
 )
-from svmtune.estimators.fitting import check_parameters
+from svmtune.estimators.fitting import TUNERS_RULES, check_parameters
 from svmtune.estimators.folds import is_fold_count, make_splits, splits_of
 from svmtune.estimators.inputs import Parameters, checked_groups
 from svmtune.estimators.shortcut import Shortcut, svm_candidates
@@ -113,6 +113,7 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
     n_jobs: int | None = None
     client: Any = None
     random_state: Any = 0
+    verbose: int = 0
 
     predict = _estimator_has("predict")
     predict_proba = _estimator_has("predict_proba")
@@ -140,15 +141,11 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
         # The estimator manages its own threads and memory.
         resources = Resources(Workers(), memory=0)
         method = _DEFAULT_GRID if method == Grid() else method
-        search = Search(
-            objective, method, lambda score, _: -score, seed, resources, budget, self._report
-        )
         identity = {} if self.checkpoint is None else self._identity(experiment, seed)
-        with (
-            open_checkpoint(self.checkpoint, identity) as checkpoint,
-            search.running(checkpoint, self.client),
-        ):
-            search.explore(plans)
+        with open_checkpoint(self.checkpoint, identity) as checkpoint, self._reporting() as tell:
+            search = Search(objective, method, lambda score, _: -score, seed, resources, budget, tell)
+            with search.running(checkpoint, self.client):
+                search.explore(plans)
 
         result = self._result_of(search)
         if self.refit:
@@ -218,7 +215,7 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
     ) -> tuple[Experiment, int, list[Diagnostic]]:
         """Check the settings. Returns the experiment on `cv`, its seed, and notes on its folds."""
         refit = callable(self.refit) or self.refit
-        check_parameters(self.get_params(deep=False) | {"refit": refit})
+        check_parameters(self.get_params(deep=False) | {"refit": refit}, TUNERS_RULES)
         if not all(hasattr(self.estimator, name) for name in ("fit", "get_params")):
             raise ValueError(f"estimator must be a scikit-learn estimator; got {self.estimator!r}.")
         if not (isinstance(self.error_score, Real) or self.error_score == "raise"):

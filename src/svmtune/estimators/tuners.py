@@ -13,7 +13,7 @@ from sklearn.utils import Tags
 from sklearn.utils.validation import _num_samples, check_is_fitted
 
 from svmtune.estimators.base_search import BaseSearch, Experiment, NestedScore, delegated, of_best
-from svmtune.estimators.display import methods_paragraph, progress_line, search_line, summary_table
+from svmtune.estimators.display import methods_paragraph, progress_line, summary_table
 from svmtune.estimators.fitting import seed_of, warn_of_solve
 from svmtune.estimators.folds import with_splits
 from svmtune.estimators.inputs import checked_groups, training_data
@@ -76,7 +76,7 @@ class BaseTuner(BaseSearch, Estimator):
         Weights count in both training and scoring. Rows of one group stay in one fold.
         """
         params, inputs = self._parameters(), self._inputs(X, y, sample_weight, groups)
-        with search_line(bool(self.verbose), self.max_evals, self._report) as on_trial:
+        with self._reporting() as on_trial:
             fitted = fit_tuner(self._KIND, params, inputs, on_trial=on_trial, clock=self._clock)
         assert fitted.search is not None
         self.best_estimator_ = svm_from(self._with_inputs(fitted))
