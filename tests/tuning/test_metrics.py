@@ -28,7 +28,7 @@ def numeric(seed):
 
 
 def scikit_learns(name, held_out):
-    return replayed(theirs.get_scorer(name), weighted=True)(held_out)
+    return replayed(theirs.get_scorer(name))(held_out)
 
 
 @pytest.mark.parametrize("classes", [[0, 1], [-1, 1], [1, 2], [False, True]], ids=str)

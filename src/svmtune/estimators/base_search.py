@@ -79,10 +79,8 @@ def foreign_scorer(title: str, given: Any, task: Task) -> metrics.Scorer:
     if task.uneven_weights is not None:
         warn_if_unweighted(title, scorer)
     # scikit-learn's own scorers look at nothing in a model but its predictions.
-    metric = (
-        replayed(scorer, weighted=takes_weights(scorer)) if isinstance(scorer, _Scorer) else None
-    )
-    return metrics.Scorer("score" if callable(given) else given, metric)
+    is_replayable, name = isinstance(scorer, _Scorer), "score" if callable(given) else given
+    return metrics.Scorer(name, replayed(scorer) if is_replayable else None)
 
 
 def takes_weights(scorer: ModelScorer) -> bool:
@@ -110,8 +108,9 @@ def one_number(score: Any) -> float:
     return float(np.asarray(score).item())
 
 
-def replayed(scorer: ModelScorer, *, weighted: bool) -> metrics.Metric:
+def replayed(scorer: ModelScorer) -> metrics.Metric:
     """One of scikit-learn's scorers, as a function of predictions that are already known."""
+    weighted = takes_weights(scorer)
 
     def metric(held_out: Predictions) -> float:
         task = held_out.task
@@ -186,9 +185,8 @@ class Metadata:
     def by_convention(cls, scorers: Mapping[str, ModelScorer], params: Parameters) -> Self:
         """Without routing, groups go to the splitter, and weights to both fit and score."""
         fit = {name: value for name, value in params.items() if name != "groups"}
-        weights = (
-            {} if fit.get("sample_weight") is None else {"sample_weight": fit["sample_weight"]}
-        )
+        given = fit.get("sample_weight")
+        weights = {} if given is None else {"sample_weight": given}
         scores = {name: weights if takes_weights(each) else {} for name, each in scorers.items()}
         return cls(fit, scores, {"groups": params.get("groups")})
 
@@ -248,14 +246,8 @@ class Experiment:
         if inputs.weights is not None:  # It may be one number for all rows.
             arguments["sample_weight"] = np.broadcast_to(inputs.weights, data.n_given).astype(float)
         X, y = indexable(np.asarray(inputs.X) if data.is_precomputed else inputs.X, inputs.y)
-        return cls(
-            estimator,
-            X,
-            y,
-            scorers,
-            Metadata.by_convention(scorers, arguments),
-            data.given_splits(),
-        )
+        metadata = Metadata.by_convention(scorers, arguments)
+        return cls(estimator, X, y, scorers, metadata, data.given_splits())
 
     def __len__(self) -> int:
         return int(_num_samples(self.X))
@@ -287,11 +279,8 @@ class Experiment:
         except Exception as error:
             if raises:
                 raise
-            nothing, failure = (
-                dict.fromkeys(self.scorers, math.nan),
-                f"{type(error).__name__}: {error}",
-            )
-            return Outcome([nothing], time.perf_counter() - began, 0.0, failure)
+            nothing, seconds = dict.fromkeys(self.scorers, math.nan), time.perf_counter() - began
+            return Outcome([nothing], seconds, 0.0, f"{type(error).__name__}: {error}")
         fitted = time.perf_counter()
         scores = [
             {name: self._score(name, model, part, rows) for name in self.scorers}

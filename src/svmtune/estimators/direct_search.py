@@ -143,7 +143,9 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
         method = _DEFAULT_GRID if method == Grid() else method
         identity = {} if self.checkpoint is None else self._identity(experiment, seed)
         with open_checkpoint(self.checkpoint, identity) as checkpoint, self._reporting() as tell:
-            search = Search(objective, method, lambda score, _: -score, seed, resources, budget, tell)
+            search = Search(
+                objective, method, lambda score, _: -score, seed, resources, budget, tell
+            )
             with search.running(checkpoint, self.client):
                 search.explore(plans)
 
@@ -371,10 +373,8 @@ class EstimatorValidation(Objective):
         # After an exception, real fits tell whether it is a fit or a scorer that fails.
         with suppress(Exception):
             if candidate := svm_candidates(self.experiment, [point])[0]:
-                table, steering = (
-                    self._shortcut.estimate([candidate]),
-                    next(iter(candidate.measures)),
-                )
+                table = self._shortcut.estimate([candidate])
+                steering = next(iter(self.experiment.scorers))
                 self._shortcut.confirm_winner([candidate], table, steering, self._best)
                 return table[0]
         return self.experiment.cross_validate(point, raises=self.raises, check=check)
@@ -418,7 +418,7 @@ def _diagnose_folds(splits: list[Split], task: Task | None, metric: str) -> Iter
         yield Diagnostic("few_rows", message)
 
 
-def _plans(given: Any, start: Any, current: Mapping[str, Any], seed: int) -> list[Plan]:
+def _plans(given: Any, start: Any, current: Point, seed: int) -> list[Plan]:
     """A plan for each dict in the space, from the first that holds the start.
 
     `current` has the estimator's own values.
@@ -436,13 +436,10 @@ def _plans(given: Any, start: Any, current: Mapping[str, Any], seed: int) -> lis
     start = checked_start(start)
     if (first := _holding(start, spaces)) is None:
         raise ValueError(f"start must lie in the space, and {start!r} does not.")
+    others = [(space, current) for space in spaces if space is not first]
     return [
-        Plan(
-            dict(space),
-            _probes(space, {**current, **(start if space is first else {})}, seed),
-            _LAST_STEP,
-        )
-        for space in sorted(spaces, key=lambda space: space is not first)
+        Plan(dict(space), _probes(space, preferred, seed), _LAST_STEP)
+        for space, preferred in [(first, current | start), *others]
     ]
 
 

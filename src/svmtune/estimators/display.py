@@ -160,7 +160,9 @@ def _summary(fitted: Fitted) -> Iterator[tuple[str, str]]:
 
 
 @contextmanager
-def search_line(total: int | None, then: Callable[[Trial], None]) -> Iterator[Callable[[Trial], None]]:
+def search_line(
+    total: int | None, then: Callable[[Trial], None]
+) -> Iterator[Callable[[Trial], None]]:
     """Yields a function that counts a trial, shows the best score so far, and passes it on."""
     with progress_line(True, total) as show:
         tried, best = 0, (0, -math.inf)

@@ -15,7 +15,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from itertools import chain, product
+from itertools import chain, cycle, product
 from numbers import Number
 from typing import Any, Self
 
@@ -262,7 +262,7 @@ def _measures(experiment: Experiment, svm: Any) -> Measures | None:
             return None
         name = names[known.index(essence(scorer))]
         is_quick = name in _QUICK and not scorer._kwargs
-        measures[title] = name, _QUICK[name] if is_quick else replayed(scorer, weighted=False)
+        measures[title] = name, _QUICK[name] if is_quick else replayed(scorer)
     return measures
 
 
@@ -450,7 +450,7 @@ class Shortcut:
             by_setting[candidate.setting].append(candidate)
         every_split = range(len(self._experiment.splits))
         for alike, places in product(by_setting.values(), _chunks(every_split)):
-            for candidate, outcome in self._solve(alike, places):
+            for candidate, outcome in zip(cycle(alike), self._solve(alike, places)):
                 table[candidate].append(outcome)
         for candidate, outcomes in table.items():
             highest = (max(each.ceilings.values(), default=math.nan) for each in outcomes)
@@ -495,9 +495,7 @@ class Shortcut:
             with start_workers(joblib.effective_n_jobs(experiment.n_jobs)) as workers:
                 workers.map(fit, chunk)
 
-    def _solve(
-        self, alike: list[SvmCandidate], places: Sequence[int]
-    ) -> list[tuple[SvmCandidate, Outcome]]:
+    def _solve(self, alike: list[SvmCandidate], places: Sequence[int]) -> list[Outcome]:
         """Candidates of one setting, on each split in turn. The user's steps get no threads."""
         tasks = [(self._fold(alike[0], place), alike) for place in places]
         if len(tasks) % 2 and (half := len(alike) // 2):  # So that two threads end together.
@@ -506,15 +504,13 @@ class Shortcut:
         self._backends = {alike[0].setting: kept}
         share = self._memory // len(self._experiment.splits)
 
-        def solve(
-            task: tuple[PreparedFold, list[SvmCandidate]],
-        ) -> list[tuple[SvmCandidate, Outcome]]:
+        def solve(task: tuple[PreparedFold, list[SvmCandidate]]) -> list[Outcome]:
             fold, candidates = task
             backend = kept.get(fold) or FoldBackend(fold, Resources(Workers(), share))
             if len(alike) == 1:
                 kept[fold] = backend
             with backend.resources.workers.guarded_by(workers.check):
-                return [(each, backend.estimate(each)) for each in candidates]
+                return list(map(backend.estimate, candidates))
 
         # The scores set warning filters, which threads share and so might not restore.
         with (

@@ -128,10 +128,8 @@ class Estimator(BaseEstimator):  # type: ignore[misc]
 
     def _with_inputs(self, fitted: Fitted) -> Fitted:
         """Tell a new model the columns that `fit` was given, before any were encoded."""
-        names = vars(self).get("feature_names_in_")
-        return fitted.with_model(
-            n_inputs=self.n_features_in_, names=None if names is None else tuple(names)
-        )
+        names = tuple(vars(self).get("feature_names_in_", ())) or None
+        return fitted.with_model(n_inputs=self.n_features_in_, names=names)
 
 
 def forget_fit(estimator: BaseEstimator) -> None:
@@ -161,7 +159,7 @@ def _warn_of_shuffled_index(X: Any, y: Any) -> None:
 def _warn_of_label_spellings(y: Labels) -> None:
     if y.dtype.kind not in "OU" or not isinstance(y.flat[0], str):
         return
-    counts = Counter(y.ravel().tolist())
+    counts = Counter(y.ravel().tolist())  # Then only the distinct labels need a test.
     counts = Counter({label: counts[label] for label in counts if isinstance(label, str)})
     alike = [cells for cells in spellings_by_category(counts).values() if len(cells) > 1]
     if alike:

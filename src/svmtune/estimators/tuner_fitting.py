@@ -219,9 +219,8 @@ def _identity(
         values["scale"] = scale
     for name in "solver", "multi_class":
         values[name] = None if params.get(name) == "auto" else params.get(name)
-    scorers = (
-        {} if task.uneven_weights is None else named_scorers(params["scoring"], params["refit"])
-    )
+    is_weighted = task.uneven_weights is not None
+    scorers = named_scorers(params["scoring"], params["refit"]) if is_weighted else {}
     return {
         "the estimator": kind,
         "the unweighted scores": [k for k in scorers if declines_weights(scorers[k])] or None,
@@ -232,9 +231,8 @@ def _identity(
 def resolve_scoring(scoring: Any, refit: Any, task: Task) -> dict[str, Scorer]:
     """Scorers by their names in `cv_results_`, with the one that steers first."""
     ours, scorers = metrics_for(task), {}
-    for title, given in named_scorers(
-        task.default_score if scoring is None else scoring, refit
-    ).items():
+    named = named_scorers(task.default_score if scoring is None else scoring, refit)
+    for title, given in named.items():
         if isinstance(given, str) and given in ours:
             scorers[title] = Scorer(given, ours[given])
         else:

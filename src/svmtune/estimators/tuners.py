@@ -103,8 +103,7 @@ class BaseTuner(BaseSearch, Estimator):
                 f"The outer folds are too small for the score {steering.name}. Use fewer of them."
             )
         experiment = Experiment.of_tuner(self, params, inputs, data)
-        arguments = experiment.metadata.fit | {"groups": groups}
-        return experiment.nested_score(self, arguments)
+        return experiment.nested_score(self, experiment.metadata.fit | {"groups": groups})
 
     def permutation_test(
         self,
