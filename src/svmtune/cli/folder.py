@@ -13,13 +13,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset
 
-from svmtune.data.cells import listed
 from svmtune.data.dataset import Dataset, unlabelled
 from svmtune.data.reading import INT96_UNIT, PANDAS_INDEX, as_pandas_meant, read_with
 from svmtune.data.table import Note, Options
 from svmtune.estimators.partitions import Partitioned, Piece, computed, length_of
 from svmtune.runtime.arrays import deferred
-from svmtune.runtime.messages import quietly, warn
+from svmtune.runtime.messages import quietly
 from svmtune.training.data import drawn, sample_size
 from svmtune.tuning.cluster import connected, require_dask
 
@@ -41,14 +40,16 @@ def read_folder(path: Path, client: Any, options: Options) -> tuple[Dataset, Par
         # A file with only whole numbers or only gaps in a column gives it a narrower type.
         schemas = [folder.schema, *(file.physical_schema for file in files)]
         wide = pa.unify_schemas(schemas, promote_options="permissive")
-        schema = pa.schema(list(wide)[: len(folder.schema)], folder.schema.metadata)
     except (pa.ArrowException, OSError) as error:
         raise ValueError(f"{path}: cannot be read as a folder of Parquet files ({error})") from None
-    if extra := list(filterfalse(PANDAS_INDEX.fullmatch, wide.names[len(schema) :])):
-        warn(
-            f"{path}: left out {listed(extra)}, which the first file, {Path(files[0].path).name}, "
-            "lacks; give every file the same columns"
-        )
+    # A column that only later files have is a gap in the others. It is never the default target.
+    usual, later = list(wide)[: len(folder.schema)], list(wide)[len(folder.schema) :]
+    later = [column for column in later if not PANDAS_INDEX.fullmatch(column.name)]
+    schema = pa.schema([*usual, *later], folder.schema.metadata)
+    if later and options.target is None:
+        named = {*options.drop, options.groups, options.weights}
+        free = (name for name in reversed(folder.schema.names) if name not in named)
+        options = replace(options, target=next(filterfalse(PANDAS_INDEX.fullmatch, free), None))
     *firsts, n_rows = accumulate((group.row_groups[0].num_rows for group in groups), initial=0)
     if not n_rows:
         raise ValueError(f"{path} is a folder, and has no Parquet file with rows in it.")
@@ -90,8 +91,8 @@ class _RowGroup:
                 f"{self.fragment.path}: cannot be read like the others ({error})"
             ) from None
 
-    def drawn(self, first: int, share: float, target: str | None) -> Any:
-        """With a few rows of even the rarest label."""
+    def drawn(self, first: int, share: float, target: object) -> Any:
+        """With a few rows of even the rarest label, if there is one target."""
         table = self.table()
         column = table[target if target in table.column_names else -1]
         labels = np.zeros(len(table), np.intp)

@@ -5,11 +5,11 @@ import os
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, TypeVar
 
-import joblib
 from threadpoolctl import LibController, OpenBLASController, ThreadpoolController
 
 from svmtune.runtime.clock import around_forks
@@ -17,6 +17,8 @@ from svmtune.runtime.memory import resolve_limit
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+_CPU_QUOTAS = Path("/sys/fs/cgroup/cpu.max"), Path("/sys/fs/cgroup/cpu/cpu.cfs_quota_us")
 
 
 @dataclass
@@ -210,4 +212,12 @@ def start_resources(n_jobs: int | None, memory_limit: float | str | None) -> Ite
 
 @functools.cache
 def _cores() -> int:
+    """As joblib counts them. It is slow to import, so it is asked only if there may be a quota."""
+    with suppress(AttributeError, OSError):
+        quotas = (path.read_text() for path in _CPU_QUOTAS if path.exists())
+        is_free = all(quota.startswith(("max", "-1")) for quota in quotas)
+        if is_free and "LOKY_MAX_CPU_COUNT" not in os.environ:
+            return len(os.sched_getaffinity(0))
+    import joblib
+
     return int(joblib.cpu_count())
