@@ -53,7 +53,8 @@ def test_they_add_up_to_the_prediction(kernel):
     for rows in X[:, :1], X, WIDE:
         model = SVR(kernel=kernel, scale="auto", log_target=True).fit(rows, np.exp(Y / 4))
         np.testing.assert_allclose(explain(model, rows[:9]).totals, model.predict(rows[:9]), 1e-6)
-    thin = sparse.csr_matrix(WIDE * (WIDE > 0.8))
+    is_filled = np.arange(150)[:, None] % 10 > 0
+    thin = sparse.csr_matrix(WIDE * (WIDE > 0.8) * is_filled)
     model = SVC(kernel=kernel, probability=True).fit(thin, Y > 0)
     np.testing.assert_allclose(
         explain(model, thin).totals, model.decision_function(thin), atol=1e-6

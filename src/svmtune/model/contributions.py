@@ -38,7 +38,7 @@ from svmtune.runtime.arrays import (
 _MOST_EXACT, _MOST_STEPPED = 12, 16  # Columns.
 _FEWEST_STEPS = 512
 _VALUES_IN_CACHE, _VALUES_PER_CALL, _FEWEST_ROWS, _VECTORS_PER_BLOCK = 2**15, 2**19, 32, 64
-_NUDGE = 1e-9
+_NUDGE, _TINY = 1e-9, 1e-100
 
 
 @dataclass(frozen=True)
@@ -258,8 +258,9 @@ def by_slopes(
     """The mean over the straight ways from each background row."""
     function = quantity.function
     starts = _sums(function, quantity.seen(background))
-    # Moved just past their rounding, so that a way of no length still has a slope.
-    starts += _NUDGE * (abs(starts) + abs(starts).mean(axis=2, keepdims=True)) + 1e-100
+    # Moved just past their rounding, so that a way of no length still has a slope. Where all sums
+    # are zero it needs none, and Tanimoto's kernel jumps.
+    starts += _NUDGE * (abs(starts) + abs(starts).mean(axis=2, keepdims=True)) * starts.any(axis=0)
     values = np.zeros((count, len(rows), len(function.intercepts)))
     size = max(_VALUES_IN_CACHE // max(function.vectors.shape), _FEWEST_ROWS)
     for chunk in even_slices(len(rows), size):
@@ -282,13 +283,13 @@ def _along_ways(quantity: Quantity, background: Floats, starts: Floats, rows: Fl
         moves, rises, gains = rows - first, values - kernel.of(*sums), np.ones((len(rows), 1))
         if quantity.bend:  # Its mean slope multiplies all that moves the decision.
             runs = rises @ weights.T + moves[:, width:].sum(1, keepdims=True)
-            runs += _NUDGE * (abs(decisions) + abs(weights).mean()) + 1e-100
+            runs += _NUDGE * (abs(decisions) + abs(weights).mean()) + _TINY
             gains = (quantity.bent(decisions) - quantity.bent(decisions - runs)) / runs
         found[:, :, width:] += gains * moves[:, width:]
         if len(parts) == 2:  # Each sum goes first half of the time.
             lead = kernel.of(ends[0], sums[1]) - kernel.of(sums[0], ends[1])
             rises = np.array([rises + lead, rises - lead]) / 2
-        slopes = gains * rises / (ends - sums[:, None])
+        slopes = gains * rises / (ends - (sums[:, None] - _TINY))
         for (part, power), block, slope in zip(parts, blocks, slopes, strict=True):
             pulls = (slope * weights[:, None]).reshape(-1, slope.shape[1])
             shape = len(weights), len(slope), -1
