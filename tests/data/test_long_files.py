@@ -60,6 +60,8 @@ IRREGULAR = {
     "footnote": CLEAN + "Source: the clinic\n",
     "padded footnote": CLEAN + ",,,,,,,\nSource: the clinic,,,,,,,\n",
     "padded comment": with_line("#remark,,,,,,,\n"),
+    "quoted comment": with_line('"#a, b",,,,,,,\n'),
+    "quoted header again": with_line('"' + LINES[0].strip().replace(",", '", "') + '"\n'),
     "empty lines": CLEAN.replace("\n", "\n\n"),
     "blank with spaces": with_line(", , , , , , , \n"),
     "total": WHOLE.replace("n;y", "k;n;y").replace("\n1", "\n3;1").replace("\n7", "\n5;7")

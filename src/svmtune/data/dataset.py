@@ -248,8 +248,8 @@ def _groups(table: Table, rows: Mask) -> Labels | None:
 
 def _weights(marks: DecimalMarks, rows: Mask) -> Floats | None:
     table = marks.table
-    for column in (one.only(rows) for one in table.named_in("weights")):
-        remedy = "every row needs a weight"
+    if named := table.named_in("weights"):
+        column, remedy = named[0].only(rows), "every row needs a weight"
         weights = floats_in(column, marks.of(column), usual_unit(column), remedy)
         if (wrong := ~(weights >= 0)).any():
             raise column.error(wrong, "is not a weight, which is a number from 0 up")

@@ -168,10 +168,12 @@ class ArrowRows:
         with suppress(pa.ArrowInvalid):
             arrays, lines, heights = self._split()
             is_plain = (heights == 1) & ~self._odd_lines(header)[lines]
-            for array in arrays[max(self._n_used, len(header.cells)) :] if header else ():
-                is_plain &= _matches(array, BLANK)  # A cell past the last name is a fault.
-            for array in arrays if self._origin.separator == SPACES else ():
-                is_plain &= ~_matches(array, BLANK) if array.null_count else True
+            n_named = max(self._n_used, len(header.cells)) if header else self._width
+            for place, array in enumerate(arrays):
+                if place >= n_named:  # A cell past the last name is a fault.
+                    is_plain &= _matches(array, BLANK)
+                elif self._origin.separator == SPACES and array.null_count:  # So is a lost one.
+                    is_plain &= ~_matches(array, BLANK)
             is_plain[np.flatnonzero(is_plain)[-TAIL_ROWS:]] = False
             self._lines = lines[is_plain]
             while arrays:  # One at a time, to hold a second copy of only one.
@@ -226,7 +228,7 @@ class ArrowRows:
         return arrays, (heights.cumsum() - heights)[is_split], heights[is_split]
 
     def _odd_lines(self, header: Row | None) -> Mask:
-        """Those that may be no data, or have padding that Arrow would take for content."""
+        """Blank lines, comments, repeats of the header, and padding that Arrow would keep."""
         separator = rf"\x{ord(self._origin.separator or ','):02x}"
         blank = rf'[\s"{separator}]*'
         openings = ["$", "# ", "```", rf'#([^{separator}]*|[^"]*"){blank}$']
@@ -239,7 +241,8 @@ class ArrowRows:
         elif self._has_quotes and b' "' in self._content:
             patterns.append(f'(^|{separator}) +"')
         if self._origin.options.keep:
-            patterns.append(rf"(^|{separator})[ \t]|[ \t]({separator}|\n)")
+            padding = rf"[^\S\n{separator}]"
+            patterns.append(rf"(^|{separator}){padding}|{padding}({separator}|\n)")
         buffers = [None, pa.py_buffer(self._starts), pa.py_buffer(self._content)]
         lines = pa.Array.from_buffers(pa.large_string(), self._n_lines, buffers)
         return np.asarray(np.any([_matches(lines, pattern) for pattern in patterns], axis=0))
@@ -265,7 +268,7 @@ class ArrowRows:
                 shown = mark and shown_mark(column)
                 column = replace(column, kind=found[0], values=found[1][order], mark=shown)
                 return replace(column, lines=lines, read_cells=read_cells)
-            cells = read_cells()
+            cells = read_cells()  # Now, while the other columns keep the other threads busy.
             return replace(column, lines=lines, read_cells=lambda: cells)
 
         with ThreadPoolExecutor(pa.cpu_count()) as pool:

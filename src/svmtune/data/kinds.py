@@ -50,8 +50,8 @@ MIN_TEXT_ROWS, MIN_PHRASE_SHARE, TEXT_COMPONENTS = 30, 0.3, 8
 # With so many spellings, of which so many occur once, new rows are sure to bring others.
 MANY_SPELLINGS, MIN_SINGLE_SHARE = 100, 0.005
 
+# Codes for a missing value. One must fill so many rows and, unless it lies far out, such a share.
 NINES = (-999999, 999999, -99999, 99999, -9999, 9999, -999.9, 999.9, -999, 999, -99.9, -99, 99, -9)
-# Those are the codes for a missing value, if they fill so many rows or, in a pile, such a share.
 MIN_CODED_ROWS, MIN_CODED_SHARE = 3, 0.05
 NEAR, MAX_NEAR_SHARE = 0.95, 0.01  # If many values lie just below 99, it is a cap and not a code.
 

@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from svmtune.data.cells import listed, name_key
 from svmtune.data.dataset import Dataset, FittedModel, Training, dataset_like, training_dataset
-from svmtune.data.delimited import delimited_table
 from svmtune.data.frames import frame_table
 from svmtune.data.layout import Layout, LibsvmLayout, TableLayout
 from svmtune.data.libsvm import libsvm_dataset, parse_libsvm
@@ -175,6 +174,8 @@ def _table_or_text(
     if not (options.separator or _is_table(text.content, expected=expects_table)):
         return text
     options.refuse(["sheet"], f"{text.name}: not a workbook")
+    from svmtune.data.delimited import delimited_table
+
     return delimited_table(text, options, expected)
 
 

@@ -83,7 +83,7 @@ class Options:
 
     def refuse(self, options: Iterable[str], reason: str) -> None:
         """Raise if any of these options is given, since it would have no effect."""
-        for option in filter(self.given().__contains__, options):
+        if option := next((one for one in options if one in self.given()), None):
             raise ValueError(f"{reason}; leave out `{option}` ({getattr(self, option)!r})")
 
 
@@ -112,7 +112,7 @@ class Origin:
     """The file or frame that cells come from, how to read it, and what there is to say of it."""
 
     name: str
-    options: Options = field(default=Options())
+    options: Options = field(default_factory=Options)
     separator: str | None = None  # None for a sheet or a frame.
     notes: list[Note] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
@@ -293,9 +293,9 @@ class Table:
             if option == "target" and option in column.roles:
                 raise table.origin.error("`target` names a column more than once")
             column.roles.add(option)
-            for one, other in filter(column.roles.issuperset, EXCLUSIVE_OPTIONS):
+            if both := next(filter(column.roles.issuperset, EXCLUSIVE_OPTIONS), None):
                 raise ValueError(
-                    f"the column {quoted(column.name)} is named in both `{one}` and `{other}`"
+                    f"the column {quoted(column.name)} is named in both `{both[0]}` and `{both[1]}`"
                 )
         return table
 

@@ -192,9 +192,10 @@ class DecimalMarks:
             return mark or "."
         if not (doubtful := [cell for cell in _marked_cells(column) if quantity(cell, ".")]):
             return "."
-        # A file with decimal commas has another separator.
-        if mark := self.of_table or self.habitual or "." * (column.origin.separator == ","):
+        if mark := self.of_table or self.habitual:
             return mark
+        if column.origin.separator == ",":  # A file with decimal commas has another separator.
+            return "."
         # The mark in 1,230 is for thousands if the column has 5 and 12, for it would write 1,23.
         n_bare = sum(cell.isdecimal() and len(cell) <= 3 for cell in column.counts)
         if n_bare >= MIN_BARE_NUMBERS and any(cell.endswith("0") for cell in doubtful):
@@ -246,8 +247,9 @@ def days_since_1970(column: Column, order: str | None, remedy: str) -> Floats:
             raise column.error(cell, f"is not a date, in a column of {kind}; {remedy}")
         return math.nan if found is None else found
 
-    is_typed = column.kind == "date"
-    return column.values if is_typed and column.values is not None else column.by_row(days)
+    if column.kind == "date" and column.values is not None:
+        return column.values
+    return column.by_row(days)
 
 
 def training_zone(column: Column, days: Floats) -> str | None:
