@@ -135,7 +135,7 @@ def test_the_tuner_turns_to_it_by_counted_work(monkeypatch, effort):
 
 
 def test_an_affordable_exact_fit_gets_all_rows_after_a_search_on_a_sample():
-    tuner = TunedSVC(subsample=150, max_evals=12).fit(X, Y)
+    tuner = TunedSVC(subsample=150, max_evals=12, effort="standard").fit(X, Y)
     assert tuner.best_estimator_.solver == "exact"
     again = SVC(scale="auto", **tuner.best_params_).fit(X, Y)
     np.testing.assert_allclose(again.decision_function(X), tuner.decision_function(X), atol=0.02)

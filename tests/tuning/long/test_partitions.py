@@ -167,8 +167,10 @@ def test_a_folders_files_may_give_a_column_narrower_types(tmp_path):
 
 def test_reading_a_folder_on_threads_silences_no_warning(tmp_path):
     FRAME.assign(label=Y).to_parquet(tmp_path / "rows.parquet", row_group_size=200)
-    done = run("tune", tmp_path, "--subsample", 150, "--max-evals", 2, "--json")
-    assert any("low-rank" in warning for warning in json.loads(done.stdout)["warnings"])
+    done = run("tune", tmp_path, "--subsample", 150, "-C", 1e-9, "--max-evals", 2, "--json")
+    assert any(
+        "The chosen model predicts" in warning for warning in json.loads(done.stdout)["warnings"]
+    )
 
 
 def test_a_dask_array_takes_targets_and_weights_from_polars():
