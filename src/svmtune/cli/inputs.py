@@ -39,8 +39,8 @@ _LIMITS = ("memory_limit", "n_jobs")
 _OF_EVERY_SVM = ("kernel", "gamma", "degree", "coef0", "scale", "tol", *_LIMITS)
 _OF_CLASSES = ("class_weight", "probability", "threshold")
 _OF_ONE_SVM = {
-    "SVC": ("C", "sharpness", "solver", "multi_class", *_OF_CLASSES),
-    "SVR": ("C", "sharpness", "solver", "epsilon", *TARGET_FLAGS),
+    "SVC": ("C", "least_squares", "sharpness", "solver", "multi_class", *_OF_CLASSES),
+    "SVR": ("C", "least_squares", "sharpness", "solver", "epsilon", *TARGET_FLAGS),
     "NuSVC": ("nu", "sharpness", *_OF_CLASSES),
     "NuSVR": ("nu", "C", "sharpness"),
     "OneClassSVM": ("nu",),

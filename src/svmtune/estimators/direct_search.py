@@ -41,7 +41,7 @@ from svmtune.estimators.base_search import (
     one_number,
     warn_if_unweighted,
 )
-from svmtune.estimators.fitting import check_parameters
+from svmtune.estimators.fitting import TUNERS_RULES, check_parameters
 from svmtune.estimators.folds import is_fold_count, make_splits, splits_of
 from svmtune.estimators.inputs import Parameters, checked_groups
 from svmtune.estimators.shortcut import Shortcut, svm_candidates
@@ -113,6 +113,7 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
     n_jobs: int | None = None
     client: Any = None
     random_state: Any = 0
+    verbose: int = 0
 
     predict = _estimator_has("predict")
     predict_proba = _estimator_has("predict_proba")
@@ -140,15 +141,13 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
         # The estimator manages its own threads and memory.
         resources = Resources(Workers(), memory=0)
         method = _DEFAULT_GRID if method == Grid() else method
-        search = Search(
-            objective, method, lambda score, _: -score, seed, resources, budget, self._report
-        )
         identity = {} if self.checkpoint is None else self._identity(experiment, seed)
-        with (
-            open_checkpoint(self.checkpoint, identity) as checkpoint,
-            search.running(checkpoint, self.client),
-        ):
-            search.explore(plans)
+        with open_checkpoint(self.checkpoint, identity) as checkpoint, self._reporting() as tell:
+            search = Search(
+                objective, method, lambda score, _: -score, seed, resources, budget, tell
+            )
+            with search.running(checkpoint, self.client):
+                search.explore(plans)
 
         result = self._result_of(search)
         if self.refit:
@@ -218,7 +217,7 @@ class DirectSearchCV(MetaEstimatorMixin, BaseSearch):  # type: ignore[misc]
     ) -> tuple[Experiment, int, list[Diagnostic]]:
         """Check the settings. Returns the experiment on `cv`, its seed, and notes on its folds."""
         refit = callable(self.refit) or self.refit
-        check_parameters(self.get_params(deep=False) | {"refit": refit})
+        check_parameters(self.get_params(deep=False) | {"refit": refit}, TUNERS_RULES)
         if not all(hasattr(self.estimator, name) for name in ("fit", "get_params")):
             raise ValueError(f"estimator must be a scikit-learn estimator; got {self.estimator!r}.")
         if not (isinstance(self.error_score, Real) or self.error_score == "raise"):
@@ -374,10 +373,8 @@ class EstimatorValidation(Objective):
         # After an exception, real fits tell whether it is a fit or a scorer that fails.
         with suppress(Exception):
             if candidate := svm_candidates(self.experiment, [point])[0]:
-                table, steering = (
-                    self._shortcut.estimate([candidate]),
-                    next(iter(candidate.measures)),
-                )
+                table = self._shortcut.estimate([candidate])
+                steering = next(iter(self.experiment.scorers))
                 self._shortcut.confirm_winner([candidate], table, steering, self._best)
                 return table[0]
         return self.experiment.cross_validate(point, raises=self.raises, check=check)
@@ -421,7 +418,7 @@ def _diagnose_folds(splits: list[Split], task: Task | None, metric: str) -> Iter
         yield Diagnostic("few_rows", message)
 
 
-def _plans(given: Any, start: Any, current: Mapping[str, Any], seed: int) -> list[Plan]:
+def _plans(given: Any, start: Any, current: Point, seed: int) -> list[Plan]:
     """A plan for each dict in the space, from the first that holds the start.
 
     `current` has the estimator's own values.
@@ -439,13 +436,10 @@ def _plans(given: Any, start: Any, current: Mapping[str, Any], seed: int) -> lis
     start = checked_start(start)
     if (first := _holding(start, spaces)) is None:
         raise ValueError(f"start must lie in the space, and {start!r} does not.")
+    others = [(space, current) for space in spaces if space is not first]
     return [
-        Plan(
-            dict(space),
-            _probes(space, {**current, **(start if space is first else {})}, seed),
-            _LAST_STEP,
-        )
-        for space in sorted(spaces, key=lambda space: space is not first)
+        Plan(dict(space), _probes(space, preferred, seed), _LAST_STEP)
+        for space, preferred in [(first, current | start), *others]
     ]
 
 

@@ -18,7 +18,7 @@ from svmtune.data.cells import counted
 from svmtune.estimators.folds import with_splits
 from svmtune.estimators.inputs import FitInputs, Parameters, is_precomputed, training_data
 from svmtune.export.record import Fitted, NotStored
-from svmtune.model.kernels import KERNELS, GivenKernel
+from svmtune.model.kernels import KERNELS, GivenKernel, kernel_of
 from svmtune.model.model import Status, canonical
 from svmtune.runtime.arrays import Features, Labels
 from svmtune.runtime.messages import SvmtuneWarning, warn
@@ -79,7 +79,7 @@ _NOT_NEGATIVE = _number("a number that is at least 0", lambda x: 0 <= x < math.i
 
 RULES: dict[str, Rule] = {
     **dict.fromkeys(("probability", "tune_threshold", "break_ties", "shrinking"), _FLAG),
-    **dict.fromkeys(TARGET_FLAGS, _FLAG),
+    **dict.fromkeys(("least_squares", *TARGET_FLAGS), _FLAG),
     **dict.fromkeys(("coef0", "threshold"), _FINITE),
     **dict.fromkeys(("tol", "cache_size"), _POSITIVE),
     **dict.fromkeys(("epsilon", "sharpness"), _NOT_NEGATIVE),
@@ -137,6 +137,8 @@ def params_of(params: Parameters) -> Params:
         raise ValueError(
             "A precomputed kernel has no features to scale, so scale must be None and sharpness 0."
         )
+    if params.get("least_squares") and isinstance(kernel_of(params["kernel"]), GivenKernel):
+        raise ValueError("least_squares=True needs a built-in kernel.")
     if params.get("break_ties") and params.get("decision_function_shape") == "ovo":
         raise ValueError('break_ties must be False when decision_function_shape is "ovo".')
     return Params(**{name: params[name] for name in params.keys() & _OF_THE_MODEL})

@@ -248,6 +248,10 @@ def typed_labels(y: Any) -> Any:
 def _check_suits_several(kind: str, params: Parameters, inputs: FitInputs) -> None:
     if not inputs.has_several_outputs:
         raise ValueError(f"{kind} needs a y with several columns.")
+    if params.get("least_squares") and params.get("class_weight"):
+        raise ValueError(
+            "With least_squares=True several labels share one system, and so no class_weight."
+        )
     for name in filter(params.get, ("tune_threshold", *TARGET_FLAGS)):
         raise ValueError(
             f"{name}=True needs a y with one column. For a model of each column, use "

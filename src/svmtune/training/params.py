@@ -17,8 +17,10 @@ from svmtune.runtime.arrays import Features
 SCALES = ("auto", "standard", "range", "quantile")
 
 CHOICES = {
+    "least_squares": "least squares",
     "multi_class": "each class against the rest",
     "bounded": "the target's bounds",
+    "positive": "positive predictions",
     "trend": "a straight trend",
     "sharpness": "weighted features",
     "log_target": "the target's logarithm",
@@ -30,7 +32,7 @@ CHOICES = {
 Each is a field of `Params`, whose default is the plain SVM's value.
 """
 
-TARGET_FLAGS = ("log_target", "bounded", "trend")
+TARGET_FLAGS = ("log_target", "bounded", "positive", "trend")
 """The parameters that say how a regression treats its one target."""
 
 Recipe = tuple[tuple[type[Transform], Any], ...]
@@ -56,8 +58,10 @@ class Params:
     coef0: float = 0.0
     epsilon: float = 0.0
     nu: float = 0.5
+    least_squares: bool = False
     log_target: bool = False
     bounded: bool = False
+    positive: bool = False
     trend: bool = False
     class_weight: ClassWeight = None
     scale: str | None = None
@@ -68,10 +72,13 @@ class Params:
     max_iter: int = -1
     multi_class: str = "ovo"
     solver: str = "exact"
-    """A key of `BACKENDS`."""
 
     def at(self, point: Mapping[str, Any]) -> "Params":
         return replace(self, **point)
+
+    @property
+    def backend(self) -> tuple[str, bool]:
+        return self.solver, self.least_squares
 
     @property
     def recipe(self) -> Recipe:

@@ -9,7 +9,6 @@ import numpy as np
 
 from svmtune.model.kernels import KernelOverflowError
 from svmtune.model.model import Model, Status
-from svmtune.model.output import Values
 from svmtune.model.transforms import Examples, Transform, transformed
 from svmtune.model.transforms.ranks import Embedding
 from svmtune.model.transforms.scaling import Fences, Weights, reach_of
@@ -18,23 +17,27 @@ from svmtune.runtime.threads import Resources, start_resources
 from svmtune.training.backend import Backend, Fold, SolveFailed, WarmStart
 from svmtune.training.data import Data, TrainingRows
 from svmtune.training.exact import ExactBackend
+from svmtune.training.least_squares import ExactSquares, LowRankSquares
 from svmtune.training.low_rank import LowRankBackend
 from svmtune.training.params import Params, Recipe
 from svmtune.training.predictions import Predictions
 from svmtune.training.scores import scored_columns, with_scores
 from svmtune.training.targets import (
-    bounds_of,
     detrended,
+    output_for,
     shift_to_mean,
     with_log_target,
     with_output,
 )
 from svmtune.training.task import Task
 
-BACKENDS: dict[str, Callable[[Data, Resources], Backend]] = {
-    "exact": ExactBackend,
-    "low-rank": LowRankBackend,
+BACKENDS: dict[tuple[str, bool], Callable[[Data, Resources], Backend]] = {
+    ("exact", False): ExactBackend,
+    ("low-rank", False): LowRankBackend,
+    ("exact", True): ExactSquares,
+    ("low-rank", True): LowRankSquares,
 }
+"""By `Params.backend`."""
 Learned = tuple[tuple[str, ...], bool]
 """What is learned from the labels before any transform: these columns' scores, and a trend."""
 
@@ -61,8 +64,8 @@ def _compiled_fit(kind: type[Transform]) -> Callable[..., Transform] | None:
     """The model package holds no compiled code, so a transform that needs some is fitted here."""
     if not kind.uses_labels:  # A plain fit is spared these imports.
         return None
+    from svmtune.training.importances import fit_weights
     from svmtune.training.metric import fit_embedding
-    from svmtune.training.screening import fit_weights
 
     return {Weights: fit_weights, Embedding: fit_embedding}.get(kind)
 
@@ -95,7 +98,7 @@ class Trainer:
         held_out: Predictions | None = None,
     ) -> Model:
         """Fit on all rows. Probabilities are calibrated on `held_out`, or on the data's splits."""
-        if output := self._shifted_output(params):
+        if output := output_for(params, self.data.task):
             trainer, plain = self._before_output(params)
             model = trainer.fit(plain, start)
             data = replace(trainer._prepare(plain, None), task=self.data.task)
@@ -115,7 +118,7 @@ class Trainer:
         all_rows = data.all_rows and data.all_rows.then(partial(_transformed, transforms))
         if all_rows and (Fences, None) in params.recipe:  # The fences saw only the sample.
             all_rows = all_rows.then(partial(_clipped, reach_of(X)))
-        backend = BACKENDS[params.solver](replace(data, X=X, all_rows=all_rows), self.resources)
+        backend = BACKENDS[params.backend](replace(data, X=X, all_rows=all_rows), self.resources)
         function, support, report = backend.fit(
             params.with_numeric_gamma(X, data.n_features), start
         )
@@ -148,7 +151,7 @@ class Trainer:
         `n_splits` limits it to the first splits.
         """
         tested = self._tested
-        if output := self._shifted_output(params):
+        if output := output_for(params, self.data.task):
             trainer, plain = self._before_output(params)
             if trainer is not self:
                 self._backends.clear()  # Frees their matrices.
@@ -219,6 +222,15 @@ class Trainer:
             self._scaled[key] = fit_transforms(key[1], X, self._examples(X, self.data.task))[1]
         return self._scaled[key]
 
+    def task_for(self, params: Params) -> Task:
+        """The targets that the SVM itself is given, without any trend."""
+        return self._prepare(params, None).task
+
+    def signal_to_noise(self, params: Params) -> float:
+        """The ratio of their variances, as the learned kernel finds it on the first split."""
+        self._fitted_on(params, 0)
+        return float(self._examples_of_splits[self._learned(params), 0].memo["signal to noise"])
+
     def uses_labels(self, params: Params) -> bool:
         """Whether the features or the targets depend on them, so that each split has its own."""
         return params.uses_labels or any(self._learned(params))
@@ -244,16 +256,11 @@ class Trainer:
         residuals = self._prepare(params, place).task.y[rows]
         return np.asarray(self.data.task.y[rows] - residuals)[:, None]
 
-    def _shifted_output(self, params: Params) -> Values | None:
-        """A regression's output, unless that is the decision value itself."""
-        bounds = bounds_of(self.data.task) if params.bounded else ()
-        return Values(params.log_target, *bounds) if bounds or params.log_target else None
-
     def _before_output(self, params: Params) -> "tuple[Trainer, Params]":
         """The trainer and the parameters that give such an output its decision values."""
         trainer = self.of_logarithm if params.log_target else self
         tol = params.tol * (trainer.data.task.unit / self.data.task.unit)
-        return trainer, replace(params, log_target=False, bounded=False, tol=tol)
+        return trainer, replace(params, log_target=False, bounded=False, positive=False, tol=tol)
 
     def _backends_for(self, params: Params) -> dict[int | None, Backend]:
         """This recipe's backends. The last recipe's are kept too, if their matrices are small."""
@@ -263,24 +270,30 @@ class Trainer:
         return self._backends[key]
 
     def _new_backend(self, params: Params, place: int | None, n_sharing: int) -> Backend:
-        data, learned = self._prepare(params, place), self._learned(params)
-        task = data.task.with_class_scheme(params)
-        data = replace(data, task=task, all_rows=None)
+        data = self._prepare(params, place)
         X = self.scaled(params) if self._shares_scaling(params) else data.X
+        data = replace(data, X=X, task=data.task.with_class_scheme(params), all_rows=None)
         if place is None:
-            return BACKENDS[params.solver](replace(data, X=X), self.resources)
-        split, key = data.splits[place], (learned, params.recipe, place)
-        if key not in self._transforms:
-            recipe = self._fitted_in_each_split(params)
+            return BACKENDS[params.backend](data, self.resources)
+        split = data.splits[place]
+        data = replace(data, X=transformed(X, self._fitted_on(params, place)), splits=[split])
+        share = replace(self.resources, memory=self.resources.memory // n_sharing)
+        return BACKENDS[params.backend](data.take(np.union1d(split.train, split.test)), share)
+
+    def _fitted_on(self, params: Params, place: int) -> tuple[Transform, ...]:
+        """The transforms that one split has to itself."""
+        data, learned = self._prepare(params, place), self._learned(params)
+        if (key := (learned, params.recipe, place)) not in self._transforms:
+            rows = data.splits[place].train
+            X = self.scaled(params) if self._shares_scaling(params) else data.X
             # Every recipe gets the same examples, which keep the features' importances.
             if (learned, place) not in self._examples_of_splits:
-                rows = data.X[split.train], task.take(split.train)
-                self._examples_of_splits[learned, place] = self._examples(*rows)
+                examples = self._examples(data.X[rows], data.task.take(rows))
+                self._examples_of_splits[learned, place] = examples
+            recipe = self._fitted_in_each_split(params)
             examples = self._examples_of_splits[learned, place]
-            self._transforms[key] = fit_transforms(recipe, X[split.train], examples)[0]
-        data = replace(data, X=transformed(X, self._transforms[key]), splits=[split])
-        share = replace(self.resources, memory=self.resources.memory // n_sharing)
-        return BACKENDS[params.solver](data.take(np.union1d(split.train, split.test)), share)
+            self._transforms[key] = fit_transforms(recipe, X[rows], examples)[0]
+        return self._transforms[key]
 
     def _fitted_in_each_split(self, params: Params) -> Recipe:
         shared = _label_free(params.recipe) if self._shares_scaling(params) else ()
@@ -317,7 +330,7 @@ class Trainer:
 
     def _key(self, params: Params) -> tuple[object, ...]:
         scheme = type(self.data.task.with_class_scheme(params))
-        return params.solver, scheme, params.recipe, params.trend
+        return params.backend, scheme, params.recipe, params.trend
 
     @cached_property
     def of_logarithm(self) -> "Trainer":

@@ -30,7 +30,6 @@ from svmtune.tuning.trial import FAILED, HeldOutRows, SearchResult, Trial
 # A natural tail sometimes passes a fence too, but seldom by this many times the fences' distance.
 _FAR_PAST = 10
 
-_NEARLY_ALL, _FEW_CLASSES = 0.95, 10
 _FEWEST_TO_CALL_FLAT = 5
 # Polls skip what lies past a bound, so they may stop short of it by this share of the range.
 _NEAR_A_BOUND = 0.1
@@ -139,7 +138,7 @@ def diagnose_wild_values(data: Data, transforms: Sequence[Transform]) -> Iterato
             "wild_targets",
             f"The target has outliers in {len(wild)} of its rows, such as "
             f"{data.task.wild_value(wild[0]):g} in row {data.rows[wild[0]]} (counting from 0). "
-            "They were trained on, but left out of the score. Correct or remove them if they are "
+            "They were left out of the score. Correct or remove them if they are "
             "errors or codes.",
         )
     for fences in (step for step in transforms if isinstance(step, Fences)):
@@ -205,21 +204,6 @@ def diagnose_choice(
         )
     if (predicted != task.y).any():
         yield from diagnose_flatness(trials)
-    # In a regression, every row outside a thin tube is a support vector, and that is no fault.
-    # Nor is it with many features, as in text, so long as the model does far better than a guess.
-    # Among many classes, nearly every row is a support vector of one pair or another.
-    is_suspect = is_classifier and task.n_groups <= _FEW_CLASSES and best.sv_rate >= _NEARLY_ALL
-    if is_suspect and not is_constant and _is_little_better_than_guessing(held_out):
-        yield Diagnostic(
-            "many_support_vectors",
-            f"{best.sv_rate:.0%} of the rows are support vectors, a sign that the model memorises "
-            "them. More rows would help, and so would fewer irrelevant features.",
-        )
-
-
-def _is_little_better_than_guessing(held_out: Predictions) -> bool:
-    y = held_out.task.y
-    return bool(2 * np.count_nonzero(held_out.predicted != y) > len(y) - np.bincount(y).max())
 
 
 def one_class_only(label: Any, rows: str, score: float, baseline: float) -> Diagnostic:
@@ -236,7 +220,8 @@ def one_class_only(label: Any, rows: str, score: float, baseline: float) -> Diag
 
 
 def diagnose_flatness(trials: Sequence[Trial]) -> Iterator[Diagnostic]:
-    scores = [trial.score for trial in trials if trial.usable]
+    """A race breaks ties by how well the points rank the rows, so that must be level too."""
+    scores = [(trial.score, np.nan_to_num(trial.ranking)) for trial in trials if trial.usable]
     if len(scores) >= _FEWEST_TO_CALL_FLAT and min(scores) == max(scores):
         yield Diagnostic(
             "flat_landscape",
@@ -307,31 +292,33 @@ def diagnose_order(
                 "order. If it is a running number, it gives the target away here and will mislead "
                 "on new rows, so leave it out.",
             )
-    elif (time_columns or _is_series(data)) and (
-        ratio := _error_ratio_in_time_order(stage, held_out, predict)
-    ):
-        yield Diagnostic(
-            "rows_in_order",
-            f"The rows seem to be in time order, and shuffled folds flatter the model: trained on "
-            f"the earlier rows only, it makes {ratio:.1f} times the error on the last fifth. To "
-            "predict later rows, use cv=TimeSeriesSplit() (--time-order).",
-        )
+    elif time_columns or _is_series(data):
+        rows, fifth = np.arange(len(stage)), len(stage) // 5
+        # Either end alone may by chance lie where the other rows have been.
+        for name, end in ("last", rows >= len(stage) - fifth), ("first", rows < fifth):
+            if ratio := _error_ratio_without(end, stage, held_out, predict):
+                yield Diagnostic(
+                    "rows_in_order",
+                    "The rows seem to be in time order, and shuffled folds flatter the model: it "
+                    f"makes {ratio:.1f} times the error on the {name} fifth if it has seen none of "
+                    "that. To predict later rows, use cv=TimeSeriesSplit() (--time-order).",
+                )
+                break
 
 
-def _error_ratio_in_time_order(
-    stage: Data, held_out: Predictions, predict: Callable[[Split], Predictions]
+def _error_ratio_without(
+    block: Mask, stage: Data, held_out: Predictions, predict: Callable[[Split], Predictions]
 ) -> float | None:
-    """The last rows' error without any of them in training, over that in the shuffled folds."""
-    first = 4 * len(stage) // 5
+    """The error on a block of rows with none of them in training, over that in shuffled folds."""
     tested = np.concatenate([split.test for split in stage.splits])
-    late = np.flatnonzero(tested >= first)
-    if len(late) < _FEWEST_ROWS // 5:
+    own = np.flatnonzero(block[tested])
+    if len(own) < _FEWEST_ROWS // 5:
         return None
-    forward = _errors(predict(Split(np.arange(first), tested[late])))
-    shuffled = _errors(held_out.take(late))
-    excess = forward - shuffled
-    is_real = excess.mean() > _SIGNIFICANT * excess.std() / math.sqrt(len(late))
-    ratio = float(forward.mean() / max(shuffled.mean(), forward.mean() / len(late), 1e-300))
+    apart = _errors(predict(Split(np.flatnonzero(~block), tested[own])))
+    shuffled = _errors(held_out.take(own))
+    excess = apart - shuffled
+    is_real = excess.mean() > _SIGNIFICANT * excess.std() / math.sqrt(len(own))
+    ratio = float(apart.mean() / max(shuffled.mean(), apart.mean() / len(own), 1e-300))
     return ratio if is_real and ratio > _CLEARLY_MORE_ERROR else None
 
 
@@ -372,12 +359,15 @@ def _time_columns(data: Data) -> list[int]:
 
 
 def _is_series(data: Data) -> bool:
-    """Whether nearly all features change little from row to row, as a sensor's readings do."""
+    """Whether nearly all features change little from row to row, as a sensor's readings do.
+
+    Rows that are merely sorted by their only feature are no series.
+    """
     X = dense_columns(data.X[:2000], _filled_columns(data))
     steps = np.abs(np.diff(X, axis=0))
     typical = np.median(np.abs(X - np.median(X, axis=0)), axis=0)
     is_smooth = (np.median(steps, axis=0) > 0) & (np.median(steps, axis=0) < typical / 2)
-    return X.shape[1] > 1 and bool(is_smooth.mean() > _SMOOTH)
+    return not _is_monotone(X).all() and bool(is_smooth.mean() > _SMOOTH)
 
 
 def _filled_columns(data: Data) -> Indices:

@@ -14,7 +14,8 @@ from svmtune.runtime.messages import Diagnostic, tell
 from svmtune.training.backend import WarmStart
 from svmtune.training.data import Data
 from svmtune.training.exact import entries_of_a_fit
-from svmtune.training.low_rank import landmarks_for
+from svmtune.training.landmarks import landmarks_for
+from svmtune.training.least_squares import fits_exactly
 from svmtune.training.params import Params
 from svmtune.training.predictions import Predictions
 from svmtune.training.trainer import Trainer
@@ -48,23 +49,13 @@ class FinalFit:
     solver: str
     n_rows: int
 
-    def diagnostics(self, n_all: int, *, was_chosen: bool) -> list[Diagnostic]:
-        """`was_chosen` tells whether the user named the solver."""
-        found = []
-        if self.solver == "low-rank" and not was_chosen:
-            message = (
-                f"An exact fit on {n_all:,} rows would take too long, so the model is a low-rank "
-                f"one of {len(self.model.support):,} vectors. For rows in memory, "
-                'solver="exact" insists on the other.'
-            )
-            found.append(Diagnostic("low_rank", message))
+    def diagnostics(self, n_all: int) -> Iterator[Diagnostic]:
         if self.n_rows < n_all:
-            message = (
+            yield Diagnostic(
+                "fitted_on_a_sample",
                 f"In the time budget, the model could be fitted on only about {self.n_rows:,} of "
-                f"the {n_all:,} rows. Allow more time to use them all."
+                f"the {n_all:,} rows. Allow more time to use them all.",
             )
-            found.append(Diagnostic("fitted_on_a_sample", message))
-        return found
 
 
 def solver_for(race: Race, trial: Trial) -> str:
@@ -75,11 +66,17 @@ def solver_for(race: Race, trial: Trial) -> str:
         return race.settings.solver
     if params.solver == "low-rank" or not data.is_in_memory:
         return "low-rank"
-    if not _suits_low_rank(data, params):
+    if params.least_squares:
+        assert trial.candidate
+        is_small = data.n_all <= len(race.first_stage)
+        if not fits_exactly(data) or (not is_small and race.landmarks_suffice(trial.candidate)):
+            return "low-rank"
+    elif not _suits_low_rank(data, params):
         return "exact"
     left = search.budget.left()
     is_late = left < math.inf and objective.cost(trial, search.resources) > left
-    return "low-rank" if is_late or _is_too_slow_exactly(data, params, trial.sv_rate) else "exact"
+    is_slow = not params.least_squares and _is_too_slow_exactly(data, params, trial.sv_rate)
+    return "low-rank" if is_late or is_slow else "exact"
 
 
 def _suits_low_rank(data: Data, params: Params) -> bool:

@@ -13,10 +13,15 @@ from svmtune.model.kernels import (
 from svmtune.runtime.arrays import Features
 from svmtune.search import Range
 
+Probes = tuple[tuple[int, int], ...]
+"""A search's first points, as octaves of C and gamma from the centre."""
+
 _SAMPLED_ROWS = 100
 # The score is flat wherever gamma is far off, so these spread along and across the ridge of
 # constant C * gamma on which good points lie.
 _PROBES = ((0, 0), (4, 0), (8, 0), (4, -4), (9, -4), (10, -8), (3, 3))
+PROBES_AT_KNOWN_NOISE = ((0, -1), (-2, -1))
+"""The centre is then good, and one smoother point is check enough."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class _Row:
     """A gamma that is not given here is taken from the rows."""
     ranges: dict[str, Range | float] = field(default_factory=dict)
     gamma_octaves: tuple[int, int] = (-16, 14)
-    probes: tuple[tuple[int, int], ...] = _PROBES
+    probes: Probes = _PROBES
 
 
 _USUAL = _Row()
@@ -56,8 +61,7 @@ def kernel_ranges(kernel: Kernel, centre: dict[str, float]) -> dict[str, Range |
     return {"gamma": Range(low, high, log=True), **row.ranges}
 
 
-def kernel_probes(kernel: Kernel) -> tuple[tuple[int, int], ...]:
-    """A search's first points, as octaves of C and gamma from the centre."""
+def kernel_probes(kernel: Kernel) -> Probes:
     return _BY_KERNEL.get(kernel.name, _USUAL).probes
 
 

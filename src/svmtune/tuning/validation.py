@@ -22,6 +22,7 @@ from svmtune.tuning.trial import FAILED, NO_SCORE, Score, Trial
 
 FIRST_SUBSAMPLE = 3000
 _GROWTH = 4
+_BRIEF_SHARE = 0.4
 # The same parameters suit a few dozen of the classes as suit all of them.
 _MANY_CLASSES, _FIRST_CLASSES = 128, 48
 
@@ -39,10 +40,14 @@ class Stages:
     """It takes the place of the later exact stages. One split of so many rows is enough."""
 
     @classmethod
-    def of(cls, data: Data, subsample: int | str | None, seed: int) -> "Stages":
+    def of(cls, data: Data, subsample: int | str | None, seed: int, *, is_brief: bool) -> "Stages":
+        """If it `is_brief`, the larger samples are scored on their last splits only."""
         exact = [data.subsample(size, seed) for size in stage_sizes(len(data), subsample)]
         if subsample == "auto" and data.task.n_groups > _MANY_CLASSES:
             exact.insert(0, data.of_classes(_FIRST_CLASSES, seed).subsample(FIRST_SUBSAMPLE, seed))
+        if is_brief:
+            kept = slice(-math.ceil(_BRIEF_SHARE * len(data.splits)), None)
+            exact[1:] = [replace(stage, splits=stage.splits[kept]) for stage in exact[1:]]
         widest = data.subsample(MOST_SAMPLED, seed) if len(data) > 2 * MOST_SAMPLED else data
         if len(widest) <= len(exact[-1]):
             return cls(exact, exact[-1])
@@ -78,7 +83,7 @@ class CrossValidation(Objective):
     measures_ranking: bool
     new_trainer: NewTrainer = Trainer
     _trainers: dict[int, Trainer] = field(default_factory=dict)
-    _final: dict[str, Backend] = field(default_factory=dict)
+    _final: dict[tuple[str, bool], Backend] = field(default_factory=dict)
     """Backends on all rows, by solver. They only estimate the final fit's cost."""
 
     @property
@@ -126,7 +131,7 @@ class CrossValidation(Objective):
             fit_seconds=np.array([fold.seconds for fold in folds]),
             score_seconds=np.full(n_splits, (time.perf_counter() - began) / n_splits),
             sv_rate=sum(fold.sv_rate for fold in folds) / n_splits,
-            loss=held_out.task.loss(held_out.decisions),
+            loss=held_out.loss(least_squares="least_squares" in point),
             ranking=ranking(held_out) if self.measures_ranking else math.nan,
             decisions=held_out.decisions,
             answers=answers_of(held_out, self.steering),
@@ -135,9 +140,9 @@ class CrossValidation(Objective):
 
     def cost(self, trial: Trial, resources: Resources) -> float:
         figures = trial.n_rows, trial.sv_rate, float(trial.fit_seconds.max())
-        if (solver := self.params.at(trial.params).solver) not in self._final:
-            self._final[solver] = BACKENDS[solver](self.data, resources)
-        return self._final[solver].cost(*figures)
+        if (backend := self.params.at(trial.params).backend) not in self._final:
+            self._final[backend] = BACKENDS[backend](self.data, resources)
+        return self._final[backend].cost(*figures)
 
     def is_complete(self, trial: Trial, n_rows: int) -> bool:
         stage = self.stages.with_rows(n_rows)
