@@ -125,3 +125,10 @@ def test_a_noisy_table_gets_landmarks_and_a_detailed_one_keeps_every_row():
     )
     assert (noisy.best_estimator_.solver, noisy.n_support_vectors_) == ("low-rank", 400)
     assert (detailed.best_estimator_.solver, detailed.n_support_vectors_) == ("exact", 1600)
+
+
+def test_a_default_search_keeps_within_a_memory_limit_that_exact_least_squares_would_pass():
+    X, y = make_friedman1(1500, 5, random_state=0)
+    with pytest.raises(ValueError, match="over the memory limit"):
+        SVR(least_squares=True, memory_limit="4MB").fit(X, y)
+    assert TunedSVR(memory_limit="4MB", subsample=300, max_evals=12).fit(X, y).score(X, y) > 0.9

@@ -4,6 +4,7 @@ It minimises `(|w|^2 + C * sum(weight * error^2)) / 2`, so training is one linea
 classes and outputs share that system, and each is one more right-hand side.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
@@ -30,11 +31,13 @@ _LARGEST_C_IN_FLOAT32 = 2.0**12
 _MOST_REFINEMENTS = 5
 MOST_ROWS_EXACTLY = 20_000
 _ROWS_PER_LANDMARK, _FEWEST_LANDMARKS = 4, 100
+_MATRICES_AT_ONCE = 16
 
 
-def fits_exactly(data: Data) -> bool:
-    """Whether all rows are so few that an exact fit takes under half a minute and a gigabyte."""
-    return data.is_in_memory and data.n_all <= MOST_ROWS_EXACTLY
+def fits_exactly(data: Data, memory: int) -> bool:
+    """Whether all rows are so few that an exact fit takes under half a minute, and this memory."""
+    most = min(MOST_ROWS_EXACTLY, math.isqrt(memory // 4))  # Half a matrix of float64.
+    return data.is_in_memory and data.n_all <= most
 
 
 class _Squares(Backend):
@@ -43,7 +46,8 @@ class _Squares(Backend):
         """A target counts up to a range's width beyond the others, or it would outweigh them."""
         believed = self.data.task.take(~self.data.task.wild).targets
         low, high = believed.min(axis=0), believed.max(axis=0)
-        return 2 * low - high, 2 * high - low
+        width = np.maximum(high - low, 2 * self.data.task.unit)
+        return low - width, high + width
 
     def _assembled(
         self,
@@ -189,10 +193,12 @@ class LowRankSquares(_Squares):
         return self._of_splits[id(split)]
 
     def cost(self, n_rows: int, sv_rate: float, seconds: float) -> float:
-        n_all = self.data.n_all
-        return (
-            1.5 * seconds * n_all / n_rows * (_landmarks_for(n_all) / _landmarks_for(n_rows)) ** 2
-        )
+        growth = self._n_landmarks(self.data.n_all) / self._n_landmarks(n_rows)
+        return 1.5 * seconds * self.data.n_all / n_rows * growth**2
+
+    def _n_landmarks(self, n_rows: float) -> int:
+        most = min(WIDEST_PANEL, math.isqrt(self.resources.memory // (8 * _MATRICES_AT_ONCE)))
+        return min(max(int(n_rows / _ROWS_PER_LANDMARK), _FEWEST_LANDMARKS), most)
 
     @cached_property
     def _means(self) -> Floats:
@@ -204,7 +210,7 @@ class LowRankSquares(_Squares):
         if self._latest is None or self._latest[0] != key:
             all_rows = data.all_rows or InMemory.of(data)
             n_rows = data.n_all * all_rows.share if data.all_rows else len(data)
-            rows = np.argsort(row_hash(np.arange(len(data)), 3))[: _landmarks_for(n_rows)]
+            rows = np.argsort(row_hash(np.arange(len(data)), 3))[: self._n_landmarks(n_rows)]
             basis = Basis.of(Landmarks(params.formula, rows, data.X[rows]), workers)
             tell(f"one pass over {n_rows:,.0f} rows")
             # Each part of the rows would balance its own classes.
@@ -236,10 +242,6 @@ def _examples(data: Data, params: Params, limits: tuple[Floats, Floats]) -> tupl
     weights = data.task.row_weights(params.class_weight, np.arange(len(data)))
     targets = data.task.targets.clip(*limits)
     return targets, params.C * weights * (targets == data.task.targets).all(axis=1)
-
-
-def _landmarks_for(n_rows: float) -> int:
-    return int(np.clip(n_rows / _ROWS_PER_LANDMARK, _FEWEST_LANDMARKS, WIDEST_PANEL))
 
 
 def _ridge(worths: Floats) -> Floats:

@@ -19,7 +19,6 @@ from svmtune.model.transforms import dense_columns
 from svmtune.model.transforms.scaling import ColumnSummary
 from svmtune.runtime.arrays import Features, Floats, is_sparse
 from svmtune.training.data import Data
-from svmtune.training.least_squares import fits_exactly
 from svmtune.training.targets import bounds_of, date_features, trend_of
 from svmtune.training.task import Task
 from svmtune.tuning.merit import FOR_THE_BEST_SCORE, Merit, Parsimony, Psi
@@ -235,7 +234,7 @@ def _with_least_squares(race: Race, candidate: Candidate) -> Candidate | None:
         {"C", "epsilon"} & entries.keys()
         or (one_each and settings.multi_class == "ovo")
         or (has_class_weights and data.task.n_outputs > 1)
-        or (settings.solver == "exact" and not fits_exactly(data))
+        or (settings.solver == "exact" and not race.fits_squares_exactly)
         or isinstance(kernel_of(candidate.choices["kernel"]), GivenKernel | Sigmoid)
     ):
         return None
@@ -243,7 +242,7 @@ def _with_least_squares(race: Race, candidate: Candidate) -> Candidate | None:
 
 
 def _can_take_all_rows(race: Race, squares: Candidate) -> bool:
-    return fits_exactly(race.objective.data) or race.landmarks_suffice(squares)
+    return race.fits_squares_exactly or race.landmarks_suffice(squares)
 
 
 def _may_repay_learning(race: Race, candidate: Candidate) -> bool:

@@ -15,7 +15,6 @@ from svmtune.training.backend import WarmStart
 from svmtune.training.data import Data
 from svmtune.training.exact import entries_of_a_fit
 from svmtune.training.landmarks import landmarks_for
-from svmtune.training.least_squares import fits_exactly
 from svmtune.training.params import Params
 from svmtune.training.predictions import Predictions
 from svmtune.training.trainer import Trainer
@@ -69,7 +68,9 @@ def solver_for(race: Race, trial: Trial) -> str:
     if params.least_squares:
         assert trial.candidate
         is_small = data.n_all <= len(race.first_stage)
-        if not fits_exactly(data) or (not is_small and race.landmarks_suffice(trial.candidate)):
+        if not race.fits_squares_exactly or (
+            not is_small and race.landmarks_suffice(trial.candidate)
+        ):
             return "low-rank"
     elif not _suits_low_rank(data, params):
         return "exact"

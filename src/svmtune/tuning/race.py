@@ -7,6 +7,7 @@ import numpy as np
 
 from svmtune.training.backend import SolveFailed
 from svmtune.training.data import Data
+from svmtune.training.least_squares import fits_exactly
 from svmtune.training.params import Point
 from svmtune.training.predictions import Predictions
 from svmtune.training.trainer import Trainer
@@ -77,6 +78,10 @@ class Race:
         leaders = self.held_out(self.leader).take(slice(len(own.decisions)))
         gains = leaders.row_losses() - own.row_losses()
         return float(gains.mean() * math.sqrt(len(gains)) / (np.std(gains) or math.inf))
+
+    @property
+    def fits_squares_exactly(self) -> bool:
+        return fits_exactly(self.objective.data, self.search.resources.memory)
 
     def landmarks_suffice(self, candidate: Candidate) -> bool:
         """Whether least squares on a quarter of the rows as landmarks err little more than on all.
