@@ -73,8 +73,12 @@ class _Squares(Backend):
         return assembly.finish(params.C)
 
 
+@dataclass
 class ExactSquares(_Squares):
     """Every row is a vector. It takes the cube of the rows in time, and their square in memory."""
+
+    _latest: tuple[Params, list[Fold]] | None = None
+    """A race asks for the same point in a pilot, and then again for all splits."""
 
     def fit(
         self, params: Params, start: WarmStart | None
@@ -112,7 +116,9 @@ class ExactSquares(_Squares):
             sums = kernel_product(params.formula, test, train, coefficients, workers)
             return Fold(sums + intercepts, 1.0, Status.SOLVED, working_clock() - began)
 
-        return workers.map(predict, self.data.splits)
+        if self._latest is None or self._latest[0] != params:
+            self._latest = params, workers.map(predict, self.data.splits)
+        return self._latest[1]
 
     def cost(self, n_rows: int, sv_rate: float, seconds: float) -> float:
         return float(2 * seconds * (self.data.n_all / n_rows) ** 3 / self.resources.workers.count)

@@ -227,9 +227,14 @@ class Trainer:
         return self._prepare(params, None).task
 
     def signal_to_noise(self, params: Params) -> float:
-        """The ratio of their variances, as the learned kernel finds it on the first split."""
-        self._fitted_on(params, 0)
-        return float(self._examples_of_splits[self._learned(params), 0].memo["signal to noise"])
+        """The ratio of their variances, as the learned kernel finds it on the first two splits."""
+
+        def on_split(place: int) -> Floats:
+            self._fitted_on(params, place)
+            return self._examples_of_splits[self._learned(params), place].memo["signal to noise"]
+
+        ratios = self.resources.workers.map(on_split, range(len(self.data.splits))[:2])
+        return float(np.exp(np.log(ratios).mean()))
 
     def uses_labels(self, params: Params) -> bool:
         """Whether the features or the targets depend on them, so that each split has its own."""
