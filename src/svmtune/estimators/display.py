@@ -43,8 +43,9 @@ def methods_paragraph(fitted: Fitted, test: Mapping[str, Any] | None) -> str:
 
 def chosen_model(fitted: Fitted) -> str:
     assert fitted.search is not None
-    point, words = fitted.search.result.best.params, dict(CHOICES)
-    words |= {"scale": f"{point.get('scale') or 'no'} scaling", "solver": "the low-rank solver"}
+    point = fitted.search.result.best.params
+    words = CHOICES | {"scale": f"{point.get('scale') or 'no'} scaling"}
+    words["solver"] = f"the {point.get('solver')} solver"
     parts = [f"{name} = {point[name]:.4g}" for name in point if name not in (*words, "kernel")]
     for name in [*choices_in(point), *({"scale", "solver"} & point.keys())]:
         size = f" ({name} = {point[name]:.4g})" if isinstance(point[name], float) else ""
