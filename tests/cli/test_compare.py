@@ -7,6 +7,8 @@ import pytest
 from matplotlib.image import imread
 from sklearn.datasets import dump_svmlight_file, make_blobs
 
+from svmtune.tuning.checkpoint import open_shared
+
 QUICK = "--methods coordinate,mads --merit psi0"
 
 
@@ -58,7 +60,7 @@ def test_a_second_run_of_the_same_glob_adds_no_evaluation(svmtune, files):
 def test_flags_set_where_the_searches_may_go(svmtune, files, flags, on_lattice, in_box):
     svmtune(f"compare two --methods coordinate,mads {flags}")
     (store,) = Path("svmtune-compare/evaluations").iterdir()
-    points = [json.loads(line)[1] for line in store.read_text().splitlines()]
+    points = open_shared(store).results.values()
     exponents = [point[name] for point in points for name in ("log2_C", "log2_gamma")]
     assert all(exponent % 0.5 == 0 for exponent in exponents) == on_lattice
     assert all(abs(exponent) <= 10 for exponent in exponents) == in_box

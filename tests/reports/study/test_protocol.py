@@ -1,5 +1,4 @@
 import itertools
-import json
 import math
 import pickle
 from contextlib import contextmanager
@@ -12,6 +11,7 @@ from svmtune.reports.study.paths import Paths
 from svmtune.reports.study.protocol import METHODS, HeldOutAccuracy, Study, run_problem
 from svmtune.reports.study.verdict import Answer
 from svmtune.search import Coordinate
+from svmtune.tuning.checkpoint import open_shared
 
 
 class Killed(Exception):
@@ -43,7 +43,7 @@ def trial(objective, point, sv_rate, status):
 
 def stored(study):
     (path,) = study.folder.iterdir()
-    return dict(map(json.loads, path.read_text().splitlines()))
+    return open_shared(path).results
 
 
 @pytest.fixture(scope="module")
