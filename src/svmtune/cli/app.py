@@ -143,6 +143,8 @@ click.version_option(__version__, message="svmtune %(version)s")(app)
 
 def main() -> None:
     gc.set_threshold(200_000)  # Imports make a great many objects, and no garbage.
+    # A fit holds BLAS to one thread, so its others should sleep, and not spin beside the imports.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     status: object = None
 
     @atexit.register  # The first to be registered is the last to run.
