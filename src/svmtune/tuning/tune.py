@@ -103,10 +103,10 @@ def _refine_contenders(race: Race, effort: Effort) -> None:
 
     refine(first := race.leader)
     others = [t for t in race.search.trials if t.usable and t.candidate is not first.candidate]
-    if (rival := max(others, key=lambda trial: trial.score, default=None)) and rival.candidate:
+    rival = max((t for t in others if _may_improve(race, t)), key=lambda t: t.score, default=None)
+    if rival and rival.candidate:
         is_limited_by_epsilon = "epsilon" in rival.params and rival.loss < _LOSS_WITHIN_A_TUBE
-        may_overtake = is_limited_by_epsilon or rival.score > race.leader.score
-        if may_overtake and _may_improve(race, rival):
+        if is_limited_by_epsilon or rival.score > race.leader.score:
             race.refine(rival.candidate, _EVALS_OF_A_RIVAL)
             if race.leader.candidate is rival.candidate:
                 refine(race.leader)
