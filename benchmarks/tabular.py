@@ -5,6 +5,7 @@ DATA/tabular holds CSV files whose last column is `target`, and a MANIFEST.tsv w
 """
 
 import time
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -22,6 +23,8 @@ OURS = {
     "thorough": {"effort": "thorough"},
     "calibrated": {"probability": True},
 }
+WHOLE = ["letter", "dry-bean", "income-survey", "pol"]
+FIGURES = {"score": np.mean, "seconds": geometric_mean, "log_loss": geometric_mean}
 
 
 def cut(folder, name, task, split, suite="tabular", *, whole=False):
@@ -64,69 +67,41 @@ def main():
     parser = command_line(__doc__)
     parser.add_argument("--splits", nargs="+", type=int, default=[2, 3, 4])
     parser.add_argument(
-        "--only", nargs="+", choices=[*PEERS, *OURS], help="measure these, and print nothing"
+        "--sides",
+        nargs="+",
+        choices=[*PEERS, *OURS],
+        default=["lightgbm", "xrfm", "standard", "default", "calibrated"],
+        help="CatBoost takes minutes on each table of many classes",
     )
-    parser.add_argument(
-        "--catboost", action="store_true", help="add it, which is slow on many classes"
-    )
+    parser.add_argument("--whole", action="store_true", help="use all rows of four large tables")
     args = parser.parse_args()
     results = Results(args.results)
     tasks = pd.read_csv(args.data / "tabular" / "MANIFEST.tsv", sep="\t", index_col="name").task
-    for side in (
-        OURS if not args.only or set(args.only) & set(OURS) else ()
-    ):  # Loads the compiled code.
-        TunedSVC(**OURS[side]).fit(np.random.default_rng(0).normal(size=(60, 3)), [0, 1] * 30)
+    tasks = tasks[WHOLE] if args.whole else tasks
+    for side in OURS.keys() & args.sides:  # Loads the compiled code.
+        X = np.random.default_rng(0).normal(size=(200, 3))
+        TunedSVC(**OURS[side]).fit(X, (X > 0).sum(axis=1))
 
-    def figure(side, name, key="score"):
-        runs = (
-            results.get(
-                f"{side}|{name}|{split}",
-                lambda split=split: measure(args.data, side, name, tasks[name], split),
-            )
-            for split in args.splits
+    runs = pd.DataFrame(
+        {"side": side, "name": name}
+        | results.get(
+            "whole|" * args.whole + f"{side}|{name}|{split}",
+            partial(measure, args.data, side, name, task, split, whole=args.whole),
         )
-        return np.mean([run[key] for run in runs])
-
-    with_classes = tasks.index[tasks != "regression"]
-    if args.only:
-        for side in args.only:
-            for name in with_classes if side == "calibrated" else tasks.index:
-                figure(side, name)
-        return
-
-    sides = ["lightgbm", *["catboost"] * args.catboost, "standard", "thorough", "default"]
-    scores = pd.DataFrame(
-        {side: {name: figure(side, name) for name in tasks.index} for side in sides}
+        for side in args.sides
+        for name, task in tasks.items()
+        for split in args.splits
+        if side != "calibrated" or task != "regression"
     )
-    times = {
-        name: figure("default", name, "seconds") / figure("lightgbm", name, "seconds")
-        for name in tasks.index
-    }
-    losses = {
-        name: figure("calibrated", name, "log_loss") / figure("lightgbm", name, "log_loss")
-        for name in with_classes
-    }
-    print_header("set", *sides, "lead", "time", "log loss")
-    leads = scores.default - scores.lightgbm
-    groups = {name: [name] for name in tasks.index}
-    groups |= {f"{task}, mean": tasks.index[tasks == task] for task in tasks.unique()}
-    for title, names in (groups | {"all, mean": tasks.index}).items():
-        own_losses = [losses[name] for name in names if name in losses]
-        print_row(
-            title,
-            *(f"{score:.2f}" for score in scores.loc[names].mean()),
-            f"{leads[names].mean():+.2f}",
-            f"{geometric_mean(times[name] for name in names):.2f}",
-            f"{geometric_mean(own_losses):.2f}" if own_losses else "",
-        )
-    print(f"\nThe default is ahead of LightGBM on {(leads > 0).sum()} of {len(leads)} sets.")
-    for side in "default", "thorough":
-        ratios = (
-            figure(side, n, "seconds") / figure("standard", n, "seconds") for n in tasks.index
-        )
-        print(
-            f"The {side} search takes {geometric_mean(ratios):.1f} times the standard one's time."
-        )
+    for figure, mean in FIGURES.items():
+        table = runs.pivot_table(figure, "name", "side", sort=False)
+        print_header(figure, *table.columns)
+        groups = {f"{task}, mean": tasks.index[tasks == task] for task in tasks.unique()}
+        groups = {name: [name] for name in table.index} | groups | {"all, mean": tasks.index}
+        for title, names in groups.items():
+            own = table.reindex(names).dropna(how="all")
+            if len(own):
+                print_row(title, *(f"{mean(own[side].dropna()):.4g}" for side in own))
 
 
 if __name__ == "__main__":
