@@ -3,7 +3,7 @@
 import numpy as np
 import PyNomad
 
-from svmtune.search.record import StopReason
+from svmtune.search.loop import StopReason
 
 
 class Nomad:

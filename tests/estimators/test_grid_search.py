@@ -98,7 +98,7 @@ SEARCHES = {
         TWO,
     ),
     "a first class that is the positive one": (
-        svm.SVC(),
+        svm.SVC(tol=1e-5),  # At the usual tolerance, two close rows may swap their ranks.
         GRID,
         {"scoring": ["average_precision", "recall"], "refit": False},
         (X, Y + 1),

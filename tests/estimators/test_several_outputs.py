@@ -113,8 +113,8 @@ def test_each_label_has_calibrated_probabilities_on_every_route(count, class_wei
 
 
 def test_all_labels_share_one_pass_over_the_features(monkeypatch):
-    passes, compute = [], SharedKernels._compute_pairwise
-    monkeypatch.setattr(SharedKernels, "_compute_pairwise", lambda *a: passes.append(compute(*a)))
+    passes, compute = [], SharedKernels._make_source
+    monkeypatch.setattr(SharedKernels, "_make_source", lambda *a: passes.append(compute(*a)))
     TunedSVC(max_evals=5).fit(X, sparse.csr_array(LABELS))
     assert len(passes) == 1
 

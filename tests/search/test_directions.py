@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.optimize import linprog
 
 from svmtune.search import MADS, minimize
-from svmtune.search.directions import (
+from svmtune.search.methods import (
     closing_direction,
     householder_basis,
     maximal_basis,

@@ -6,7 +6,7 @@ from scipy.optimize import LinearConstraint, NonlinearConstraint
 from scipy.sparse import csr_array
 
 from svmtune.search import MADS, StopReason, minimize
-from svmtune.search.record import Record
+from svmtune.search.loop import Record
 from svmtune.search.space import Range, Space
 
 DIRECT_SEARCHES = ["mads", "coordinate", "gps"]

@@ -9,8 +9,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from svmtune.search import GPS, MADS, Coordinate, Grid, Range, minimize
-from svmtune.search.directions import cells_per_poll
-from svmtune.search.record import Record
+from svmtune.search.loop import Record
+from svmtune.search.methods import cells_per_poll
 from svmtune.search.space import Domain, Kind
 
 seeds = st.integers(0, 2**32)

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from svmtune.search import GPS, MADS, Coordinate, Grid, Range
-from svmtune.search.record import Record
+from svmtune.search.loop import Record
 from svmtune.search.space import Space
 
 DOMAIN = Space({"x": Range(-4, 4), "n": Range(-9, 9, integer=True), "kind": ["a", "b"]}).domain()

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from svmtune.search import GPS, MADS, Coordinate, Grid, Range, StopReason, minimize
+from svmtune.search.loop import Record
 from svmtune.search.methods import resolve_method
-from svmtune.search.record import Record
 from svmtune.search.space import Space
 
 NAMES = ["mads", "coordinate", "gps", "grid"]

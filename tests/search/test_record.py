@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from svmtune.search.record import Record, Stop, StopReason
+from svmtune.search.loop import Record, Stop, StopReason
 
 
 def test_no_point_is_evaluated_twice():

@@ -6,7 +6,7 @@ from svmtune.model.kernels import Gaussian, Laplacian, Linear, Matern, Polynomia
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.solver.evaluator import kernel_product, kernel_values
 from svmtune.solver.formulas import apply_formula
-from svmtune.solver.matrices import Entries, SharedKernels, StoredMatrix, StreamedMatrix
+from svmtune.solver.matrices import SharedKernels, StoredMatrix, StreamedMatrix
 from svmtune.solver.points import PointLayout
 from tests.reference import kernel_matrix
 
@@ -59,9 +59,7 @@ def test_the_exponential_keeps_its_relative_precision_from_tiny_to_huge(dtype, t
     if dtype is np.float64:
         apply_formula(Gaussian(1.0), values)
     else:
-        values = values_of(
-            StoredMatrix(Entries.on_demand(distances, Gaussian.decay, 1.0, values), 1.0)
-        )
+        values = values_of(StoredMatrix.on_demand(distances, Gaussian.decay, 1.0, values, 1.0))
     np.testing.assert_allclose(values, np.expm1(-distances.astype(float)), rtol=tolerance)
 
 
@@ -89,6 +87,17 @@ def test_shared_kernels_follow_each_change_of_kernel_in_any_units(unit):
         np.testing.assert_allclose(
             values_of(shared.matrix(kernel)), expected(X, X, kernel), atol=1e-6
         )
+
+
+@pytest.mark.parametrize(("n_rows", "width"), [(16, 16), (17, 16), (530, 1), (40, 5), (40, 17)])
+def test_few_features_give_the_same_matrix_with_or_without_stored_distances(n_rows, width):
+    X = np.random.default_rng(0).normal(1000, size=(n_rows, width))
+    X[1::2] += 1e4  # Too far for float32 features at the larger gamma.
+    X[-1] = X[0] + 1e-3
+    shared = SharedKernels(X, Resources(Workers(), 2**24))
+    for kernel in Gaussian(1e-8), Matern(1e-7), Gaussian(0.5):
+        values = values_of(shared.matrix(kernel))
+        np.testing.assert_allclose(values, expected(X, X, kernel), atol=1e-6)
 
 
 def test_only_the_rows_that_are_read_are_made():
@@ -121,7 +130,7 @@ def test_a_stored_product_takes_targets_in_any_order():
     values += values.T
     targets, sources = np.array([3, 4, 4, 30, 400, 499, 0, 1]), np.array([7, 7, 2, 499, 250])
     weights = rng.normal(size=5)
-    product = StoredMatrix(Entries.filled(values), 10.0).product(targets, sources, weights)
+    product = StoredMatrix.filled(values, 10.0).product(targets, sources, weights)
     np.testing.assert_allclose(product, values[np.ix_(targets, sources)] @ weights)
 
 

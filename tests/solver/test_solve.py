@@ -5,11 +5,12 @@ from hypothesis import strategies as st
 
 from svmtune.model.kernels import Gaussian, kernel_of
 from svmtune.model.model import Status
-from svmtune.runtime.threads import Workers
-from svmtune.solver.batch import Batch, BatchSolution, HeldOut, solve_batch
-from svmtune.solver.matrices import StreamedMatrix
+from svmtune.runtime.threads import Resources, Workers
+from svmtune.solver.ascent import HeldOut
+from svmtune.solver.batch import Batch, BatchSolution, solve_batch
+from svmtune.solver.matrices import SharedKernels, StreamedMatrix
 from svmtune.solver.points import PointLayout
-from svmtune.solver.problem import Problem, Start, rescale, start_near
+from svmtune.solver.problem import Problem, start_near
 from svmtune.solver.solve import solve
 from tests.reference import kernel_matrix, kkt_gap
 
@@ -26,10 +27,7 @@ tolerances = st.sampled_from([1e-2, 1e-3, 1e-6])
 
 def warm_start(problem, earlier, *, same_kernel):
     """As `solve_batch` starts each of its problems."""
-    old, beta = earlier.problem, np.empty(len(problem.rows))
-    factor = rescale(earlier.beta, old.lower, old.upper, problem.lower, problem.upper, beta)
-    residual = problem.target - factor * (old.target - earlier.residual)
-    return Start(beta, residual if same_kernel else None)
+    return BatchSolution.of(earlier).rescaled(problem, same_kernel=same_kernel)
 
 
 @st.composite
@@ -191,8 +189,10 @@ def test_a_batch_solves_each_of_its_problems(rows, kernel, other, C, new_C, same
         matrix = (
             streamed(X, kernel).block(everything, np.float64) if stored else streamed(X, kernel)
         )
-        options = {"same_kernel": same, "tol": 1e-3, "workers": Workers(), "tests": tests}
-        return solve_batch(batch.with_C(price), matrix, earlier, **options), matrix
+        problems = batch.with_C(price)
+        start = earlier and earlier.rescaled(problems.joined, same_kernel=same)
+        options = {"tol": 1e-3, "workers": Workers(), "tests": tests}
+        return solve_batch(problems, matrix, start, **options), matrix
 
     solution, matrix = solved(kernel, new_C, solved(kernel if same else other, C, None)[0])
     if solution.status is not Status.SOLVED:
@@ -209,6 +209,20 @@ def test_a_batch_solves_each_of_its_problems(rows, kernel, other, C, new_C, same
         # Rounding may leave a variable one last digit short of its bound.
         is_free = (beta != 0) & (np.abs(beta) < (problem.upper - problem.lower) * (1 - 1e-14))
         np.testing.assert_allclose(decisions[part, k][is_free], problem.target[is_free], atol=1e-3)
+
+
+@pytest.mark.parametrize("C", [2.0, 2.0**12])
+def test_a_fold_with_mostly_free_variables_is_solved_on_the_shared_matrix(noisy, C):
+    X, target = noisy
+    whole, kernel, rows = classifier(target, C), Gaussian(4.0), np.arange(200, len(X))
+    fold = Problem(rows, target[rows], whole.lower[rows], whole.upper[rows])
+    matrix = SharedKernels(X, Resources(Workers(), 2**26)).matrix(kernel)
+    tests = HeldOut(np.arange(200), np.array([0]), np.array([200]))
+    found = solve_batch(Batch.of([fold]), matrix, None, tol=1e-2, workers=Workers(), tests=tests)
+    assert np.count_nonzero((found.beta != 0) & (np.abs(found.beta) < C)) > 500
+    K = kernel_matrix(X, X[rows], "rbf", gamma=4.0)
+    assert kkt_gap(K[rows], found.beta, fold.target, fold.lower, fold.upper) <= 1e-2
+    np.testing.assert_allclose(found.decisions, K[:200] @ found.beta + found.biases, atol=1e-3)
 
 
 def test_a_start_that_breaks_the_equality_is_refused():

@@ -23,7 +23,7 @@ def texts(n_rows, seed=0):
 @pytest.fixture
 def no_matrix(monkeypatch):
     monkeypatch.setattr(StreamedMatrix, "block", None)
-    monkeypatch.setattr(SharedKernels, "_compute_pairwise", None)
+    monkeypatch.setattr(SharedKernels, "_make_source", None)
 
 
 @pytest.mark.usefixtures("no_matrix")

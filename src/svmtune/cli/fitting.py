@@ -7,7 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -36,7 +36,9 @@ from svmtune.export.record import Fitted
 from svmtune.reports.assessment import Assessment, assess, assess_held_out, tested_facts
 from svmtune.reports.facts import Facts, model_facts
 from svmtune.reports.wording import counted, score_text
+from svmtune.runtime.clock import compiling_beside
 from svmtune.runtime.messages import warn
+from svmtune.training.trainer import learn_a_small_kernel
 from svmtune.tuning.trial import Trial
 
 # They are often on different disks.
@@ -59,7 +61,9 @@ def tune(options: Tune) -> None:
             raise ValueError(f"{flag(name)} must be at least 1; got {number}.")
     outputs = [options.output, options.report, options.checkpoint]
     check_outputs(outputs, [options.data, options.test])
-    with telling_warnings() as warnings:
+    may_learn = options.effort != "standard" and options.n_jobs != 1
+    compiling = compiling_beside(learn_a_small_kernel) if may_learn else nullcontext()
+    with telling_warnings() as warnings, compiling:
         inputs = Inputs.read(options, options.scheduler)
         inputs = inputs.in_time_order() if options.time_order else inputs
         job = _Job(options, inputs, *tuner_for(options, inputs), warnings)

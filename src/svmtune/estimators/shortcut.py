@@ -49,7 +49,7 @@ from svmtune.model.transforms import transformed
 from svmtune.runtime.arrays import Features, Labels, even_slices, is_frame, is_sparse, stacked
 from svmtune.runtime.memory import resolve_limit
 from svmtune.runtime.threads import Resources, Workers, start_workers
-from svmtune.solver.smo import INSIDE
+from svmtune.solver.ascent import INSIDE
 from svmtune.training.classes import Classification
 from svmtune.training.data import Data, Split, TrainingRows
 from svmtune.training.exact import ExactBackend
@@ -348,7 +348,7 @@ class FoldBackend(ExactBackend):
 
     def _error(self, params: Params) -> float:
         """How far the latest solve's decision values may be from LIBSVM's."""
-        _, solution = self._solved[-1]
+        solution = next(reversed(self._solved.values()))
         beta, problem, starts = solution.beta, solution.batch.joined, solution.batch.ends[:-1]
         size = 1.0 if params.formula.distance_power else params.formula.bound(self._squared_norm)
         rounding = _ROUNDING * size * np.add.reduceat(beta**2, starts).max() ** 0.5

@@ -6,7 +6,7 @@ graph, and `solver.formulas` compiles a distance kernel's.
 
 import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
@@ -52,7 +52,7 @@ class Kernel:
 
     @classmethod
     def parameters(cls) -> tuple[str, ...]:
-        return tuple(field.name for field in fields(cls))
+        return cls.__match_args__  # The names of a dataclass's fields.
 
     @property
     def params(self) -> dict[str, float]:

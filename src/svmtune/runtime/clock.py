@@ -1,11 +1,13 @@
-"""The clock that budgets count by, and locks that survive a fork."""
+"""The clock that budgets count by, what else waits on the compiler, and locks across a fork."""
 
+import gc
 import os
+import subprocess
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 
 from numba.core import event
@@ -95,7 +97,45 @@ def watching_the_compiler(tell: Callable[[bool], object]) -> AbstractContextMana
     return block
 
 
+@contextmanager
+def compiling_beside(function: Callable[[], object]) -> Iterator[None]:
+    """If this block has to compile, another process calls `function`, and so fills the cache.
+
+    Numba compiles on one core. The function should call what the block will need last.
+    """
+    helpers: list[subprocess.Popen[bytes]] = []
+    program = f"from {function.__module__} import {function.__name__} as call; call()"
+
+    def start(is_compiling: bool) -> None:
+        if is_compiling and not helpers:
+            quiet = subprocess.DEVNULL
+            with suppress(OSError):  # This process will then compile it all.
+                command = [sys.executable, "-P", "-c", program]
+                helpers.append(subprocess.Popen(command, stdin=quiet, stdout=quiet, stderr=quiet))
+
+    try:
+        with watching_the_compiler(start):
+            yield
+    finally:
+        for helper in helpers:
+            helper.kill()
+            helper.wait()
+
+
 working_clock = _Clock()
 """Seconds, like `time.perf_counter`. Loading compiled code from the cache does count."""
 
+
+def _pause_collection(is_compiling: bool) -> None:
+    """Python's garbage collector would take a tenth of the compiler's time, and find little."""
+    global _was_collecting
+    if is_compiling:
+        _was_collecting = gc.isenabled()
+        gc.disable()
+    elif _was_collecting:
+        gc.enable()
+
+
+_was_collecting = False
 event.register("numba:compile", _CompilerWatch(working_clock.set_stopped))
+event.register("numba:compile", _CompilerWatch(_pause_collection))

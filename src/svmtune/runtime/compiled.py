@@ -24,8 +24,9 @@ from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from llvmlite.binding import Linkage
-from numba.core import caching, codegen, compiler, event, serialize
+from llvmlite import binding as llvm
+from llvmlite import ir
+from numba.core import caching, cgutils, codegen, compiler, event, serialize
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
@@ -75,6 +76,8 @@ def vectorised(function: Function) -> Function:
 
 def inner(function: Function) -> Function:
     """Mark a compiled function that Python never calls, which spares compiling its wrapper."""
+    if not IS_INTERPRETED:  # Its callers' entries in the cache hold its code.
+        function._cache = caching.NullCache()  # type: ignore[attr-defined]
     return _with_options(function, no_cpython_wrapper=True)
 
 
@@ -91,8 +94,15 @@ def borrowing(function: Function) -> Function:
     return _with_options(function, _nrt=False)
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _fence(_: Any) -> Any:
+def in_llvm(twin: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Define a Numba intrinsic that does what `twin` does. Interpreted code gets the twin."""
+    return lambda typer: twin if IS_INTERPRETED else intrinsic(prefer_literal=True)(typer)
+
+
+@in_llvm(lambda: None)
+def fence(_: Any) -> Any:
+    """Keeps a flag and the data that it vouches for in order, as other threads see them."""
+
     def emit(context: Any, builder: Any, *_: Any) -> Any:
         builder.fence("acq_rel")
         return context.get_dummy_value()
@@ -100,8 +110,46 @@ def _fence(_: Any) -> Any:
     return numba.void(), emit
 
 
-fence = cast(Callable[[], None], (lambda: None) if IS_INTERPRETED else _fence)
-"""Keeps a flag and the data that it vouches for in order, as other threads see them."""
+def _view(value: Any) -> Any:
+    value = np.asarray(value)
+    return value.view(f"{'i' if value.dtype.kind == 'f' else 'f'}{value.itemsize}")[()]
+
+
+@in_llvm(_view)
+def reinterpret(_: Any, value: Any) -> Any:
+    """From a float to the integer with the same bits, or back. Numba's `view` compiles slowly."""
+    family = "int" if isinstance(value, numba.types.Float) else "float"
+    other = getattr(numba, f"{family}{value.bitwidth}")
+    return other(value), lambda context, builder, _, given: builder.bitcast(
+        given[0], context.get_value_type(other)
+    )
+
+
+@in_llvm(lambda value: np.int32(_view(value) >> (8 * value.itemsize - 32)))
+def high_bits(_: Any, value: Any) -> Any:
+    """A float's highest 32 bits, as an integer."""
+
+    def emit(_context: Any, builder: Any, _: Any, given: Any) -> Any:
+        whole = ir.IntType(value.bitwidth)
+        bits = builder.lshr(builder.bitcast(given[0], whole), whole(value.bitwidth - 32))
+        return builder.trunc(bits, ir.IntType(32))
+
+    return numba.int32(value), emit
+
+
+@in_llvm(lambda size: np.empty(size, np.float32))
+def stack_array(_: Any, size: Any) -> Any:
+    """A constant number of float32s, which a `borrowing` function may use until it returns."""
+    kind = numba.float32[::1]
+
+    def emit(context: Any, builder: Any, *_: Any) -> Any:
+        data = cgutils.alloca_once(builder, ir.FloatType(), size.literal_value)
+        data.align, array = 64, context.make_array(kind)(context, builder)
+        layout = {"shape": [cgutils.intp_t(size.literal_value)], "strides": [cgutils.intp_t(4)]}
+        context.populate_array(array, data=data, itemsize=4, meminfo=None, **layout)
+        return array._getvalue()
+
+    return kind(size), emit
 
 
 def _compile(function: Function, fastmath: set[str] | bool) -> Function:
@@ -114,6 +162,7 @@ def _compile(function: Function, fastmath: set[str] | bool) -> Function:
         error_model="numpy",
         fastmath=fastmath,
         no_cfunc_wrapper=True,
+        _nrt=True,  # Or else it would inherit this from whichever caller is compiled first.
         pipeline_class=_Pipeline,
     )
     dispatcher._cache = cache
@@ -261,34 +310,47 @@ def _sources(folder: Path) -> dict[Path, bytes]:
 class _Pipeline(compiler.Compiler):  # type: ignore[misc]
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        kind = _CalleeLibrary if self.state.flags.no_cpython_wrapper else _Library
-        self.state.library = kind(self.state.targetctx.codegen(), "svmtune")
-        self.state.library.enable_object_caching()
+        self.state.library = library = _Library(self.state.targetctx.codegen(), "svmtune")
+        library.is_inner = self.state.flags.no_cpython_wrapper
+        library.enable_object_caching()
 
 
 class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
-    _PRIVATE: tuple[Linkage, ...] = (Linkage.linkonce_odr,)
+    """Callers link its code as it was written. Only a function that Python calls is optimised."""
+
+    is_inner = False
+
+    def _optimize_functions(self, module: llvm.ModuleRef) -> None:
+        module.data_layout = self._codegen._data_layout
 
     def _optimize_final_module(self) -> None:
-        for function in self._final_module.functions:
+        own, self._shared_module = self._final_module, self._final_module.clone()
+        for function, shared in zip(own.functions, self._shared_module.functions, strict=True):
+            if function.is_declaration:
+                continue
+            is_exported = function.linkage == llvm.Linkage.external
+            if is_exported:
+                shared.linkage = llvm.Linkage.linkonce_odr
             # Only the names of compiled Python begin so. Numba's runtime must stay shared.
-            is_python = function.name.startswith("_ZN") and not function.is_declaration
-            if is_python and function.linkage in self._PRIVATE:
-                function.linkage = Linkage.internal
-        super()._optimize_final_module()
+            if function.name.startswith("_ZN") and (self.is_inner or not is_exported):
+                function.linkage = llvm.Linkage.internal
 
-
-class _CalleeLibrary(_Library):
-    """For a function that only compiled code calls. Only its callers' copies are optimised."""
-
-    _PRIVATE = (Linkage.linkonce_odr, Linkage.external)
-
-    def _optimize_final_module(self) -> None:
-        self._shared_module = self._final_module.clone()
-        for function in self._shared_module.functions:
-            if function.linkage == Linkage.external and not function.is_declaration:
-                function.linkage = Linkage.linkonce_odr
-        super()._optimize_final_module()
+        options = llvm.create_pipeline_tuning_options(speed_level=3)
+        options.slp_vectorization = False  # As in Numba's own passes.
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        # Counts of references must leave the loops before those are vectorised.
+        passes = llvm.create_new_module_pass_manager()
+        passes.add_global_dead_code_eliminate_pass()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_refprune_pass()
+        passes.run(own, builder)
+        if not self.is_inner:
+            builder = llvm.create_pass_builder(self._codegen._tm, options)  # It serves one run.
+            passes = builder.getModulePassManager()
+            passes.add_refprune_pass()
+            passes.run(own, builder)
 
 
 event.register("numba:compile", _CompilationNotice())

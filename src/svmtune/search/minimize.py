@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from svmtune.search.loop import Evaluation, Record, StopReason, require_count
 from svmtune.search.methods import Grid, Method, resolve_method
-from svmtune.search.record import Evaluation, Record, StopReason, require_count
 from svmtune.search.space import Domain, Range, Space, Vector
 
 if TYPE_CHECKING:

@@ -9,183 +9,372 @@ other's, makes the two agree. That shift is the second equality's multiplier, so
 conditions for an optimum are the ordinary ones, and only the steps must keep to one side.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from svmtune.runtime.arrays import Floats, Indices
-from svmtune.runtime.compiled import borrowing, compiled, index, inner
-from svmtune.solver.matrices import Entries, stored_product
-from svmtune.solver.newton import free_variables, newton
-from svmtune.solver.smo import Block, choose_working_set, extremes, gather_block, smo
+from svmtune.runtime.compiled import borrowing, brief, fused, high_bits, index, inner, reinterpret
+from svmtune.solver.block import Block, newton, smo
+from svmtune.solver.matrices import Entries, aligned, subtract_product
 
-# Each side's steps undo some of the other's, so neither is solved closely on its own.
-_STEPS_PER_TURN = 8
+# Where the bounds sum to zero, as balanced weights make them, rounding leaves one variable just
+# inside its bound. Counted as free, it would set the bias by the class counts alone.
+INSIDE = 1 - 1e-10
+SPARE = 0.01
+"""The share of a tolerance that is left for rounding."""
 
 # About a tenth of a second, after which Python gets to see Ctrl-C and the clock.
 _WORK_PER_CALL = 3e8
 _STEP_OVERHEAD = 150
 _SHORTEST_BURST = 64
-_NEWCOMERS = 48
 _LARGEST_NEWTON = 2500
 _RUNAWAY = 1e16
+# Each side's steps undo some of the other's, so neither is solved closely on its own.
+_STEPS_PER_TURN = 8
 
-# A working set is solved to this share of the whole gap only, as other variables will move next.
-_BLOCK_GAP_SHARE = 0.2
-# A problem this small is its own working set, and only float32's digits limit that solve.
-_SMALL, _WHOLE_GAP_SHARE = 128, 1e-4
+_NEWCOMERS = 48
+# A problem this small is its own working set.
+_SMALL = 256
+# With this share of a matrix's rows in the working set, gathering costs more than it saves.
+_MOST_GATHERED = 0.3
+# A working set is solved to a share of the gap only, as other variables will move next. The share
+# is smaller where those are many, since updating them then costs more than the steps do.
+_LEAST_GAP_SHARE, _MOST_GAP_SHARE = 0.04, 0.2
+# If the set has every variable, only float32's digits limit its solve.
+_WHOLE_GAP_SHARE = 1e-4
+_FLOAT32_ROUNDING = 2.0**-24
+# Blocks are padded to whole vectors, so that no loop has a scalar tail.
+_PADDING = 32
+
+_INFINITY, _ALL_BUT_SIGN = 0x7FF << 52, 2**63 - 1
+_FARTHEST, _LAST_RANK = 1e6, 2**31 - 1
 
 
-@compiled
+class Variables(NamedTuple):
+    """Those of one problem, or of several that are laid end to end."""
+
+    rows: Indices
+    beta: Floats
+    residual: Floats
+    lower: Floats
+    upper: Floats
+
+
+class HeldOut(NamedTuple):
+    """Problem k is tested on `rows[starts[k] : stops[k]]`, which are best in ascending order."""
+
+    rows: Indices
+    starts: Indices
+    stops: Indices
+
+    @classmethod
+    def none(cls, n_problems: int) -> "HeldOut":
+        return cls(*np.zeros((3, n_problems), np.int64))
+
+
+class Ascent(NamedTuple):
+    """Problems on one matrix, and how far each has come."""
+
+    variables: Variables
+    ends: Indices
+    """Problem k has the variables from `ends[k]` to `ends[k + 1]`."""
+    tests: HeldOut
+    test_ends: Indices
+    test_residuals: Floats
+    """Minus K @ beta on each problem's test rows, laid end to end between `test_ends`."""
+    steps: Indices
+    gaps: Floats
+    biases: Floats
+    least_curvatures: Floats
+    credits: Floats
+    """SMO earns credit by its work, and a Newton step is taken whenever the credit covers one.
+
+    Neither method can then take much longer than the better of the two would alone.
+    """
+
+    @classmethod
+    def of(
+        cls, variables: Variables, ends: Indices | None = None, tests: HeldOut | None = None
+    ) -> "Ascent":
+        ends = np.array([0, len(variables.rows)]) if ends is None else ends
+        count = len(ends) - 1
+        tests, test_ends = tests or HeldOut.none(count), np.zeros(count + 1, np.int64)
+        np.cumsum(tests.stops - tests.starts, out=test_ends[1:])
+        tested, steps = np.zeros(test_ends[-1]), np.zeros(count, np.int64)
+        return cls(variables, ends, tests, test_ends, tested, steps, *np.zeros((4, count)))
+
+
+@fused
 def ascend(
     matrix: Entries,
-    scale: float,
-    ends: Indices,
-    rows: Indices,
-    beta: Floats,
-    residual: Floats,
-    lower: Floats,
-    upper: Floats,
+    ascent: Ascent,
+    first: int,
+    stop: int,
+    is_fresh: bool,
     tol: float,
     max_steps: int,
     largest_set: int,
-    credit: float,
     shift: Floats | None,
-    steps: Indices,
-) -> tuple[int, float, float]:
-    """Improve `beta` and `residual` in place, until the gap is within `tol` or a pause is due.
+) -> int:
+    """Give problems `first` to `stop` a turn each, until a pause is due. Returns the next one.
 
-    The arrays hold one problem or several, laid end to end between `ends`. For one with two sums,
-    `shift[0]` gathers what `level_sides` adds. With None, Numba leaves that code uncompiled.
-    Each one's SMO steps are added to `steps`. Returns how many problems have had their turn, the
-    least curvature met and the credit left.
+    A turn ends when the gap is within `tol`, or at a limit. If `is_fresh`, the residuals are still
+    the targets. With two sums, `shift[0]` gathers what `level_sides` adds; with None, Numba leaves
+    that code uncompiled.
     """
-    k, all_work, least_curvature = 0, 0.0, 0.0
-    while k < len(ends) - 1 and all_work < _WORK_PER_CALL:
-        a, b = ends[k], ends[k + 1]
-        taken, work, curvature, credit = _ascend_one(
-            matrix,
-            scale,
-            rows[a:b],
-            beta[a:b],
-            residual[a:b],
-            lower[a:b],
-            upper[a:b],
-            tol,
-            max_steps - steps[k],
-            largest_set,
-            0.0 if k else credit,
-            shift,
-        )
-        steps[k] += taken
-        least_curvature = min(least_curvature, curvature)
-        k, all_work = k + 1, all_work + work
-    return k, least_curvature, credit
+    k, work = first, 0.0
+    while k < stop and work < _WORK_PER_CALL:
+        part, each = slice(ascent.ends[k], ascent.ends[k + 1]), ascent.variables
+        rows, beta, residual = each.rows[part], each.beta[part], each.residual[part]
+        lower, upper = each.lower[part], each.upper[part]
+        if is_fresh:
+            subtract_product(matrix, rows, rows, beta, residual)
+
+        deadline, is_stuck = work + _WORK_PER_CALL, False
+        while True:
+            if shift is not None:
+                shift[0] += level_sides(beta, residual, lower, upper)
+            top, bottom = extremes(beta, residual, lower, upper)
+            gap = top - bottom
+            if is_stuck or not gap > tol or ascent.steps[k] >= max_steps or work >= deadline:
+                break
+            extra = index(len(rows) if len(rows) <= _SMALL else _NEWCOMERS)
+            if shift is None:
+                members = choose_working_set(beta, residual, lower, upper, extra, largest_set)
+            else:
+                members = choose_on_each_side(beta, residual, lower, upper, extra, largest_set)
+            own, bias = Variables(rows, beta, residual, lower, upper), (top + bottom) / 2
+            block, places = _block_of(matrix, own, members, bias, largest_set)
+            share = min(max(len(members) / len(rows) / 2, _LEAST_GAP_SHARE), _MOST_GAP_SHARE)
+            has_all = block.is_whole_matrix or len(rows) <= _SMALL
+            block_tol = max(0.9 * tol, (_WHOLE_GAP_SHARE if has_all else share) * gap)
+
+            steps = ascent.steps[k]
+            work += _solve_block(block, ascent, k, block_tol, max_steps, deadline - work, shift)
+            rounding = _FLOAT32_ROUNDING * np.sqrt(ascent.steps[k] - steps)
+            moved = _write_back(block, places, own, bias, SPARE * tol / rounding - gap)
+            work += (moved + 30) * len(rows)
+            is_stuck = moved == 0 or _has_run_away(block)
+
+        ascent.gaps[k], ascent.biases[k] = gap, bias_of(beta, residual, lower, upper)
+        tests = ascent.tests.rows[ascent.tests.starts[k] : ascent.tests.stops[k]]
+        subtract_product(matrix, tests, rows, beta, ascent.test_residuals[ascent.test_ends[k] :])
+        k += 1
+    return k
 
 
 @inner
-@compiled
-def _ascend_one(
-    matrix: Entries,
-    scale: float,
-    rows: Indices,
-    beta: Floats,
-    residual: Floats,
-    lower: Floats,
-    upper: Floats,
+@fused
+def _block_of(
+    matrix: Entries, own: Variables, members: Indices, bias: float, largest_set: int
+) -> tuple[Block, Indices]:
+    """The members' block, and each variable's place in it or -1. A large one takes them all."""
+    rows, size = own.rows, len(matrix.values)
+    is_whole = max(_MOST_GATHERED * size, 1.5 * _SMALL) < len(members) and size <= largest_set
+    for k in range(len(rows) - 1 if is_whole else 0):
+        is_whole &= rows[k] < rows[k + 1]  # A row has only one place.
+    if not is_whole:
+        size = (max(len(members), 1) + _PADDING - 1) // _PADDING * _PADDING
+
+    cells = size * (4 if is_whole else 4 + size)
+    lines = aligned(np.empty(cells + 16, matrix.values.dtype))[:cells].reshape(cells // size, size)
+    kernel, diagonal, residual = matrix.values if is_whole else lines[4:], lines[0], lines[1]
+    beta, lower, upper = np.empty(size), np.empty(size), np.empty(size)
+    block_rows, gathered = np.empty(size, np.uint32), np.empty(size, np.bool_)
+    places = np.empty(len(rows), np.int64)
+    for k in range(size):
+        block_rows[k] = gathered[k] = diagonal[k] = residual[k] = beta[k] = lower[k] = upper[k] = 0
+    for k in range(len(rows)):
+        places[k] = -1
+    for k in range(len(rows) if is_whole else len(members)):
+        member = k if is_whole else members[k]
+        at = places[member] = rows[member] if is_whole else k
+        block_rows[at], diagonal[at] = rows[member], matrix.diagonal[rows[member]]
+        beta[at], residual[at] = own.beta[member], own.residual[member] - bias
+        lower[at], upper[at] = own.lower[member], own.upper[member]
+    arrays = gathered, diagonal, residual, lines[2:4], beta, lower, upper
+    return Block(matrix, block_rows, kernel, is_whole, *arrays), places
+
+
+@inner
+@fused
+def _solve_block(
+    block: Block,
+    ascent: Ascent,
+    k: int,
     tol: float,
     max_steps: int,
-    largest_set: int,
-    credit: float,
+    most_work: float,
     shift: Floats | None,
-) -> tuple[int, float, float, float]:
-    """Improve one problem. Returns the steps, the work, the least curvature and the credit.
-
-    SMO earns `credit` by its work, and a Newton step is taken whenever the credit covers one.
-    Neither method can then take much longer than the better of the two would alone.
-    """
-    steps, work, least_curvature, extra = 0, 0.0, 0.0, index(_NEWCOMERS)
-    while steps < max_steps and work < _WORK_PER_CALL:
-        if shift is not None:
-            shift[0] += level_sides(beta, residual, lower, upper)
-        top, bottom = extremes(beta, residual, lower, upper)
-        if not top - bottom > tol:
-            break
-        is_whole = len(rows) <= _SMALL
-        if is_whole:
-            members: Indices = np.arange(len(rows))
-        elif shift is None:
-            members = choose_working_set(beta, residual, lower, upper, extra, largest_set)
+) -> float:
+    """Bursts of SMO between Newton steps, for problem `k`. Returns the work."""
+    free = np.empty(len(block.beta), np.int64)
+    work, step_work = 0.0, len(block.beta) + _STEP_OVERHEAD
+    while ascent.steps[k] < max_steps and work < most_work:
+        n_free = 0
+        for i in range(len(free)):
+            free[n_free] = i
+            n_free += (block.lower[i] < block.beta[i]) & (block.beta[i] < block.upper[i])
+        cost = n_free * (n_free * (n_free / 16 + 8) + step_work)
+        if ascent.credits[k] >= cost and 1 < n_free <= _LARGEST_NEWTON:
+            most_pinned = int(2 * _WORK_PER_CALL) // (n_free * n_free)
+            pinned = newton(block, free[:n_free], most_pinned, shift is not None)
+            work += cost + pinned * n_free * n_free
+            ascent.credits[k] = 0.0
+        burst = max(int(min(cost - ascent.credits[k], _WORK_PER_CALL) / step_work), _SHORTEST_BURST)
+        allowed = min(burst, max_steps - ascent.steps[k])
+        if shift is None:
+            taken, curvature = smo(block, tol, allowed, index(0))
         else:
-            members = choose_on_each_side(beta, residual, lower, upper, extra, largest_set)
-        bias = (top + bottom) / 2
-        block = gather_block(matrix, rows, members, beta, residual, lower, upper, bias, scale)
-        block_tol = max(
-            0.9 * tol, (_WHOLE_GAP_SHARE if is_whole else _BLOCK_GAP_SHARE) * (top - bottom)
-        )
-        step_work = len(block.beta) + _STEP_OVERHEAD
-
-        while steps < max_steps and work < _WORK_PER_CALL:
-            free = free_variables(block)
-            cost = _newton_work(len(free), step_work)
-            if credit >= cost and 1 < len(free) <= _LARGEST_NEWTON:
-                most_pinned = int(2 * _WORK_PER_CALL) // len(free) ** 2
-                pinned = newton(block, free, most_pinned, shift is not None)
-                work += cost + pinned * len(free) ** 2
-                credit = 0.0
-            burst = max(int(min(cost - credit, _WORK_PER_CALL) / step_work), _SHORTEST_BURST)
-            if shift is None:
-                taken, curvature = smo(block, block_tol, min(burst, max_steps - steps), index(0))
-            else:
-                taken, curvature = _smo_by_turns(block, block_tol, min(burst, max_steps - steps))
-            steps += taken
-            work += taken * step_work
-            credit += taken * step_work
-            least_curvature = min(least_curvature, curvature)
-            if taken < burst or _has_run_away(block.beta, block.upper, scale):
-                break
-
-        moved = _write_back(matrix, rows, members, block.beta, beta, residual)
-        if moved == 0 or _has_run_away(block.beta, block.upper, scale):
+            taken, curvature = _smo_by_turns(block, tol, allowed)
+        ascent.steps[k] += taken
+        ascent.credits[k] += taken * step_work
+        ascent.least_curvatures[k] = min(ascent.least_curvatures[k], curvature)
+        work += taken * step_work
+        if taken < burst or _has_run_away(block):
             break
-        work += (moved + 30) * len(rows)
-    return steps, work, least_curvature, credit
+    return work
 
 
 @inner
 @borrowing
-@compiled
-def _has_run_away(beta: Floats, upper: Floats, scale: float) -> bool:
+@fused
+def _has_run_away(block: Block) -> bool:
     """Whether an unbounded variable has passed any sensible size, which the caller should judge."""
     found = False
-    for k in range(len(beta)):
-        found |= (upper[k] == np.inf) & (beta[k] * scale > _RUNAWAY)
+    for k in range(len(block.beta)):
+        found |= (block.upper[k] == np.inf) & (block.beta[k] * block.matrix.scale > _RUNAWAY)
     return found
 
 
 @inner
-@compiled
-def _newton_work(n_free: int, step_work: int) -> float:
-    return n_free * (n_free * (n_free / 16 + 8) + step_work)
+@fused
+def _write_back(block: Block, places: Indices, own: Variables, bias: float, harmless: float) -> int:
+    """Take over the block's values, and update every residual. Returns how many have moved.
 
-
-@inner
-@compiled
-def _write_back(
-    matrix: Entries, rows: Indices, members: Indices, values: Floats, beta: Floats, residual: Floats
-) -> int:
-    """Take over the members' new values, updating every residual in float64."""
-    moved, changes = np.empty(len(members), np.int64), np.empty(len(members))
-    count = 0
-    for k, member in enumerate(members):
-        moved[count], changes[count] = rows[member], values[k] - beta[member]
-        count += values[k] != beta[member]
-        beta[member] = values[k]
-    product = stored_product(matrix, rows, moved[:count], changes[:count])
+    A block of the whole matrix has all the residuals already. They are kept if their rounding is
+    small, which it is while no term has changed by more than `harmless`.
+    """
+    rows, beta, residual = own.rows, own.beta, own.residual
+    moved, changes = np.empty(len(rows), np.int64), np.empty(len(rows))
+    count, keeps_residuals = 0, block.is_whole_matrix
     for k in range(len(rows)):
-        residual[k] -= product[k]
+        if places[k] >= 0 and block.beta[places[k]] != beta[k]:
+            moved[count], changes[count] = rows[k], block.beta[places[k]] - beta[k]
+            keeps_residuals &= abs(changes[count]) * block.matrix.scale < harmless
+            beta[k] = block.beta[places[k]]
+            count += 1
+    if keeps_residuals:
+        for k in range(len(rows)):
+            residual[k] = block.residual[places[k]] + bias
+    else:
+        subtract_product(block.matrix, rows, moved[:count], changes[:count], residual)
     return count
 
 
-@compiled
+@brief
+@borrowing
+@fused
+def extremes(beta: Floats, residual: Floats, lower: Floats, upper: Floats) -> tuple[float, float]:
+    """The largest residual that can rise and the smallest that can fall: the gap's two ends."""
+    top, bottom = index(~_INFINITY), index(_INFINITY)
+    for k in range(len(beta)):
+        key = _ordered(reinterpret(residual[k]))
+        top = max(top, key if beta[k] < upper[k] else ~_INFINITY)
+        bottom = min(bottom, key if beta[k] > lower[k] else _INFINITY)
+    return reinterpret(_ordered(top)), reinterpret(_ordered(bottom))
+
+
+@inner
+@fused
+def _ordered(bits: int) -> int:
+    """Takes a float's bits to an integer that orders as the float does, and back again.
+
+    LLVM vectorises the maximum of integers, and not that of floats which may be NaN.
+    """
+    return bits ^ ((bits >> 63) & _ALL_BUT_SIGN)
+
+
+@brief
+@borrowing
+@fused
+def bias_of(beta: Floats, residual: Floats, lower: Floats, upper: Floats) -> float:
+    """The free variables' mean residual or, with none, the middle of the feasible interval."""
+    total, count, top, bottom = 0.0, 0, -np.inf, np.inf
+    for k in range(len(beta)):
+        can_rise, can_fall = beta[k] < upper[k] * INSIDE, beta[k] > lower[k] * INSIDE
+        if can_rise & can_fall:
+            total, count = total + residual[k], count + 1
+        elif not count:
+            top = residual[k] if can_rise & (residual[k] > top) else top
+            bottom = residual[k] if can_fall & (residual[k] < bottom) else bottom
+    if count:
+        return total / count
+    if top > -np.inf and bottom < np.inf:
+        return (top + bottom) / 2
+    # With one class only, as in an unlucky fold, the interval has one end.
+    return top if top > -np.inf else bottom if bottom < np.inf else 0.0
+
+
+@fused
+def choose_working_set(
+    beta: Floats, residual: Floats, lower: Floats, upper: Floats, extra: int, most: int
+) -> Indices:
+    """The free variables and, on each side, about `extra` of the most violating others.
+
+    If `most` leaves no room for those, the free variables compete with the others.
+    """
+    size, n_free = len(beta), 0
+    for k in range(size):
+        n_free += (lower[k] < beta[k]) & (beta[k] < upper[k])
+    takes_free = n_free <= most - most // 16
+    # Gathering costs the square of the set's size, so a large set should take in more at a time.
+    extra = min(max(extra, n_free // 6), (most - n_free) // 2) if takes_free else most // 2
+
+    top, bottom = extremes(beta, residual, lower, upper)
+    rising, falling = np.empty(size, np.int32), np.empty(size, np.int32)
+    unit = 1 / abs(top - bottom)
+    for k in range(size):
+        can_rise, can_fall = beta[k] < upper[k], beta[k] > lower[k]
+        is_taken = takes_free & can_rise & can_fall
+        up, down = _rank((top - residual[k]) * unit, k), _rank((residual[k] - bottom) * unit, k)
+        rising[k] = -1 if is_taken else up if can_rise else _LAST_RANK
+        falling[k] = -1 if is_taken else down if can_fall else _LAST_RANK
+    wanted, slack = extra + takes_free * n_free, extra // 8
+    rise_limit, fall_limit = _limit(rising, wanted, slack), _limit(falling, wanted, slack)
+
+    members, count = np.empty(size, np.int64), 0
+    for k in range(size):
+        members[count] = k
+        count += (rising[k] < rise_limit) | (falling[k] < fall_limit)
+    return members[:count]
+
+
+@inner
+@fused
+def _rank(distance: float, place: int) -> int:
+    """It grows with the distance from an end of the gap, and the place breaks ties."""
+    return index(high_bits(np.float32(distance if distance < _FARTHEST else _FARTHEST))) + place
+
+
+@inner
+@borrowing
+@fused
+def _limit(ranks: Indices, count: int, slack: int) -> int:
+    """A value that at most `count` ranks are below, and if possible at most `slack` fewer."""
+    low, high = index(0), index(_LAST_RANK)
+    while high - low > 1:
+        middle, found = (low + high) >> 1, np.int32(0)
+        for k in range(len(ranks)):
+            found = np.int32(found + (ranks[k] < np.int32(middle)))
+        if count - slack <= found <= count:
+            return middle
+        low, high = (low, middle) if found > count else (middle, high)
+    return low
+
+
+@fused
 def level_sides(beta: Floats, residual: Floats, lower: Floats, upper: Floats) -> float:
     """Shift `residual` in place, so that the whole gap is the wider side's. Returns the shift."""
     above = _middle_of_gap(beta, residual, _bounds_of_side(beta, lower, upper, True))
@@ -196,7 +385,7 @@ def level_sides(beta: Floats, residual: Floats, lower: Floats, upper: Floats) ->
     return shift
 
 
-@compiled
+@fused
 def choose_on_each_side(
     beta: Floats, residual: Floats, lower: Floats, upper: Floats, extra: int, most: int
 ) -> Indices:
@@ -213,7 +402,7 @@ def choose_on_each_side(
 
 @inner
 @borrowing
-@compiled
+@fused
 def _smo_by_turns(block: Block, tol: float, max_steps: int) -> tuple[int, float]:
     """As `smo`, with both variables of each pair on one side."""
     steps, least_curvature, side, idle_turns = 0, 0.0, index(1), 0
@@ -226,7 +415,7 @@ def _smo_by_turns(block: Block, tol: float, max_steps: int) -> tuple[int, float]
 
 
 @inner
-@compiled
+@fused
 def _bounds_of_side(
     beta: Floats, lower: Floats, upper: Floats, above: bool
 ) -> tuple[Floats, Floats]:
@@ -239,7 +428,7 @@ def _bounds_of_side(
 
 
 @inner
-@compiled
+@fused
 def _middle_of_gap(beta: Floats, residual: Floats, bounds: tuple[Floats, Floats]) -> float:
     """The gap has only one end if the sum holds every variable on a bound."""
     top, bottom = extremes(beta, residual, bounds[0], bounds[1])

@@ -6,20 +6,22 @@ takes to solve. Whatever one compiled pass leaves unsolved goes to `solve`.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import numpy as np
 
 from svmtune.model.model import Status
 from svmtune.runtime.arrays import Floats, Indices
-from svmtune.runtime.compiled import borrowing, brief, compiled
 from svmtune.runtime.threads import Workers
-from svmtune.solver.ascent import ascend
-from svmtune.solver.matrices import Entries, Matrix, StoredMatrix, stored_product
-from svmtune.solver.problem import Expansion, Problem, Solution, Start, rescale
-from svmtune.solver.smo import LARGEST_BLOCK, bias_of, extremes
-from svmtune.solver.solve import DEFAULT_MAX_STEPS, SPARE, is_far_from_rounding, is_negative, solve
+from svmtune.solver.ascent import SPARE, Ascent, HeldOut, Variables, ascend
+from svmtune.solver.block import LARGEST_BLOCK
+from svmtune.solver.matrices import Matrix, StoredMatrix
+from svmtune.solver.problem import Expansion, Problem, Solution, Start
+from svmtune.solver.solve import DEFAULT_MAX_STEPS, is_far_from_rounding, is_negative, solve
 
+# Where most support vectors are free, C hardly matters and the old values are the better start.
+_BOUNDED_SHARE_THAT_SCALES = 0.25
 # In variables, over all problems.
 _FEWEST_FOR_THREADS, _LONG = 1000, 20_000
 
@@ -64,15 +66,6 @@ class Batch:
 
 
 @dataclass(frozen=True)
-class HeldOut:
-    """Problem k is tested on `rows[starts[k] : stops[k]]`, which are best in ascending order."""
-
-    rows: Indices
-    starts: Indices
-    stops: Indices
-
-
-@dataclass(frozen=True)
 class BatchSolution:
     batch: Batch
     beta: Floats
@@ -113,6 +106,34 @@ class BatchSolution:
         primal = norms / 2 + slacks + (self.biases - offset * nets) * nets
         return norms, primal, sums(joined.target * self.beta) - norms / 2
 
+    @cached_property
+    def support(self) -> Indices:
+        """The variables that are not zero."""
+        return np.flatnonzero(self.beta != 0)
+
+    def rescaled(self, problems: Problem, *, same_kernel: bool) -> Start:
+        """A start for the same problems with other bounds or targets.
+
+        Scaling a problem's values keeps their sum at zero, and takes those on a bound to the new
+        bound. On the same kernel it also gives the residual without touching the matrix.
+        """
+        old, support, count = self.batch.joined, self.support, len(self.batch)
+        values, owners = self.beta[support], self.batch.ends.searchsorted(support, "right") - 1
+        # One of a variable's two bounds is zero.
+        bounds = problems.lower[support] + problems.upper[support]
+        is_bounded = values == old.lower[support] + old.upper[support]
+        is_worth_growing = np.bincount(owners, is_bounded - _BOUNDED_SHARE_THAT_SCALES, count) > 0
+        factors = np.where(is_worth_growing, np.inf, 1.0)
+        np.minimum.at(factors, owners, bounds / values)
+        factors[factors == np.inf] = 1.0
+        values *= factors[owners]
+        beta = np.zeros(len(self.beta))
+        beta[support] = np.where(np.abs(values) > (1 - 1e-14) * np.abs(bounds), bounds, values)
+        if not same_kernel:
+            return Start(beta)
+        pulls = factors.repeat(np.diff(self.batch.ends)) * (old.target - self.residual)
+        return Start(beta, problems.target - pulls)
+
     def expansion(self, k: int) -> Expansion:
         rows, beta = self.batch.joined.rows[self.batch.part(k)], self.beta[self.batch.part(k)]
         return rows[beta != 0], beta[beta != 0]
@@ -121,157 +142,59 @@ class BatchSolution:
 def solve_batch(
     batch: Batch,
     matrix: Matrix,
-    earlier: BatchSolution | None,
+    start: Start | None,
     *,
-    same_kernel: bool,
     tol: float,
     workers: Workers,
     tests: HeldOut | None = None,
 ) -> BatchSolution:
-    """As `solve` for each problem. It starts from `earlier`, rescaled to the new bounds."""
-    joined, ends, aim = batch.joined, batch.ends, (1 - SPARE) * tol
-    rows, bounds = joined.rows, (joined.lower, joined.upper)
-    beta, residual = np.zeros(len(rows)), joined.target.copy()
-    gaps, biases = np.full(len(batch), np.inf), np.empty(len(batch))
-    steps, statuses, curved_down = np.zeros(len(batch), np.int64), [Status.SOLVED], [False]
-    knows_residual = earlier is None or same_kernel
+    """As `solve` for each problem. It takes over the start's arrays."""
+    joined, aim = batch.joined, (1 - SPARE) * tol
+    start = start or Start(np.zeros(len(joined.rows)), joined.target.copy())
+    beta, is_fresh = start.beta, start.residual is None
+    residual = joined.target.copy() if start.residual is None else start.residual
+    variables = Variables(joined.rows, beta, residual, joined.lower, joined.upper)
+    ascent, statuses = Ascent.of(variables, batch.ends, tests), [Status.SOLVED]
     is_quick = isinstance(matrix, StoredMatrix) and is_far_from_rounding(joined, matrix, tol)
+    unsolved, curved_down = list(range(len(batch))), [False]
 
-    def ascend_all(stored: StoredMatrix, first: int, stop: int) -> None:
+    def ascend_all(run: tuple[int, int]) -> None:
+        assert isinstance(matrix, StoredMatrix)
+        first, stop = run
         while first < stop:
             workers.check()
-            variables = ends[first : stop + 1], rows, beta, residual, *bounds
-            limits = aim, DEFAULT_MAX_STEPS, LARGEST_BLOCK, 0.0, None
-            count, curvature, _ = ascend(
-                stored.entries, stored.typical, *variables, *limits, steps[first:stop]
-            )
-            curved_down.append(is_negative(curvature, stored))
-            first += count
+            limits = aim, DEFAULT_MAX_STEPS, LARGEST_BLOCK
+            first = ascend(matrix.entries, ascent, first, stop, is_fresh, *limits, None)
 
     def finish(k: int) -> None:
         part = batch.part(k)
-        start = Start(beta[part], residual[part] if knows_residual or is_quick else None)
+        start = Start(beta[part], residual[part] if is_quick or not is_fresh else None)
         solution = solve(batch.problem(k), matrix, tol=tol, start=start, check=workers.check)
-        beta[part], residual[part], biases[k] = solution.beta, solution.residual, solution.bias
-        gaps[k], steps[k] = solution.gap, steps[k] + solution.steps
+        beta[part], residual[part] = solution.beta, solution.residual
+        ascent.gaps[k], ascent.biases[k] = solution.gap, solution.bias
+        ascent.steps[k] += solution.steps
         curved_down.append(solution.met_negative_curvature)
         statuses.append(solution.status)
+        if tests is not None:
+            product = matrix.product(
+                tests.rows[tests.starts[k] : tests.stops[k]], *solution.expansion
+            )
+            ascent.test_residuals[ascent.test_ends[k] : ascent.test_ends[k + 1]] = -product
 
-    def solve_and_test(some: slice) -> Floats:
-        own = ends[some.start : some.stop + 1]
-        if earlier is not None:
-            old = earlier.batch.joined
-            before = earlier.beta, old.target, earlier.residual, old.lower, old.upper
-            _warm_starts(own, *before, *bounds, beta, residual)
-        if is_quick and isinstance(matrix, StoredMatrix):
-            if not knows_residual:
-                pulls = _products(matrix.entries, own, rows, beta, rows, own[:-1], own[1:])
-                residual[own[0] : own[-1]] = joined.target[own[0] : own[-1]] - pulls
-            ascend_all(matrix, some.start, some.stop)
-            _gaps_and_biases(own, beta, residual, *bounds, gaps[some], biases[some])
-        for k, gap in enumerate(gaps[some].tolist(), some.start):
-            if not gap <= aim:
-                finish(k)
-        return (
-            np.empty(0) if tests is None else _held_out_sums(matrix, own, rows, beta, tests, some)
-        )
+    runs = _runs_for_threads(batch, workers.count)
+    if is_quick:
+        workers.map(ascend_all, runs)
+        unsolved = (~(ascent.gaps <= aim)).nonzero()[0].tolist()
+    workers.map(finish, unsolved, serial=len(runs) == 1)
 
-    sums = workers.map(solve_and_test, _runs_for_threads(batch, workers.count))
-    decisions = None
-    if tests is not None:
-        decisions = np.concatenate(sums) + biases.repeat(tests.stops - tests.starts)
-    outcome = Status.worst(statuses), any(curved_down), decisions
-    return BatchSolution(batch, beta, residual, biases, gaps, steps, *outcome)
+    decisions = tests and ascent.biases.repeat(tests.stops - tests.starts) - ascent.test_residuals
+    is_curved_down = any(curved_down) or is_negative(ascent.least_curvatures.min(), matrix)
+    figures = ascent.biases, ascent.gaps, ascent.steps, Status.worst(statuses), is_curved_down
+    return BatchSolution(batch, beta, residual, *figures, decisions)
 
 
-def _runs_for_threads(batch: Batch, n_threads: int) -> list[slice]:
+def _runs_for_threads(batch: Batch, n_threads: int) -> list[tuple[int, int]]:
     """The runs of problems that threads take. Only a long batch has several for each thread."""
     size = len(batch.joined.rows)
     count = 1 if size < _FEWEST_FOR_THREADS else n_threads * (1 if size < _LONG else 4)
-    cuts = sorted({-(-len(batch) * k // count) for k in range(count + 1)})
-    return [slice(*run) for run in pairwise(cuts)]
-
-
-def _held_out_sums(
-    matrix: Matrix, ends: Indices, rows: Indices, beta: Floats, tests: HeldOut, some: slice
-) -> Floats:
-    starts, stops = tests.starts[some], tests.stops[some]
-    if isinstance(matrix, StoredMatrix):
-        return _products(matrix.entries, ends, rows, beta, tests.rows, starts, stops)
-    supports = (first + np.flatnonzero(beta[first:stop]) for first, stop in pairwise(ends))
-    return np.concatenate(
-        [
-            matrix.product(tests.rows[start:stop], rows[support], beta[support])
-            for start, stop, support in zip(starts, stops, supports, strict=True)
-        ]
-    )
-
-
-@brief
-@borrowing
-@compiled
-def _warm_starts(
-    ends: Indices,
-    old: Floats,
-    old_target: Floats,
-    old_residual: Floats,
-    old_lower: Floats,
-    old_upper: Floats,
-    lower: Floats,
-    upper: Floats,
-    beta: Floats,
-    residual: Floats,
-) -> None:
-    for k in range(len(ends) - 1):
-        a, b = ends[k], ends[k + 1]
-        factor = rescale(
-            old[a:b], old_lower[a:b], old_upper[a:b], lower[a:b], upper[a:b], beta[a:b]
-        )
-        for i in range(np.uint64(a), np.uint64(b)):
-            residual[i] -= factor * (old_target[i] - old_residual[i])
-
-
-@compiled
-def _products(
-    matrix: Entries,
-    ends: Indices,
-    rows: Indices,
-    beta: Floats,
-    targets: Indices,
-    starts: Indices,
-    stops: Indices,
-) -> Floats:
-    """K @ beta for each problem in turn, at its own run of `targets`."""
-    size = filled = 0
-    for k in range(len(starts)):
-        size += stops[k] - starts[k]
-    out, longest = np.empty(size), ends[-1] - ends[0]
-    sources, weights = np.empty(longest, np.int64), np.empty(longest)
-    for k in range(len(starts)):
-        count = 0
-        for i in range(ends[k], ends[k + 1]):
-            sources[count], weights[count] = rows[i], beta[i]
-            count += beta[i] != 0
-        at = targets[starts[k] : stops[k]]
-        for value in stored_product(matrix, at, sources[:count], weights[:count]):
-            out[filled] = value
-            filled += 1
-    return out
-
-
-@brief
-@borrowing
-@compiled
-def _gaps_and_biases(
-    ends: Indices,
-    beta: Floats,
-    residual: Floats,
-    lower: Floats,
-    upper: Floats,
-    gaps: Floats,
-    biases: Floats,
-) -> None:
-    for k in range(len(ends) - 1):
-        a, b = ends[k], ends[k + 1]
-        top, bottom = extremes(beta[a:b], residual[a:b], lower[a:b], upper[a:b])
-        gaps[k], biases[k] = top - bottom, bias_of(beta[a:b], residual[a:b], lower[a:b], upper[a:b])
+    return list(pairwise(sorted({-(-len(batch) * k // count) for k in range(count + 1)})))

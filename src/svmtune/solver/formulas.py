@@ -11,13 +11,12 @@ float's exponent bits. Arguments are clamped where the result has reached -1, to
 import functools
 import math
 from collections.abc import Callable
-from typing import Any, cast
+from typing import Any
 
 import numba
 import numpy as np
 from llvmlite import ir
-from numba import float32
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import overload, register_jitable
 
 from svmtune.model.kernels import (
     DistanceKernel,
@@ -29,19 +28,14 @@ from svmtune.model.kernels import (
     expm1,
 )
 from svmtune.runtime.arrays import Floats
-from svmtune.runtime.compiled import IS_INTERPRETED, fused, fused_by_address, inner
+from svmtune.runtime.compiled import fused, fused_by_address, in_llvm, inner, reinterpret
 
 __all__ = ["Decay", "apply_formula", "call_row_loop", "compiled_decay", "expm1", "row_loop"]
 
-_LOG2_E = 1 / math.log(2)
-_LN_2 = math.log(2)
-
-# Adding 1.5 * 2^(mantissa bits) rounds to an integer and leaves it in the lowest bits.
-_ROUNDER_DOUBLE = 1.5 * 2**52 + 1023
-_ROUNDER_SINGLE = np.float32(1.5 * 2**23 + 127)
-
-_TAYLOR_DOUBLE = tuple(1 / math.factorial(power) for power in range(12, 0, -1))
-_TAYLOR_SINGLE = tuple(np.float32(1 / math.factorial(power)) for power in range(7, 0, -1))
+# The float, its integer, the Taylor polynomial's degree, and the argument that gives -1.
+_SINGLE: Any = np.float32, np.int32, 7, -20
+_DOUBLE: Any = np.float64, np.int64, 12, -40
+_EXACT_ORDER = {"fastmath": {"contract"}, "error_model": "numpy"}
 
 Decay = Callable[[Operand], Operand]
 
@@ -90,36 +84,25 @@ def _polynomial(values: Floats, gamma: float, coef0: float, degree: int) -> None
             exponent >>= 1
 
 
-@overload(expm1, strict=False)  # type: ignore[untyped-decorator]
+@overload(expm1, strict=False, jit_options=_EXACT_ORDER)  # type: ignore[untyped-decorator]
 def _by_precision(x: Any) -> Any:
-    version: Any = _single if x == float32 else _double
-    return lambda x: version(x)
+    real, whole, degree, least = _SINGLE if x == numba.float32 else _DOUBLE
+    digits, log2_e, ln_2 = np.finfo(real).nmant, real(1 / math.log(2)), real(math.log(2))
+    # Adding 1.5 * 2^digits rounds to an integer and leaves it, with its bias, in the lowest bits.
+    rounder, floor = real(1.5 * 2**digits + np.finfo(real).maxexp - 1), real(least)
+    first = real(1 / math.factorial(degree))
+    terms = tuple(real(1 / math.factorial(power)) for power in range(degree - 1, 0, -1))
 
+    def version(x: Any) -> Any:
+        x = x if x > floor else floor
+        rounded = x * log2_e + rounder
+        r, series = x - (rounded - rounder) * ln_2, first
+        for term in terms:
+            series = series * r + term
+        power = reinterpret(whole(reinterpret(rounded) << digits))
+        return power * (series * r) + (power - real(1))
 
-@inner
-@fused
-def _double(x: float) -> float:
-    x = x if x > -40.0 else -40.0
-    rounded = x * _LOG2_E + _ROUNDER_DOUBLE
-    r = x - (rounded - _ROUNDER_DOUBLE) * _LN_2
-    series = _TAYLOR_DOUBLE[0]
-    for term in _TAYLOR_DOUBLE[1:]:
-        series = series * r + term
-    power = np.int64(np.float64(rounded).view(np.int64) << 52).view(np.float64)
-    return power * (series * r) + (power - 1.0)
-
-
-@inner
-@fused
-def _single(x: np.float32) -> np.float32:
-    x = x if x > np.float32(-20) else np.float32(-20)
-    rounded = x * np.float32(_LOG2_E) + _ROUNDER_SINGLE
-    r = x - (rounded - _ROUNDER_SINGLE) * np.float32(_LN_2)
-    series = _TAYLOR_SINGLE[0]
-    for term in _TAYLOR_SINGLE[1:]:
-        series = series * r + term
-    power = np.int32(np.float32(rounded).view(np.int32) << 23).view(np.float32)
-    return power * (series * r) + (power - np.float32(1))
+    return version
 
 
 @functools.cache
@@ -137,19 +120,19 @@ def _tile_loop(decay: Decay) -> Callable[[Floats, Any], None]:
 def row_loop(decay: Decay, precision: str) -> Any:
     """`call_row_loop` takes its `address`, which is valid while this cache keeps it alive."""
 
-    def loop(distances: Any, values: Any, start: int, stop: int, gamma: float) -> None:
-        for k in range(start, stop):
+    def loop(distances: Any, values: Any, count: int, gamma: float) -> None:
+        for k in range(count):
             values[k] = decay(gamma * distances[k])
 
     real, place = getattr(numba, precision), numba.int64
     pointer = numba.types.CPointer(real)
-    return fused_by_address(_loop_of(decay, loop), numba.void(pointer, pointer, place, place, real))
+    return fused_by_address(_loop_of(decay, loop), numba.void(pointer, pointer, place, real))
 
 
-@intrinsic  # type: ignore[untyped-decorator]
-def _call(
-    _: Any, address: Any, distances: Any, values: Any, start: Any, stop: Any, gamma: Any
-) -> Any:
+@in_llvm(lambda loop, *arguments: loop(*arguments))
+def call_row_loop(_: Any, address: Any, distances: Any, values: Any, count: Any, gamma: Any) -> Any:
+    """In compiled code: fill so many of the first `values` from the first `distances`."""
+
     def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         pointer, *passed = arguments
         for k in 0, 1:
@@ -158,22 +141,11 @@ def _call(
         builder.call(builder.inttoptr(pointer, loop.as_pointer()), passed)
         return context.get_dummy_value()
 
-    return numba.void(address, distances, values, start, stop, gamma), emit
-
-
-def _call_interpreted(loop: Any, distances: Floats, values: Floats, *others: Any) -> None:
-    loop(distances.flat, values.flat, *others)
-
-
-call_row_loop = cast(
-    Callable[[int, Floats, Floats, int, int, Any], None],
-    _call_interpreted if IS_INTERPRETED else _call,
-)
-"""In compiled code: fill `values.flat[start:stop]` from the same run of `distances`."""
+    return numba.void(address, distances, values, count, gamma), emit
 
 
 def _loop_of(decay: Decay, loop: Callable[..., None]) -> Callable[..., None]:
     """Numba files compiled code by name, so each formula's loop needs a name of its own."""
-    register_jitable(fastmath={"contract"}, error_model="numpy")(decay)
+    register_jitable(**_EXACT_ORDER)(decay)
     loop.__qualname__ += f"_{decay.__qualname__}"
     return loop

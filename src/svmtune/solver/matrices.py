@@ -14,18 +14,21 @@ import numpy as np
 
 from svmtune.model.kernels import DistanceKernel, GivenKernel, Kernel, KernelOverflowError, Tanimoto
 from svmtune.runtime.arrays import Features, Floats, Indices, Mask, aligned_empty, even_slices
-from svmtune.runtime.compiled import borrowing, fence, fused, inner, vectorised
+from svmtune.runtime.compiled import borrowing, fence, fused, index, inner, stack_array, vectorised
 from svmtune.runtime.memory import largest_block
 from svmtune.runtime.threads import Resources, Workers
-from svmtune.solver.evaluator import kernel_product, kernel_values
+from svmtune.solver.evaluator import is_narrow, kernel_product, kernel_values, store_distances
 from svmtune.solver.formulas import Decay, apply_formula, call_row_loop, row_loop
-from svmtune.solver.narrow import is_narrow, store_distances
 from svmtune.solver.points import PointLayout, Points, for_each_tile
 
 # Reading through a gap this short costs less than starting a new run.
-_BRIDGED_GAP = 48
+_BRIDGED_GAP = np.uint64(48)
+# Up to here a row of distances is computed about as fast as it is read from memory.
+_FEW_FEATURES = 16
+_STRIP = 512
 
 _LARGEST_SAFE_VALUE = 1e150
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 _ASYMMETRY = 1e-5
 _FEW_ROWS = 4096
 _PASSES_PER_ENTRY = 4
@@ -44,28 +47,16 @@ class Entries(NamedTuple):
 
     values: Floats
     diagonal: Floats
+    scale: float
+    """The size of an ordinary value, against which small means small."""
     is_filled: Mask
     is_begun: Mask
     """Only a hint, so that two threads seldom make the same row."""
-    distances: Floats
-    """In float32. A row that is not filled yet is `decay(gamma * distances)`."""
+    source: Floats
+    """In float32: the distances or, unless it is square, the features that give them, by column."""
     gamma: np.float32
     row_loop: int
-    """The address of the compiled loop that applies the kernel's decay."""
-
-    @classmethod
-    def filled(cls, values: Floats) -> "Entries":
-        no_distances, every_row = np.empty((0, 0), np.float32), np.ones(len(values), dtype=bool)
-        return cls(
-            values, values.diagonal().copy(), every_row, every_row, no_distances, np.float32(0), 0
-        )
-
-    @classmethod
-    def on_demand(cls, distances: Floats, decay: Decay, gamma: float, room: Floats) -> "Entries":
-        """With no row made yet. A solve reads only the rows of the few variables that move."""
-        zeros, no_row = np.zeros(len(room), room.dtype), np.zeros(len(room), dtype=bool)
-        loop = row_loop(decay, "float32").address
-        return cls(room, zeros, no_row, no_row.copy(), distances, np.float32(gamma), loop)
+    """The address of the compiled loop that applies the kernel's decay to gamma times a row."""
 
 
 @dataclass(frozen=True)
@@ -76,17 +67,32 @@ class StoredMatrix:
     sizes: Floats | None = None
     """Where rows differ in size: no value is larger than the product of its two rows' sizes."""
 
+    @classmethod
+    def filled(cls, values: Floats, bound: float, sizes: Floats | None = None) -> "StoredMatrix":
+        # A median, which one far row does not change.
+        scale = (bound if sizes is None else float(np.median(sizes)) ** 2) or 1.0
+        every_row, no_source = np.ones(len(values), bool), np.empty((0, 0), np.float32)
+        diagonal, recipe = values.diagonal().copy(), (no_source, np.float32(0), 0)
+        entries = Entries(values, diagonal, scale, every_row, every_row, *recipe)
+        return cls(entries, bound, sizes)
+
+    @classmethod
+    def on_demand(
+        cls, source: Floats, decay: Decay, gamma: float, room: Floats, bound: float
+    ) -> "StoredMatrix":
+        """With no row made yet. A solve reads only the rows of the few variables that move."""
+        zeros, flags = np.zeros(len(room), room.dtype), np.zeros((2, len(room)), bool)
+        recipe = source, np.float32(gamma), row_loop(decay, "float32").address
+        return cls(Entries(room, zeros, bound or 1.0, flags[0], flags[1], *recipe), bound)
+
     def __len__(self) -> int:
         return len(self.entries.values)
 
-    @cached_property
-    def typical(self) -> float:
-        """The size of an ordinary value, which one far row does not change."""
-        return (self.bound if self.sizes is None else float(np.median(self.sizes)) ** 2) or 1.0
-
     def product(self, targets: Indices, sources: Indices, coefficients: Floats) -> Floats:
         """K[targets, sources] @ coefficients. It is fastest for targets in ascending runs."""
-        return stored_product(self.entries, targets, sources, coefficients)
+        product = np.zeros(len(targets))
+        subtract_product(self.entries, targets, sources, -coefficients, product)
+        return product
 
 
 @inner
@@ -96,57 +102,83 @@ def fill_row(matrix: Entries, row: int) -> None:
     """Threads need no lock: two that fill one row at once write the same values."""
     if not matrix.is_filled[row]:
         matrix.is_begun[row] = True
-        size = len(matrix.values)
-        start, stop = row * size, (row + 1) * size
-        call_row_loop(matrix.row_loop, matrix.distances, matrix.values, start, stop, matrix.gamma)
+        source, values = matrix.source, matrix.values[row]
+        if len(source) == len(values):
+            call_row_loop(matrix.row_loop, source[row], values, len(values), matrix.gamma)
+        else:
+            _fill_from_features(source, row, matrix.row_loop, matrix.gamma, values)
         fence()
         matrix.is_filled[row] = True
     fence()
 
 
-@vectorised
-def stored_product(matrix: Entries, targets: Indices, sources: Indices, weights: Floats) -> Floats:
-    """matrix[targets][:, sources] @ weights, summed in float64."""
-    # Folds want much the same rows in the same order, so each first skips those that another makes.
-    for source in sources:
-        if not matrix.is_begun[source]:
-            fill_row(matrix, source)
-    for source in sources:
-        if not matrix.is_filled[source]:
-            fill_row(matrix, source)
-    fence()
-    values, product = matrix.values, np.empty(len(targets))
-    first = 0
-    while first < len(targets):
-        last = first
-        while last + 1 < len(targets) and 0 <= targets[last + 1] - targets[last] <= _BRIDGED_GAP:
-            last += 1
-        sums = _sum_rows(values, sources, weights, targets[first], targets[last] + 1)
-        for k in range(first, last + 1):
-            product[k] = sums[targets[k] - targets[first]]
-        first = last + 1
-    return product
+@inner
+@borrowing
+@fused
+def _fill_from_features(
+    features: Floats, row: int, loop: int, gamma: np.float32, values: Floats
+) -> None:
+    """The features come in fours, so that the sums are loaded and stored a quarter as often."""
+    sums = stack_array(_STRIP)
+    for first in range(0, len(values), _STRIP):
+        count, offset = min(_STRIP, len(values) - first), np.uint64(first)
+        for f in range(0, len(features), 4):
+            a, b, c, d = features[f], features[f + 1], features[f + 2], features[f + 3]
+            own_a, own_b, own_c, own_d = a[row], b[row], c[row], d[row]
+            for k in range(np.uint64(count)):
+                w, x = a[offset + k] - own_a, b[offset + k] - own_b
+                y, z = c[offset + k] - own_c, d[offset + k] - own_d
+                sums[k] = (sums[k] if f else np.float32(0)) + w * w + x * x + y * y + z * z
+        call_row_loop(loop, sums, values[first:], count, gamma)
 
 
 @inner
+@fused
+def aligned(room: Floats) -> Floats:
+    """From its first whole cache line on. Numba aligns arrays to half of one."""
+    return room[(-index(room.ctypes.data) & 63) // room.itemsize :]
+
+
 @vectorised
-def _sum_rows(values: Floats, rows: Indices, weights: Floats, start: int, stop: int) -> Floats:
-    sums = np.empty(stop - start)
-    sums.fill(0.0)
-    offset, last = np.uint64(start), len(rows) - 1
-    # Four rows a pass, so that the sums are loaded and stored a quarter as often.
-    for i in range(0, len(rows), 4):
-        a, b, c, d = rows[i], rows[min(i + 1, last)], rows[min(i + 2, last)], rows[min(i + 3, last)]
-        wa = weights[i]
-        wb = weights[i + 1] if i + 1 <= last else 0.0
-        wc = weights[i + 2] if i + 2 <= last else 0.0
-        wd = weights[i + 3] if i + 3 <= last else 0.0
-        for k in range(len(sums)):
-            at = offset + np.uint64(k)
-            sums[k] += (
-                wa * values[a, at] + wb * values[b, at] + wc * values[c, at] + wd * values[d, at]
-            )
-    return sums
+def subtract_product(
+    matrix: Entries, targets: Indices, sources: Indices, weights: Floats, out: Floats
+) -> None:
+    """out -= matrix[targets][:, sources] @ weights, summed in float64."""
+    rows, factors, count = np.empty(len(sources) + 4, np.int64), np.empty(len(sources) + 4), 0
+    for i in range(len(sources)):
+        rows[count], factors[count] = sources[i], weights[i]
+        count += weights[i] != 0
+    # Folds want much the same rows in the same order, so each first skips those that another makes.
+    for i in range(2 * count):
+        row = rows[i if i < count else i - count]
+        if not matrix.is_filled[row] and (i >= count or not matrix.is_begun[row]):
+            fill_row(matrix, row)
+    fence()
+    while count % 4:
+        rows[count], factors[count] = rows[0], 0.0
+        count += 1
+
+    values, sums, first = matrix.values, aligned(np.empty(len(matrix.values) + 8)), 0
+    while first < len(targets):
+        stop = first + 1
+        while stop < len(targets) and np.uint64(targets[stop] - targets[stop - 1]) <= _BRIDGED_GAP:
+            stop += 1
+        # Whole cache lines, where the rows allow it.
+        low = np.uint64(targets[first] & -16)
+        high = np.uint64(min((targets[stop - 1] + 16) & -16, len(values)))
+        for k in range(low, high):
+            sums[k] = 0.0
+        # Four rows a pass, so that the sums are loaded and stored a quarter as often.
+        for i in range(0, count, 4):
+            a, b, c, d = rows[i], rows[i + 1], rows[i + 2], rows[i + 3]
+            wa, wb, wc, wd = factors[i], factors[i + 1], factors[i + 2], factors[i + 3]
+            for k in range(low, high):
+                sums[k] += (
+                    wa * values[a, k] + wb * values[b, k] + wc * values[c, k] + wd * values[d, k]
+                )
+        for k in range(np.uint64(first), np.uint64(stop)):
+            out[k] -= sums[np.uint64(targets[k])]
+        first = stop
 
 
 def checked_bound(kernel: Kernel, points: Points) -> float:
@@ -181,7 +213,7 @@ def given_matrix(kernel: GivenKernel, X: Features, memory: int) -> StoredMatrix:
         )
     values *= -0.5
     values += given
-    return StoredMatrix(Entries.filled(values), bound)
+    return StoredMatrix.filled(values, bound)
 
 
 @dataclass(frozen=True)
@@ -241,37 +273,35 @@ class StreamedMatrix:
 
     def stored(self, rows: Indices, values: Floats) -> StoredMatrix:
         """A stored matrix of these `values`, which are those of K[rows, rows]."""
-        sizes = self.kernel.sizes(self.points.norms[rows])
-        return StoredMatrix(Entries.filled(values), self.bound, sizes)
+        return StoredMatrix.filled(values, self.bound, self.kernel.sizes(self.points.norms[rows]))
 
 
 Matrix = StoredMatrix | StreamedMatrix
 
 
 class SharedKernels:
-    """Keeps the distances or inner products of all rows, and the latest kernel made from them.
+    """Keeps the latest kernel matrix, and the distances or inner products that it is made from.
 
-    Where these two matrices do not fit in memory, the kernels are streamed.
+    Where these two do not fit in memory, the kernels are streamed.
     """
 
     def __init__(self, X: Features, resources: Resources, n_folds: int = 1) -> None:
         self._X, self._workers, self._memory = X, resources.workers, resources.memory
         self._largest_block = largest_block(resources.memory, n_folds)
         self._points: dict[bool, Points] = {}
-        self._given: dict[Kernel, StoredMatrix] = {}
-        self._latest: dict[Kernel, Entries] = {}
-        self._pairwise: Floats = np.empty((0, 0))
+        self._latest: dict[Kernel, StoredMatrix] = {}
+        self._source: Floats = np.empty((0, 0))
+        """As in `Entries`, or the inner products."""
         self._values: Floats = np.empty((0, 0))
         self._geometry: tuple[bool, int, bool] | None = None
-        self._is_exact = False
-        self._unit = 1.0
+        self._care, self._unit = 0, 1.0
 
     def matrix(self, kernel: Kernel, C: float = 1.0) -> Matrix:
         """The kernel's matrix, valid until the next call. `C` is in the target's units."""
         if isinstance(kernel, GivenKernel):
-            if kernel not in self._given:
-                self._given = {kernel: given_matrix(kernel, self._X, self._memory)}
-            return self._given[kernel]
+            if kernel not in self._latest:
+                self._latest = {kernel: given_matrix(kernel, self._X, self._memory)}
+            return self._latest[kernel]
         points = self._points_for(kernel)
         bound = checked_bound(kernel, points)
         # Only the distance kernels' values are sure to be ones that float32 can tell apart.
@@ -281,15 +311,12 @@ class SharedKernels:
         too_fine = kernel.distance_power and C * bound > _LARGEST_FLOAT32_TERM
         if too_large or too_fine or keeps_weights(kernel, points):
             return StreamedMatrix(kernel, points, self._workers, self._largest_block)
-        # Float32 hides a thousand times more cancellation than a final fit may have.
-        exact = kernel.needs_differences(points.largest_norm / 1000)
-        if self._geometry != _geometry(kernel) or exact > self._is_exact:
-            self._is_exact = exact
-            self._compute_pairwise(kernel, points, dtype)
         if kernel not in self._latest:
-            self._latest.clear()  # First, since its room is about to be overwritten.
-            self._latest[kernel] = self._entries(kernel)
-        return StoredMatrix(self._latest[kernel], bound, kernel.sizes(points.norms))
+            self._latest = {}  # First, since its room is about to be overwritten.
+            if self._geometry != _geometry(kernel) or _care(kernel, points) > self._care:
+                self._make_source(kernel, points, dtype)
+            self._latest = {kernel: self._stored(kernel, points, bound)}
+        return self._latest[kernel]
 
     def _points_for(self, kernel: Kernel) -> Points:
         centred = kernel.allows_centring
@@ -297,42 +324,62 @@ class SharedKernels:
             self._points[centred] = PointLayout.for_kernel(kernel, self._X).place(self._X)
         return self._points[centred]
 
-    def _compute_pairwise(self, kernel: Kernel, points: Points, dtype: type[np.floating]) -> None:
-        self._latest, self._geometry = {}, None
-        self._pairwise = self._values = np.empty((0, 0))  # Frees them before others are made.
-        if kernel.is_learned:  # Its features are bounded, so float32 loses nothing that is stored.
-            points = points.in_float32()
-        shape = 2, len(points), len(points)
-        self._pairwise, self._values = aligned_empty(
-            shape, dtype, _HUGE_PAGE if len(points) > 1000 else 64
-        )
+    def _make_source(self, kernel: Kernel, points: Points, dtype: type[np.floating]) -> None:
+        self._geometry, self._care, size = None, _care(kernel, points), len(points)
+        self._source = self._values = np.empty((0, 0))  # Frees them before others are made.
         # Distances are kept in units of a typical one, so that any features fit float32's range.
         self._unit = float(np.median(points.norms)) or points.largest_norm or 1.0
         self._unit **= kernel.distance_power / 2
-        factor = 1 / self._unit if kernel.distance_power else 1.0
-
-        def store(rows: slice, columns: slice, tile: Floats) -> None:
-            with np.errstate(over="ignore"):
-                np.multiply(tile, factor, out=self._pairwise[rows, columns])
-
-        if is_narrow(kernel, points) and not self._is_exact:
-            store_distances(points, factor, self._pairwise, self._workers)
+        factor, is_exact = 1 / self._unit if kernel.distance_power else 1.0, self._care == 2
+        alignment, width = _HUGE_PAGE if size > 1000 else 64, points.dense.shape[1]
+        self._values = aligned_empty((size, size), dtype, alignment)
+        has_few = points.sparse is None and width <= _FEW_FEATURES < size
+        if has_few and kernel.distance_power == 2 and not self._care:
+            self._source = aligned_empty((max(width + -width % 4, 4), size), dtype, 64)
+            self._source[:width], self._source[width:] = points.dense.T * math.sqrt(factor), 0
         else:
-            for_each_tile(kernel, points, points, store, self._workers, exact=self._is_exact)
+            self._source = aligned_empty((size, size), dtype, alignment)
+            _store_pairwise(kernel, points, factor, self._source, self._workers, exact=is_exact)
         self._geometry = _geometry(kernel)
 
-    def _entries(self, kernel: Kernel) -> Entries:
+    def _stored(self, kernel: Kernel, points: Points, bound: float) -> StoredMatrix:
+        source, values = self._source, self._values
         if isinstance(kernel, DistanceKernel):
-            gamma = min(kernel.gamma * self._unit, float(np.finfo(np.float32).max))
-            return Entries.on_demand(self._pairwise, kernel.decay, gamma, self._values)
+            gamma = min(kernel.gamma * self._unit, _LARGEST_FLOAT32)
+            return StoredMatrix.on_demand(source, kernel.decay, gamma, values, bound)
 
         def fill(rows: slice) -> None:
-            self._values[rows] = self._pairwise[rows]
-            apply_formula(kernel, self._values[rows])
+            values[rows] = source[rows]
+            apply_formula(kernel, values[rows])
 
-        size = len(self._values)
-        self._workers.map(fill, even_slices(size, max(_ENTRIES_PER_TASK // size, 1)))
-        return Entries.filled(self._values)
+        self._workers.map(fill, even_slices(len(values), max(_ENTRIES_PER_TASK // len(values), 1)))
+        return StoredMatrix.filled(values, bound, kernel.sizes(points.norms))
+
+
+def _store_pairwise(
+    kernel: Kernel, points: Points, factor: float, out: Floats, workers: Workers, *, exact: bool
+) -> None:
+    """The points' distances or inner products, times `factor`."""
+
+    def store(rows: slice, columns: slice, tile: Floats) -> None:
+        with np.errstate(over="ignore"):
+            np.multiply(tile, factor, out=out[rows, columns])
+
+    if kernel.is_learned:  # Its features are bounded, so float32 loses nothing that is stored.
+        points = points.in_float32()
+    if is_narrow(kernel, points) and not exact:
+        store_distances(points, factor, out, workers)
+    else:
+        for_each_tile(kernel, points, points, store, workers, exact=exact)
+
+
+def _care(kernel: Kernel, points: Points) -> int:
+    """What stored distances need: 0 is features in float32, 1 in float64, and 2 their differences.
+
+    Rounded features show a hundred times sooner than a final fit's cancellation does. Float32
+    values hide a thousand times more of that.
+    """
+    return sum(kernel.needs_differences(points.largest_norm * times) for times in (100, 1e-3))
 
 
 def _geometry(kernel: Kernel) -> tuple[bool, int, bool]:

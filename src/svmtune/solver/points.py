@@ -67,7 +67,7 @@ class Points:
     def __len__(self) -> int:
         return len(self.norms)
 
-    @property
+    @cached_property
     def largest_norm(self) -> float:
         return float(self.norms.max(initial=0.0))
 

@@ -6,16 +6,12 @@ import numpy as np
 
 from svmtune.model.model import Status
 from svmtune.runtime.arrays import Floats, Indices
-from svmtune.runtime.compiled import borrowing, brief, compiled
-from svmtune.solver.smo import bias_of, extremes
+from svmtune.solver.ascent import bias_of, extremes
 
 Expansion = tuple[Indices, Floats]
 """Support vectors' rows in the kernel matrix, and their coefficients."""
 
 _JUST_INSIDE = 1e-12
-
-# Where most support vectors are free, C hardly matters and the old values are the better start.
-_BOUNDED_SHARE_THAT_SCALES = 0.25
 
 # As a share of a typical box times the kernel. Float64 cannot resolve `tol` in a thinner one.
 _THINNEST_MARGIN = 1e-9
@@ -110,31 +106,6 @@ def start_near(problem: Problem, earlier: Expansion) -> Start:
     if abs(excess) > 1e-13 * np.abs(beta).sum():
         beta[heavier] *= 1 - excess / beta[heavier].sum()
     return Start(beta)
-
-
-@brief
-@borrowing
-@compiled
-def rescale(
-    old: Floats, old_lower: Floats, old_upper: Floats, lower: Floats, upper: Floats, out: Floats
-) -> float:
-    """Write the old values, scaled to the new bounds, to `out`, and return the factor.
-
-    Scaling keeps the sum at zero, and takes the variables on a bound to the new bound. On the same
-    kernel it also gives the residual without touching the matrix.
-    """
-    factor, support, bounded = np.inf, 0, 0
-    for k in range(len(old)):
-        if old[k] != 0:
-            factor = min(factor, (upper[k] if old[k] > 0 else lower[k]) / old[k])
-            support += 1
-            bounded += old[k] == old_upper[k] or old[k] == old_lower[k]
-    if bounded <= _BOUNDED_SHARE_THAT_SCALES * support or factor == np.inf:
-        factor = min(factor, 1.0)
-    for k in range(len(old)):
-        bound = upper[k] if old[k] > 0 else lower[k]
-        out[k] = bound if old[k] != 0 and old[k] * factor / bound > 1 - 1e-14 else old[k] * factor
-    return factor
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,18 @@ import numpy as np
 from svmtune.model.model import Status
 from svmtune.runtime.arrays import Floats, Indices
 from svmtune.runtime.messages import tell
-from svmtune.solver.ascent import ascend, choose_on_each_side, level_sides
+from svmtune.solver.ascent import (
+    SPARE,
+    Ascent,
+    Variables,
+    ascend,
+    bias_of,
+    choose_on_each_side,
+    choose_working_set,
+    extremes,
+    level_sides,
+)
+from svmtune.solver.block import LARGEST_BLOCK
 from svmtune.solver.matrices import Matrix, StoredMatrix, StreamedMatrix
 from svmtune.solver.problem import (
     Copies,
@@ -21,13 +32,10 @@ from svmtune.solver.problem import (
     thinned,
     thinnest_margin,
 )
-from svmtune.solver.smo import LARGEST_BLOCK, bias_of, choose_working_set, extremes
 from svmtune.solver.sweeps import sweep
 
 # Far more than a well-scaled problem needs, yet every solve ends.
 DEFAULT_MAX_STEPS = 5_000_000
-# A pass ahead of `solve` aims this far inside the tolerance, which leaves room for rounding.
-SPARE = 0.01
 
 _ROUNDING = float(np.finfo(np.float64).eps)
 _MOST_VIOLATING_PER_BLOCK = 192
@@ -247,25 +255,11 @@ def _length(vector: Floats) -> float:
 
 
 def _advance_in_memory(point: _Iterate, matrix: StoredMatrix, tol: float, max_steps: int) -> None:
-    steps = np.array([point.steps])
-    _, curvature, point.newton_credit = ascend(
-        matrix.entries,
-        matrix.typical,
-        np.array([0, len(point.rows)]),
-        point.rows,
-        point.beta,
-        point.residual,
-        point.lower,
-        point.upper,
-        tol,
-        max_steps,
-        LARGEST_BLOCK,
-        point.newton_credit,
-        point.shift,
-        steps,
-    )
-    point.steps = int(steps[0])
-    point.least_curvature = min(point.least_curvature, curvature)
+    ascent = Ascent.of(Variables(point.rows, point.beta, point.residual, point.lower, point.upper))
+    ascent.steps[0], ascent.credits[0] = point.steps, point.newton_credit
+    ascend(matrix.entries, ascent, 0, 1, False, tol, max_steps, LARGEST_BLOCK, point.shift)
+    point.steps, point.newton_credit = int(ascent.steps[0]), ascent.credits[0]
+    point.least_curvature = min(point.least_curvature, ascent.least_curvatures[0])
 
 
 def _advance_by_block(point: _Iterate, matrix: StreamedMatrix, tol: float, limits: _Limits) -> None:

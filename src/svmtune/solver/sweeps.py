@@ -10,9 +10,9 @@ import numpy as np
 
 from svmtune.runtime.arrays import Floats, Indices
 from svmtune.runtime.compiled import inner, vectorised
+from svmtune.solver.ascent import extremes
 from svmtune.solver.points import Compressed, Points
 from svmtune.solver.problem import Problem, Start
-from svmtune.solver.smo import extremes
 
 # The sum weighs as much as a feature with this share of a typical row's squared length.
 _WEIGHT_OF_SUM = 0.01

@@ -11,9 +11,8 @@ of those pairs.
 import functools
 import math
 import time
-from collections import deque
-from collections.abc import Callable, Sequence
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import combinations_with_replacement, pairwise
 
@@ -27,7 +26,8 @@ from svmtune.runtime.clock import working_clock
 from svmtune.runtime.memory import largest_block
 from svmtune.runtime.messages import tell
 from svmtune.runtime.threads import Resources, Workers
-from svmtune.solver.batch import Batch, BatchSolution, HeldOut, solve_batch
+from svmtune.solver.ascent import HeldOut
+from svmtune.solver.batch import Batch, BatchSolution, solve_batch
 from svmtune.solver.evaluator import kernel_product, kernel_values
 from svmtune.solver.matrices import Matrix, SharedKernels, StreamedMatrix, given_matrix
 from svmtune.solver.points import PointLayout
@@ -35,13 +35,12 @@ from svmtune.solver.problem import Expansion, Problem, start_near
 from svmtune.solver.solve import WHOLE_BLOCK, is_far_from_rounding, solve
 from svmtune.training.backend import Assembly, Backend, Fold, WarmStart
 from svmtune.training.classes import margin_problem
-from svmtune.training.data import Data, Split
-from svmtune.training.params import Params
+from svmtune.training.data import Data
+from svmtune.training.params import ClassWeight, Params
 from svmtune.training.task import Task
 
 # A solution from more octaves away than this is a worse start than none.
 _TOO_FAR = 12
-_SMOOTH = {"gamma": 0, "coef0": 0}  # Masks those that move a solution only a little.
 _REMEMBERED_POINTS = 24
 _REMEMBERED_VARIABLES = 4_000_000
 _BYTES_PER_REMEMBERED = 128  # A variable takes 32, and so they get a quarter of the limit.
@@ -69,11 +68,10 @@ class ExactBackend(Backend):
         per_row = data.task.n_groups * data.task.n_outputs
         variables = sum(len(split.train) for split in data.splits) * per_row
         room = min(_REMEMBERED_VARIABLES, resources.memory // _BYTES_PER_REMEMBERED)
-        self._solved: deque[tuple[Params, BatchSolution]] = deque(
-            maxlen=min(_REMEMBERED_POINTS, room // max(variables, 1) + 1)
-        )
+        self._most_remembered = min(_REMEMBERED_POINTS, room // max(variables, 1) + 1)
+        self._solved: dict[_Place, BatchSolution] = {}
         self._C_in_units = float(data.task.weights.mean()) / data.task.unit
-        self._unit_batch: tuple[Params, Batch] | None = None
+        self._unit_batch: tuple[tuple[float, ClassWeight], Batch] | None = None
 
     def fit(
         self, params: Params, start: WarmStart | None
@@ -85,21 +83,19 @@ class ExactBackend(Backend):
         return self.solve_together(params) if can_share else super().cross_predict(params)
 
     def solve_together(self, params: Params) -> list[Fold]:
-        matrix, nearest, began = self._matrix(params), self._nearest(params), working_clock()
-        workers, splits = self.resources.workers, self._sorted_data.splits
+        matrix, began, workers = self._matrix(params), working_clock(), self.resources.workers
+        batch, start = self._batch_at_unit_C(params).with_C(params.C), None
+        if nearest := self._nearest(params):
+            same_kernel = nearest.kernel == params.formula
+            start = self._solved[nearest].rescaled(batch.joined, same_kernel=same_kernel)
         solution = solve_batch(
-            self._batch_at_unit_C(params).with_C(params.C),
-            matrix,
-            nearest and nearest[1],
-            same_kernel=nearest is not None and nearest[0].formula == params.formula,
-            tol=params.tol,
-            workers=workers,
-            tests=self._tests,
+            batch, matrix, start, tol=params.tol, workers=workers, tests=self._tests
         )
         if solution.status is Status.SOLVED:
-            self._solved.append((params, replace(solution, decisions=None)))
-        threads = min(workers.count, len(solution.batch))
-        return _folds(solution, splits, self._unsorting, threads * (working_clock() - began))
+            self._solved[_Place.of(params)] = solution
+            if len(self._solved) > self._most_remembered:
+                del self._solved[next(iter(self._solved))]
+        return self._folds(solution, min(workers.count, len(batch)) * (working_clock() - began))
 
     def warm_start(self, params: Params) -> WarmStart | None:
         """Solve on all of these rows while their matrix is at hand."""
@@ -113,7 +109,7 @@ class ExactBackend(Backend):
                 problems[pair],
                 matrix,
                 tol=params.tol / 2,  # Leaves room for float64 values to differ from the stored.
-                start=start_near(problems[pair], nearest[1].expansion(pair)),
+                start=start_near(problems[pair], self._solved[nearest].expansion(pair)),
                 check=workers.check,
             ).expansion
             return data.rows[rows], values
@@ -161,54 +157,70 @@ class ExactBackend(Backend):
 
     def _batch_at_unit_C(self, params: Params) -> Batch:
         """Each fold's problems in turn. A change of C or of the kernel leaves them as they are."""
-        unit = Params(epsilon=params.epsilon, class_weight=params.class_weight)
-        if self._unit_batch is None or self._unit_batch[0] != unit:
+        setting = params.epsilon, params.class_weight
+        if self._unit_batch is None or self._unit_batch[0] != setting:
+            unit = Params(epsilon=params.epsilon, class_weight=params.class_weight)
             task, splits = self._sorted_data.task, self._sorted_data.splits
             problems = [each for split in splits for each in task.problems(split.train, unit)]
-            self._unit_batch = unit, Batch.of(problems)
+            self._unit_batch = setting, Batch.of(problems)
         return self._unit_batch[1]
 
-    def _nearest(self, params: Params) -> tuple[Params, BatchSolution] | None:
-        distances = [(_distance(solved[0], params), solved) for solved in reversed(self._solved)]
-        distance, nearest = min(distances, key=lambda pair: pair[0], default=(math.inf, None))
-        return nearest if distance < _TOO_FAR else None
+    def _nearest(self, params: Params) -> "_Place | None":
+        own = _Place.of(params)
+        nearest = min(reversed(self._solved), key=own.distance, default=None)
+        return nearest if nearest and own.distance(nearest) < _TOO_FAR else None
+
+    def _folds(self, solution: BatchSolution, seconds: float) -> list[Fold]:
+        """The batch's results by split. Each gets an equal share of the threads' `seconds`."""
+        assert solution.decisions is not None
+        splits, each, batch = self._sorted_data.splits, self.data.task.n_problems, solution.batch
+        rows = batch.joined.rows[solution.support]
+        runs = pairwise(solution.support.searchsorted(batch.ends[::each]).tolist())
+        decisions, folds = solution.decisions, []
+        for split, order, (first, stop) in zip(splits, self._unsorting, runs, strict=True):
+            own, decisions = decisions[: each * len(order)], decisions[each * len(order) :]
+            n_vectors = int(np.count_nonzero(np.bincount(rows[first:stop])))
+            by_row = own.reshape(each, len(order)).T.take(order, axis=0)
+            sv_rate = n_vectors / len(split.train)
+            folds.append(Fold(by_row, sv_rate, solution.status, seconds / len(splits)))
+        return folds
 
 
-def _folds(
-    solution: BatchSolution, splits: Sequence[Split], orders: list[Indices], seconds: float
-) -> list[Fold]:
-    """The batch's results by split. Each gets an equal share of the threads' `seconds`."""
-    assert solution.decisions is not None
-    rows, each = solution.batch.joined.rows, len(solution.batch) // len(splits)
-    ends, decisions = solution.batch.ends[::each], solution.decisions
-    is_support = solution.beta != 0
-    folds = []
-    for split, order, run in zip(splits, orders, pairwise(ends.tolist()), strict=True):
-        own, decisions = decisions[: each * len(order)], decisions[each * len(order) :]
-        support = rows[slice(*run)][is_support[slice(*run)]]
-        sv_rate = int(np.count_nonzero(np.bincount(support))) / len(split.train)
-        by_row = own.reshape(each, len(order)).T[order]
-        folds.append(Fold(by_row, sv_rate, solution.status, seconds / len(splits)))
-    return folds
+@dataclass(frozen=True, eq=False)
+class _Place:
+    """A point of a search, as far as it decides which solution is the best start for another."""
 
+    kernel: Kernel
+    family: object
+    """All of the kernel but the parameters that move a solution only a little."""
+    C: float
+    gamma: float
+    coef0: float
+    epsilon: float
+    class_weight: ClassWeight
 
-def _distance(first: Params, second: Params) -> float:
-    """How unlike two points' solutions should be, in octaves of C."""
-    a, b = first.formula, second.formula
-    ours, theirs = vars(a), vars(b)
-    if type(a) is not type(b) or ours | _SMOOTH != theirs | _SMOOTH:
-        return math.inf
-    in_gamma = _octaves(ours.get("gamma", 1), theirs.get("gamma", 1))
-    # A larger gamma bends the boundary as a larger C does, so one can make up for the other.
-    distance = (
-        abs(_octaves(first.C, second.C) + 2 * in_gamma)
-        + abs(in_gamma)
-        + abs(ours.get("coef0", 0) - theirs.get("coef0", 0))
-        + abs(_octaves(first.epsilon, second.epsilon))
-        + (first.class_weight != second.class_weight)
-        + (ours != theirs) / 2
-    )
-    return math.inf if math.isnan(distance) else distance
+    @classmethod
+    def of(cls, params: Params) -> "_Place":
+        kernel, rough = params.formula, dict(vars(params.formula))
+        gamma, coef0 = rough.pop("gamma", 1.0), rough.pop("coef0", 0.0)
+        numbers = params.C, gamma, coef0, params.epsilon
+        return cls(kernel, (type(kernel), rough), *numbers, params.class_weight)
+
+    def distance(self, other: "_Place") -> float:
+        """How unlike the two solutions should be, in octaves of C."""
+        if self.family != other.family:
+            return math.inf
+        in_gamma, in_coef0 = _octaves(self.gamma, other.gamma), self.coef0 - other.coef0
+        # A larger gamma bends the boundary as a larger C does, so one can make up for the other.
+        distance = (
+            abs(_octaves(self.C, other.C) + 2 * in_gamma)
+            + abs(in_gamma)
+            + abs(in_coef0)
+            + abs(_octaves(self.epsilon, other.epsilon))
+            + (self.class_weight != other.class_weight)
+            + bool(in_gamma or in_coef0) / 2
+        )
+        return math.inf if math.isnan(distance) else distance
 
 
 def _octaves(first: float, second: float) -> float:
@@ -225,6 +237,7 @@ def _fit(
     matrix, offsets = _exact_matrix(kernel, data.X, resources, task.n_problems, first)
     assembly = Assembly(data, kernel)
 
+    @np.errstate(over="ignore", invalid="ignore")  # The assembly refuses what has run off.
     def add(numbers: Indices, found: BatchSolution, rows: Indices) -> None:
         """`rows` has each variable's row in the data."""
         owners = found.batch.owners
@@ -339,7 +352,7 @@ def _solve_in_bands(
         # Near the limit of precision a pair needs a matrix of its own, with its own rounding.
         if len(rows) <= largest and is_far_from_rounding(batch.joined, matrix, params.tol):
             own = matrix.stored(rows, block(*chosen))
-        found = solve_batch(batch, own, None, same_kernel=False, tol=params.tol, workers=workers)
+        found = solve_batch(batch, own, None, tol=params.tol, workers=workers)
         numbers = pair_number(classes[first], classes[second], task.n_groups)
         tell(f"the pairs of class {classes[0] + 1:,} of {task.n_groups:,}")
         use(numbers, found, rows[batch.joined.rows])

@@ -80,7 +80,7 @@ class Params:
     def backend(self) -> tuple[str, bool]:
         return self.solver, self.least_squares
 
-    @property
+    @cached_property
     def recipe(self) -> Recipe:
         """The transforms that these parameters call for."""
         steps: list[tuple[type[Transform], Any]] = []

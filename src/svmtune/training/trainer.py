@@ -15,7 +15,7 @@ from svmtune.model.transforms.scaling import Fences, Weights, reach_of
 from svmtune.runtime.arrays import Features, Floats, is_sparse
 from svmtune.runtime.threads import Resources, start_resources
 from svmtune.training.backend import Backend, Fold, SolveFailed, WarmStart
-from svmtune.training.data import Data, TrainingRows
+from svmtune.training.data import Data, Split, TrainingRows
 from svmtune.training.exact import ExactBackend
 from svmtune.training.least_squares import ExactSquares, LowRankSquares
 from svmtune.training.low_rank import LowRankBackend
@@ -29,7 +29,7 @@ from svmtune.training.targets import (
     with_log_target,
     with_output,
 )
-from svmtune.training.task import Task
+from svmtune.training.task import Regression, Task
 
 BACKENDS: dict[tuple[str, bool], Callable[[Data, Resources], Backend]] = {
     ("exact", False): ExactBackend,
@@ -78,6 +78,14 @@ def train(
         return Trainer(data, resources).fit(params)
 
 
+def learn_a_small_kernel() -> None:
+    """Runs the learned kernel's compiled code before the solver's, for `compiling_beside`."""
+    X, rows = np.random.default_rng(0).normal(size=(40, 3)), np.arange(40)
+    task, splits = Regression(X[:, 0], np.ones(40)), [Split(rows[10:], rows[:10])]
+    with start_resources(1, None) as resources:
+        Trainer(Data(X, task, rows, 40, splits=splits), resources).cross_predict(Params("learned"))
+
+
 class Trainer:
     """Fits the transforms, and hands their output to a `Backend`. No fold sees its test labels."""
 
@@ -85,7 +93,7 @@ class Trainer:
         self.data, self.resources = data, resources
         self._prepared: dict[tuple[Learned, int | None], Data] = {}
         """By what is learned, and the place of the split that it was learned from."""
-        self._scaled: dict[tuple[tuple[str, ...], Recipe], Features] = {}
+        self._scaled: dict[tuple[Learned, Recipe], tuple[tuple[Transform, ...], Features]] = {}
         self._examples_of_splits: dict[tuple[Learned, int], TrainingRows] = {}
         self._transforms: dict[tuple[Learned, Recipe, int], tuple[Transform, ...]] = {}
         self._backends: dict[tuple[object, ...], dict[int | None, Backend]] = {}
@@ -114,7 +122,10 @@ class Trainer:
             start = self.warm_start(params)
         self._backends.clear()  # Frees their matrices.
 
-        transforms, X = fit_transforms(params.recipe, data.X, self._examples(data.X, data.task))
+        scalings, X = self._scaling(params)
+        rest = params.recipe[len(_label_free(params.recipe)) :]
+        transforms, X = fit_transforms(rest, X, self._examples(data.X, data.task))
+        transforms = (*scalings, *transforms)
         all_rows = data.all_rows and data.all_rows.then(partial(_transformed, transforms))
         if all_rows and (Fences, None) in params.recipe:  # The fences saw only the sample.
             all_rows = all_rows.then(partial(_clipped, reach_of(X)))
@@ -215,11 +226,19 @@ class Trainer:
 
     def scaled(self, params: Params) -> Features:
         """All rows, after the transforms that use no labels."""
-        if (
-            key := (scored_columns(self.data, params), _label_free(params.recipe))
-        ) not in self._scaled:
+        return self._scaling(params)[1]
+
+    def for_final_fit(self) -> "Trainer":
+        """A trainer that has none of this one's matrices, and what it learned from all rows."""
+        trainer = Trainer(self.data, self.resources)
+        trainer._prepared = {key: data for key, data in self._prepared.items() if key[1] is None}
+        trainer._scaled = self._scaled
+        return trainer
+
+    def _scaling(self, params: Params) -> tuple[tuple[Transform, ...], Features]:
+        if (key := (self._learned(params), _label_free(params.recipe))) not in self._scaled:
             X = self._prepare(params, None).X
-            self._scaled[key] = fit_transforms(key[1], X, self._examples(X, self.data.task))[1]
+            self._scaled[key] = fit_transforms(key[1], X, self._examples(X, self.data.task))
         return self._scaled[key]
 
     def task_for(self, params: Params) -> Task:

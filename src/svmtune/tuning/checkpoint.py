@@ -115,6 +115,10 @@ class Checkpoint:
         self.results = {} if results is None else results
         self._keep, self._lock = keep, threading.Lock()
 
+    @property
+    def is_unused(self) -> bool:
+        return not (self.results or self._keep)
+
     def get(self, key: str) -> Any:
         return self.results.get(key)
 

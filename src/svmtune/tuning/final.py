@@ -105,17 +105,21 @@ def fit_finally(race: Race, best: Trial, params: Params, held_out: Predictions) 
     search, objective, data = race.search, race.objective, race.objective.data
     fits, solver = _Fitter(data, params, held_out, search), solver_for(race, best)
 
-    def warm_start() -> WarmStart | None:
-        start = race.trainer(best.n_rows).warm_start(params) if solver == "exact" else None
+    def on_all_rows() -> FinalFit:
+        start = trainer = None
+        if solver == "exact":
+            start = race.trainer(best.n_rows).warm_start(params)
+            if race.trainer(best.n_rows).data is data and not data.all_rows:
+                trainer = race.trainer(best.n_rows).for_final_fit()
         objective.release()  # The fit may need its matrices' memory.
-        return start
+        return fits.on(data.n_all, solver, start, trainer)
 
     if search.budget.seconds == math.inf or data.n_all <= FIRST_SUBSAMPLE:
-        return fits.on(data.n_all, solver, warm_start())
+        return on_all_rows()
     is_measured = solver == params.solver
     if is_measured and 2 * objective.cost(best, search.resources) < search.budget.left():
         with fits.in_time():
-            return fits.on(data.n_all, solver, warm_start())
+            return on_all_rows()
     objective.release()
     may_go_low_rank = (
         race.settings.solver == "auto" and data.is_in_memory and _suits_low_rank(data, params)
@@ -164,9 +168,15 @@ class _Fitter:
         with suppress(_OutOfTime), self.search.resources.workers.guarded_by(guard):
             yield
 
-    def on(self, n_rows: int, solver: str, start: WarmStart | None = None) -> FinalFit:
+    def on(
+        self,
+        n_rows: int,
+        solver: str,
+        start: WarmStart | None = None,
+        trainer: Trainer | None = None,
+    ) -> FinalFit:
         tell(f"fitting the best point on {n_rows:,} rows")
-        trainer = Trainer(self._rows(n_rows, solver), self.search.resources)
+        trainer = trainer or Trainer(self._rows(n_rows, solver), self.search.resources)
         model = trainer.fit(replace(self.params, solver=solver), start, self.held_out)
         return FinalFit(model, solver, n_rows)
 

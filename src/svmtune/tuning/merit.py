@@ -38,7 +38,7 @@ class Parsimony:
     It has no units, so it suits any scorer, and it gives up only what the folds cannot measure.
     """
 
-    price: float = 0.175
+    price: float = 0.5
 
     def __post_init__(self) -> None:
         _require_within("price", self.price, math.inf)
@@ -136,8 +136,10 @@ def resolve_merit(merit: Any) -> Merit:
 def noise(trials: Sequence[Trial]) -> float:
     """The score's standard error near the top. One trial's few folds would give it too roughly."""
     best = sorted((trial for trial in trials if trial.usable), key=lambda trial: -trial.score)
-    errors = np.nan_to_num([trial.standard_error for trial in best[:_TRIALS_FOR_NOISE]] or [0.0])
-    return max(math.sqrt(np.mean(errors**2)), _LEAST_NOISE * abs(best[0].score) if best else 0.0)
+    if not (best := best[:_TRIALS_FOR_NOISE]):
+        return 0.0
+    errors = (trial.standard_error for trial in best if math.isfinite(trial.standard_error))
+    return max(math.hypot(*errors) / math.sqrt(len(best)), _LEAST_NOISE * abs(best[0].score))
 
 
 def valuation(merit: Merit, trials: Sequence[Trial]) -> Callable[[Trial], float]:

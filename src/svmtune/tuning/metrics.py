@@ -6,7 +6,7 @@ The metrics have the names and the values of scikit-learn's, and are far quicker
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -33,7 +33,9 @@ class Scorer:
     def score(self, held_out: Predictions, splits: Sequence[Split]) -> Score:
         """Score each split, or pool them if one is too small for this score to mean the same."""
         assert self.metric is not None
-        ends = np.cumsum([0, *(len(split.test) for split in splits)])
+        ends = [0, *accumulate(len(split.test) for split in splits)]
+        if isinstance(self.metric, _MeanOverRows) and len(splits) > 1:
+            return score_of_splits(self.metric.of_runs(held_out, ends[:-1]))
         each = [held_out.take(slice(*run)) for run in pairwise(ends)]
         if len(each) > 1 and all(self.is_sound_on(part.task) for part in each):
             return score_of_splits([self.metric(part) for part in each])
@@ -61,12 +63,27 @@ class Scorer:
         return float(np.std([self.metric(rest) for rest in without]) * math.sqrt(len(without) - 1))
 
 
-def score_of_splits(scores: Sequence[float]) -> Score:
+@dataclass(frozen=True)
+class _MeanOverRows:
+    """A metric that scores all splits in one pass."""
+
+    of_each_row: Callable[[Labels, Labels], Labels]
+    """From the true and the predicted values."""
+
+    def __call__(self, held_out: Predictions) -> float:
+        return _mean(held_out, self.of_each_row(held_out.task.y, held_out.predicted))
+
+    def of_runs(self, held_out: Predictions, starts: list[int]) -> Floats:
+        weights = held_out.task.weights
+        terms = weights * self.of_each_row(held_out.task.y, held_out.predicted)
+        return np.asarray(np.add.reduceat(terms, starts) / np.add.reduceat(weights, starts))
+
+
+def score_of_splits(scores: Sequence[float] | Floats) -> Score:
     splits, count = np.array(scores, dtype=np.float64), len(scores)
-    with np.errstate(invalid="ignore"):
-        mean = splits.sum() / count
-        variance = ((splits - mean) ** 2).sum() / (count - 1) if count > 1 else math.nan
-    return Score(float(mean), math.sqrt(variance) / math.sqrt(count), splits)
+    mean = sum(each := splits.tolist()) / count
+    spread = math.hypot(*(score - mean for score in each))
+    return Score(mean, spread / math.sqrt(count * (count - 1)) if count > 1 else math.nan, splits)
 
 
 def positive_class(classes: Labels) -> int:
@@ -162,7 +179,7 @@ def _r2(held_out: Predictions) -> float:
 
 
 FOR_CLASSES: dict[str, Metric] = {
-    "accuracy": lambda held_out: _mean(held_out, held_out.predicted == held_out.task.y),
+    "accuracy": _MeanOverRows(np.equal),
     "balanced_accuracy": _balanced_accuracy,
     "f1_macro": _f1_macro,
     "matthews_corrcoef": _matthews,
@@ -175,11 +192,9 @@ OF_POSITIVES: dict[str, Metric] = {
 FOR_TWO_CLASSES: dict[str, Metric] = {**OF_POSITIVES, "roc_auc": _roc_auc}
 FOR_NUMBERS: dict[str, Metric] = {
     "r2": _r2,
-    "neg_mean_squared_error": lambda held_out: -_squared_error(held_out),
+    "neg_mean_squared_error": _MeanOverRows(lambda y, predicted: -((predicted - y) ** 2)),
     "neg_root_mean_squared_error": lambda held_out: -math.sqrt(_squared_error(held_out)),
-    "neg_mean_absolute_error": lambda held_out: (
-        -_mean(held_out, np.abs(held_out.predicted - held_out.task.y))
-    ),
+    "neg_mean_absolute_error": _MeanOverRows(lambda y, predicted: -np.abs(predicted - y)),
 }
 NAMES = {*FOR_CLASSES, *FOR_TWO_CLASSES, *FOR_NUMBERS}
 

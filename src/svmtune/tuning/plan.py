@@ -32,6 +32,7 @@ _OF_A_KERNEL = {"gamma", "degree", "coef0"}
 
 STEPS = {"C": 2.0, "gamma": 2.0, "epsilon": 2.0, "degree": 1.0, "coef0": 0.5, "sharpness": 0.5}
 """First poll sizes, in octaves for C, gamma and epsilon."""
+_COARSE_STEP, _LEAST_GAIN = 1.5, 0.3
 IN_OCTAVES = tuple(_OCTAVES_OF_A_GRID)
 
 
@@ -77,6 +78,8 @@ class Plan:
     steps: dict[str, float] = field(default_factory=dict)
     """First poll sizes, where those in `STEPS` or the range's own are not wanted."""
     candidate: Candidate | None = None
+    least_gain: float = 0.0
+    """In standard errors of the score. The search does not move for less."""
 
     @cached_property
     def coordinates(self) -> Space:
@@ -109,6 +112,11 @@ class Plan:
             values = (min(low + (high - low) * k / gaps, high) for k in range(gaps + 1))
             axes.append(list(values) if is_ours else None)
         return Grid(axes, points=_GRID_POINTS_OTHERWISE)
+
+    def coarse(self) -> "Plan":
+        """With one poll size, and no move for a gain that is mostly noise."""
+        steps = dict.fromkeys(self.space.keys() & {"C", "gamma"}, _COARSE_STEP)
+        return replace(self, steps=steps, last_step=1.0, least_gain=_LEAST_GAIN)
 
     def fixing(self, values: dict[str, Any]) -> "Plan":
         probes = [probe | values for probe in self.probes]

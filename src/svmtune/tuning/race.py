@@ -5,14 +5,15 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from svmtune.search import MADS
 from svmtune.training.backend import SolveFailed
 from svmtune.training.data import Data
 from svmtune.training.least_squares import fits_exactly
 from svmtune.training.params import Point
 from svmtune.training.predictions import Predictions
 from svmtune.training.trainer import Trainer
-from svmtune.tuning.merit import choose, finalists, winner
-from svmtune.tuning.plan import Plan, plan_search
+from svmtune.tuning.merit import Parsimony, choose, finalists, winner
+from svmtune.tuning.plan import IN_OCTAVES, Plan, plan_search
 from svmtune.tuning.search import Search
 from svmtune.tuning.settings import Settings
 from svmtune.tuning.trial import Candidate, Trial
@@ -141,8 +142,22 @@ class Race:
         if candidate not in self._plans:
             kernel = candidate.choices.get("kernel")
             kernels = self.settings.space.kernels if kernel is None else [kernel]
-            self._plans[candidate] = [self._plan(candidate, kernel) for kernel in kernels]
+            plans = (self._plan(candidate, kernel) for kernel in kernels)
+            is_coarse = not candidate.choices and self._allows_coarse_search
+            self._plans[candidate] = [plan.coarse() if is_coarse else plan for plan in plans]
         return self._plans[candidate]
+
+    @property
+    def _allows_coarse_search(self) -> bool:
+        """For classes, unless the user chose to search longer, in other ranges or by another rule.
+
+        A regression's score is smooth, so a gain far below its standard error is still real.
+        """
+        settings = self.settings
+        is_usual = isinstance(settings.method, MADS) and isinstance(settings.merit, Parsimony)
+        has_ranges = not settings.space.entries.keys().isdisjoint(IN_OCTAVES)
+        has_classes = self.first_stage.task.classes is not None
+        return has_classes and is_usual and settings.effort != "thorough" and not has_ranges
 
     def _plan(self, candidate: Candidate, kernel: object) -> Plan:
         params = self.objective.params.at(candidate.choices | {"kernel": kernel})

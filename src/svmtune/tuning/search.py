@@ -18,13 +18,13 @@ from svmtune.runtime.arrays import Floats
 from svmtune.runtime.clock import working_clock
 from svmtune.runtime.threads import Resources
 from svmtune.search import Grid
+from svmtune.search.loop import Record
 from svmtune.search.methods import Method
-from svmtune.search.record import Record
 from svmtune.search.space import Vector
 from svmtune.training.params import Point
 from svmtune.tuning.checkpoint import Checkpoint
 from svmtune.tuning.cluster import Assignment, Cluster, Host, open_cluster
-from svmtune.tuning.merit import Merit, guidance, winner
+from svmtune.tuning.merit import Merit, guidance, noise, winner
 from svmtune.tuning.plan import Plan
 from svmtune.tuning.trial import Trial
 
@@ -162,9 +162,10 @@ class Search:
         if isinstance(self.method, Grid):
             return
         # The merit may depend on the noise, which the probes are the first to show.
-        value = guidance(self.merit, self._probed(plans))
+        value = guidance(self.merit, probes := self._probed(plans))
         for plan in plans:
             record = self._record(plan, value, most_evals)
+            record.least_gain = plan.least_gain * noise(probes)
             for x in plan.encoded_probes:
                 record.evaluate(x)
             start = record.best.x if record.best else plan.encoded_probes[0]
@@ -210,6 +211,9 @@ class Search:
         return trial
 
     def _evaluate(self, point: Point, n_rows: int) -> Trial:
+        if self._checkpoint.is_unused and self._cluster is None:  # No key is needed.
+            self.resources.workers.check()
+            return self.objective.evaluate(point, n_rows, self.resources)
         key = self.objective.key(point, n_rows)
         if key not in self._prefetched and (restored := self._restore(key, point, n_rows)):
             return restored

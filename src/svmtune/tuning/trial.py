@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -59,17 +60,21 @@ class Trial:
     answers: Labels | None = None
     """What the estimate needs of the held-out predictions. They are dropped once it is made."""
 
-    @property
+    @cached_property
     def score(self) -> float:
-        return next(iter(self.scores.values())).mean
+        return self._steering.mean
 
     @property
     def standard_error(self) -> float:
-        return next(iter(self.scores.values())).standard_error
+        return self._steering.standard_error
 
     @property
     def split_scores(self) -> Floats:
-        return next(iter(self.scores.values())).splits
+        return self._steering.splits
+
+    @property
+    def _steering(self) -> Score:
+        return next(iter(self.scores.values()))
 
     @property
     def usable(self) -> bool:

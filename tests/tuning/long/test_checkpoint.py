@@ -140,11 +140,12 @@ def test_a_released_checkpoint_keeps_its_lines_and_resumes(tmp_path, name):
 def test_a_released_default_search_answers_the_points_that_today_shares_with_it(
     tmp_path, evaluated
 ):
-    path, content, entries = copy_of("v1-default", tmp_path)
-    standard = TunedSVC(effort="standard", checkpoint=path).fit(X, Y)
-    assert (standard.n_evals_, evaluated, path.read_bytes()) == (len(entries), [], content)
-    tuner = TunedSVC(checkpoint=path).fit(X, Y)
-    assert len(evaluated) <= tuner.n_evals_ - 7
+    path, content, _ = copy_of("v1-default", tmp_path)
+    for effort in "standard", "auto":
+        evaluated.clear()
+        tuner = TunedSVC(effort=effort, checkpoint=path).fit(X, Y)
+        assert len(evaluated) <= tuner.n_evals_ - 7
+        assert path.read_bytes().startswith(content)
 
 
 @pytest.mark.filterwarnings("ignore::svmtune.SvmtuneWarning")

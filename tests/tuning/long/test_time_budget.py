@@ -60,7 +60,7 @@ def whole(clock):
 
 
 def test_a_budget_ends_the_search_inside_a_solve_and_returns_the_best_so_far(clock, whole):
-    tuner = clock.fit(whole / 2)
+    tuner = clock.fit(whole // 2)
     assert tuner.stop_reason_ == "time_budget"
     assert len(clock.begun) == len(clock.ended) + 1
     assert clock.now <= whole / 2
@@ -136,8 +136,8 @@ def test_a_fit_that_runs_out_of_time_gives_way_to_the_last_whole_one(paced):
 
 
 def test_a_budget_too_short_for_one_model_says_so(clock):
-    with pytest.raises(ValueError, match=r"Not even one model .* time_budget=2 s"):
-        clock.fit(2)
+    with pytest.raises(ValueError, match=r"Not even one model .* time_budget=1 s"):
+        clock.fit(1)
 
 
 def test_a_search_that_ran_out_of_time_goes_on_from_its_checkpoint(clock, whole, tmp_path):

@@ -21,14 +21,13 @@ from svmtune.runtime.arrays import Features, Floats, Indices, even_slices
 from svmtune.runtime.compiled import fused
 from svmtune.runtime.memory import largest_block
 from svmtune.runtime.threads import Resources
-from svmtune.solver.ascent import ascend
+from svmtune.solver.ascent import INSIDE, SPARE, Ascent, Variables, ascend
 from svmtune.solver.evaluator import kernel_product
 from svmtune.solver.formulas import apply_formula
-from svmtune.solver.matrices import Entries, Matrix, SharedKernels, StoredMatrix, StreamedMatrix
+from svmtune.solver.matrices import Matrix, SharedKernels, StoredMatrix, StreamedMatrix
 from svmtune.solver.points import PointLayout
 from svmtune.solver.problem import Copies, Problem, Solution, Start
-from svmtune.solver.smo import INSIDE
-from svmtune.solver.solve import DEFAULT_MAX_STEPS, SPARE, solve
+from svmtune.solver.solve import DEFAULT_MAX_STEPS, solve
 from svmtune.training.backend import Fold
 from svmtune.training.params import Params
 from svmtune.training.task import Task
@@ -122,7 +121,7 @@ class OneHotKernels(Kernels):
             _fill(self.counts, table, rows[part], columns, room[part])
 
         self._workers.map(fill, even_slices(len(rows), _TILE_HEIGHT))
-        return StoredMatrix(Entries.filled(room), matrix.bound)
+        return StoredMatrix.filled(room, matrix.bound)
 
     def test_product(self, kernel: Gaussian, sources: Indices, coefficients: Floats) -> Floats:
         table, n_rows = self.table(kernel), self.test_counts.shape[1]
@@ -180,7 +179,7 @@ class _TabulatedMatrix(StreamedMatrix):
 
     def block(self, rows: Indices, dtype: type[np.floating]) -> StoredMatrix:
         values = _look_up(self.counts, self.table.astype(dtype), rows, rows)
-        return StoredMatrix(Entries.filled(values), self.bound)
+        return StoredMatrix.filled(values, self.bound)
 
 
 def _counts(X: Features, Z: Features) -> Counts:
@@ -328,13 +327,14 @@ class Paths:
         more to gather than they save.
         """
         assert start.residual is not None
-        steps, before, ends = np.zeros(1, np.int64), -1, np.array([0, len(problem.rows)])
         variables = problem.rows, start.beta, start.residual, problem.lower, problem.upper
+        ascent = Ascent.of(Variables(*variables))
+        steps, before = ascent.steps, -1
         limits = (1 - SPARE) * _TOLERANCE, max_steps, _SMALL_BLOCK
         while before < steps[0] < max_steps:
             before = steps[0]
             self._check()
-            ascend(matrix.entries, matrix.typical, ends, *variables, *limits, 0.0, None, steps)
+            ascend(matrix.entries, ascent, 0, 1, False, *limits, None)
         return int(steps[0])
 
     def _sv_rate(self, model: list[Solution], C: float) -> float:

@@ -1,27 +1,132 @@
-"""Newton's method on the free variables, for a large C, where SMO zigzags.
+"""Solves a block of variables by sequential minimal optimisation (SMO) and by Newton steps.
 
-The free variables' Hessian is factorised once, as L L'. In the coordinates L' beta the objective
-is round, so the Newton step under linear constraints is a projection of the gradient. The first
-constraints keep the sums; each variable that reaches a bound adds another, at a cost that is
-quadratic, not cubic, in the number of free variables.
+A point is optimal when no variable that can rise has a larger residual than one that can fall.
+Pairs are chosen by the second-order rule of Fan, Chen and Lin.
+
+A step of SMO makes two passes over the block, and both vectorise because neither branches. Bounds
+enter as additive masks of 0 or minus infinity. Each argmax is an integer maximum over floats' bit
+patterns, whose lowest bits are given over to the index. The patterns grow about as the floats'
+logarithms do, so a pair's gain, slope^2 / bend, is ranked without a division.
+
+Newton's method cures a large C, where SMO zigzags. The free variables' Hessian is factorised once,
+as L L'. In the coordinates L' beta the objective is round, so the Newton step under linear
+constraints is a projection of the gradient. The first constraints keep the sums; each variable that
+reaches a bound adds another, at a cost that is quadratic, not cubic, in the free variables.
 """
+
+from typing import NamedTuple
 
 import numpy as np
 
-from svmtune.runtime.arrays import Floats, Indices
-from svmtune.runtime.compiled import borrowing, index, inner, vectorised
-from svmtune.solver.smo import Block, gather_row
+from svmtune.runtime.arrays import Floats, Indices, Mask
+from svmtune.runtime.compiled import borrowing, fused, high_bits, index, inner, vectorised
+from svmtune.solver.matrices import Entries, fill_row
+
+LARGEST_BLOCK = 4096
+_INDEX_BITS, _LOWEST = np.int32(LARGEST_BLOCK - 1), np.int32(-(2**31))
+_FLATTEST = 1e-12
+
+
+class Block(NamedTuple):
+    """A working set, in contiguous arrays. Places that hold no member have no room to move."""
+
+    matrix: Entries
+    rows: Indices
+    kernel: Floats
+    """matrix[rows][:, rows]. A row of it is valid only once `gathered` says so."""
+    is_whole_matrix: bool
+    """If so, `kernel` is the matrix's own values, and nothing is copied."""
+    gathered: Mask
+    diagonal: Floats
+    residual: Floats
+    """In the matrix's precision, less an estimate of the bias."""
+    masks: Floats
+    """Room for SMO, of shape (2, size)."""
+    beta: Floats
+    lower: Floats
+    upper: Floats
 
 
 @inner
-@vectorised
-def free_variables(block: Block) -> Indices:
-    free = np.empty(len(block.beta), np.int64)
-    count = 0
-    for k in range(len(block.beta)):
-        free[count] = k
-        count += (block.lower[k] < block.beta[k]) & (block.beta[k] < block.upper[k])
-    return free[:count]
+@borrowing
+@fused
+def gather_row(block: Block, i: int) -> None:
+    """Most of a working set never moves, so a row is fetched when its variable first does."""
+    values, rows, kernel = block.matrix.values, block.rows, block.kernel
+    source = index(rows[i])
+    fill_row(block.matrix, source)
+    for k in range(0 if block.is_whole_matrix else len(rows)):
+        kernel[i, k] = values[source, rows[k]]
+    block.gathered[i] = True
+
+
+@inner
+@fused
+def _key(rank: np.int32, place: int) -> np.int32:
+    return np.int32((np.int32(rank) & ~_INDEX_BITS) | np.int32(place))
+
+
+@inner
+@borrowing
+@fused
+def smo(block: Block, tol: float, max_steps: int, side: int) -> tuple[int, float]:
+    """Step until the block's gap is within `tol`. Returns the steps and the least curvature met.
+
+    A `side` of 1 moves only the variables above zero, -1 only those below, and 0 all.
+    """
+    kernel, diagonal, residual = block.kernel, block.diagonal, block.residual
+    beta, lower, upper, gathered = block.beta, block.lower, block.upper, block.gathered
+    size, real = len(beta), residual.dtype.type
+    zero, flattest = real(0), real(_FLATTEST * block.matrix.scale)
+
+    rise_mask, fall_mask = block.masks[0], block.masks[1]
+    i, top = index(0), -np.inf
+    for k in range(size):
+        moves = side != (-1 if upper[k] > 0 else 1)
+        rise_mask[k] = 0 if moves & (beta[k] < upper[k]) else -np.inf
+        fall_mask[k] = 0 if moves & (beta[k] > lower[k]) else -np.inf
+        if residual[k] + rise_mask[k] > top:
+            i, top = k, residual[k]
+
+    least_curvature = 0.0
+    if top == -np.inf:
+        return 0, least_curvature
+    for steps in range(max_steps):
+        if not gathered[i]:
+            gather_row(block, i)
+        own_residual, own_diagonal = residual[i], diagonal[i]
+        best, widest = _LOWEST, np.int32(0)
+        for k in range(size):
+            slope = own_residual - residual[k] + fall_mask[k]
+            bend = own_diagonal + diagonal[k] - real(2) * kernel[i, k]
+            steepness = high_bits(slope if slope > zero else zero)
+            gain = steepness - (high_bits(bend if bend > flattest else flattest) >> 1)
+            best, widest = max(best, _key(gain, k)), max(widest, steepness)
+        j = index(best & _INDEX_BITS)
+        if widest <= high_bits(real(tol)) or residual[j] >= residual[i] + fall_mask[j]:
+            return steps, least_curvature
+        if not gathered[j]:
+            gather_row(block, j)
+
+        curvature = np.float64(diagonal[i]) + diagonal[j] - 2.0 * kernel[i, j]
+        least_curvature = min(least_curvature, curvature)
+        room_i, room_j = upper[i] - beta[i], beta[j] - lower[j]
+        step = min((residual[i] - residual[j]) / max(curvature, flattest), min(room_i, room_j))
+        beta[i] = upper[i] if step == room_i else beta[i] + step
+        beta[j] = lower[j] if step == room_j else beta[j] - step
+        rise_mask[i], fall_mask[i] = (0 if beta[i] < upper[i] else -np.inf), 0
+        rise_mask[j], fall_mask[j] = 0, (0 if beta[j] > lower[j] else -np.inf)
+
+        # Variable j can now rise, so the largest key measured from its residual is not negative.
+        length = real(step)
+        level = residual[j] - length * (kernel[i, j] - kernel[j, j])
+        best = np.int32(j)
+        for k in range(size):
+            updated = residual[k] - length * (kernel[i, k] - kernel[j, k])
+            residual[k] = updated
+            best = max(best, _key(high_bits(updated - level + rise_mask[k]), k))
+        i = index(best & _INDEX_BITS)
+    return max_steps, least_curvature
 
 
 @inner
@@ -29,23 +134,22 @@ def free_variables(block: Block) -> Indices:
 def newton(block: Block, free: Indices, max_pinned: int, has_two_sums: bool) -> int:
     """Move the free variables to their joint optimum. Returns how many ended on a bound."""
     size = len(free)
-    factor = _hessian(block, free)
+    factor, work = np.empty((size, size)), np.empty((8, size))
+    _fill_hessian(block, free, factor, work[0])
     _factorise(factor)
 
-    beta, gradient, normal = np.empty(size), np.empty(size), np.empty(size)
-    lower, upper, moving = np.empty(size), np.empty(size), np.empty(size)
+    beta, lower, upper, moving, apart = work[0], work[1], work[2], work[3], work[4]
+    gradient, normal, direction = work[5], work[6], work[7]
     for k in range(size):
         beta[k], lower[k] = block.beta[free[k]], block.lower[free[k]]
         upper[k] = block.upper[free[k]]
         gradient[k], normal[k], moving[k] = block.residual[free[k]], 1.0, factor[k, k] > 0
-    pinned = index(0)
+        apart[k] = direction[k] = has_two_sums & ((upper[k] > 0) != (upper[0] > 0))
+    first = pinned = index(0)
     _solve_lower(factor, gradient, pinned)
     _solve_lower(factor, normal, pinned)
 
     constraints = np.empty((min(size, max_pinned + 1 + has_two_sums), size))
-    direction, apart, first = np.empty(size), np.empty(size), index(0)
-    for k in range(size):
-        apart[k] = direction[k] = has_two_sums & ((upper[k] > 0) != (upper[0] > 0))
     if has_two_sums:  # With the whole sum kept, keeping one side's keeps both.
         _solve_lower(factor, direction, first)
         first += _constrain(constraints, first, direction, gradient)
@@ -70,16 +174,16 @@ def newton(block: Block, free: Indices, max_pinned: int, has_two_sums: bool) -> 
         _solve_lower(factor, normal, blocker)
         pinned += 1
 
-    _move(block, free, beta)
+    _move(block, free, beta, np.empty(len(block.beta)))
     return pinned
 
 
 @inner
+@borrowing
 @vectorised
-def _hessian(block: Block, free: Indices) -> Floats:
+def _fill_hessian(block: Block, free: Indices, hessian: Floats, means: Floats) -> None:
     """The free variables' kernel, made positive definite without changing it on sum(step) = 0."""
     size, kernel = len(free), block.kernel
-    hessian, means = np.empty((size, size)), np.empty(size)
     largest = grand_mean = 0.0
     for i in range(size):
         if not block.gathered[free[i]]:
@@ -90,16 +194,15 @@ def _hessian(block: Block, free: Indices) -> Floats:
             total += hessian[i, k]
         means[i] = total / size
         grand_mean += means[i] / size
-        largest = max(largest, abs(means[i]), abs(hessian[i, i]))
+        largest = max(largest, max(abs(means[i]), abs(hessian[i, i])))
     # The ridge outweighs the kernel's rounding. Where the kernel is singular, it makes the step
     # long instead of undefined, and a long step ends on a bound, as it should.
-    ridge = 2.0 * np.finfo(kernel.dtype).eps * largest * np.sqrt(size)
+    ridge = (2.0**-22 if kernel.itemsize == 4 else 2.0**-51) * largest * np.sqrt(size)
     for i in range(size):
         shift = grand_mean - means[i] + largest / size
         for k in range(i + 1):
             hessian[i, k] += shift - means[k]
         hessian[i, i] += ridge
-    return hessian
 
 
 @inner
@@ -199,12 +302,13 @@ def _constrain(constraints: Floats, count: int, normal: Floats, gradient: Floats
 
 
 @inner
+@borrowing
 @vectorised
-def _move(block: Block, free: Indices, beta: Floats) -> None:
+def _move(block: Block, free: Indices, beta: Floats, change: Floats) -> None:
     """Accept the new values, unless rounding has made them worse than the old ones."""
     kernel, residual = block.kernel, block.residual
-    change = np.empty(len(residual))
-    change.fill(0.0)
+    for k in range(len(change)):
+        change[k] = 0.0
     for i in range(len(free)):
         step, row = beta[i] - block.beta[free[i]], free[i]
         for k in range(len(change)):
