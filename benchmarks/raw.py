@@ -9,7 +9,6 @@ import time
 
 import numpy as np
 import pandas as pd
-from boosting import tuned_lightgbm
 from protocol import (
     Results,
     command_line,
@@ -20,6 +19,7 @@ from protocol import (
     print_row,
 )
 from sklearn.metrics import r2_score
+from table_peers import tuned_lightgbm
 from tabular import cut
 
 from svmtune import TunedSVC, TunedSVR

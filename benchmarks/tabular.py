@@ -9,10 +9,10 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from boosting import default_catboost, tuned_lightgbm, tuned_xrfm
 from protocol import Results, command_line, geometric_mean, print_header, print_row
 from sklearn.metrics import log_loss, r2_score
 from sklearn.model_selection import train_test_split
+from table_peers import default_catboost, tuned_lightgbm, tuned_xrfm
 
 from svmtune import TunedSVC, TunedSVR
 

@@ -8,19 +8,20 @@ from typing import Any
 
 import numpy as np
 
-from svmtune.model.kernels import kernel_of
+from svmtune.model.kernels import (
+    DistanceKernel,
+    GivenKernel,
+    Kernel,
+    kernel_of,
+    rounded_median,
+    typical_distance,
+    typical_norm,
+)
+from svmtune.runtime.arrays import Features
 from svmtune.search import Grid, Range
 from svmtune.search.space import Domain, Kind, Space, Vector, is_choices
 from svmtune.training.params import Params, Point, choices_in
 from svmtune.training.trainer import Trainer
-from svmtune.tuning.kernel_ranges import (
-    PROBES_AT_KNOWN_NOISE,
-    Probes,
-    kernel_centre,
-    kernel_probes,
-    kernel_ranges,
-    typical_value,
-)
 from svmtune.tuning.trial import Candidate
 
 _OCTAVES = {"C": (-12, 20), "epsilon": (-11, 3)}
@@ -34,6 +35,38 @@ STEPS = {"C": 2.0, "gamma": 2.0, "epsilon": 2.0, "degree": 1.0, "coef0": 0.5, "s
 """First poll sizes, in octaves for C, gamma and epsilon."""
 _COARSE_STEP, _LEAST_GAIN = 1.5, 0.3
 IN_OCTAVES = tuple(_OCTAVES_OF_A_GRID)
+
+Probes = tuple[tuple[int, int], ...]
+"""A search's first points, as octaves of C and gamma from the centre."""
+
+_SAMPLED_ROWS = 100
+# The score is flat wherever gamma is far off, so these spread along and across the ridge of
+# constant C * gamma on which good points lie.
+_PROBES = ((0, 0), (4, 0), (8, 0), (4, -4), (9, -4), (10, -8), (3, 3))
+_PROBES_AT_KNOWN_NOISE = ((0, -1), (-2, -1))
+"""The centre is then good, and one smoother point is check enough."""
+
+
+@dataclass(frozen=True)
+class _KernelSearch:
+    centre: dict[str, float] = field(default_factory=dict)
+    """A gamma that is not given here is taken from the rows."""
+    ranges: dict[str, Range | float] = field(default_factory=dict)
+    gamma_octaves: tuple[int, int] = (-16, 14)
+    probes: Probes = _PROBES
+
+
+_USUAL = _KernelSearch()
+_BY_KERNEL = {
+    # In a polynomial, coef0 only trades off against gamma and C.
+    "poly": _KernelSearch(
+        {"degree": 3, "coef0": 1.0}, {"degree": Range(2, 5, integer=True), "coef0": 1.0}
+    ),
+    "sigmoid": _KernelSearch({"coef0": -1.0}, {"coef0": Range(-3.0, 0.0)}),
+    "learned": _KernelSearch(
+        {"gamma": 1.0}, gamma_octaves=(-3, 6), probes=((3, -1), (5, -1), (3, 1))
+    ),
+}
 
 
 @dataclass(frozen=True)
@@ -141,7 +174,7 @@ def plan_search(params: Params, trainer: Trainer, given: SearchSpace, *, for_gri
     kernel, task = params.kernel, trainer.data.task
     centre, offsets = _centre_and_probes(params, trainer)
     middle = {**centre, "C": task.unit, "gamma": 1.0} if for_grid else centre
-    defaults = kernel_ranges(kernel_of(kernel), centre) | {
+    defaults = _kernel_ranges(kernel_of(kernel), centre) | {
         name: Range(middle[name] * 2.0**low, middle[name] * 2.0**high, log=True)
         for name, (low, high) in (_OCTAVES_OF_A_GRID if for_grid else _OCTAVES).items()
         if name in centre
@@ -189,14 +222,43 @@ def _centre_and_probes(params: Params, trainer: Trainer) -> tuple[Point, Probes]
         raise ValueError(
             f"The weights average {weight:g}, which no C can make up for. Rescale them."
         )
-    centre: Point = {"kernel": params.kernel, **kernel_centre(kernel, X)}
+    centre: Point = {"kernel": params.kernel, **_kernel_centre(kernel, X)}
     if params.least_squares and kernel.is_learned:
         # This C gives the mean of the Gaussian process from which the kernel was learned.
         ratio = 2.0 ** round(math.log2(trainer.signal_to_noise(params)))
-        return centre | {"C": ratio / weight}, PROBES_AT_KNOWN_NOISE
-    C = 1 / typical_value(kernel, X) / weight
+        return centre | {"C": ratio / weight}, _PROBES_AT_KNOWN_NOISE
+    C = 1 / _typical_value(kernel, X) / weight
     own = {"C": C} if params.least_squares else task.centre(C * task.unit)
-    return centre | own, kernel_probes(kernel)
+    return centre | own, _BY_KERNEL.get(kernel.name, _USUAL).probes
+
+
+def _kernel_centre(kernel: Kernel, X: Features) -> dict[str, float]:
+    """The kernel's parameters that a search on these rows is centred on."""
+    centre = _BY_KERNEL.get(kernel.name, _USUAL).centre
+    if "gamma" in centre or "gamma" not in kernel.parameters():
+        return dict(centre)
+    if isinstance(kernel, DistanceKernel):
+        return {"gamma": 1 / typical_distance(X, kernel.distance_power)} | centre
+    return {"gamma": 1 / typical_norm(X)} | centre
+
+
+def _kernel_ranges(kernel: Kernel, centre: dict[str, float]) -> dict[str, Range | float]:
+    """Each parameter's default range, or its one fixed value."""
+    if "gamma" not in centre:
+        return {}
+    row = _BY_KERNEL.get(kernel.name, _USUAL)
+    low, high = (centre["gamma"] * 2.0**octaves for octaves in row.gamma_octaves)
+    return {"gamma": Range(low, high, log=True), **row.ranges}
+
+
+def _typical_value(kernel: Kernel, X: Features) -> float:
+    """The size of the kernel's values at the centre. C is searched around the inverse of this."""
+    if not isinstance(kernel, GivenKernel):
+        return typical_distance(X, 2) if kernel.is_linear else 1.0
+    # The median squared distance in the kernel's own space.
+    rows = slice(None, None, max(X.shape[0] // _SAMPLED_ROWS, 1))
+    values = X[rows, rows] if kernel.is_precomputed else kernel.between(X[rows], X[rows])
+    return rounded_median((values.diagonal() + values.diagonal()[:, None] - 2 * values).ravel())
 
 
 def _suits_our_step(entry: Any, name: str) -> bool:
