@@ -118,13 +118,13 @@ def test_a_race_keeps_the_usual_loss_where_the_user_has_set_it_up(options):
 
 def test_a_noisy_table_gets_landmarks_and_a_detailed_one_keeps_every_row():
     rng = np.random.default_rng(0)
-    X = rng.uniform(size=(1600, 6))
+    X = rng.uniform(size=(3200, 6))
     steps = ((X[:, :3] * 4).astype(int) @ [1.0, 2, 3]) ** 2 / 50
     noisy, detailed = (
-        TunedSVR(subsample=800).fit(X, y) for y in (steps + rng.normal(size=1600), steps)
+        TunedSVR(subsample=800, cv=2).fit(X, y) for y in (steps + rng.normal(size=3200), steps)
     )
-    assert (noisy.best_estimator_.solver, noisy.n_support_vectors_) == ("low-rank", 400)
-    assert (detailed.best_estimator_.solver, detailed.n_support_vectors_) == ("exact", 1600)
+    assert (noisy.best_estimator_.solver, noisy.n_support_vectors_) == ("low-rank", 800)
+    assert (detailed.best_estimator_.solver, detailed.n_support_vectors_) == ("exact", 3200)
 
 
 def test_a_default_search_keeps_within_a_memory_limit_that_exact_least_squares_would_pass():
@@ -132,3 +132,19 @@ def test_a_default_search_keeps_within_a_memory_limit_that_exact_least_squares_w
     with pytest.raises(ValueError, match="over the memory limit"):
         SVR(least_squares=True, memory_limit="4MB").fit(X, y)
     assert TunedSVR(memory_limit="4MB", subsample=300, max_evals=12).fit(X, y).score(X, y) > 0.9
+
+
+def test_a_row_of_weight_zero_leaves_the_fit_exact():
+    noisy = Y + np.random.default_rng(0).normal(0, 3, 500)
+    tuner = TunedSVR().fit(X, noisy, sample_weight=np.arange(500) > 0)
+    assert tuner.best_params_["least_squares"]
+    assert tuner.n_support_vectors_ == 499
+
+
+def test_a_few_outliers_get_the_usual_loss():
+    X, truth = make_friedman1(1600, 6, random_state=0)
+    y = truth + np.random.default_rng(0).normal(0, 0.5, 1600)
+    y[:6] += 40
+    tuner = TunedSVR().fit(X[:600], y[:600])
+    assert "least_squares" not in tuner.best_params_
+    assert np.sqrt(np.mean((tuner.predict(X[600:]) - truth[600:]) ** 2)) < 0.7

@@ -72,6 +72,14 @@ def _method(fitted: Fitted, search: Searched) -> Iterator[str]:
         f"{counted(len(result.trials), 'setting')}, each scored by {_score_name(search)} in "
         f"{_folds(search)} ({f'seed {seed}' if isinstance(seed, Integral) else 'no fixed seed'})."
     )
+    first, best = result.trials[0], result.best
+    if first.n_rows < best.n_rows:
+        n_splits = len(best.fit_seconds)
+        some = f", using {n_splits} of those splits" * (n_splits < len(first.fit_seconds))
+        yield (
+            f"The search began on a sample of {counted(first.n_rows, 'row')}, and the scores below "
+            f"are from {best.n_rows:,}{some}."
+        )
     if result.stop_reason in ("time_budget", "interrupted"):
         yield "The search was cut short, so another run may end elsewhere."
     if fitted.params.get("scale"):
@@ -95,7 +103,7 @@ def _origin(fitted: Fitted) -> str:
 
 def _folds(search: Searched) -> str:
     cv, found = search.params.get("cv", 5), search.result.estimate
-    count = len(search.result.best.fit_seconds)
+    count = len(search.result.trials[0].fit_seconds)
     if not is_fold_count(cv):
         name = cv.description if isinstance(cv, NotStored) else type(cv).__name__
         maker = "given in advance" if name in ("list", "tuple", "generator") else f"by {name}"

@@ -158,7 +158,7 @@ class BaseTuner(BaseSearch, Estimator):
             if not fewest <= max_support_vectors:
                 raise ValueError(
                     f"No point that was tried has at most {max_support_vectors} support vectors. "
-                    f"The fewest is about {math.ceil(fewest)}."
+                    f"The fewest is about {math.ceil(fewest)}, and compress can go lower."
                 )
             trials = [trial for trial in trials if trial.sv_rate * rows <= max_support_vectors]
         chosen = self._outcome.best

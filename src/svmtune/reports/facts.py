@@ -30,7 +30,8 @@ def model_facts(fitted: Fitted, notes: Sequence[Note] = ()) -> Facts:
     """
     model, params, kernel = fitted.model, fitted.params, fitted.model.function.kernel
     price = {name: params[name] for name in ("nu", "C") if name in params}
-    tube = {"epsilon": params["epsilon"]} if "epsilon" in params else {}
+    has_tube = "epsilon" in params and not params.get("least_squares")
+    tube = {"epsilon": params["epsilon"]} if has_tube else {}
     is_regression = model.task == "regression"
     facts = {
         "task": model.task,

@@ -113,6 +113,11 @@ class Data:
         return self.all_rows.n_rows if self.all_rows else self.n_given
 
     @property
+    def n_to_fit(self) -> int:
+        """The number of rows that a final fit has. In memory, those of weight zero do not count."""
+        return self.all_rows.n_rows if self.all_rows else len(self)
+
+    @property
     def is_in_memory(self) -> bool:
         """Whether all rows are in memory, and not only a sample."""
         return self.all_rows is None or self.all_rows.is_in_memory

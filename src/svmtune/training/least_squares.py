@@ -37,7 +37,7 @@ _MATRICES_AT_ONCE = 16
 def fits_exactly(data: Data, memory: int) -> bool:
     """Whether all rows are so few that an exact fit takes under half a minute, and this memory."""
     most = min(MOST_ROWS_EXACTLY, math.isqrt(memory // 4))  # Half a matrix of float64.
-    return data.is_in_memory and data.n_all <= most
+    return data.is_in_memory and data.n_to_fit <= most
 
 
 class _Squares(Backend):
@@ -85,13 +85,13 @@ class ExactSquares(_Squares):
     ) -> tuple[DecisionFunction, Indices, SolveReport]:
         kernel, workers = params.formula, self.resources.workers
         layout, points = self._placed(params)
-        targets, worths = _examples(self.data, params, self._limits)
-        solve = self._solver(params, points, worths)
+        targets, prices = _examples(self.data, params, self._limits)
+        solve = self._solver(params, points, prices)
         coefficients, intercepts = solve(targets)
         for step in range(_MOST_REFINEMENTS + 1):  # Mends float32's rounding, with float64 values.
             fitted = kernel_product(kernel, points, points, coefficients, workers)
             errors = targets - fitted - intercepts
-            residuals = errors - coefficients * _ridge(worths)[:, None]
+            residuals = errors - coefficients * _ridge(prices)[:, None]
             if (gaps := np.abs(residuals).max(axis=0)).max() <= params.tol:
                 break
             if step < _MOST_REFINEMENTS:
@@ -109,10 +109,10 @@ class ExactSquares(_Squares):
 
         def predict(split: Split) -> Fold:
             began, train = working_clock(), points.take(split.train)
-            targets, worths = _examples(self.data.part(split.train), params, self._limits)
-            coefficients, intercepts = self._solver(params, train, worths)(targets)
-            test = _rounded(points.take(split.test), params, worths)
-            train = _rounded(train, params, worths)
+            targets, prices = _examples(self.data.part(split.train), params, self._limits)
+            coefficients, intercepts = self._solver(params, train, prices)(targets)
+            test = _rounded(points.take(split.test), params, prices)
+            train = _rounded(train, params, prices)
             sums = kernel_product(params.formula, test, train, coefficients, workers)
             return Fold(sums + intercepts, 1.0, Status.SOLVED, working_clock() - began)
 
@@ -121,7 +121,9 @@ class ExactSquares(_Squares):
         return self._latest[1]
 
     def cost(self, n_rows: int, sv_rate: float, seconds: float) -> float:
-        return float(2 * seconds * (self.data.n_all / n_rows) ** 3 / self.resources.workers.count)
+        return float(
+            2 * seconds * (self.data.n_to_fit / n_rows) ** 3 / self.resources.workers.count
+        )
 
     def _placed(self, params: Params) -> tuple[PointLayout, Points]:
         layout = PointLayout.for_kernel(params.formula, self.data.X)
@@ -129,11 +131,11 @@ class ExactSquares(_Squares):
         return layout, points
 
     def _solver(
-        self, params: Params, points: Points, worths: Floats
+        self, params: Params, points: Points, prices: Floats
     ) -> Callable[[Floats], tuple[Floats, Floats]]:
         """From targets to coefficients that sum to zero, and intercepts."""
         kernel, workers, size = params.formula, self.resources.workers, len(points)
-        points, ridge = _rounded(points, params, worths), _ridge(worths)
+        points, ridge = _rounded(points, params, prices), _ridge(prices)
         if (needed := points.dense.itemsize * size**2 / 2) > self.resources.memory:
             raise SolveFailed(
                 f"An exact least-squares fit of {size:,} rows needs {needed / 2**20:,.0f} MB, "
@@ -199,8 +201,8 @@ class LowRankSquares(_Squares):
         return self._of_splits[id(split)]
 
     def cost(self, n_rows: int, sv_rate: float, seconds: float) -> float:
-        growth = self._n_landmarks(self.data.n_all) / self._n_landmarks(n_rows)
-        return 1.5 * seconds * self.data.n_all / n_rows * growth**2
+        growth = self._n_landmarks(self.data.n_to_fit) / self._n_landmarks(n_rows)
+        return 1.5 * seconds * self.data.n_to_fit / n_rows * growth**2
 
     def _n_landmarks(self, n_rows: float) -> int:
         most = min(WIDEST_PANEL, math.isqrt(self.resources.memory // (8 * _MATRICES_AT_ONCE)))
@@ -215,8 +217,8 @@ class LowRankSquares(_Squares):
         key = replace(params, C=1.0)
         if self._latest is None or self._latest[0] != key:
             all_rows = data.all_rows or InMemory.of(data)
-            n_rows = data.n_all * all_rows.share if data.all_rows else len(data)
-            rows = np.argsort(row_hash(np.arange(len(data)), 3))[: self._n_landmarks(n_rows)]
+            n_rows = data.n_to_fit * all_rows.share
+            rows = np.argsort(row_hash(np.arange(len(data))))[: self._n_landmarks(n_rows)]
             basis = Basis.of(Landmarks(params.formula, rows, data.X[rows]), workers)
             tell(f"one pass over {n_rows:,.0f} rows")
             # Each part of the rows would balance its own classes.
@@ -235,8 +237,8 @@ def _products(
 
     They square the kernel's condition number, so float32 will not do.
     """
-    targets, worths = _examples(part, params, limits)
-    roots, size = np.sqrt(worths), len(basis.gram) + 1
+    targets, prices = _examples(part, params, limits)
+    roots, size = np.sqrt(prices), len(basis.gram) + 1
     columns = np.empty((len(part), size + len(means)))
     basis.features(part.X, roots, columns[:, :size], Workers())
     columns[:, size:] = roots[:, None] * (targets - means)
@@ -244,20 +246,20 @@ def _products(
 
 
 def _examples(data: Data, params: Params, limits: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
-    """The targets, of shape (rows, problems), and what each row's squared error is worth."""
+    """The targets, of shape (rows, problems), and the price of each row's squared error."""
     weights = data.task.row_weights(params.class_weight, np.arange(len(data)))
     targets = data.task.targets.clip(*limits)
     return targets, params.C * weights * (targets == data.task.targets).all(axis=1)
 
 
-def _ridge(worths: Floats) -> Floats:
+def _ridge(prices: Floats) -> Floats:
     """What each row adds to the matrix's diagonal."""
-    return np.asarray(1 / worths.clip(1e-30))
+    return np.asarray(1 / prices.clip(1e-30))
 
 
-def _rounded(points: Points, params: Params, worths: Floats) -> Points:
+def _rounded(points: Points, params: Params, prices: Floats) -> Points:
     """In float32, where that is precise enough. The learned kernel's features are bounded."""
-    is_safe = params.formula.is_learned and worths.max() <= _LARGEST_C_IN_FLOAT32
+    is_safe = params.formula.is_learned and prices.max() <= _LARGEST_C_IN_FLOAT32
     return points.in_float32() if is_safe else points
 
 

@@ -19,6 +19,7 @@ from svmtune.model.transforms import dense_columns
 from svmtune.model.transforms.scaling import ColumnSummary
 from svmtune.runtime.arrays import Features, Floats, is_sparse
 from svmtune.training.data import Data
+from svmtune.training.predictions import Predictions
 from svmtune.training.targets import bounds_of, date_features, trend_of
 from svmtune.training.task import Task
 from svmtune.tuning.merit import FOR_THE_BEST_SCORE, Merit, Parsimony, Psi
@@ -36,6 +37,12 @@ _PROMISING_PILOT, _HOPELESS_PILOT = 0.5, -3.0
 _FEWEST_WORDS, _MOST_FILL = 500, 0.05
 _SKEWED = 1.5
 _LEAST_TREND, _MOST_BEND = 0.1, 2.0  # A share of the variance, and a ratio of slopes.
+_HEAVY_TAILS = 1.5  # The errors' root mean square over their mean size. Normal ones have 1.25.
+_THIN_TUBE = 1 / 8
+_SUITED_BY_SQUARES = (
+    *("accuracy", "f1_micro", "roc_auc"),
+    *("r2", "neg_mean_squared_error", "neg_root_mean_squared_error"),
+)
 _WIDE = 100
 _SHARPNESSES = (1.0, 1.5, 2.0)
 _FEWEST_ROWS, _FEWEST_MISTAKES = 30, 5
@@ -60,15 +67,15 @@ def one_versus_rest(race: Race, is_selective: bool) -> Iterator[Candidate]:
     """
     data, settings = race.first_stage, race.settings
     is_paired = settings.params.multi_class == "ovo"
-    are_small = np.median(np.bincount(data.task.groups)) < data.X.shape[1]
+    are_small = _has_small_classes(data)
     if settings.multi_class != "auto" or data.task.n_groups <= 2 or (is_paired and not are_small):
         return
-    hinge = race.challenger({"multi_class": "ovr"}, 0.0 if is_paired else _UNLESS_WORSE)
-    squares = None if _is_text(data) else _with_least_squares(race, hinge)
+    usual = race.challenger({"multi_class": "ovr"}, 0.0 if is_paired else _UNLESS_WORSE)
+    squares = None if _is_text(data) else _with_least_squares(race, usual)
     if squares and _can_take_all_rows(race, squares):
         yield squares
     elif is_paired:
-        yield hinge
+        yield usual
 
 
 def linear_kernel(race: Race, is_selective: bool) -> Iterator[Candidate]:
@@ -128,20 +135,14 @@ def learned_kernel(race: Race, is_selective: bool) -> Iterator[Candidate]:
         return
     # That is not known of several outputs, which share one metric, nor against weighted features.
     must_lead = data.task.n_outputs > 1 or "sharpness" in race.leader.params
-    hinge = race.challenger({"kernel": "learned"}, 0.0 if must_lead else _UNLESS_FAR_WORSE)
+    usual = race.challenger({"kernel": "learned"}, 0.0 if must_lead else _UNLESS_FAR_WORSE)
     for name in "sharpness", "least_squares":
-        hinge.choices.pop(name, None)
-    squares = _with_least_squares(race, hinge)
+        usual.choices.pop(name, None)
+    squares = _with_least_squares(race, usual)
     is_asked_for = settings.space.start.get("kernel") == "learned"
-    if is_selective and not is_asked_for and not _may_repay_learning(race, squares or hinge):
+    if is_selective and not is_asked_for and not _may_repay_learning(race, squares or usual):
         return
-    if not (squares and _can_take_all_rows(race, squares)):
-        yield hinge
-        return
-    yield squares
-    # Between the two losses the folds mostly choose by chance, unless the score wants a median.
-    if not is_selective or "absolute" in race.objective.steering.name:
-        yield replace(hinge, needed_lead=_CLEARLY_BETTER)
+    yield squares if squares and _can_take_all_rows(race, squares) else usual
 
 
 def log_target(race: Race, is_selective: bool) -> Iterator[Candidate]:
@@ -150,6 +151,32 @@ def log_target(race: Race, is_selective: bool) -> Iterator[Candidate]:
     has_own_units = {"C", "epsilon"} & race.settings.space.entries.keys()
     if not has_own_units and _is_skewed(race.objective.data.task):
         yield race.challenger({"log_target": True}, _UNLESS_WORSE)
+
+
+def usual_loss(race: Race, is_selective: bool) -> Iterator[Candidate]:
+    """The learned kernel without least squares, where there is a reason to doubt those.
+
+    Squares follow outliers, and can lose a class that lies between two others. Elsewhere the folds
+    would choose between the two losses by chance.
+    """
+    tried = [trial for trial in race.search.trials if trial.usable and trial.has_known_noise]
+    if not tried or not (best := max(tried, key=lambda trial: trial.score)).candidate:
+        return
+    choices, task = dict(best.candidate.choices), race.first_stage.task
+    del choices["least_squares"]
+    if not _has_small_classes(race.first_stage):
+        choices.pop("multi_class", None)
+    usual = Candidate(choices, _CLEARLY_BETTER)
+    if not is_selective or race.objective.steering.name not in _SUITED_BY_SQUARES:
+        yield usual
+    elif task.n_groups > 2 and race.pilot_lead(usual) > _PROMISING_PILOT:
+        yield replace(usual, needed_lead=0.0)
+    elif task.outputs[0].classes is None and _has_outliers(race.held_out(best)):
+        # Outliers make the score too noisy to judge by, so the pilot's absolute errors decide.
+        thin = {"epsilon": race.first_probe(usual)["epsilon"] * _THIN_TUBE}
+        robust = Candidate(choices | thin, _UNLESS_FAR_WORSE)
+        if race.pilot_lead(robust) > _CLEARLY_BETTER:
+            yield robust
 
 
 def balanced_classes(race: Race, is_selective: bool) -> Iterator[Candidate]:
@@ -206,6 +233,7 @@ _PROPOSALS = (
     feature_weights,
     learned_kernel,
     log_target,
+    usual_loss,
     balanced_classes,
 )
 EFFORTS = {
@@ -263,6 +291,15 @@ def _has_room_to_gain(race: Race) -> bool:
         return False
     held_out = race.held_out(race.leader)
     return int(np.count_nonzero(held_out.predicted != held_out.task.y)) >= _FEWEST_MISTAKES
+
+
+def _has_small_classes(data: Data) -> bool:
+    return bool(np.median(np.bincount(data.task.groups)) < data.X.shape[1])
+
+
+def _has_outliers(held_out: Predictions) -> bool:
+    errors = held_out.row_losses()
+    return bool(np.sqrt(np.mean(errors**2)) > _HEAVY_TAILS * errors.mean())
 
 
 def _is_text(data: Data) -> bool:

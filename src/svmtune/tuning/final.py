@@ -67,7 +67,7 @@ def solver_for(race: Race, trial: Trial) -> str:
         return "low-rank"
     if params.least_squares:
         assert trial.candidate
-        is_small = data.n_all <= len(race.first_stage)
+        is_small = data.n_to_fit <= max(len(race.first_stage), FIRST_SUBSAMPLE)
         if not race.fits_squares_exactly or (
             not is_small and race.landmarks_suffice(trial.candidate)
         ):

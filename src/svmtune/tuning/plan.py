@@ -28,7 +28,7 @@ _OCTAVES = {"C": (-12, 20), "epsilon": (-11, 3)}
 _OCTAVES_OF_A_GRID = {"C": (-5, 15), "gamma": (-15, 3), "epsilon": (-5, 1)}
 _GRID_POINTS = {"C": 11, "gamma": 10}
 _GRID_POINTS_OTHERWISE = 4
-_SET_UNITS = ("log_target", "least_squares")
+_CHANGE_THE_UNITS_OF_C = ("log_target", "least_squares")
 _OF_A_KERNEL = {"gamma", "degree", "coef0"}
 
 STEPS = {"C": 2.0, "gamma": 2.0, "epsilon": 2.0, "degree": 1.0, "coef0": 0.5, "sharpness": 0.5}
@@ -202,7 +202,7 @@ def plan_search(params: Params, trainer: Trainer, given: SearchSpace, *, for_gri
 
     start = {name: value for name, value in given.start.items() if name in space}
     is_in_our_units = all(
-        given.start.get(name, False) == getattr(params, name) for name in _SET_UNITS
+        given.start.get(name, False) == getattr(params, name) for name in _CHANGE_THE_UNITS_OF_C
     )
     if start and start.get("kernel", kernel) == kernel and is_in_our_units and not for_grid:
         probes.insert(0, probes[0] | start)

@@ -20,7 +20,7 @@ from svmtune.tuning.trial import Candidate, Trial
 from svmtune.tuning.validation import CrossValidation
 
 _PILOT_SPLITS = 2
-_LITTLE_MORE = 1.05
+_MOST_LOSS_ON_LANDMARKS = 1.05  # As a multiple of the exact fit's.
 
 
 @dataclass
@@ -93,7 +93,7 @@ class Race:
             point = self.first_probe(candidate)
             pilots = (self._pilot(point | {"solver": each}) for each in ("exact", "low-rank"))
             exact, rough = (each.loss(least_squares=True) if each else math.nan for each in pilots)
-            self._suffice[candidate] = rough <= _LITTLE_MORE * exact
+            self._suffice[candidate] = rough <= _MOST_LOSS_ON_LANDMARKS * exact
         return self._suffice[candidate]
 
     def first_probe(self, candidate: Candidate) -> Point:

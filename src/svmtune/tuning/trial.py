@@ -85,6 +85,11 @@ class Trial:
         """Whether it was scored after a tuner's search switched to the low-rank solver."""
         return self.candidate is not None and "solver" in self.params
 
+    @property
+    def has_known_noise(self) -> bool:
+        """Whether it is of least squares with the learned kernel, which measures the noise."""
+        return bool(self.params.get("least_squares")) and self.params["kernel"] == "learned"
+
     def has_shape(self, metrics: Iterable[str], n_splits: int, n_rows: int) -> bool:
         splits = (score.splits for score in self.scores.values())
         lengths = set(map(len, (self.fit_seconds, self.score_seconds, *splits)))

@@ -36,7 +36,8 @@ _EVALS_PER_LATER_STAGE, _EVALS_WHEN_LOW_RANK = 7, 6
 _MOST_GROWTH_OF_C = 4.0  # A solve's work grows with C, and steeply on many noisy rows.
 _EVALS_OF_A_RIVAL = 3  # For each parameter.
 _WITHIN_REACH = 1.0  # In standard errors.
-_CLEARLY_LESS = 0.975
+_CLEARLY_LOWER_LOSS = 0.975  # As a share of the other's.
+_NEARLY_NOISELESS = 0.05  # A loss, in the target's deviations.
 # The probes' epsilon is a quarter of the target's deviation, and alone causes about this loss.
 _LOSS_WITHIN_A_TUBE = 0.15
 
@@ -107,17 +108,19 @@ def _refine_contenders(race: Race, effort: Effort) -> None:
     if rival and rival.candidate:
         is_limited_by_epsilon = "epsilon" in rival.params and rival.loss < _LOSS_WITHIN_A_TUBE
         if is_limited_by_epsilon or rival.score > race.leader.score:
-            race.refine(rival.candidate, _EVALS_OF_A_RIVAL)
+            # Without noise, a plain kernel can go on gaining digits for many steps.
+            is_exact = is_limited_by_epsilon and first.loss < _NEARLY_NOISELESS
+            race.refine(rival.candidate, None if is_exact else _EVALS_OF_A_RIVAL)
             if race.leader.candidate is rival.candidate:
                 refine(race.leader)
 
 
 def _may_improve(race: Race, best: Trial) -> bool:
-    """Where the noise is known the first probe is good, and a search pays only if it is beaten."""
-    if not (best.params.get("least_squares") and best.params["kernel"] == "learned"):
+    """A C that follows from the noise is good, so search on only if another probe has beaten it."""
+    if not best.has_known_noise:
         return True
     first = next(trial for trial in race.search.trials if trial.candidate is best.candidate)
-    return not best.loss > _CLEARLY_LESS * first.loss
+    return not best.loss > _CLEARLY_LOWER_LOSS * first.loss
 
 
 def _check_on_later_stages(race: Race) -> None:

@@ -22,7 +22,7 @@ from svmtune.tuning.trial import FAILED, NO_SCORE, Score, Trial
 
 FIRST_SUBSAMPLE = 3000
 _GROWTH = 4
-_BRIEF_SHARE = 0.4
+_SHARE_OF_SPLITS_IF_BRIEF = 0.4
 # The same parameters suit a few dozen of the classes as suit all of them.
 _MANY_CLASSES, _FIRST_CLASSES = 128, 48
 
@@ -41,12 +41,15 @@ class Stages:
 
     @classmethod
     def of(cls, data: Data, subsample: int | str | None, seed: int, *, is_brief: bool) -> "Stages":
-        """If it `is_brief`, the larger samples are scored on their last splits only."""
+        """If it `is_brief`, a later stage keeps all its splits only where it has all the rows.
+
+        With very many classes, even that is too costly.
+        """
         exact = [data.subsample(size, seed) for size in stage_sizes(len(data), subsample)]
-        if subsample == "auto" and data.task.n_groups > _MANY_CLASSES:
+        if has_many_classes := subsample == "auto" and data.task.n_groups > _MANY_CLASSES:
             exact.insert(0, data.of_classes(_FIRST_CLASSES, seed).subsample(FIRST_SUBSAMPLE, seed))
-        if is_brief:
-            kept = slice(-math.ceil(_BRIEF_SHARE * len(data.splits)), None)
+        if is_brief and (has_many_classes or len(exact[-1]) < len(data)):
+            kept = slice(-math.ceil(_SHARE_OF_SPLITS_IF_BRIEF * len(data.splits)), None)
             exact[1:] = [replace(stage, splits=stage.splits[kept]) for stage in exact[1:]]
         widest = data.subsample(MOST_SAMPLED, seed) if len(data) > 2 * MOST_SAMPLED else data
         if len(widest) <= len(exact[-1]):
@@ -131,7 +134,7 @@ class CrossValidation(Objective):
             fit_seconds=np.array([fold.seconds for fold in folds]),
             score_seconds=np.full(n_splits, (time.perf_counter() - began) / n_splits),
             sv_rate=sum(fold.sv_rate for fold in folds) / n_splits,
-            loss=held_out.loss(least_squares="least_squares" in point),
+            loss=held_out.loss(least_squares=bool(point.get("least_squares"))),
             ranking=ranking(held_out) if self.measures_ranking else math.nan,
             decisions=held_out.decisions,
             answers=answers_of(held_out, self.steering),
