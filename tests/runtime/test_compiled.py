@@ -10,6 +10,7 @@ import sys
 import tempfile
 from importlib import import_module
 from pathlib import Path
+from unittest import mock
 
 import numba
 import numpy as np
@@ -18,6 +19,8 @@ from numba.core import caching
 
 import svmtune
 from svmtune.runtime import compiled
+from svmtune.runtime.clock import compiling_beside
+from svmtune.training.trainer import learn_a_small_kernel
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="moves the user's cache by XDG")
 
@@ -258,3 +261,13 @@ def test_the_run_that_compiles_rounds_as_later_runs_do(tmp_path):
     )
     assert ["Compiling" in run.stderr for run in (first, second)] == [True, False]
     assert first.stdout == second.stdout
+
+
+def test_a_second_process_helps_only_a_run_that_compiles_and_ends_with_it(run_tiny):
+    for is_first in True, False:
+        with mock.patch("subprocess.Popen") as start, compiling_beside(learn_a_small_kernel):
+            assert run_tiny() == run_tiny(0.25) == is_first
+        assert start.call_count == start.return_value.kill.call_count == is_first
+        if is_first:
+            program = start.call_args.args[0][-1]
+    exec(program, {})

@@ -163,3 +163,14 @@ def test_bad_options_are_refused_at_once(method, options, message):
 def test_a_method_that_does_not_fit_the_problem_is_refused(method, message):
     with pytest.raises(ValueError, match=message):
         minimize(np.sum, [0, 0], method, bounds=[(-1, 1)] * 2)
+
+
+def test_a_search_does_not_move_for_less_than_the_least_gain():
+    def history(least_gain):
+        record = Record(lambda x: float(x[0]), max_evals=10, least_gain=least_gain)
+        domain = Space({"x": Range(None, None)}).domain()
+        Coordinate().run(record, domain, np.zeros(1), min_step=1, seed=0)
+        return record.points.ravel().tolist()
+
+    assert history(1.5) == [0, 1, -1]
+    assert min(history(0.5)) == -8

@@ -5,7 +5,7 @@ The cache and the linking extend Numba's private classes, for these reasons:
 - Numba's cache misses an edit to a callee in another file, so entries carry a checksum of those.
 - It crashes on a damaged entry, raises on a full disk, and ignores a read-only folder.
 - It imports its whole compiler before it loads anything, which takes half a second.
-- Numba optimises a callee again inside every caller above it, and all callers then share whichever
+- It optimises a callee again inside every caller above it, and all callers then share whichever
   copy was loaded first. That makes compiling slow, and lets the last digits depend on the order.
 """
 
@@ -31,6 +31,7 @@ from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 from numba.core.runtime import rtsys
 from numba.extending import intrinsic
+from numpy.typing import NDArray
 
 from svmtune.runtime.clock import around_forks, working_clock
 
@@ -38,10 +39,12 @@ IS_INTERPRETED = bool(numba.config.DISABLE_JIT)
 """Under NUMBA_DISABLE_JIT=1, which debuggers and coverage tools need, every loop runs as Python."""
 
 Function = TypeVar("Function", bound=Callable[..., object])
+Result = TypeVar("Result")
 
 index = cast(Callable[[Any], int], np.int64)
 """Numba compiles a callee anew for each literal or narrower integer. This makes all of them one."""
 
+_CACHE_LINE = 64
 _PACKAGE = Path(__file__).parents[1]
 _IMPORTED_MODULE = re.compile(rb"^from svmtune(?:\.| import )([\w.]+)", re.MULTILINE)
 _NAMED_FOLDER, _BESIDE_THE_SOURCE, _USERS_FOLDER, *_ = caching.CacheImpl._locator_classes
@@ -94,7 +97,7 @@ def borrowing(function: Function) -> Function:
     return _with_options(function, _nrt=False)
 
 
-def in_llvm(twin: Callable[..., Any]) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def in_llvm(twin: Callable[..., Result]) -> Callable[[Callable[..., Any]], Callable[..., Result]]:
     """Define a Numba intrinsic that does what `twin` does. Interpreted code gets the twin."""
     return lambda typer: twin if IS_INTERPRETED else intrinsic(prefer_literal=True)(typer)
 
@@ -137,19 +140,26 @@ def high_bits(_: Any, value: Any) -> Any:
     return numba.int32(value), emit
 
 
-@in_llvm(lambda size: np.empty(size, np.float32))
-def stack_array(_: Any, size: Any) -> Any:
-    """A constant number of float32s, which a `borrowing` function may use until it returns."""
-    kind = numba.float32[::1]
+@in_llvm(cast(Callable[..., NDArray[Any]], np.empty))
+def empty(_: Any, shape: Any, dtype: Any) -> Any:
+    """As `np.empty`, which is compiled anew for each use and aligns to half a cache line only."""
+    kind = numba.types.Array(dtype.dtype, getattr(shape, "count", 1), "C")
+    sizes_type = numba.types.UniTuple(numba.intp, 2) if kind.ndim == 2 else numba.intp
 
-    def emit(context: Any, builder: Any, *_: Any) -> Any:
-        data = cgutils.alloca_once(builder, ir.FloatType(), size.literal_value)
-        data.align, array = 64, context.make_array(kind)(context, builder)
-        layout = {"shape": [cgutils.intp_t(size.literal_value)], "strides": [cgutils.intp_t(4)]}
-        context.populate_array(array, data=data, itemsize=4, meminfo=None, **layout)
+    def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:
+        sizes = cgutils.unpack_tuple(builder, given[0]) if kind.ndim == 2 else [given[0]]
+        item = context.get_data_type(kind.dtype)
+        strides = [cgutils.intp_t(context.get_abi_sizeof(item))]
+        for size in reversed(sizes):
+            strides.insert(0, builder.mul(strides[0], size))
+        owner = context.nrt.meminfo_alloc_aligned(builder, strides.pop(0), _CACHE_LINE)
+        data = builder.bitcast(context.nrt.meminfo_data(builder, owner), item.as_pointer())
+        array = context.make_array(kind)(context, builder)
+        layout = {"shape": sizes, "strides": strides, "itemsize": strides[-1]}
+        context.populate_array(array, data=data, meminfo=owner, **layout)
         return array._getvalue()
 
-    return kind(size), emit
+    return kind(sizes_type, dtype), emit
 
 
 def _compile(function: Function, fastmath: set[str] | bool) -> Function:
@@ -335,19 +345,13 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
             if function.name.startswith("_ZN") and (self.is_inner or not is_exported):
                 function.linkage = llvm.Linkage.internal
 
-        options = llvm.create_pipeline_tuning_options(speed_level=3)
-        options.slp_vectorization = False  # As in Numba's own passes.
-        builder = llvm.create_pass_builder(self._codegen._tm, options)
-        # Counts of references must leave the loops before those are vectorised.
-        passes = llvm.create_new_module_pass_manager()
-        passes.add_global_dead_code_eliminate_pass()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        passes.add_instruction_combine_pass()
-        passes.add_refprune_pass()
-        passes.run(own, builder)
-        if not self.is_inner:
-            builder = llvm.create_pass_builder(self._codegen._tm, options)  # It serves one run.
+        # The first level drops what is unused. It also takes counts of references out of the loops,
+        # which the last could not vectorise with them.
+        for level in (1,) if self.is_inner else (1, 3):
+            options = llvm.create_pipeline_tuning_options(speed_level=level)
+            options.loop_vectorization = options.loop_unrolling = level == 3
+            options.slp_vectorization = False
+            builder = llvm.create_pass_builder(self._codegen._tm, options)
             passes = builder.getModulePassManager()
             passes.add_refprune_pass()
             passes.run(own, builder)

@@ -14,9 +14,18 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtune.runtime.arrays import Floats, Indices
-from svmtune.runtime.compiled import borrowing, brief, fused, high_bits, index, inner, reinterpret
+from svmtune.runtime.compiled import (
+    borrowing,
+    brief,
+    empty,
+    fused,
+    high_bits,
+    index,
+    inner,
+    reinterpret,
+)
 from svmtune.solver.block import Block, newton, smo
-from svmtune.solver.matrices import Entries, aligned, subtract_product
+from svmtune.solver.matrices import Entries, subtract_product
 
 # Where the bounds sum to zero, as balanced weights make them, rounding leaves one variable just
 # inside its bound. Counted as free, it would set the bias by the class counts alone.
@@ -145,7 +154,7 @@ def ascend(
             else:
                 members = choose_on_each_side(beta, residual, lower, upper, extra, largest_set)
             own, bias = Variables(rows, beta, residual, lower, upper), (top + bottom) / 2
-            block, places = _block_of(matrix, own, members, bias, largest_set)
+            block = _block_of(matrix, own, members, bias, largest_set)
             share = min(max(len(members) / len(rows) / 2, _LEAST_GAP_SHARE), _MOST_GAP_SHARE)
             has_all = block.is_whole_matrix or len(rows) <= _SMALL
             block_tol = max(0.9 * tol, (_WHOLE_GAP_SHARE if has_all else share) * gap)
@@ -153,7 +162,7 @@ def ascend(
             steps = ascent.steps[k]
             work += _solve_block(block, ascent, k, block_tol, max_steps, deadline - work, shift)
             rounding = _FLOAT32_ROUNDING * np.sqrt(ascent.steps[k] - steps)
-            moved = _write_back(block, places, own, bias, SPARE * tol / rounding - gap)
+            moved = _write_back(block, members, own, bias, SPARE * tol / rounding - gap)
             work += (moved + 30) * len(rows)
             is_stuck = moved == 0 or _has_run_away(block)
 
@@ -168,33 +177,53 @@ def ascend(
 @fused
 def _block_of(
     matrix: Entries, own: Variables, members: Indices, bias: float, largest_set: int
-) -> tuple[Block, Indices]:
-    """The members' block, and each variable's place in it or -1. A large one takes them all."""
-    rows, size = own.rows, len(matrix.values)
-    is_whole = max(_MOST_GATHERED * size, 1.5 * _SMALL) < len(members) and size <= largest_set
-    for k in range(len(rows) - 1 if is_whole else 0):
-        is_whole &= rows[k] < rows[k + 1]  # A row has only one place.
+) -> Block:
+    """A large working set gets the whole matrix, and with it all the other variables."""
+    size, real = len(matrix.values), matrix.values.dtype
+    is_large = max(_MOST_GATHERED * size, 1.5 * _SMALL) < len(members)
+    is_whole = is_large and size <= largest_set and _ascends(own.rows)  # A row has only one place.
     if not is_whole:
         size = (max(len(members), 1) + _PADDING - 1) // _PADDING * _PADDING
+    block = Block(
+        matrix,
+        empty(size, np.uint32),
+        matrix.values if is_whole else empty((size, size), real),
+        is_whole,
+        empty(size, np.bool_),
+        empty(size, real),
+        empty(size, real),
+        empty((2, size), real),
+        empty(size, np.float64),
+        empty(size, np.float64),
+        empty(size, np.float64),
+    )
+    _place_members(block, own, members, bias)
+    return block
 
-    cells = size * (4 if is_whole else 4 + size)
-    lines = aligned(np.empty(cells + 16, matrix.values.dtype))[:cells].reshape(cells // size, size)
-    kernel, diagonal, residual = matrix.values if is_whole else lines[4:], lines[0], lines[1]
-    beta, lower, upper = np.empty(size), np.empty(size), np.empty(size)
-    block_rows, gathered = np.empty(size, np.uint32), np.empty(size, np.bool_)
-    places = np.empty(len(rows), np.int64)
-    for k in range(size):
-        block_rows[k] = gathered[k] = diagonal[k] = residual[k] = beta[k] = lower[k] = upper[k] = 0
-    for k in range(len(rows)):
-        places[k] = -1
-    for k in range(len(rows) if is_whole else len(members)):
-        member = k if is_whole else members[k]
-        at = places[member] = rows[member] if is_whole else k
-        block_rows[at], diagonal[at] = rows[member], matrix.diagonal[rows[member]]
-        beta[at], residual[at] = own.beta[member], own.residual[member] - bias
-        lower[at], upper[at] = own.lower[member], own.upper[member]
-    arrays = gathered, diagonal, residual, lines[2:4], beta, lower, upper
-    return Block(matrix, block_rows, kernel, is_whole, *arrays), places
+
+@inner
+@borrowing
+@fused
+def _ascends(rows: Indices) -> bool:
+    found = True
+    for k in range(len(rows) - 1):
+        found &= rows[k] < rows[k + 1]
+    return found
+
+
+@inner
+@borrowing
+@fused
+def _place_members(block: Block, own: Variables, members: Indices, bias: float) -> None:
+    for k in range(len(block.rows)):
+        block.rows[k], block.gathered[k] = 0, False
+        block.diagonal[k] = block.residual[k] = block.beta[k] = block.lower[k] = block.upper[k] = 0
+    for k in range(len(own.rows) if block.is_whole_matrix else len(members)):
+        member, at = (k, own.rows[k]) if block.is_whole_matrix else (members[k], k)
+        block.rows[at] = own.rows[member]
+        block.diagonal[at] = block.matrix.diagonal[own.rows[member]]
+        block.beta[at], block.residual[at] = own.beta[member], own.residual[member] - bias
+        block.lower[at], block.upper[at] = own.lower[member], own.upper[member]
 
 
 @inner
@@ -209,7 +238,7 @@ def _solve_block(
     shift: Floats | None,
 ) -> float:
     """Bursts of SMO between Newton steps, for problem `k`. Returns the work."""
-    free = np.empty(len(block.beta), np.int64)
+    free = empty(len(block.beta), np.int64)
     work, step_work = 0.0, len(block.beta) + _STEP_OVERHEAD
     while ascent.steps[k] < max_steps and work < most_work:
         n_free = 0
@@ -250,24 +279,26 @@ def _has_run_away(block: Block) -> bool:
 
 @inner
 @fused
-def _write_back(block: Block, places: Indices, own: Variables, bias: float, harmless: float) -> int:
+def _write_back(
+    block: Block, members: Indices, own: Variables, bias: float, harmless: float
+) -> int:
     """Take over the block's values, and update every residual. Returns how many have moved.
 
     A block of the whole matrix has all the residuals already. They are kept if their rounding is
     small, which it is while no term has changed by more than `harmless`.
     """
     rows, beta, residual = own.rows, own.beta, own.residual
-    moved, changes = np.empty(len(rows), np.int64), np.empty(len(rows))
+    moved, changes = empty(len(rows), np.int64), empty(len(rows), np.float64)
     count, keeps_residuals = 0, block.is_whole_matrix
-    for k in range(len(rows)):
-        if places[k] >= 0 and block.beta[places[k]] != beta[k]:
-            moved[count], changes[count] = rows[k], block.beta[places[k]] - beta[k]
-            keeps_residuals &= abs(changes[count]) * block.matrix.scale < harmless
-            beta[k] = block.beta[places[k]]
-            count += 1
+    for k in range(len(rows) if block.is_whole_matrix else len(members)):
+        member, at = (k, rows[k]) if block.is_whole_matrix else (members[k], k)
+        moved[count], changes[count] = rows[member], block.beta[at] - beta[member]
+        keeps_residuals &= abs(changes[count]) * block.matrix.scale < harmless
+        count += block.beta[at] != beta[member]
+        beta[member] = block.beta[at]
     if keeps_residuals:
         for k in range(len(rows)):
-            residual[k] = block.residual[places[k]] + bias
+            residual[k] = block.residual[rows[k]] + bias
     else:
         subtract_product(block.matrix, rows, moved[:count], changes[:count], residual)
     return count
@@ -333,7 +364,7 @@ def choose_working_set(
     extra = min(max(extra, n_free // 6), (most - n_free) // 2) if takes_free else most // 2
 
     top, bottom = extremes(beta, residual, lower, upper)
-    rising, falling = np.empty(size, np.int32), np.empty(size, np.int32)
+    rising, falling = empty(size, np.int32), empty(size, np.int32)
     unit = 1 / abs(top - bottom)
     for k in range(size):
         can_rise, can_fall = beta[k] < upper[k], beta[k] > lower[k]
@@ -344,7 +375,7 @@ def choose_working_set(
     wanted, slack = extra + takes_free * n_free, extra // 8
     rise_limit, fall_limit = _limit(rising, wanted, slack), _limit(falling, wanted, slack)
 
-    members, count = np.empty(size, np.int64), 0
+    members, count = empty(size, np.int64), 0
     for k in range(size):
         members[count] = k
         count += (rising[k] < rise_limit) | (falling[k] < fall_limit)
@@ -394,7 +425,7 @@ def choose_on_each_side(
     above = choose_working_set(beta, residual, low, high, extra // 2, max(most // 2, 2))
     low, high = _bounds_of_side(beta, lower, upper, False)
     below = choose_working_set(beta, residual, low, high, extra // 2, max(most // 2, 2))
-    members = np.empty(len(above) + len(below), np.int64)
+    members = empty(len(above) + len(below), np.int64)
     for k in range(len(members)):
         members[k] = above[k] if k < len(above) else below[k - len(above)]
     return members
@@ -420,7 +451,7 @@ def _bounds_of_side(
     beta: Floats, lower: Floats, upper: Floats, above: bool
 ) -> tuple[Floats, Floats]:
     """Bounds that let only the variables above zero move, or only those below."""
-    low, high = np.empty(len(beta)), np.empty(len(beta))
+    low, high = empty(len(beta), np.float64), empty(len(beta), np.float64)
     for k in range(len(beta)):
         moves = (upper[k] > 0) == above
         low[k], high[k] = (lower[k], upper[k]) if moves else (beta[k], beta[k])

@@ -19,7 +19,7 @@ from typing import NamedTuple
 import numpy as np
 
 from svmtune.runtime.arrays import Floats, Indices, Mask
-from svmtune.runtime.compiled import borrowing, fused, high_bits, index, inner, vectorised
+from svmtune.runtime.compiled import borrowing, empty, fused, high_bits, index, inner, vectorised
 from svmtune.solver.matrices import Entries, fill_row
 
 LARGEST_BLOCK = 4096
@@ -134,7 +134,7 @@ def smo(block: Block, tol: float, max_steps: int, side: int) -> tuple[int, float
 def newton(block: Block, free: Indices, max_pinned: int, has_two_sums: bool) -> int:
     """Move the free variables to their joint optimum. Returns how many ended on a bound."""
     size = len(free)
-    factor, work = np.empty((size, size)), np.empty((8, size))
+    factor, work = empty((size, size), np.float64), empty((8, size), np.float64)
     _fill_hessian(block, free, factor, work[0])
     _factorise(factor)
 
@@ -149,7 +149,7 @@ def newton(block: Block, free: Indices, max_pinned: int, has_two_sums: bool) -> 
     _solve_lower(factor, gradient, pinned)
     _solve_lower(factor, normal, pinned)
 
-    constraints = np.empty((min(size, max_pinned + 1 + has_two_sums), size))
+    constraints = empty((min(size, max_pinned + 1 + has_two_sums), size), np.float64)
     if has_two_sums:  # With the whole sum kept, keeping one side's keeps both.
         _solve_lower(factor, direction, first)
         first += _constrain(constraints, first, direction, gradient)
@@ -174,7 +174,7 @@ def newton(block: Block, free: Indices, max_pinned: int, has_two_sums: bool) -> 
         _solve_lower(factor, normal, blocker)
         pinned += 1
 
-    _move(block, free, beta, np.empty(len(block.beta)))
+    _move(block, free, beta, empty(len(block.beta), np.float64))
     return pinned
 
 

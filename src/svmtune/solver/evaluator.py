@@ -21,7 +21,7 @@ from numba.core import cgutils
 from svmtune.model.function import MOST_GROUPS_APART, DecisionFunction, pair_sums
 from svmtune.model.kernels import DistanceKernel, Kernel
 from svmtune.runtime.arrays import Features, Floats, Indices, aligned_empty, even_slices
-from svmtune.runtime.compiled import fused, in_llvm, inner, vectorised
+from svmtune.runtime.compiled import empty, fused, in_llvm, inner, vectorised
 from svmtune.runtime.threads import Workers
 from svmtune.solver.formulas import apply_formula, call_row_loop, row_loop
 from svmtune.solver.points import (
@@ -247,7 +247,7 @@ def _fill_rows(
 ) -> None:
     """With no `loop` the values are gamma times the distances."""
     width, offset = len(strips) * strips.shape[2], np.uint64(first_column)
-    tile, line = np.empty((_ROWS_PER_TILE, width), rows.dtype), np.empty(len(norms), rows.dtype)
+    tile, line = empty((_ROWS_PER_TILE, width), rows.dtype), empty(len(norms), rows.dtype)
     for first in range(0, len(rows), _ROWS_PER_TILE):
         count = min(_ROWS_PER_TILE, len(rows) - first)
         _products(rows[first : first + count], strips, tile)
@@ -287,8 +287,8 @@ def _in_strips(points: Floats) -> Floats:
 def _products(rows: Floats, strips: Floats, tile: Floats) -> None:
     """Fill the first lines of `tile` with `rows @ points.T`. It is as wide as all the strips."""
     n_strips, n_features, width = strips.shape
-    ends, count = np.empty(len(rows) + 1, np.int64), 0
-    places, values = np.empty(rows.size + 1, np.int64), np.empty(rows.size + 1, rows.dtype)
+    ends, count = empty(len(rows) + 1, np.int64), 0
+    places, values = empty(rows.size + 1, np.int64), empty(rows.size + 1, rows.dtype)
     ends[0] = 0
     for i in range(len(rows)):
         for feature in range(n_features):

@@ -14,7 +14,7 @@ import numpy as np
 
 from svmtune.model.kernels import DistanceKernel, GivenKernel, Kernel, KernelOverflowError, Tanimoto
 from svmtune.runtime.arrays import Features, Floats, Indices, Mask, aligned_empty, even_slices
-from svmtune.runtime.compiled import borrowing, fence, fused, index, inner, stack_array, vectorised
+from svmtune.runtime.compiled import borrowing, empty, fence, fused, inner, vectorised
 from svmtune.runtime.memory import largest_block
 from svmtune.runtime.threads import Resources, Workers
 from svmtune.solver.evaluator import is_narrow, kernel_product, kernel_values, store_distances
@@ -25,7 +25,6 @@ from svmtune.solver.points import PointLayout, Points, for_each_tile
 _BRIDGED_GAP = np.uint64(48)
 # Up to here a row of distances is computed about as fast as it is read from memory.
 _FEW_FEATURES = 16
-_STRIP = 512
 
 _LARGEST_SAFE_VALUE = 1e150
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
@@ -113,30 +112,20 @@ def fill_row(matrix: Entries, row: int) -> None:
 
 
 @inner
-@borrowing
 @fused
 def _fill_from_features(
     features: Floats, row: int, loop: int, gamma: np.float32, values: Floats
 ) -> None:
     """The features come in fours, so that the sums are loaded and stored a quarter as often."""
-    sums = stack_array(_STRIP)
-    for first in range(0, len(values), _STRIP):
-        count, offset = min(_STRIP, len(values) - first), np.uint64(first)
-        for f in range(0, len(features), 4):
-            a, b, c, d = features[f], features[f + 1], features[f + 2], features[f + 3]
-            own_a, own_b, own_c, own_d = a[row], b[row], c[row], d[row]
-            for k in range(np.uint64(count)):
-                w, x = a[offset + k] - own_a, b[offset + k] - own_b
-                y, z = c[offset + k] - own_c, d[offset + k] - own_d
-                sums[k] = (sums[k] if f else np.float32(0)) + w * w + x * x + y * y + z * z
-        call_row_loop(loop, sums, values[first:], count, gamma)
-
-
-@inner
-@fused
-def aligned(room: Floats) -> Floats:
-    """From its first whole cache line on. Numba aligns arrays to half of one."""
-    return room[(-index(room.ctypes.data) & 63) // room.itemsize :]
+    sums = empty(len(values), np.float32)
+    for f in range(0, len(features), 4):
+        a, b = features[f, row], features[f + 1, row]
+        c, d = features[f + 2, row], features[f + 3, row]
+        for k in range(len(sums)):
+            w, x = features[f, k] - a, features[f + 1, k] - b
+            y, z = features[f + 2, k] - c, features[f + 3, k] - d
+            sums[k] = (sums[k] if f else np.float32(0)) + w * w + x * x + y * y + z * z
+    call_row_loop(loop, sums, values, len(sums), gamma)
 
 
 @vectorised
@@ -144,7 +133,7 @@ def subtract_product(
     matrix: Entries, targets: Indices, sources: Indices, weights: Floats, out: Floats
 ) -> None:
     """out -= matrix[targets][:, sources] @ weights, summed in float64."""
-    rows, factors, count = np.empty(len(sources) + 4, np.int64), np.empty(len(sources) + 4), 0
+    rows, factors, count = empty(len(sources) + 4, np.int64), empty(len(sources) + 4, np.float64), 0
     for i in range(len(sources)):
         rows[count], factors[count] = sources[i], weights[i]
         count += weights[i] != 0
@@ -158,7 +147,7 @@ def subtract_product(
         rows[count], factors[count] = rows[0], 0.0
         count += 1
 
-    values, sums, first = matrix.values, aligned(np.empty(len(matrix.values) + 8)), 0
+    values, sums, first = matrix.values, empty(len(matrix.values), np.float64), 0
     while first < len(targets):
         stop = first + 1
         while stop < len(targets) and np.uint64(targets[stop] - targets[stop - 1]) <= _BRIDGED_GAP:

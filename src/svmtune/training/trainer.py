@@ -7,15 +7,18 @@ from itertools import takewhile
 
 import numpy as np
 
-from svmtune.model.kernels import KernelOverflowError
+from svmtune.model.kernels import Gaussian, KernelOverflowError, kernel_of
 from svmtune.model.model import Model, Status
 from svmtune.model.transforms import Examples, Transform, transformed
 from svmtune.model.transforms.ranks import Embedding
 from svmtune.model.transforms.scaling import Fences, Weights, reach_of
 from svmtune.runtime.arrays import Features, Floats, is_sparse
-from svmtune.runtime.threads import Resources, start_resources
+from svmtune.runtime.threads import Resources, Workers, start_resources
+from svmtune.solver.evaluator import kernel_product
+from svmtune.solver.matrices import SharedKernels
+from svmtune.solver.points import Points
 from svmtune.training.backend import Backend, Fold, SolveFailed, WarmStart
-from svmtune.training.data import Data, Split, TrainingRows
+from svmtune.training.data import Data, TrainingRows
 from svmtune.training.exact import ExactBackend
 from svmtune.training.least_squares import ExactSquares, LowRankSquares
 from svmtune.training.low_rank import LowRankBackend
@@ -79,11 +82,13 @@ def train(
 
 
 def learn_a_small_kernel() -> None:
-    """Runs the learned kernel's compiled code before the solver's, for `compiling_beside`."""
-    X, rows = np.random.default_rng(0).normal(size=(40, 3)), np.arange(40)
-    task, splits = Regression(X[:, 0], np.ones(40)), [Split(rows[10:], rows[:10])]
-    with start_resources(1, None) as resources:
-        Trainer(Data(X, task, rows, 40, splits=splits), resources).cross_predict(Params("learned"))
+    """Calls all that a default search compiles but the solver, for `compiling_beside`."""
+    X, workers = np.random.default_rng(0).normal(size=(40, 3)), Workers()
+    examples = TrainingRows.of(X, Regression(X[:, 0], np.ones(len(X))), workers)
+    features = fit_transforms(Params("learned").recipe, X, examples)[1]
+    SharedKernels(features, Resources(workers, 2**20)).matrix(kernel_of("learned"))
+    points = Points.of(X, None)
+    kernel_product(Gaussian(), points, points, examples.task.y.copy(), workers)
 
 
 class Trainer:

@@ -124,6 +124,8 @@ class Search:
     _seen: defaultdict[Plan, dict[tuple[float, ...], Trial]] = field(
         default_factory=lambda: defaultdict(dict), init=False
     )
+    _leader: dict[int, Trial] = field(default_factory=dict, init=False)
+    """Under the number of trials that it leads."""
     _checkpoint: Checkpoint = field(init=False)
     _cluster: Cluster | None = field(init=False)
     _prefetched: dict[str, Future[Trial]] = field(default_factory=dict, init=False)
@@ -173,7 +175,9 @@ class Search:
 
     def leader(self) -> Trial:
         """The trial that would be chosen if the search ended now."""
-        return winner(self.merit, self.trials)
+        if len(self.trials) not in self._leader:
+            self._leader = {len(self.trials): winner(self.merit, self.trials)}
+        return self._leader[len(self.trials)]
 
     def _probed(self, plans: Sequence[Plan]) -> list[Trial]:
         return [self._trial_at(plan, x) for plan in plans for x in plan.encoded_probes]
