@@ -292,10 +292,12 @@ def diagnose_order(
                 "order. If it is a running number, it gives the target away here and will mislead "
                 "on new rows, so leave it out.",
             )
-    elif time_columns or _is_series(data):
+    elif (is_series := _is_series(data)) or time_columns:
         rows, fifth = np.arange(len(stage)), len(stage) // 5
-        # Either end alone may by chance lie where the other rows have been.
-        for name, end in ("last", rows >= len(stage) - fifth), ("first", rows < fifth):
+        ends = {"last": rows >= len(stage) - fifth}
+        if is_series:  # Readings wander, so their end may by chance lie where they have been.
+            ends["first"] = rows < fifth
+        for name, end in ends.items():
             if ratio := _error_ratio_without(end, stage, held_out, predict):
                 yield Diagnostic(
                     "rows_in_order",
