@@ -12,7 +12,7 @@ from scipy.linalg import get_lapack_funcs
 from svmtune.runtime.arrays import Floats, even_slices
 from svmtune.runtime.threads import Workers
 
-_NARROWEST, _WIDEST, _PANELS = 160, 512, 16
+_NARROWEST, _WIDEST, _PANELS = 128, 512, 16
 
 
 def panels_of(size: int) -> list[slice]:

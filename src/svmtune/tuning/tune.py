@@ -26,7 +26,7 @@ from svmtune.tuning.plan import Plan
 from svmtune.tuning.race import Race
 from svmtune.tuning.search import Search
 from svmtune.tuning.settings import Settings, open_or_resume
-from svmtune.tuning.trial import SearchResult, Trial
+from svmtune.tuning.trial import Candidate, SearchResult, Trial
 from svmtune.tuning.validation import CrossValidation, NewTrainer, Stages
 
 # Comparing points needs less precision than the model that is returned.
@@ -36,7 +36,6 @@ _EVALS_PER_LATER_STAGE, _EVALS_WHEN_LOW_RANK = 7, 6
 _MOST_GROWTH_OF_C = 4.0  # A solve's work grows with C, and steeply on many noisy rows.
 _EVALS_OF_A_RIVAL = 3  # For each parameter.
 _WITHIN_REACH = 1.0  # In standard errors.
-_CLEARLY_LOWER_LOSS = 0.975  # As a share of the other's.
 _NEARLY_NOISELESS = 0.05  # A loss, in the target's deviations.
 # The probes' epsilon is a quarter of the target's deviation, and alone causes about this loss.
 _LOSS_WITHIN_A_TUBE = 0.15
@@ -95,32 +94,26 @@ def _race_on_first_stage(race: Race, effort: Effort) -> None:
 
 
 def _refine_contenders(race: Race, effort: Effort) -> None:
-    """Refine the leader, and give its best rival a few steps if that may yet overtake it."""
+    """Refine the leader, and give its best rival a few steps if that may yet overtake it.
 
-    def refine(best: Trial) -> None:
-        assert best.candidate
-        if _may_improve(race, best):
-            race.refine(best.candidate, None if best.candidate is race.plain else effort.evals)
+    Where C follows from the known noise, a search would only follow the folds' own.
+    """
 
-    refine(first := race.leader)
-    others = [t for t in race.search.trials if t.usable and t.candidate is not first.candidate]
-    rival = max((t for t in others if _may_improve(race, t)), key=lambda t: t.score, default=None)
-    if rival and rival.candidate:
+    def refine(candidate: Candidate) -> None:
+        race.refine(candidate, None if candidate is race.plain else effort.evals)
+
+    if (first := race.leader).candidate and not first.has_known_noise:
+        refine(first.candidate)
+    searchable = (t for t in race.search.trials if t.usable and not t.has_known_noise)
+    others = (trial for trial in searchable if trial.candidate is not first.candidate)
+    if (rival := max(others, key=lambda trial: trial.score, default=None)) and rival.candidate:
         is_limited_by_epsilon = "epsilon" in rival.params and rival.loss < _LOSS_WITHIN_A_TUBE
         if is_limited_by_epsilon or rival.score > race.leader.score:
             # Without noise, a plain kernel can go on gaining digits for many steps.
             is_exact = is_limited_by_epsilon and first.loss < _NEARLY_NOISELESS
             race.refine(rival.candidate, None if is_exact else _EVALS_OF_A_RIVAL)
             if race.leader.candidate is rival.candidate:
-                refine(race.leader)
-
-
-def _may_improve(race: Race, best: Trial) -> bool:
-    """A C that follows from the noise is good, so search on only if another probe has beaten it."""
-    if not best.has_known_noise:
-        return True
-    first = next(trial for trial in race.search.trials if trial.candidate is best.candidate)
-    return not best.loss > _CLEARLY_LOWER_LOSS * first.loss
+                refine(rival.candidate)
 
 
 def _check_on_later_stages(race: Race) -> None:
