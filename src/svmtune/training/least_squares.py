@@ -220,6 +220,8 @@ class LowRankSquares(_Squares):
             n_rows = data.n_to_fit * all_rows.share
             rows = np.argsort(row_hash(np.arange(len(data))))[: self._n_landmarks(n_rows)]
             basis = Basis.of(Landmarks(params.formula, rows, data.X[rows]), workers)
+            rounded = replace(basis.landmarks, in_float32=params.formula.is_learned)
+            basis = replace(basis, landmarks=rounded)
             tell(f"one pass over {n_rows:,.0f} rows")
             # Each part of the rows would balance its own classes.
             fixed = data.task.with_fixed_weights(key)
@@ -235,7 +237,7 @@ def _products(
 ) -> Floats:
     """The weighted inner products between the features' and the targets' columns.
 
-    They square the kernel's condition number, so float32 will not do.
+    They square the kernel's condition number, so they are float64 even if its values are not.
     """
     targets, prices = _examples(part, params, limits)
     roots, size = np.sqrt(prices), len(basis.gram) + 1

@@ -79,9 +79,9 @@ def one_versus_rest(race: Race, is_selective: bool) -> Iterator[Candidate]:
 
 
 def linear_kernel(race: Race, is_selective: bool) -> Iterator[Candidate]:
-    """On text, prefer the linear kernel unless it is worse, since it is far the fastest."""
+    """On text, prefer the linear kernel unless it is far worse, since it is far the fastest."""
     if race.settings.is_kernel_free and _is_text(race.first_stage):
-        yield race.challenger({"kernel": "linear"}, _UNLESS_WORSE)
+        yield race.challenger({"kernel": "linear"}, _UNLESS_FAR_WORSE)
 
 
 def other_scalers(race: Race, is_selective: bool) -> Iterator[Candidate]:

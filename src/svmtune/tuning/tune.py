@@ -107,7 +107,8 @@ def _refine_contenders(race: Race, effort: Effort) -> None:
     searchable = (t for t in race.search.trials if t.usable and not t.has_known_noise)
     others = (trial for trial in searchable if trial.candidate is not first.candidate)
     if (rival := max(others, key=lambda trial: trial.score, default=None)) and rival.candidate:
-        is_limited_by_epsilon = "epsilon" in rival.params and rival.loss < _LOSS_WITHIN_A_TUBE
+        has_little_error = max(first.loss, rival.loss) < _LOSS_WITHIN_A_TUBE
+        is_limited_by_epsilon = "epsilon" in rival.params and has_little_error
         if is_limited_by_epsilon or rival.score > race.leader.score:
             # Without noise, a plain kernel can go on gaining digits for many steps.
             is_exact = is_limited_by_epsilon and first.loss < _NEARLY_NOISELESS

@@ -22,7 +22,7 @@ from svmtune.tuning.trial import FAILED, NO_SCORE, Score, Trial
 
 FIRST_SUBSAMPLE = 3000
 _GROWTH = 4
-_SHARE_OF_SPLITS_IF_BRIEF = 0.4
+_SHARE_IF_BRIEF = 0.4
 # The same parameters suit a few dozen of the classes as suit all of them.
 _MANY_CLASSES, _FIRST_CLASSES = 128, 48
 
@@ -43,14 +43,14 @@ class Stages:
     def of(cls, data: Data, subsample: int | str | None, seed: int, *, is_brief: bool) -> "Stages":
         """If it `is_brief`, a later stage keeps all its splits only where it has all the rows.
 
-        With very many classes, even that is too costly.
+        With very many classes it keeps one, since each is so costly.
         """
         exact = [data.subsample(size, seed) for size in stage_sizes(len(data), subsample)]
         if has_many_classes := subsample == "auto" and data.task.n_groups > _MANY_CLASSES:
             exact.insert(0, data.of_classes(_FIRST_CLASSES, seed).subsample(FIRST_SUBSAMPLE, seed))
         if is_brief and (has_many_classes or len(exact[-1]) < len(data)):
-            kept = slice(-math.ceil(_SHARE_OF_SPLITS_IF_BRIEF * len(data.splits)), None)
-            exact[1:] = [replace(stage, splits=stage.splits[kept]) for stage in exact[1:]]
+            count = 1 if has_many_classes else math.ceil(_SHARE_IF_BRIEF * len(data.splits))
+            exact[1:] = [replace(stage, splits=stage.splits[-count:]) for stage in exact[1:]]
         widest = data.subsample(MOST_SAMPLED, seed) if len(data) > 2 * MOST_SAMPLED else data
         if len(widest) <= len(exact[-1]):
             return cls(exact, exact[-1])
