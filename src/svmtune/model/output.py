@@ -5,12 +5,11 @@ class. `decisions` always has the shape (rows, pairs), and any other output coun
 """
 
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any
 
 import numpy as np
 
-from svmtune.model.function import pairs_of
+from svmtune.model.function import pair_number, pairs_of
 from svmtune.runtime.arrays import Floats, Indices, Labels, Mask, deferred
 
 _optimize = deferred("scipy.optimize")
@@ -31,15 +30,12 @@ class Calibration:
     @classmethod
     def fit(cls, decisions: Floats, y: Indices, weights: Floats, n_classes: int) -> "Calibration":
         """`decisions`, of shape (rows, pairs), must come from models that did not see the rows."""
+        others = np.arange(n_classes - 1) + (np.arange(n_classes - 1) >= y[:, None])
+        pairs = pair_number(y[:, None], others, n_classes)
+        own = np.take_along_axis(decisions, pairs, axis=1)
         # Platt's smoothing adds one pseudo-row to each class, shared here among the class's pairs.
-        sigmoids, smoothing = [], 1 / (n_classes - 1)
-        for pair, (first, second) in enumerate(combinations(range(n_classes), 2)):
-            members = (y == first) | (y == second)
-            sigmoids.append(
-                _platt(decisions[members, pair], y[members] == second, weights[members], smoothing)
-            )
-        slopes, offsets = np.array(sigmoids).T
-        return cls(slopes, offsets)
+        smoothing = 1 / (n_classes - 1)
+        return cls(*_platt(pairs, own, y[:, None] > others, weights, smoothing, decisions.shape[1]))
 
     def log_probabilities(self, decisions: Floats, n_classes: int) -> Floats:
         """The logarithm of each class's probability, of shape (rows, classes)."""
@@ -83,9 +79,8 @@ class Sigmoids(Calibration):
 
     @classmethod
     def fit(cls, decisions: Floats, y: Indices, weights: Floats, n_classes: int) -> "Sigmoids":
-        columns = zip(decisions.T, y.T, strict=True)
-        slopes, offsets = np.array([_platt(own, has == 1, weights, 1.0) for own, has in columns]).T
-        return cls(slopes, offsets)
+        labels = np.broadcast_to(np.arange(y.shape[1]), y.shape)
+        return cls(*_platt(labels, decisions, y == 1, weights, 1.0, y.shape[1]))
 
     def log_odds(self, decisions: Floats) -> Floats:
         return np.round(decisions * self.slopes + self.offsets, 12)
@@ -102,42 +97,56 @@ def calibrated_scores(log_probabilities: Floats, preferences: Floats | None) -> 
 
 
 def _platt(
-    decisions: Floats, is_second: Mask, weights: Floats, smoothing: float
-) -> tuple[float, float]:
-    """Logistic regression on targets moved just off 0 and 1, which keeps the slope finite."""
-    if not len(decisions):
-        return 0.0, 0.0
-    wrong = smoothing / (np.bincount(is_second, minlength=2) + 2 * smoothing)
-    target = np.where(is_second, 1 - wrong[1], wrong[0])
-    weights = weights / weights.sum()
-    prior = float(np.log((weights @ target) / (weights @ (1 - target))))
-    mean, spread = float(decisions.mean()), float(decisions.std())
-    standard = (decisions - mean) / (spread or 1.0)
+    owners: Indices,
+    decisions: Floats,
+    is_second: Mask,
+    weights: Floats,
+    smoothing: float,
+    count: int,
+) -> tuple[Floats, Floats]:
+    """The slopes and offsets of `count` logistic regressions, all by one Newton iteration.
+
+    `owners` says which of them each of the `decisions`, (rows, any), belongs to. The targets are
+    moved just off 0 and 1, which keeps the slopes finite.
+    """
+    weights = weights.repeat(owners.shape[1])
+    owners, decisions, is_second = owners.ravel(), decisions.ravel(), is_second.ravel()
+
+    def sums(values: Floats | Mask) -> Floats:
+        return np.asarray(np.bincount(owners, values, count), np.float64)
+
+    n_second, n_first = sums(is_second), sums(~is_second)
+    wrong = smoothing / (np.where(is_second, n_second[owners], n_first[owners]) + 2 * smoothing)
+    target, weights = np.where(is_second, 1 - wrong, wrong), weights / sums(weights)[owners]
+    offsets = np.log((sums(weights * target) + 1e-300) / (sums(weights * (1 - target)) + 1e-300))
+    sizes = (n_first + n_second).clip(1)
+    means = sums(decisions) / sizes
+    spreads = np.sqrt(sums((decisions - means[owners]) ** 2) / sizes).clip(1e-12)
+    standard, slopes = (decisions - means[owners]) / spreads[owners], np.zeros(count)
     # Never fit a falling sigmoid: it would reverse the classifier because of noise.
-    if spread < 1e-12 or (weights * standard) @ (target - _logistic(prior)) <= 0:
-        return 0.0, prior
+    rises = sums(weights * standard * (target - _logistic(offsets)[owners])) > 0
+    is_open = rises & (spreads > 1e-12)
 
-    design = np.column_stack([standard, np.ones(len(decisions))])
+    def losses(slopes: Floats, offsets: Floats) -> Floats:
+        log_odds = slopes[owners] * standard + offsets[owners]
+        return sums(weights * (np.logaddexp(0, log_odds) - target * log_odds))
 
-    def loss(point: Floats) -> float:
-        log_odds = design @ point
-        return float(weights @ (np.logaddexp(0, log_odds) - target * log_odds))
-
-    point = np.array([0.0, prior])
+    loss = losses(slopes, offsets)
     for _ in range(_NEWTON_STEPS):
-        fitted = _logistic(design @ point)
-        gradient = design.T @ (weights * (fitted - target))
-        step = np.linalg.solve(
-            (design.T * (weights * fitted * (1 - fitted))) @ design + 1e-12 * np.eye(2), gradient
-        )
-        if step @ gradient < 1e-12:
+        fitted = _logistic(slopes[owners] * standard + offsets[owners])
+        errors, curves = weights * (fitted - target), weights * fitted * (1 - fitted)
+        gradient = np.column_stack([sums(errors * standard), sums(errors)])
+        moments = np.column_stack([sums(curves * standard**power) for power in (2, 1, 0)])
+        hessians = moments[:, [[0, 1], [1, 2]]] + 1e-12 * np.eye(2)
+        steps = np.linalg.solve(hessians, gradient[..., None])[..., 0]
+        is_open &= (steps * gradient).sum(axis=1) >= 1e-12
+        if not is_open.any():
             break
-        before = loss(point)
-        while loss(point - step) > before:
-            step /= 2
-        point -= step
-    slope = float(point[0]) / spread
-    return slope, float(point[1]) - slope * mean
+        steps[~is_open] = 0
+        while ((tried := losses(slopes - steps[:, 0], offsets - steps[:, 1])) > loss).any():
+            steps[tried > loss] /= 2
+        slopes, offsets, loss = slopes - steps[:, 0], offsets - steps[:, 1], tried
+    return slopes / spreads, offsets - slopes / spreads * means
 
 
 def _coupled(for_second: Floats, n_classes: int) -> Floats:
