@@ -10,6 +10,7 @@ import warnings
 from functools import partial
 
 import numpy as np
+from joblib.externals.loky import get_reusable_executor
 from protocol import (
     Results,
     command_line,
@@ -193,7 +194,9 @@ def measure(folder, label):
     (load, *arguments), make, settings = CASES[label]
     X, X_test, y, y_test = load(folder, *arguments)
     model = make(**settings)
-    return fitted(model, X, y) | tested(model, X_test, y_test)
+    found = fitted(model, X, y) | tested(model, X_test, y_test)
+    get_reusable_executor().shutdown(kill_workers=True)  # A grid's workers would hold up the exit.
+    return found
 
 
 def on_two_workers(n_rows):

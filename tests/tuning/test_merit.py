@@ -66,7 +66,7 @@ def test_senseless_merits_are_refused(make, message):
 
 @pytest.mark.parametrize("unit", [1e-6, 1.0, 1e6])
 def test_parsimony_pays_its_price_in_standard_errors_for_each_halving_in_any_units(unit):
-    cheap, dear = (trials((0.9, 0.4), (score, 0.2), unit=unit) for score in (0.8951, 0.8949))
+    cheap, dear = (trials((0.9, 0.4), (score, 0.2), unit=unit) for score in (0.8983, 0.8982))
     assert choose(Parsimony(), cheap) is cheap[1]
     assert choose(Parsimony(), dear) is dear[0]
 

@@ -38,7 +38,7 @@ class Parsimony:
     It has no units, so it suits any scorer, and it gives up only what the folds cannot measure.
     """
 
-    price: float = 0.5
+    price: float = 0.175
 
     def __post_init__(self) -> None:
         _require_within("price", self.price, math.inf)
