@@ -44,12 +44,18 @@ def test_the_learned_kernel_is_refused_with_what_to_use():
 @pytest.mark.parametrize(
     ("task", "kernel"), [("four", "rbf"), ("log", "linear"), ("two", "matern")]
 )
-def test_the_pipeline_takes_sparse_rows_and_dense_ones(task, kernel, scale, trained_on):
+def test_the_pipeline_of_a_sparse_model_takes_sparse_rows_too(task, kernel, scale, trained_on):
     X, y = numbers(60, 0)
     X[:, 1] = (X[:, 1] - 500) / 30 * (X[:, 0] > 0.5)
     model = fitted(task, kernel, trained_on(X), y, scale=scale)
-    for rows in X, sparse.csr_matrix(X), sparse.csc_array(X):
+    others = [sparse.csr_matrix(X), sparse.csc_array(X)] * sparse.issparse(trained_on(X))
+    for rows in X, *others:
         assert_same_answers(model, rows, answers_of(to_sklearn(model), model, rows))
+
+
+def test_a_dense_models_pipeline_is_only_a_scaler_and_an_svm():
+    pipeline = to_sklearn(fitted("two", "rbf", *numbers(60, 0), scale="standard"))
+    assert list(pipeline.named_steps) == ["standardscaler", "svc"]
 
 
 def test_a_sparse_model_of_many_features_is_never_made_dense():

@@ -43,7 +43,8 @@ def as_pipeline(model: Model) -> Pipeline:
         if isinstance(layout, TableLayout):
             return make_pipeline(_encoder(layout), *steps, *_machine(model, takes_sparse=False))
         # A sparse model leaves sparse rows so, unless one of its steps needs them filled in.
-        stays_sparse = is_sparse(model.function.vectors) and model.function.kernel.name != "matern"
+        takes_sparse = is_sparse(model.function.vectors)
+        stays_sparse = takes_sparse and model.function.kernel.name != "matern"
         stays_sparse &= all(isinstance(one, StandardScaler) and not one.with_mean for one in steps)
         steps += _machine(model, takes_sparse=stays_sparse)
     except ValueError as reason:
@@ -52,7 +53,8 @@ def as_pipeline(model: Model) -> Pipeline:
             f"scikit-learn cannot express this model: {reason}. to_onnx can, or svmtune.serve."
             + plain * model.function.kernel.is_learned
         ) from None
-    if not stays_sparse:  # Its one function that makes any rows dense is a product.
+    # A dense model goes without this step, which other converters, such as skl2onnx, refuse.
+    if takes_sparse and not stays_sparse:  # Only a product makes any rows dense in scikit-learn.
         same = {"b": sparse.identity(width, format="csr"), "dense_output": True}
         dense = FunctionTransformer(
             safe_sparse_dot, validate=True, accept_sparse=True, kw_args=same
