@@ -30,12 +30,11 @@ class Calibration:
     @classmethod
     def fit(cls, decisions: Floats, y: Indices, weights: Floats, n_classes: int) -> "Calibration":
         """`decisions`, of shape (rows, pairs), must come from models that did not see the rows."""
-        others = np.arange(n_classes - 1) + (np.arange(n_classes - 1) >= y[:, None])
-        pairs = pair_number(y[:, None], others, n_classes)
+        pairs, is_second = own_pairs(y, n_classes)
         own = np.take_along_axis(decisions, pairs, axis=1)
         # Platt's smoothing adds one pseudo-row to each class, shared here among the class's pairs.
         smoothing = 1 / (n_classes - 1)
-        return cls(*_platt(pairs, own, y[:, None] > others, weights, smoothing, decisions.shape[1]))
+        return cls(*_platt(pairs, own, is_second, weights, smoothing, decisions.shape[1]))
 
     def log_probabilities(self, decisions: Floats, n_classes: int) -> Floats:
         """The logarithm of each class's probability, of shape (rows, classes)."""
@@ -88,6 +87,12 @@ class Sigmoids(Calibration):
     def log_probabilities(self, decisions: Floats, n_classes: int) -> Floats:
         """The logarithm of the probability that a row has each label."""
         return np.asarray(-np.logaddexp(0, -self.log_odds(decisions)))
+
+
+def own_pairs(y: Indices, n_classes: int) -> tuple[Indices, Mask]:
+    """The pairs of each row's class, (rows, classes - 1), and whether it is their second."""
+    others = np.arange(n_classes - 1) + (np.arange(n_classes - 1) >= y[:, None])
+    return pair_number(y[:, None], others, n_classes), y[:, None] > others
 
 
 def calibrated_scores(log_probabilities: Floats, preferences: Floats | None) -> Floats:

@@ -13,7 +13,7 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from svmtune.model.function import pair_number, pairs_of
+from svmtune.model.function import pairs_of
 from svmtune.model.output import (
     BestClass,
     Calibration,
@@ -24,6 +24,7 @@ from svmtune.model.output import (
     Softmax,
     Targets,
     class_scores,
+    own_pairs,
     vote,
 )
 from svmtune.runtime.arrays import Floats, Indices, Mask, Selection
@@ -125,9 +126,9 @@ class Classification(Task):
         """Each row's hinge loss, summed over the pairs that it belongs to."""
         if self.n_groups == 2:
             return np.asarray(np.maximum(1 - (2 * self.y - 1) * decisions[:, 0], 0))
-        others = np.arange(self.n_groups - 1) + (np.arange(self.n_groups - 1) >= self.y[:, None])
-        own = np.take_along_axis(decisions, pair_number(self.y[:, None], others, self.n_groups), 1)
-        return np.asarray(np.maximum(1 - np.sign(self.y[:, None] - others) * own, 0).sum(axis=1))
+        pairs, is_second = own_pairs(self.y, self.n_groups)
+        own = np.take_along_axis(decisions, pairs, 1)
+        return np.asarray(np.maximum(1 - np.where(is_second, own, -own), 0).sum(axis=1))
 
     def output(self, params: Params, calibration: Calibration | None) -> Classes:
         weights = self.class_weights(params.class_weight, np.arange(len(self.y)))

@@ -125,7 +125,7 @@ class Basis:
 
 def coefficients_of(point: Floats) -> Floats:
     """Every landmark's coefficient, the first one's too."""
-    return np.asarray(np.r_[-point[:-1].sum(), point[:-1]])
+    return np.concatenate([-point[:-1].sum(axis=0, keepdims=True), point[:-1]])
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,9 @@ from svmtune.solver.matrices import checked_bound
 from svmtune.solver.points import WIDEST_PANEL, PointLayout, Points
 from svmtune.training.backend import Assembly, Backend, Fold, SolveFailed, WarmStart
 from svmtune.training.data import Data, InMemory, Split, row_hash
-from svmtune.training.landmarks import Basis, Landmarks
+from svmtune.training.landmarks import Basis, Landmarks, coefficients_of
 from svmtune.training.params import Params
+from svmtune.training.task import Task
 
 # With a larger C, float32's rounding of the matrix would rival the 1 / C on its diagonal.
 _LARGEST_C_IN_FLOAT32 = 2.0**12
@@ -85,7 +86,7 @@ class ExactSquares(_Squares):
     ) -> tuple[DecisionFunction, Indices, SolveReport]:
         kernel, workers = params.formula, self.resources.workers
         layout, points = self._placed(params)
-        targets, prices = _examples(self.data, params, self._limits)
+        targets, prices = _examples(self.data.task, params, self._limits)
         solve = self._solver(params, points, prices)
         coefficients, intercepts = solve(targets)
         for step in range(_MOST_REFINEMENTS + 1):  # Mends float32's rounding, with float64 values.
@@ -109,7 +110,7 @@ class ExactSquares(_Squares):
 
         def predict(split: Split) -> Fold:
             began, train = working_clock(), points.take(split.train)
-            targets, prices = _examples(self.data.part(split.train), params, self._limits)
+            targets, prices = _examples(self.data.task.take(split.train), params, self._limits)
             coefficients, intercepts = self._solver(params, train, prices)(targets)
             test = _rounded(points.take(split.test), params, prices)
             train = _rounded(train, params, prices)
@@ -183,7 +184,7 @@ class LowRankSquares(_Squares):
         point = factor.solve(sides)
         norms = (point[:-1] * (basis.gram @ point[:-1])).sum(axis=0)
         primal = (sums.diagonal()[size:] - (point * sides).sum(axis=0)) / 2
-        coefficients = np.vstack([-point[:-1].sum(axis=0), point[:-1]])
+        coefficients = coefficients_of(point)
         intercepts = self._means + point[-1] + basis.landmarks.offsets() @ coefficients
         return self._assembled(
             params, basis.landmarks.rows, coefficients, intercepts, (norms, primal), 0 * norms
@@ -239,7 +240,7 @@ def _products(
 
     They square the kernel's condition number, so they are float64 even if its values are not.
     """
-    targets, prices = _examples(part, params, limits)
+    targets, prices = _examples(part.task, params, limits)
     roots, size = np.sqrt(prices), len(basis.gram) + 1
     columns = np.empty((len(part), size + len(means)))
     basis.features(part.X, roots, columns[:, :size], Workers())
@@ -247,11 +248,11 @@ def _products(
     return np.asarray(columns.T @ columns)
 
 
-def _examples(data: Data, params: Params, limits: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
+def _examples(task: Task, params: Params, limits: tuple[Floats, Floats]) -> tuple[Floats, Floats]:
     """The targets, of shape (rows, problems), and the price of each row's squared error."""
-    weights = data.task.row_weights(params.class_weight, np.arange(len(data)))
-    targets = data.task.targets.clip(*limits)
-    return targets, params.C * weights * (targets == data.task.targets).all(axis=1)
+    weights, given = task.row_weights(params.class_weight, np.arange(len(task.y))), task.targets
+    targets = given.clip(*limits)
+    return targets, params.C * weights * (targets == given).all(axis=1)
 
 
 def _ridge(prices: Floats) -> Floats:
