@@ -8,9 +8,10 @@ from scipy.spatial.distance import cdist
 from sklearn import svm
 
 from svmtune import SVC, SVR, load, save
-from svmtune.runtime.threads import Workers
+from svmtune.runtime.compiled import vectorised
 from svmtune.training.classes import Classification
-from svmtune.training.metric import Metric, _inverse, even_embedding, standard_targets
+from svmtune.training.likelihood import negated_inverse
+from svmtune.training.metric import even_embedding, standard_targets, widths_and_mixing
 from svmtune.training.task import Regression
 
 
@@ -57,23 +58,24 @@ def test_the_gradient_is_that_of_the_log_posterior(is_regression):
     even, learner = even_embedding(X, np.arange(4), task)
     (ranks, values), targets = np.hsplit(even.apply(X), 2), standard_targets(task)
     start, rng = learner.start(), np.random.default_rng(0)
-    point = start.point + 0.5 * rng.normal(size=len(start.point))
+    point = (start + 0.5 * rng.normal(size=start.shape)).astype(np.float32)
 
     def loss(point):
-        metric = Metric(point, start.has_bins)
-        levels, weights, bins, mixing = metric.parts
+        point = point.astype(np.float32)
+        levels, (weights, others) = point[-1], np.hsplit(point[:-1].astype(float), [2])
+        widths, mixing = widths_and_mixing(point, learner.has_bins)
         filled = (16 * ranks[:, :, None] - np.arange(16)).clip(0, 1)
-        seen = np.c_[(filled * metric.widths).sum(axis=2), values @ metric.mixing]
+        seen = np.c_[(filled * widths).sum(axis=2), values @ mixing]
         K = np.exp(levels[0]) * mean_kernel(seen, seen) + np.exp(levels[1]) * np.eye(40)
         fit = (targets * np.linalg.solve(K, targets)).sum(axis=0).mean()
-        prior = 4 * weights.var(axis=1).sum() / 0.65**2 + (bins**2).sum() + (mixing**2).sum()
+        prior = 4 * weights.var(axis=0).sum() / 0.65**2 + (others**2).sum()
         return (fit + np.linalg.slogdet(K)[1] + prior) / 2
 
-    expected = [
-        (loss(point + step) - loss(point - step)) / 0.02 for step in 0.01 * np.eye(len(point))
-    ]
-    found = learner.gradient(Metric(point, start.has_bins), [np.arange(40)], Workers())
-    np.testing.assert_allclose(found, expected, atol=5e-3)
+    n_used = point[:-1].size + 2
+    steps = 0.01 * np.eye(point.size)[:n_used].reshape(-1, *point.shape)
+    expected = [(loss(point - step) - loss(point + step)) / 0.02 for step in steps]
+    found = learner.gradient(point, np.arange(40))
+    np.testing.assert_allclose(found.ravel()[:n_used], expected, atol=5e-3)
 
 
 @pytest.mark.parametrize("kernel", ["learned", "linear", "rbf", "laplacian", "poly"])
@@ -119,10 +121,11 @@ def test_degenerate_rows_give_a_model(X):
 
 
 @pytest.mark.parametrize("size", [1, 15, 16, 17, 70])
-def test_the_likelihoods_inverse_reads_one_triangle_and_refuses_an_indefinite_one(size):
+def test_the_likelihoods_inverse_refuses_an_indefinite_matrix(size):
     rows = np.random.default_rng(size).normal(size=(size, 3))
     matrix, noises = np.exp(-cdist(rows, rows)), np.linspace(0.1, 1, size, dtype=np.float32)
-    lower = np.tril(matrix).astype(np.float32)
-    expected = np.linalg.inv(matrix + np.diag(noises))
-    assert _inverse(lower, noises) == pytest.approx(expected, abs=1e-4)
-    assert not len(_inverse(lower, noises - 2))
+    padded = np.pad(matrix, [(0, 0), (0, -size % 32)]).astype(np.float32)
+    expected = np.pad(np.linalg.inv(matrix + np.diag(noises)), [(0, 0), (0, -size % 32)])
+    invert = vectorised(lambda *given: negated_inverse(*given))  # Python cannot call it.
+    assert -invert(padded, noises) == pytest.approx(expected, abs=1e-4)
+    assert not len(invert(padded, noises - 2))

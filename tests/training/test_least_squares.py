@@ -148,3 +148,12 @@ def test_a_few_outliers_get_the_usual_loss():
     tuner = TunedSVR().fit(X[:600], y[:600])
     assert "least_squares" not in tuner.best_params_
     assert np.sqrt(np.mean((tuner.predict(X[600:]) - truth[600:]) ** 2)) < 0.7
+
+
+@pytest.mark.parametrize("C", [1, 4096])
+def test_many_sorted_rows_meet_the_tolerance(C):
+    X, y = make_friedman1(1500, 5, noise=0.1, random_state=0)
+    X, y = X[y.argsort()], np.sort(y) + 1000
+    model = SVR(C=C, kernel="learned", least_squares=True).fit(X, y)
+    np.testing.assert_allclose(y - model.predict(X), model.dual_coef_[0] / C, atol=1e-3)
+    assert abs(model.dual_coef_.sum()) < 1e-6

@@ -10,18 +10,15 @@ of a centred indicator's values are zero.
 """
 
 from dataclasses import dataclass, field
-from typing import Any
 from weakref import WeakKeyDictionary
 
-import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
 
 from svmtune.model.function import MOST_GROUPS_APART, DecisionFunction, pair_sums
 from svmtune.model.kernels import DistanceKernel, Kernel
-from svmtune.runtime.arrays import Features, Floats, Indices, aligned_empty, even_slices
-from svmtune.runtime.compiled import empty, fused, in_llvm, inner, vectorised
+from svmtune.runtime.arrays import Features, Floats, aligned_empty, even_slices
+from svmtune.runtime.compiled import empty, fused, inner, vectorised
+from svmtune.runtime.lines import line_at, set_line, zero_line
 from svmtune.runtime.threads import Workers
 from svmtune.solver.formulas import apply_formula, call_row_loop, row_loop
 from svmtune.solver.points import (
@@ -246,7 +243,7 @@ def _fill_rows(
     first_column: int,
 ) -> None:
     """With no `loop` the values are gamma times the distances."""
-    width, offset = len(strips) * strips.shape[2], np.uint64(first_column)
+    width, offset = -(-len(norms) // strips.shape[1]) * strips.shape[1], np.uint64(first_column)
     tile, line = empty((_ROWS_PER_TILE, width), rows.dtype), empty(len(norms), rows.dtype)
     for first in range(0, len(rows), _ROWS_PER_TILE):
         count = min(_ROWS_PER_TILE, len(rows) - first)
@@ -272,94 +269,33 @@ def _fill_rows(
 
 
 def _in_strips(points: Floats) -> Floats:
-    """The points in the shape (strips, features, points in a strip), padded with zeros."""
+    """The points in strips, one below another. A strip has a row for each feature, padded with zeros."""
     width, n_features = _STRIP_BYTES // points.itemsize, points.shape[1]
     n_whole, n_left = divmod(len(points), width)
     strips = aligned_empty((n_whole + bool(n_left), n_features, width), points.dtype, _CACHE_LINE)
     strips[n_whole:] = 0
     strips[:n_whole] = points[: n_whole * width].reshape(n_whole, width, n_features).mT
     strips[n_whole:, :, :n_left] = points[n_whole * width :].T
-    return strips
+    return strips.reshape(-1, width)
 
 
 @inner
 @fused
 def _products(rows: Floats, strips: Floats, tile: Floats) -> None:
     """Fill the first lines of `tile` with `rows @ points.T`. It is as wide as all the strips."""
-    n_strips, n_features, width = strips.shape
+    n_features, width = rows.shape[1], strips.shape[1]
     ends, count = empty(len(rows) + 1, np.int64), 0
-    places, values = empty(rows.size + 1, np.int64), empty(rows.size + 1, rows.dtype)
+    features, values = empty(rows.size + 1, np.int64), empty(rows.size + 1, rows.dtype)
     ends[0] = 0
     for i in range(len(rows)):
         for feature in range(n_features):
-            places[count], values[count] = feature * width, rows[i, feature]
+            features[count], values[count] = feature, rows[i, feature]
             count += rows[i, feature] != 0
         ends[i + 1] = count
-    for strip in range(n_strips):
+    for strip in range(tile.shape[1] // width):
         for i in range(len(rows)):
-            source, target = strip * n_features * width, i * tile.shape[1] + strip * width
-            _sum_in_registers(strips, source, places, values, ends[i], ends[i + 1], tile, target)
-
-
-def _sum_lines(
-    strips: Floats,
-    source: int,
-    places: Indices,
-    values: Floats,
-    first: int,
-    stop: int,
-    out: Floats,
-    target: int,
-) -> None:
-    line = np.arange(strips.shape[2])
-    out.flat[target + line] = (
-        values[first:stop] @ strips.flat[source + places[first:stop, None] + line]
-    )
-
-
-@in_llvm(_sum_lines)
-def _sum_in_registers(
-    _: Any,
-    strips: Any,
-    source: Any,
-    places: Any,
-    values: Any,
-    first: Any,
-    stop: Any,
-    out: Any,
-    target: Any,
-) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        strips, source, places, values, first, stop, out, target = (
-            context.make_array(kind)(context, builder, value).data
-            if hasattr(kind, "ndim")
-            else value
-            for kind, value in zip(signature.args, arguments, strict=True)
-        )
-        real = signature.args[0].dtype
-        size = real.bitwidth // 8
-        line = ir.VectorType(context.get_value_type(real), _CACHE_LINE // size)
-        parts, zero = range(_STRIP_BYTES // _CACHE_LINE), ir.IntType(32)(0)
-
-        def line_at(array: Any, place: Any, part: int) -> Any:
-            first_line = builder.bitcast(builder.gep(array, [place]), line.as_pointer())
-            return builder.gep(first_line, [zero.type(part)])
-
-        sums = [cgutils.alloca_once_value(builder, line(None)) for _ in parts]
-        with cgutils.for_range(builder, stop, start=first) as loop:
-            place, value = (
-                builder.load(builder.gep(each, [loop.index])) for each in (places, values)
-            )
-            single = builder.insert_element(line(None), value, zero)
-            spread = builder.shuffle_vector(
-                single, single, ir.VectorType(zero.type, line.count)(None)
-            )
-            for part, total in enumerate(sums):
-                others = builder.load(line_at(strips, builder.add(source, place), part), align=size)
-                term = builder.fmul(spread, others, flags=["contract"])
-                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-        for part, total in enumerate(sums):
-            builder.store(builder.load(total), line_at(out, target, part), align=size)
-        return context.get_dummy_value()
-
-    return numba.void(strips, source, places, values, first, stop, out, target), emit
+            total = zero_line(tile, _STRIP_BYTES)
+            for entry in range(np.uint64(ends[i]), np.uint64(ends[i + 1])):
+                line = line_at(strips, strip * n_features + features[entry], 0, _STRIP_BYTES)
+                total += line * values[entry]
+            set_line(tile, i, strip * width, total)

@@ -5,7 +5,6 @@ whose inner products come from BLAS. The others form a sparse part, whose inner 
 the entries that two rows share. A tile is small enough to stay in the processor's cache.
 """
 
-import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -15,10 +14,12 @@ import numpy as np
 from scipy import sparse
 
 from svmtune.model.kernels import Kernel, Laplacian, Matern, Tanimoto
-from svmtune.runtime.arrays import Features, Floats, Indices, Mask, as_dense, even_slices
-from svmtune.runtime.compiled import fused, index
+from svmtune.runtime.arrays import Features, Floats, Indices, aligned_empty, as_dense, even_slices
+from svmtune.runtime.compiled import empty, fused, index
+from svmtune.runtime.lines import RUN
 from svmtune.runtime.threads import Workers
 from svmtune.solver.formulas import compiled_decay
+from svmtune.solver.sums import add_pairwise
 
 # At this fill a column costs BLAS as much as the sparse loop, whose cost is the fill's square.
 _DENSE_FILL = 0.2
@@ -32,7 +33,7 @@ TileUser = Callable[[slice, slice, Floats], None]
 WIDEST_PANEL = 2000
 """Up to so many points on the right, each tile has all of them."""
 _PANEL_WIDTH = 1024
-_TILE_ENTRIES = 2**16
+_TILE_ENTRIES, _ROWS_AT_A_TIME = 2**16, 16
 
 # Below this share of |x|^2 + |z|^2, a distance got by subtraction is all rounding.
 CANCELLED = np.float32(8 * np.finfo(np.float64).eps)
@@ -302,44 +303,54 @@ def _products_to_tanimoto(tile: Floats, row_norms: Floats, column_norms: Floats)
 
 def _for_each_learned_tile(left: Points, right: Points, use: TileUser, workers: Workers) -> None:
     """Tiles of the learned kernel's distance, which is 1 minus the mean of its two kernels."""
-    half = left.dense.shape[1] // 2
-    ours, by_feature = left.dense[:, :half].copy(), right.dense[:, :half].T
-    # The points are centred on their medians, so a category's column is zero in most rows.
-    is_rare = 2 * np.count_nonzero(by_feature, axis=1) < len(right)
 
-    @functools.cache
-    def panel(start: int, stop: int) -> tuple[Floats, Floats]:
-        values = np.ascontiguousarray(by_feature[:, start:stop])
-        return values, np.abs(values[is_rare]).sum(axis=0)
+    def fill_panel(columns: slice) -> None:
+        panel, width = _by_feature(right.dense[columns]), columns.stop - columns.start
 
-    def mix(rows: slice, columns: slice, squares: Floats) -> None:
-        _mix(ours[rows], is_rare, *panel(columns.start, columns.stop), squares)
-        use(rows, columns, squares)
+        def fill(rows: slice) -> None:
+            workers.check()
+            tile = np.empty((rows.stop - rows.start, width), left.dense.dtype)
+            _mix(left.dense[rows], panel, tile)
+            use(rows, columns, tile)
 
-    left, right = (Points.of(each.dense[:, half:].copy(), None) for each in (left, right))
-    _for_each_plain_tile(left, right, mix, workers, power=2, by_differences=False)
+        workers.map(fill, even_slices(len(left), 2 * _TILE_ENTRIES // width))
+
+    for columns in panels_of(len(right)) if len(left) else ():
+        fill_panel(columns)
+
+
+def _by_feature(points: Floats) -> Floats:
+    """In whole lines. An odd number of them spreads a column over the cache's sets."""
+    found = aligned_empty((points.shape[1], (-(-len(points) // RUN) | 1) * RUN), points.dtype, 64)
+    found[:, : len(points)], found[:, len(points) :] = points.T, 0
+    return found
 
 
 _laplacian, _matern = compiled_decay(Laplacian.decay), compiled_decay(Matern.decay)
 
 
 @fused
-def _mix(
-    rows: Floats, is_rare: Mask, by_feature: Floats, from_zero: Floats, squares: Floats
-) -> None:
-    """`from_zero` has the distances in the rare features, from a row that is zero in them all."""
-    sums = np.empty_like(from_zero)
-    for i in range(len(rows)):
-        for k in range(len(sums)):
-            sums[k] = from_zero[k]
-        for feature in range(len(by_feature)):
-            own = rows[i, feature]
-            if not is_rare[feature]:
-                for k in range(len(sums)):
-                    sums[k] += abs(own - by_feature[feature, k])
-            elif own != 0:
-                for k in range(len(sums)):
-                    sums[k] += abs(own - by_feature[feature, k]) - abs(by_feature[feature, k])
-        for k in range(len(sums)):
-            rough = _laplacian(max(sums[k], np.float32(0)))  # A zero may round to just below.
-            squares[i, k] = np.float32(-0.5) * (rough + _matern(squares[i, k]))
+def _mix(rows: Floats, by_feature: Floats, tile: Floats) -> None:
+    """The first half of the features are the Laplacian's, and the second the Matern's."""
+    half, width, real, zero = len(by_feature) // 2, by_feature.shape[1], rows.dtype, np.float32(0)
+    own, norms = empty((2 * half, _ROWS_AT_A_TIME), real), empty(width, real)
+    sums, squares = empty((_ROWS_AT_A_TIME, width), real), empty((_ROWS_AT_A_TIME, width), real)
+    for f in range(half):
+        for k in range(width):
+            norms[k] = (norms[k] if f else zero) + by_feature[half + f, k] ** 2
+    for first in range(0, len(rows), _ROWS_AT_A_TIME):
+        count = min(_ROWS_AT_A_TIME, len(rows) - first)
+        for i in range(count):
+            norm = real.type(0)
+            for f in range(half):
+                value = rows[first + i, half + f]
+                own[f, i], own[half + f, i] = rows[first + i, f], -2 * value
+                norm += value * value
+            for k in range(width):
+                sums[i, k], squares[i, k] = zero, norm + norms[k]
+        add_pairwise(own[:half], by_feature, sums[:count], np.bool_(True))
+        add_pairwise(own[half:], by_feature[half:], squares[:count], np.bool_(False))
+        for i in range(count):
+            for k in range(tile.shape[1]):
+                smooth = _matern(squares[i, k] if squares[i, k] > zero else zero)
+                tile[first + i, k] = np.float32(-0.5) * (_laplacian(sums[i, k]) + smooth)

@@ -136,7 +136,8 @@ class ExactSquares(_Squares):
     ) -> Callable[[Floats], tuple[Floats, Floats]]:
         """From targets to coefficients that sum to zero, and intercepts."""
         kernel, workers, size = params.formula, self.resources.workers, len(points)
-        points, ridge = _rounded(points, params, prices), _ridge(prices)
+        order = np.argsort(row_hash(np.arange(size)))
+        points, ridge = _rounded(points, params, prices).take(order), _ridge(prices)[order]
         if (needed := points.dense.itemsize * size**2 / 2) > self.resources.memory:
             raise SolveFailed(
                 f"An exact least-squares fit of {size:,} rows needs {needed / 2**20:,.0f} MB, "
@@ -150,14 +151,18 @@ class ExactSquares(_Squares):
             np.fill_diagonal(values, values.diagonal() + ridge[run])
             return values
 
-        factor = _factorised(size, panel, params, workers)
-        of_ones = factor.solve(np.ones((size, 1)))
+        system = Cholesky(size, panel, points.dense.dtype, workers)
+        # Float64 is for other kernels or a huge C, which iterations do not suit.
+        tol = params.tol / 2 if points.dense.dtype == np.float32 else 0.0
 
         def solve(targets: Floats) -> tuple[Floats, Floats]:
-            means = of_ones[:, 0] @ targets / of_ones.sum()
-            found = factor.solve(targets - means)
-            rest = found.sum(axis=0) / of_ones.sum()  # Only rounding is left.
-            return found - of_ones * rest, means + rest
+            centred = targets[order] - (means := targets.mean(axis=0))
+            level = np.abs(centred).max() or 1.0  # So that one `tol` suits the constant too.
+            sides = np.column_stack([np.full(size, level), centred])
+            sides[order] = _solved(system, sides, params, tol)
+            of_level, found = sides[:, :1], sides[:, 1:]
+            shares = found.sum(axis=0) / of_level.sum()
+            return found - of_level * shares, means + level * shares
 
         return solve
 
@@ -178,10 +183,9 @@ class LowRankSquares(_Squares):
         size, sums = len(basis.gram) + 1, params.C * sums
         normal, sides = sums[:size, :size], sums[:size, size:]
         normal[:-1, :-1] += basis.gram
-        factor = _factorised(
-            size, lambda run: normal[run, run.start :].copy(), params, self.resources.workers
-        )
-        point = factor.solve(sides)
+        workers = self.resources.workers
+        system = Cholesky(size, lambda run: normal[run, run.start :], normal.dtype, workers)
+        point = _solved(system, sides, params)
         norms = (point[:-1] * (basis.gram @ point[:-1])).sum(axis=0)
         primal = (sums.diagonal()[size:] - (point * sides).sum(axis=0)) / 2
         coefficients = coefficients_of(point)
@@ -266,11 +270,9 @@ def _rounded(points: Points, params: Params, prices: Floats) -> Points:
     return points.in_float32() if is_safe else points
 
 
-def _factorised(
-    size: int, panel: Callable[[slice], Floats], params: Params, workers: Workers
-) -> Cholesky:
+def _solved(system: Cholesky, sides: Floats, params: Params, tol: float = 0.0) -> Floats:
     try:
-        return Cholesky(size, panel, workers)
+        return system.solve(sides, tol)
     except np.linalg.LinAlgError:
         raise SolveFailed(
             f"Least squares have no stable solution with the {params.formula.name} kernel at "

@@ -43,8 +43,8 @@ _SAMPLED_ROWS = 100
 # The score is flat wherever gamma is far off, so these spread along and across the ridge of
 # constant C * gamma on which good points lie.
 _PROBES = ((0, 0), (4, 0), (8, 0), (4, -4), (9, -4), (10, -8), (3, 3))
-_PROBES_AT_KNOWN_NOISE = ((0, -1), (-2, -1))
-"""The centre is then good, and one smoother point is check enough."""
+_PROBES_AT_KNOWN_NOISE = ((0, -1),)
+"""The centre is then good, and the folds could choose another point only by chance."""
 
 
 @dataclass(frozen=True)
