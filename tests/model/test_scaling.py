@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from svmtune.model.transforms import Examples
+from svmtune.model.transforms import Examples, transformed
 from svmtune.model.transforms.scaling import Scaling
 from svmtune.training.params import SCALES, Params
 from svmtune.training.trainer import fit_transforms
@@ -32,7 +32,7 @@ def test_auto_standardises_without_blowing_up_rare_values():
 @pytest.mark.parametrize("method", SCALES)
 def test_sparse_rows_scale_as_dense_ones_and_rare_columns_stay_sparse(method):
     dense, scaled = (
-        fit_transforms(Params(scale=method).recipe, rows, Examples())[1]
+        transformed(rows, fit_transforms(Params(scale=method).recipe, rows, Examples()))
         for rows in (X, sparse.csr_matrix(X))
     )
     np.testing.assert_allclose(scaled.toarray(), dense, atol=1e-12)

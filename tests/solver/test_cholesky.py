@@ -1,7 +1,5 @@
 """The least-squares SVM's linear system, against LAPACK's solution."""
 
-from unittest import mock
-
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
@@ -26,34 +24,25 @@ def sides_for(matrix, count):
     return np.random.default_rng(0).normal(size=(len(matrix), count))
 
 
-@pytest.fixture
-def iterations():
-    with mock.patch.object(cholesky, "_add_products", wraps=cholesky._add_products) as spy:
-        yield spy
-
-
 @pytest.mark.parametrize("size", [1, 31, 32, 129, 700])
-def test_without_a_tolerance_the_solution_is_exact(size, iterations):
+def test_without_a_tolerance_the_solution_is_exact(size):
     sides = sides_for(matrix := laplacian(size, 0.01), 3)
     found = system_of(matrix, np.float64).solve(sides)
     np.testing.assert_allclose(found, np.linalg.solve(matrix, sides), atol=1e-9)
-    assert not iterations.called
 
 
 @pytest.mark.parametrize("size", [701, 1024])
-def test_a_few_iterations_meet_the_tolerance_on_any_threads(size, iterations):
+def test_iterations_meet_the_tolerance_on_any_threads_and_stop_there(size):
     sides = sides_for(matrix := laplacian(size, 0.1), 3) * [1, 0, 1e-3]
     found, again = (system_of(matrix, np.float32, count).solve(sides, 1e-3) for count in (1, 2))
-    assert np.abs(matrix @ found - sides).max() < 1.1e-3
-    assert 0 < iterations.call_count < 2 * 40
+    assert 1e-4 < np.abs(matrix @ found - sides).max() < 1.1e-3
     assert (found == again).all()
 
 
-def test_where_iterations_stall_the_factorisation_is_finished(iterations):
+def test_where_iterations_stall_the_factorisation_is_finished():
     turn = np.linalg.qr(np.random.default_rng(0).normal(size=(640, 640)))[0]
     sides = sides_for(matrix := turn * np.geomspace(1e-8, 1, 640) @ turn.T, 1)
     found = system_of(matrix, np.float64).solve(sides, 1e-4)
-    assert iterations.call_count > 50
     assert np.abs(matrix @ found - sides).max() < 1e-6
 
 

@@ -1,5 +1,7 @@
+import functools
 import pickle
 
+import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,10 +10,9 @@ from scipy.spatial.distance import cdist
 from sklearn import svm
 
 from svmtune import SVC, SVR, load, save
-from svmtune.runtime.compiled import vectorised
 from svmtune.training.classes import Classification
 from svmtune.training.likelihood import negated_inverse
-from svmtune.training.metric import even_embedding, standard_targets, widths_and_mixing
+from svmtune.training.metric import even_embedding, gradient, standard_targets, widths_and_mixing
 from svmtune.training.task import Regression
 
 
@@ -29,6 +30,12 @@ def mean_kernel(A, B):
     (ranks, values), (other_ranks, other_values) = np.hsplit(A, 2), np.hsplit(B, 2)
     r = np.sqrt(3) * cdist(values, other_values)
     return (np.exp(-cdist(ranks, other_ranks, "cityblock")) + (1 + r) * np.exp(-r)) / 2
+
+
+@functools.cache
+def callable_form(inner):
+    """Python cannot call an inner compiled function itself."""
+    return numba.njit(lambda *given: inner(*given))
 
 
 def numbers(n_rows):
@@ -74,7 +81,8 @@ def test_the_gradient_is_that_of_the_log_posterior(is_regression):
     n_used = point[:-1].size + 2
     steps = 0.01 * np.eye(point.size)[:n_used].reshape(-1, *point.shape)
     expected = [(loss(point - step) - loss(point + step)) / 0.02 for step in steps]
-    found = learner.gradient(point, np.arange(40))
+    given = learner.rows, np.arange(40), point, learner.has_bins
+    found = callable_form(gradient)(*given, *widths_and_mixing(point, learner.has_bins))
     np.testing.assert_allclose(found.ravel()[:n_used], expected, atol=5e-3)
 
 
@@ -126,6 +134,6 @@ def test_the_likelihoods_inverse_refuses_an_indefinite_matrix(size):
     matrix, noises = np.exp(-cdist(rows, rows)), np.linspace(0.1, 1, size, dtype=np.float32)
     padded = np.pad(matrix, [(0, 0), (0, -size % 32)]).astype(np.float32)
     expected = np.pad(np.linalg.inv(matrix + np.diag(noises)), [(0, 0), (0, -size % 32)])
-    invert = vectorised(lambda *given: negated_inverse(*given))  # Python cannot call it.
+    invert = callable_form(negated_inverse)
     assert -invert(padded, noises) == pytest.approx(expected, abs=1e-4)
     assert not len(invert(padded, noises - 2))

@@ -404,7 +404,7 @@ class PreparedFold:
         if task.n_groups > 2 and any(name in _OF_RANKS for name, _ in candidate.measures.values()):
             raise Unsupported("a score of ranks needs two classes")
         examples = TrainingRows.of(matrices[0], task.take(train), Workers())
-        transforms, _ = fit_transforms(candidate.params.recipe, matrices[0], examples)
+        transforms = fit_transforms(candidate.params.recipe, matrices[0], examples)
         X = transformed(stacked(matrices), transforms)
         return cls(arrays, Data(X, task, rows, len(rows), splits=[Split(train, tested)]))
 

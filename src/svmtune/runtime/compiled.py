@@ -345,14 +345,20 @@ class _Library(codegen.JITCodeLibrary):  # type: ignore[misc]
             if function.name.startswith("_ZN") and (self.is_inner or not is_exported):
                 function.linkage = llvm.Linkage.internal
 
-        # The first level drops what is unused. It also takes counts of references out of the loops,
-        # which the last could not vectorise with them.
-        for level in (1,) if self.is_inner else (1, 3):
-            options = llvm.create_pipeline_tuning_options(speed_level=level)
-            options.loop_vectorization = options.loop_unrolling = level == 3
-            options.slp_vectorization = False
-            builder = llvm.create_pass_builder(self._codegen._tm, options)
-            passes = builder.getModulePassManager()
+        options = llvm.create_pipeline_tuning_options(speed_level=2)
+        options.loop_vectorization = options.loop_unrolling = True
+        options.slp_vectorization = False
+        builder = llvm.create_pass_builder(self._codegen._tm, options)
+        first = llvm.create_new_module_pass_manager()
+        first.add_global_dead_code_eliminate_pass()
+        rounds = [first]
+        if not self.is_inner:
+            # A loop that still counted references could not be vectorised.
+            first.add_sroa_pass()
+            first.add_instruction_combine_pass()
+            first.add_simplify_cfg_pass()
+            rounds.append(builder.getModulePassManager())
+        for passes in rounds:
             passes.add_refprune_pass()
             passes.run(own, builder)
 

@@ -162,9 +162,10 @@ def ascend(
             steps = ascent.steps[k]
             work += _solve_block(block, ascent, k, block_tol, max_steps, deadline - work, shift)
             rounding = _FLOAT32_ROUNDING * np.sqrt(ascent.steps[k] - steps)
+            has_run_away = _has_run_away(block)
             moved = _write_back(block, members, own, bias, SPARE * tol / rounding - gap)
             work += (moved + 30) * len(rows)
-            is_stuck = moved == 0 or _has_run_away(block)
+            is_stuck = moved == 0 or has_run_away
 
         ascent.gaps[k], ascent.biases[k] = gap, bias_of(beta, residual, lower, upper)
         tests = ascent.tests.rows[ascent.tests.starts[k] : ascent.tests.stops[k]]
@@ -186,7 +187,7 @@ def _block_of(
         size = (max(len(members), 1) + _PADDING - 1) // _PADDING * _PADDING
     block = Block(
         matrix,
-        empty(size, np.uint32),
+        empty(size, np.int64),
         matrix.values if is_whole else empty((size, size), real),
         is_whole,
         empty(size, np.bool_),
@@ -227,6 +228,7 @@ def _place_members(block: Block, own: Variables, members: Indices, bias: float) 
 
 
 @inner
+@borrowing
 @fused
 def _solve_block(
     block: Block,
@@ -238,17 +240,13 @@ def _solve_block(
     shift: Floats | None,
 ) -> float:
     """Bursts of SMO between Newton steps, for problem `k`. Returns the work."""
-    free = empty(len(block.beta), np.int64)
     work, step_work = 0.0, len(block.beta) + _STEP_OVERHEAD
     while ascent.steps[k] < max_steps and work < most_work:
-        n_free = 0
-        for i in range(len(free)):
-            free[n_free] = i
-            n_free += (block.lower[i] < block.beta[i]) & (block.beta[i] < block.upper[i])
+        n_free = _count_free(block.beta, block.lower, block.upper)
         cost = n_free * (n_free * (n_free / 16 + 8) + step_work)
         if ascent.credits[k] >= cost and 1 < n_free <= _LARGEST_NEWTON:
             most_pinned = int(2 * _WORK_PER_CALL) // (n_free * n_free)
-            pinned = newton(block, free[:n_free], most_pinned, shift is not None)
+            pinned = newton(block, n_free, most_pinned, shift is not None)
             work += cost + pinned * n_free * n_free
             ascent.credits[k] = 0.0
         burst = max(int(min(cost - ascent.credits[k], _WORK_PER_CALL) / step_work), _SHORTEST_BURST)
@@ -269,6 +267,16 @@ def _solve_block(
 @inner
 @borrowing
 @fused
+def _count_free(beta: Floats, lower: Floats, upper: Floats) -> int:
+    count = 0
+    for k in range(len(beta)):
+        count += (lower[k] < beta[k]) & (beta[k] < upper[k])
+    return count
+
+
+@inner
+@borrowing
+@fused
 def _has_run_away(block: Block) -> bool:
     """Whether an unbounded variable has passed any sensible size, which the caller should judge."""
     found = False
@@ -278,29 +286,28 @@ def _has_run_away(block: Block) -> bool:
 
 
 @inner
+@borrowing
 @fused
 def _write_back(
     block: Block, members: Indices, own: Variables, bias: float, harmless: float
 ) -> int:
-    """Take over the block's values, and update every residual. Returns how many have moved.
+    """Use up the block: take over its values, and update every residual. Returns how many moved.
 
     A block of the whole matrix has all the residuals already. They are kept if their rounding is
     small, which it is while no term has changed by more than `harmless`.
     """
-    rows, beta, residual = own.rows, own.beta, own.residual
-    moved, changes = empty(len(rows), np.int64), empty(len(rows), np.float64)
+    rows, beta, residual, changes = own.rows, own.beta, own.residual, block.beta
     count, keeps_residuals = 0, block.is_whole_matrix
     for k in range(len(rows) if block.is_whole_matrix else len(members)):
         member, at = (k, rows[k]) if block.is_whole_matrix else (members[k], k)
-        moved[count], changes[count] = rows[member], block.beta[at] - beta[member]
-        keeps_residuals &= abs(changes[count]) * block.matrix.scale < harmless
-        count += block.beta[at] != beta[member]
-        beta[member] = block.beta[at]
+        beta[member], changes[at] = block.beta[at], block.beta[at] - beta[member]
+        keeps_residuals &= abs(changes[at]) * block.matrix.scale < harmless
+        count += changes[at] != 0
     if keeps_residuals:
         for k in range(len(rows)):
             residual[k] = block.residual[rows[k]] + bias
     else:
-        subtract_product(block.matrix, rows, moved[:count], changes[:count], residual)
+        subtract_product(block.matrix, rows, block.rows, changes, residual)
     return count
 
 
@@ -356,9 +363,7 @@ def choose_working_set(
 
     If `most` leaves no room for those, the free variables compete with the others.
     """
-    size, n_free = len(beta), 0
-    for k in range(size):
-        n_free += (lower[k] < beta[k]) & (beta[k] < upper[k])
+    size, n_free = len(beta), _count_free(beta, lower, upper)
     takes_free = n_free <= most - most // 16
     # Gathering costs the square of the set's size, so a large set should take in more at a time.
     extra = min(max(extra, n_free // 6), (most - n_free) // 2) if takes_free else most // 2

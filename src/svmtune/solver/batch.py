@@ -13,6 +13,7 @@ import numpy as np
 
 from svmtune.model.model import Status
 from svmtune.runtime.arrays import Floats, Indices
+from svmtune.runtime.compiled import borrowing, brief, fused
 from svmtune.runtime.threads import Workers
 from svmtune.solver.ascent import SPARE, Ascent, HeldOut, Variables, ascend
 from svmtune.solver.block import LARGEST_BLOCK
@@ -117,26 +118,39 @@ class BatchSolution:
         Scaling a problem's values keeps their sum at zero, and takes those on a bound to the new
         bound. On the same kernel it also gives the residual without touching the matrix.
         """
-        old, support, count = self.batch.joined, self.support, len(self.batch)
-        values, owners = self.beta[support], self.batch.ends.searchsorted(support, "right") - 1
-        # One of a variable's two bounds is zero.
-        bounds = problems.lower[support] + problems.upper[support]
-        is_bounded = values == old.lower[support] + old.upper[support]
-        is_worth_growing = np.bincount(owners, is_bounded - _BOUNDED_SHARE_THAT_SCALES, count) > 0
-        factors = np.where(is_worth_growing, np.inf, 1.0)
-        np.minimum.at(factors, owners, bounds / values)
-        factors[factors == np.inf] = 1.0
-        values *= factors[owners]
-        beta = np.zeros(len(self.beta))
-        beta[support] = np.where(np.abs(values) > (1 - 1e-14) * np.abs(bounds), bounds, values)
-        if not same_kernel:
-            return Start(beta)
-        pulls = factors.repeat(np.diff(self.batch.ends)) * (old.target - self.residual)
-        return Start(beta, problems.target - pulls)
+        old, beta = self.batch.joined, self.beta.copy()
+        residual = self.residual.copy() if same_kernel else beta[:0]
+        given = (
+            (old.lower, old.upper, old.target),
+            (problems.lower, problems.upper, problems.target),
+        )
+        _rescale(self.batch.ends, *given, beta, residual)
+        return Start(beta, residual if same_kernel else None)
 
     def expansion(self, k: int) -> Expansion:
         rows, beta = self.batch.joined.rows[self.batch.part(k)], self.beta[self.batch.part(k)]
         return rows[beta != 0], beta[beta != 0]
+
+
+@brief
+@borrowing
+@fused
+def _rescale(
+    ends: Indices, old: tuple[Floats, ...], new: tuple[Floats, ...], beta: Floats, residual: Floats
+) -> None:
+    """In place, from the `old` lower bounds, upper bounds and targets. `residual` may be empty."""
+    for k in range(len(ends) - 1):
+        variables, factor, bounded = range(np.uint64(ends[k]), np.uint64(ends[k + 1])), np.inf, 0.0
+        for i in variables:
+            if beta[i] != 0:  # One of its two bounds is zero.
+                bounded += (beta[i] == old[0][i] + old[1][i]) - _BOUNDED_SHARE_THAT_SCALES
+                factor = min(factor, (new[0][i] + new[1][i]) / beta[i])
+        factor = 1.0 if factor == np.inf or (factor > 1 and bounded <= 0) else factor
+        for i in variables:
+            value, bound = factor * beta[i], new[0][i] + new[1][i]
+            beta[i] = bound if abs(value) > (1 - 1e-14) * abs(bound) else value
+            if len(residual):
+                residual[i] = new[2][i] - factor * (old[2][i] - residual[i])
 
 
 def solve_batch(

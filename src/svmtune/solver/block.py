@@ -53,10 +53,10 @@ class Block(NamedTuple):
 def gather_row(block: Block, i: int) -> None:
     """Most of a working set never moves, so a row is fetched when its variable first does."""
     values, rows, kernel = block.matrix.values, block.rows, block.kernel
-    source = index(rows[i])
+    source = rows[i]
     fill_row(block.matrix, source)
     for k in range(0 if block.is_whole_matrix else len(rows)):
-        kernel[i, k] = values[source, rows[k]]
+        kernel[i, k] = values[source, np.uint64(rows[k])]
     block.gathered[i] = True
 
 
@@ -131,9 +131,12 @@ def smo(block: Block, tol: float, max_steps: int, side: int) -> tuple[int, float
 
 @inner
 @vectorised
-def newton(block: Block, free: Indices, max_pinned: int, has_two_sums: bool) -> int:
-    """Move the free variables to their joint optimum. Returns how many ended on a bound."""
-    size = len(free)
+def newton(block: Block, size: int, max_pinned: int, has_two_sums: bool) -> int:
+    """Move the `size` free variables to their joint optimum. Returns how many ended on a bound."""
+    free, count = empty(size, np.int64), 0
+    for k in range(len(block.beta)):
+        if block.lower[k] < block.beta[k] < block.upper[k]:
+            free[count], count = k, count + 1
     factor, work = empty((size, size), np.float64), empty((8, size), np.float64)
     _fill_hessian(block, free, factor, work[0])
     _factorise(factor)

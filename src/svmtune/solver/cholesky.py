@@ -14,7 +14,7 @@ import numpy as np
 from scipy.linalg import get_lapack_funcs
 
 from svmtune.runtime.arrays import Floats, Indices, aligned_empty, even_slices
-from svmtune.runtime.compiled import borrowing, fused
+from svmtune.runtime.compiled import borrowing, fused, high_bits, inner, reinterpret, vectorised
 from svmtune.runtime.lines import LINE_BYTES, RUN, line_at, set_line, sum_of, zero_line
 from svmtune.runtime.threads import Workers
 
@@ -23,6 +23,8 @@ _PANELS_FOR_EACH_ELIMINATED = 5
 # An iteration must read the matrix, which takes as long as the arithmetic of this many sides.
 _FEWEST_SIDES = 4
 _USUAL_ITERATIONS, _PATIENCE = 25, 3
+_TINY = 1e-300
+_ENTRIES_PER_CALL = 2**28  # Between calls Python gets to see Ctrl-C and the clock.
 
 
 class Cholesky:
@@ -72,7 +74,7 @@ class Cholesky:
             found[run.stop :] -= panel[:, len(panel) :].T @ found[run]
         if self._n_done < n_panels:
             rest = found[self._ends[self._n_done] :]
-            if (solved := self._iterated(rest.T.copy(), tol, _PATIENCE * affordable)) is None:
+            if (solved := self._iterated(rest.T, tol, _PATIENCE * affordable)) is None:
                 return self.solve(right_sides)
             rest[:] = solved.T
         for run, panel in reversed(done):
@@ -105,21 +107,15 @@ class Cholesky:
             diagonal -= np.einsum("ij,ij->j", factor, factor)
         if not diagonal.min() > 0:
             return None
-        room = aligned_empty((3, *residuals.shape), residuals.dtype, LINE_BYTES)
-        room.fill(0)
-        (found, directions, products), last = room, 1.0
-        tiny = np.finfo(found.dtype).tiny  # A side of zeros is solved from the start.
-        for _ in range(most):
-            if np.abs(residuals).max() <= tol:
-                return found
+        state = aligned_empty((4, *residuals.shape), residuals.dtype, LINE_BYTES)
+        state[:3], state[3], sizes = 0, residuals, np.ones(len(residuals))
+        for some in even_slices(most, _ENTRIES_PER_CALL // (self._values.size * len(sizes)) + 1):
             self._workers.check()
-            sizes = np.vecdot(residuals, scaled := residuals / diagonal)[:, None] + tiny
-            directions[:], products[:], last = scaled + sizes / last * directions, 0, sizes
-            _add_products(self._values, self._ends, self._n_done, directions, products)
-            if not (bends := np.vecdot(directions, products)[:, None] + tiny).min() > 0:
+            matrix = self._values, self._ends, self._n_done, diagonal
+            if (worst := _iterate(*matrix, state, sizes, tol, some.stop - some.start)) <= tol:
+                return np.asarray(state[0])
+            if np.isnan(worst):
                 break
-            found += sizes / bends * directions
-            residuals -= sizes / bends * products
         return None
 
 
@@ -131,6 +127,50 @@ def _inverse_factor(block: Floats) -> Floats:
     return np.asarray(invert(factor)[0])
 
 
+@borrowing
+@vectorised
+def _iterate(
+    values: Floats,
+    ends: Indices,
+    n_done: int,
+    diagonal: Floats,
+    state: Floats,
+    last_sizes: Floats,
+    tol: float,
+    count: int,
+) -> float:
+    """Up to `count` iterations. Returns the largest residual, or NaN if the matrix is indefinite."""
+    found, directions, products, residuals = state[0], state[1], state[2], state[3]
+    for iteration in range(count + 1):
+        worst = np.int32(0)  # LLVM vectorises the maximum of integers, and not that of floats.
+        for side in range(len(found)):
+            for k in range(len(diagonal)):
+                worst = max(worst, high_bits(np.float32(abs(residuals[side, k]))))
+        if reinterpret(worst) <= tol or iteration == count:
+            break
+        for side in range(len(found)):
+            size = _TINY  # A side of zeros is solved from the start.
+            for k in range(len(diagonal)):
+                size += residuals[side, k] * (residuals[side, k] / diagonal[k])
+            kept, last_sizes[side] = found.dtype.type(size / last_sizes[side]), size
+            for k in range(len(diagonal)):
+                directions[side, k] = residuals[side, k] / diagonal[k] + kept * directions[side, k]
+                products[side, k] = 0
+        _add_products(values, ends, n_done, directions, products)
+        for side in range(len(found)):
+            bend = _TINY
+            for k in range(len(diagonal)):
+                bend += directions[side, k] * products[side, k]
+            if not bend > 0:
+                return np.nan
+            length = found.dtype.type(last_sizes[side] / bend)
+            for k in range(len(diagonal)):
+                found[side, k] += length * directions[side, k]
+                residuals[side, k] -= length * products[side, k]
+    return float(reinterpret(worst))
+
+
+@inner
 @borrowing
 @fused
 def _add_products(values: Floats, ends: Indices, n_done: int, vectors: Floats, out: Floats) -> None:

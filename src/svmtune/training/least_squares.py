@@ -29,7 +29,7 @@ from svmtune.training.task import Task
 
 # With a larger C, float32's rounding of the matrix would rival the 1 / C on its diagonal.
 _LARGEST_C_IN_FLOAT32 = 2.0**12
-_MOST_REFINEMENTS = 5
+_MOST_REFINEMENTS, _LOOSEST = 5, 0.1
 MOST_ROWS_EXACTLY = 20_000
 _ROWS_PER_LANDMARK, _FEWEST_LANDMARKS = 4, 100
 _MATRICES_AT_ONCE = 16
@@ -157,12 +157,12 @@ class ExactSquares(_Squares):
 
         def solve(targets: Floats) -> tuple[Floats, Floats]:
             centred = targets[order] - (means := targets.mean(axis=0))
-            level = np.abs(centred).max() or 1.0  # So that one `tol` suits the constant too.
-            sides = np.column_stack([np.full(size, level), centred])
-            sides[order] = _solved(system, sides, params, tol)
-            of_level, found = sides[:, :1], sides[:, 1:]
-            shares = found.sum(axis=0) / of_level.sum()
-            return found - of_level * shares, means + level * shares
+            unit = np.abs(centred).max() or 1.0  # One `tol` then suits the side of ones too.
+            sides = np.column_stack([np.ones(size), centred / unit])
+            sides[order] = _solved(system, sides, params, min(tol / unit, _LOOSEST))
+            of_ones, found = sides[:, :1], unit * sides[:, 1:]
+            shifts = found.sum(axis=0) / of_ones.sum()
+            return found - of_ones * shifts, means + shifts
 
         return solve
 

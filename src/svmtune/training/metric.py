@@ -10,16 +10,16 @@ begins with the log signal and the log noise.
 
 import math
 from dataclasses import dataclass, replace
-from functools import partial, reduce
 
 import numpy as np
 
 from svmtune.model.transforms import dense_columns, interpolated
 from svmtune.model.transforms.ranks import Embedding, knots_of
 from svmtune.model.transforms.scaling import ColumnSummary, Fences
-from svmtune.runtime.arrays import Features, Floats, Indices, Mask
-from svmtune.runtime.compiled import borrowing, brief, empty, fused, inner, vectorised
+from svmtune.runtime.arrays import Features, Floats, Indices, Mask, even_slices
+from svmtune.runtime.compiled import borrowing, empty, fused, high_bits, inner, vectorised
 from svmtune.runtime.threads import Workers
+from svmtune.solver.formulas import expm1
 from svmtune.training.data import TrainingRows
 from svmtune.training.importances import importances
 from svmtune.training.likelihood import BINS, Rows, slopes
@@ -34,10 +34,9 @@ RANK_WEIGHT, VALUE_WEIGHT, FIRST_BIN, FIRST_MIXED = 0, 1, 2, 2 + BINS
 # feature's, and of the length of all that is mixed into one feature.
 _WEIGHT_PRIOR, _BIN_PRIOR, _MIXING_PRIOR = 0.65, 0.45, 0.5
 _WEIGHT_PULL = 1 / _WEIGHT_PRIOR**2
-_MOMENTUM, _MEMORY = np.float32(0.8), np.float32(0.95)
+_MOMENTUM, _MEMORY = 0.8, 0.95
 _AVERAGED_SHARE = 0.4
-# With fewer features, a batch is over before another thread has woken.
-_WORTH_A_THREAD = 48
+_STEPS_PER_CALL = 15  # Between calls Python gets to see Ctrl-C and the clock.
 _LOWEST_LEVEL, _HIGHEST_LEVEL = math.log(2e-3), math.log(30)
 _LOG_RANK_VARIANCE = math.log(1 / 12)
 
@@ -96,21 +95,18 @@ class Schedule:
 
 
 class MetricLearner:
-    """Learns a point from ranks from 0 to 1 and standard values, of shape (rows, features).
-
-    A step is a few compiled calls, so that the folds' threads seldom wait for the GIL.
-    """
+    """Learns a point from ranks from 0 to 1 and standard values, of shape (rows, features)."""
 
     def __init__(self, ranks: Floats, values: Floats, has_bins: Mask, task: Task) -> None:
         noise_scales, targets = task.weights.mean() / task.weights, standard_targets(task)
         arrays = ranks.T, values, targets / math.sqrt(targets.shape[1]), noise_scales.clip(max=1e6)
-        self._rows = Rows(*(np.ascontiguousarray(array, np.float32) for array in arrays))
+        self.rows = Rows(*(np.ascontiguousarray(array, np.float32) for array in arrays))
         self.has_bins = has_bins
         """For each feature, whether it has more than two values."""
 
     def start(self) -> Floats:
         """All features weigh the same, and typical rows are about half a unit apart."""
-        d, (ranks, values, *_) = len(self.has_bins), self._rows
+        d, (ranks, values, *_) = len(self.has_bins), self.rows
         spreads = np.abs(ranks - ranks.mean(axis=1, keepdims=True)).mean(axis=1)
         spreads *= np.where(self.has_bins, np.sqrt(12), 1)
         sizes = [3 * spreads.sum(), 4 * values.var(axis=0).sum()]
@@ -120,41 +116,39 @@ class MetricLearner:
 
     def learn(self, workers: Workers) -> Floats:
         """The mean of Adam's last points, which is steadier than any one of them."""
-        schedule, point = Schedule.for_rows(len(self._rows.values)), self.start()
-        rng, is_quick = np.random.default_rng(0), len(self.has_bins) < _WORTH_A_THREAD
-        drift, squares, mean = np.zeros((3, *point.shape), np.float32)
-        for step in range(1, schedule.steps + 1):
+        n_rows, point, rng = len(self.rows.values), self.start(), np.random.default_rng(0)
+        schedule, means = Schedule.for_rows(n_rows), np.zeros((3, *point.shape), np.float32)
+        size = n_rows if n_rows <= 1.5 * schedule.batch else schedule.batch
+        drawn = np.resize(rng.permutation(n_rows), (schedule.steps, size))
+        for run in even_slices(schedule.steps, _STEPS_PER_CALL):
             workers.check()
-            batches = self._batches(point, schedule.batch, rng)
-            found = workers.map(partial(self.gradient, point), batches, serial=is_quick)
-            count = step - (1 - _AVERAGED_SHARE) * schedule.steps
-            share = 1 / max(count, 1) if count > 0 else 0.0
-            _adam_step(
-                point, reduce(np.add, found), drift, squares, step, schedule.rate, mean, share
+            _climb(
+                self.rows, self.has_bins, drawn, run.start, run.stop, schedule.rate, point, means
             )
-        return mean
-
-    def gradient(self, point: Floats, batch: Indices) -> Floats:
-        """The log posterior's, as if all rows were like those of the batch."""
-        return _gradient(self._rows, batch, point, self.has_bins)
-
-    def _batches(self, point: Floats, size: int, rng: np.random.Generator) -> list[Indices]:
-        """Random rows, and the neighbours of a random row. A few rows are all one batch."""
-        if (n_rows := len(self._rows.values)) <= 1.5 * size:
-            return [np.arange(n_rows)]
-        distances = _distances(self._rows.ranks, int(rng.integers(n_rows)), point, self.has_bins)
-        return [rng.choice(n_rows, size, replace=False), distances.argpartition(size)[:size]]
+        return np.asarray(means[2])
 
 
-@inner
 @fused
-def _widths(point: Floats, has_bins: Mask) -> Floats:
-    widths = empty((len(has_bins), BINS), np.float32)
-    for f in range(len(widths)):
-        for k in range(BINS):
-            own = _BIN_PRIOR * point[f, FIRST_BIN + k] - _LOG_RANK_VARIANCE / 2
-            widths[f, k] = math.exp(np.float32(point[f, RANK_WEIGHT] + has_bins[f] * own)) / BINS
-    return widths
+def _climb(
+    rows: Rows,
+    has_bins: Mask,
+    drawn: Indices,
+    first: int,
+    stop: int,
+    rate: float,
+    point: Floats,
+    means: Floats,
+) -> None:
+    """Adam's steps from `first` to `stop`, each on a row of `drawn` and its first one's neighbours."""
+    for step in range(first, stop):
+        batch, (widths, mixing) = drawn[step], widths_and_mixing(point, has_bins)
+        one = other = gradient(rows, batch, point, has_bins, widths, mixing)
+        if len(batch) < len(rows.values):
+            batch = _neighbours(rows.ranks, batch[0], widths, len(batch))
+            other = gradient(rows, batch, point, has_bins, widths, mixing)
+        averaged = step + 1 - (1 - _AVERAGED_SHARE) * len(drawn)
+        share = 1 / averaged if averaged > 1 else 1.0
+        _adam_step(point, one, other, means, step + 1.0, rate, share)
 
 
 @fused
@@ -164,20 +158,26 @@ def widths_and_mixing(point: Floats, has_bins: Mask) -> tuple[Floats, Floats]:
     A feature is mixed into the others by its own weight, so an idle one stays out.
     """
     d = len(has_bins)
-    mixing = empty((d, d), np.float32)
+    widths, mixing = empty((d, BINS), np.float32), empty((d, d), np.float32)
     for f in range(d):
+        for k in range(BINS):
+            own = _BIN_PRIOR * point[f, FIRST_BIN + k] - _LOG_RANK_VARIANCE / 2
+            widths[f, k] = (expm1(point[f, RANK_WEIGHT] + has_bins[f] * own) + 1) / BINS
         weight = math.exp(point[f, VALUE_WEIGHT] / 2)
         unit = np.float32(weight * _MIXING_PRIOR / math.sqrt(d))
         for k in range(d):
             mixing[f, k] = unit * point[f, FIRST_MIXED + k]
         mixing[f, f] = weight
-    return _widths(point, has_bins), mixing
+    return widths, mixing
 
 
+@inner
 @vectorised
-def _gradient(rows: Rows, batch: Indices, point: Floats, has_bins: Mask) -> Floats:
+def gradient(
+    rows: Rows, batch: Indices, point: Floats, has_bins: Mask, widths: Floats, mixing: Floats
+) -> Floats:
+    """The log posterior's, as if all rows were like those of the batch."""
     d, times = len(has_bins), np.float32(len(rows.values) / len(batch))
-    widths, mixing = widths_and_mixing(point, has_bins)
     signal, noise = math.exp(point[d, 0]), math.exp(point[d, 1])
     of_signal, of_noise, of_widths, of_mixing = slopes(
         rows, batch, np.float32(signal), np.float32(noise), widths, mixing
@@ -208,48 +208,58 @@ def _gradient(rows: Rows, batch: Indices, point: Floats, has_bins: Mask) -> Floa
     return found
 
 
+@inner
 @fused
-def _distances(ranks: Floats, centre: int, point: Floats, has_bins: Mask) -> Floats:
-    """From one row to each, as the Laplacian would see them if a feature's bins were all alike."""
-    widths, distances = _widths(point, has_bins), empty(ranks.shape[1], np.float32)
+def _neighbours(ranks: Floats, centre: int, widths: Floats, count: int) -> Indices:
+    """The rows nearest to one of them, if a feature's bins were all alike. Of equals, the first."""
+    n_rows = ranks.shape[1]
+    distances, nearest = empty(n_rows, np.float32), empty(count + 1, np.int64)
     for f in range(len(ranks)):
         weight, own = np.float32(0), ranks[f, centre]
         for k in range(BINS):
             weight += widths[f, k]
-        for i in range(len(distances)):
+        for i in range(n_rows):
             distances[i] = (distances[i] if f else np.float32(0)) + weight * abs(ranks[f, i] - own)
-    return distances
+    # Distances order as their bits do, so the farthest neighbour's is found a bit at a time.
+    reach = n_nearer = 0
+    for bit in range(30, -1, -1):
+        limit, n_below = np.int32(reach + (1 << bit)), np.int32(0)
+        for i in range(n_rows):
+            n_below = np.int32(n_below + (high_bits(distances[i]) < limit))
+        if n_below < count:
+            reach, n_nearer = limit, n_below
+    n_found, n_ties = 0, count - n_nearer
+    for i in range(n_rows):
+        is_tie = (high_bits(distances[i]) == reach) & (n_ties > 0)
+        nearest[n_found], n_ties = i, n_ties - is_tie
+        n_found += is_tie | (high_bits(distances[i]) < reach)
+    return nearest[:n_found]
 
 
-@brief
+@inner
 @borrowing
 @fused
 def _adam_step(
-    point: Floats,
-    gradient: Floats,
-    drift: Floats,
-    squares: Floats,
-    step: int,
-    rate: float,
-    mean: Floats,
-    share: float,
+    point: Floats, one: Floats, other: Floats, means: Floats, step: float, rate: float, share: float
 ) -> None:
-    """Update the running means `drift` and `squares`, the point, and by a `share` its `mean`."""
-    one = np.float32(1)
-    pace = np.float32(
-        rate * math.sqrt(1 - math.pow(_MEMORY, step)) / (1 - math.pow(_MOMENTUM, step))
-    )
+    """Along the sum of two gradients.
+
+    `means` are running ones: of that sum, of its square, and of the point, which gets a `share`.
+    """
+    pace = np.float32(rate * math.sqrt(1 - _MEMORY**step) / (1 - _MOMENTUM**step))
     for f in range(len(point)):
         for k in range(point.shape[1]):
-            drift[f, k] += (one - _MOMENTUM) * (gradient[f, k] - drift[f, k])
-            squares[f, k] += (one - _MEMORY) * (gradient[f, k] * gradient[f, k] - squares[f, k])
-            own = pace if k < FIRST_MIXED else pace * np.float32(0.5)
-            point[f, k] += own * drift[f, k] / (np.sqrt(squares[f, k]) + np.float32(1e-8))
-        if f == len(point) - 1:
-            for k in range(2):
-                point[f, k] = min(max(point[f, k], _LOWEST_LEVEL), _HIGHEST_LEVEL)
+            total, own = (
+                one[f, k] + other[f, k],
+                pace if k < FIRST_MIXED else pace * np.float32(0.5),
+            )
+            means[0, f, k] += np.float32(1 - _MOMENTUM) * (total - means[0, f, k])
+            means[1, f, k] += np.float32(1 - _MEMORY) * (total * total - means[1, f, k])
+            point[f, k] += own * means[0, f, k] / (np.sqrt(means[1, f, k]) + np.float32(1e-8))
+        for k in range(2 if f == len(point) - 1 else 0):
+            point[f, k] = min(max(point[f, k], _LOWEST_LEVEL), _HIGHEST_LEVEL)
         for k in range(point.shape[1]):
-            mean[f, k] += np.float32(share) * (point[f, k] - mean[f, k])
+            means[2, f, k] += np.float32(share) * (point[f, k] - means[2, f, k])
 
 
 def standard_targets(task: Task) -> Floats:

@@ -49,18 +49,15 @@ _MOST_IDLE_BYTES = 2**28
 _MOST_BYTES_FOR_ALL_SPLITS = 2**31
 
 
-def fit_transforms(
-    recipe: Recipe, X: Features, examples: TrainingRows
-) -> tuple[tuple[Transform, ...], Features]:
-    """The fitted transforms, and what they make of X. Only one that `uses_labels` sees them."""
-    transforms = []
+def fit_transforms(recipe: Recipe, X: Features, examples: TrainingRows) -> tuple[Transform, ...]:
+    """Each is fitted on what those before it make of X. Only one that `uses_labels` sees them."""
+    transforms: list[Transform] = []
     for kind, setting in recipe:
         fit: Callable[..., Transform] = _compiled_fit(kind) or kind.fit
-        transform = fit(X, setting, examples if kind.uses_labels else Examples(examples.weights))
-        if not transform.is_idle:
+        allowed = examples if kind.uses_labels else Examples(examples.weights)
+        if not (transform := fit(transformed(X, transforms), setting, allowed)).is_idle:
             transforms.append(transform)
-            X = transform.apply(X)
-    return tuple(transforms), X
+    return tuple(transforms)
 
 
 def _compiled_fit(kind: type[Transform]) -> Callable[..., Transform] | None:
@@ -85,7 +82,7 @@ def learn_a_small_kernel() -> None:
     """Calls all that a default search compiles but the solver, for `compiling_beside`."""
     X, workers = np.random.default_rng(0).normal(size=(40, 3)), Workers()
     examples = TrainingRows.of(X, Regression(X[:, 0], np.ones(len(X))), workers)
-    features = fit_transforms(Params("learned").recipe, X, examples)[1]
+    features = transformed(X, fit_transforms(Params("learned").recipe, X, examples))
     SharedKernels(features, Resources(workers, 2**20)).matrix(kernel_of("learned"))
     points = Points.of(X, None)
     kernel_product(Gaussian(), points, points, examples.task.y.copy(), workers)
@@ -129,8 +126,8 @@ class Trainer:
 
         scalings, X = self._scaling(params)
         rest = params.recipe[len(_label_free(params.recipe)) :]
-        transforms, X = fit_transforms(rest, X, self._examples(data.X, data.task))
-        transforms = (*scalings, *transforms)
+        transforms = fit_transforms(rest, X, self._examples(data.X, data.task))
+        transforms, X = (*scalings, *transforms), transformed(X, transforms)
         all_rows = data.all_rows and data.all_rows.then(partial(_transformed, transforms))
         if all_rows and (Fences, None) in params.recipe:  # The fences saw only the sample.
             all_rows = all_rows.then(partial(_clipped, reach_of(X)))
@@ -243,7 +240,8 @@ class Trainer:
     def _scaling(self, params: Params) -> tuple[tuple[Transform, ...], Features]:
         if (key := (self._learned(params), _label_free(params.recipe))) not in self._scaled:
             X = self._prepare(params, None).X
-            self._scaled[key] = fit_transforms(key[1], X, self._examples(X, self.data.task))
+            transforms = fit_transforms(key[1], X, self._examples(X, self.data.task))
+            self._scaled[key] = transforms, transformed(X, transforms)
         return self._scaled[key]
 
     def task_for(self, params: Params) -> Task:
@@ -307,7 +305,8 @@ class Trainer:
         split = data.splits[place]
         data = replace(data, X=transformed(X, self._fitted_on(params, place)), splits=[split])
         share = replace(self.resources, memory=self.resources.memory // n_sharing)
-        return BACKENDS[params.backend](data.take(np.union1d(split.train, split.test)), share)
+        used = np.flatnonzero(np.bincount(np.r_[split.train, split.test]))
+        return BACKENDS[params.backend](data if len(used) == len(data) else data.take(used), share)
 
     def _fitted_on(self, params: Params, place: int) -> tuple[Transform, ...]:
         """The transforms that one split has to itself."""
@@ -321,7 +320,7 @@ class Trainer:
                 self._examples_of_splits[learned, place] = examples
             recipe = self._fitted_in_each_split(params)
             examples = self._examples_of_splits[learned, place]
-            self._transforms[key] = fit_transforms(recipe, X[rows], examples)[0]
+            self._transforms[key] = fit_transforms(recipe, X[rows], examples)
         return self._transforms[key]
 
     def _fitted_in_each_split(self, params: Params) -> Recipe:

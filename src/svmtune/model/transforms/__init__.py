@@ -190,7 +190,7 @@ def with_columns(X: Features, columns: Indices, values: Floats) -> Features:
 @singledispatch
 def interpolated(X: Floats, knots: Floats, levels: Floats) -> Floats:
     """`np.interp` of each column, with its own row of `knots` and of `levels`."""
-    found = np.empty(X.shape)
+    found = np.empty(X.shape, order="F")
     for k in range(X.shape[1]):
         found[:, k] = np.interp(X[:, k], knots[k], levels[k])
     return found
