@@ -3,8 +3,9 @@
 import functools
 import os
 import threading
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -126,39 +127,34 @@ class Workers:
         if serial or self._busy or self.count == 1 or len(items) < 2:
             return [task(item) for item in items]
         results: list[Any] = [None] * len(items)
-        pending = iter(list(enumerate(items)))
+        pending, errors = deque(enumerate(items)), list[BaseException]()
 
-        def drain() -> None:
-            try:
-                for place, item in pending:
-                    self.check()
-                    results[place] = task(item)
-            except Abandoned:
-                pass
-            except BaseException:
-                self._abandoned = True
-                raise
+        def drain(working: "threading.Lock") -> None:
+            with working:
+                try:
+                    while taken := _first_of(pending):
+                        self.check()
+                        results[taken[0]] = task(taken[1])
+                except Abandoned:
+                    pass
+                except BaseException as error:
+                    errors.append(error)
+                    self._abandoned = True
 
-        def help_once_started() -> None:
-            all_started.wait()
-            if helping:
-                drain()
-
-        # No helper works until all are known, so that Ctrl-C while they start cannot orphan one.
-        all_started, helping = threading.Event(), list[Future[None]]()
+        own, *others = (threading.Lock() for _ in range(min(self.count, len(items))))
         self._busy = True
         try:
-            n_helpers = min(self.count, len(items)) - 1
-            helping = [self._helpers.submit(help_once_started) for _ in range(n_helpers)]
-            all_started.set()
-            drain()
-            for helper in helping:
-                helper.result()
-        finally:
+            for working in others:
+                self._helpers.submit(drain, working)
+            drain(own)
+            _wait_for(others)
+        finally:  # After Ctrl-C a helper may be at work, or may yet start and find nothing to do.
             self._abandoned = True
-            all_started.set()
-            wait(helping)
+            pending.clear()
+            _wait_for(others)
             self._busy = self._abandoned = False
+        if errors:
+            raise errors.pop(0)
         return results
 
     def check(self) -> None:
@@ -179,6 +175,19 @@ class Workers:
 
     def close(self) -> None:
         self._helpers.shutdown()
+
+
+def _first_of(pending: deque[Item]) -> Item | None:
+    try:
+        return pending.popleft()
+    except IndexError:
+        return None
+
+
+def _wait_for(locks: "list[threading.Lock]") -> None:
+    for lock in locks:
+        with lock:
+            pass
 
 
 @contextmanager

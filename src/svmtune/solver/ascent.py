@@ -54,7 +54,7 @@ _LEAST_GAP_SHARE, _MOST_GAP_SHARE = 0.04, 0.2
 _WHOLE_GAP_SHARE = 1e-4
 _FLOAT32_ROUNDING = 2.0**-24
 # Blocks are padded to whole vectors, so that no loop has a scalar tail.
-_PADDING = 32
+_PADDING = 64
 
 _INFINITY, _ALL_BUT_SIGN = 0x7FF << 52, 2**63 - 1
 _FARTHEST, _LAST_RANK = 1e6, 2**31 - 1

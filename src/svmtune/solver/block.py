@@ -25,6 +25,8 @@ from svmtune.solver.matrices import Entries, fill_row
 LARGEST_BLOCK = 4096
 _INDEX_BITS, _LOWEST = np.int32(LARGEST_BLOCK - 1), np.int32(-(2**31))
 _FLATTEST = 1e-12
+# LLVM would count a loop's places in 64 bits, and then work out the keys in those too.
+_PLACES = np.arange(LARGEST_BLOCK, dtype=np.int32)
 
 
 class Block(NamedTuple):
@@ -63,7 +65,7 @@ def gather_row(block: Block, i: int) -> None:
 @inner
 @fused
 def _key(rank: np.int32, place: int) -> np.int32:
-    return np.int32((np.int32(rank) & ~_INDEX_BITS) | np.int32(place))
+    return np.int32((np.int32(rank) & ~_INDEX_BITS) | _PLACES[place])
 
 
 @inner

@@ -221,7 +221,9 @@ def one_class_only(label: Any, rows: str, score: float, baseline: float) -> Diag
 
 def diagnose_flatness(trials: Sequence[Trial]) -> Iterator[Diagnostic]:
     """A race breaks ties by how well the points rank the rows, so that must be level too."""
-    scores = [(trial.score, np.nan_to_num(trial.ranking)) for trial in trials if trial.usable]
+    scores = [
+        (trial.score, trial.ranking if trial.ranking > 0 else 0) for trial in trials if trial.usable
+    ]
     if len(scores) >= _FEWEST_TO_CALL_FLAT and min(scores) == max(scores):
         yield Diagnostic(
             "flat_landscape",

@@ -43,6 +43,7 @@ _SAMPLED_ROWS = 100
 # The score is flat wherever gamma is far off, so these spread along and across the ridge of
 # constant C * gamma on which good points lie.
 _PROBES = ((0, 0), (4, 0), (8, 0), (4, -4), (9, -4), (10, -8), (3, 3))
+_LONG_SHOT = (8, 0)  # On noisy rows it can take as long as all the others together.
 _PROBES_AT_KNOWN_NOISE = ((0, -1),)
 """The centre is then good, and the folds could choose another point only by chance."""
 
@@ -113,6 +114,8 @@ class Plan:
     candidate: Candidate | None = None
     least_gain: float = 0.0
     """In standard errors of the score. The search does not move for less."""
+    long_shot: int | None = None
+    """The place of a costly probe. It is left out if the two before it show the score falling."""
 
     @cached_property
     def coordinates(self) -> Space:
@@ -165,7 +168,7 @@ class Plan:
     def around(self, n_rows: int, *points: dict[str, Any]) -> "Plan":
         """A short search that checks points found on fewer rows."""
         probes = [point | self._fixed for point in points]
-        return replace(self, probes=probes, last_step=1.0, n_rows=n_rows)
+        return replace(self, probes=probes, last_step=1.0, n_rows=n_rows, long_shot=None)
 
 
 def plan_search(params: Params, trainer: Trainer, given: SearchSpace, *, for_grid: bool) -> Plan:
@@ -200,18 +203,20 @@ def plan_search(params: Params, trainer: Trainer, given: SearchSpace, *, for_gri
         {name: _nearest(space[name], target.get(name)) for name in space} for target in targets
     ]
 
+    long_shot = offsets.index(_LONG_SHOT) if _LONG_SHOT in offsets else None
     start = {name: value for name, value in given.start.items() if name in space}
     is_in_our_units = all(
         given.start.get(name, False) == getattr(params, name) for name in _CHANGE_THE_UNITS_OF_C
     )
     if start and start.get("kernel", kernel) == kernel and is_in_our_units and not for_grid:
         probes.insert(0, probes[0] | start)
+        long_shot = long_shot and long_shot + 1
         space |= {
             name: _widened_to(space[name], start[name])
             for name in start
             if name not in given.entries
         }
-    return Plan(space, probes, n_rows=len(task.y))
+    return Plan(space, probes, n_rows=len(task.y), long_shot=long_shot)
 
 
 def _centre_and_probes(params: Params, trainer: Trainer) -> tuple[Point, Probes]:

@@ -168,7 +168,7 @@ class Search:
         for plan in plans:
             record = self._record(plan, value, most_evals)
             record.least_gain = plan.least_gain * noise(probes)
-            for x in plan.encoded_probes:
+            for x in self._worthwhile_probes(plan):
                 record.evaluate(x)
             start = record.best.x if record.best else plan.encoded_probes[0]
             self.method.run(record, plan.domain(), start, min_step=plan.last_step, seed=self.seed)
@@ -180,7 +180,14 @@ class Search:
         return self._leader[len(self.trials)]
 
     def _probed(self, plans: Sequence[Plan]) -> list[Trial]:
-        return [self._trial_at(plan, x) for plan in plans for x in plan.encoded_probes]
+        return [self._trial_at(plan, x) for plan in plans for x in self._worthwhile_probes(plan)]
+
+    def _worthwhile_probes(self, plan: Plan) -> Iterator[Vector]:
+        scores: list[float] = []
+        for place, x in enumerate(plan.encoded_probes):
+            if place != plan.long_shot or not scores[-1] < scores[-2]:
+                yield x
+                scores.append(self._trial_at(plan, x).score)
 
     def _record(self, plan: Plan, value: Callable[[Trial], float], most: int | None) -> Record:
         ahead = (lambda xs: self._prefetch_at((plan, x) for x in xs)) if self._cluster else None
