@@ -13,6 +13,7 @@ import time
 import warnings
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import chain, cycle, product
@@ -48,7 +49,7 @@ from svmtune.model.model import Status, canonical
 from svmtune.model.transforms import transformed
 from svmtune.runtime.arrays import Features, Labels, even_slices, is_frame, is_sparse, stacked
 from svmtune.runtime.memory import resolve_limit
-from svmtune.runtime.threads import Resources, Workers, start_workers
+from svmtune.runtime.threads import Resources, Workers, serial_blas, start_workers
 from svmtune.solver.ascent import INSIDE
 from svmtune.training.classes import Classification
 from svmtune.training.data import Data, Split, TrainingRows
@@ -437,6 +438,7 @@ class Shortcut:
 
     def __init__(self, experiment: Experiment) -> None:
         self._experiment, self._memory = experiment, resolve_limit(experiment.memory_limit) // 2
+        self._n_threads = joblib.effective_n_jobs(experiment.n_jobs)
         self._folds: dict[tuple[Hashable, int], PreparedFold] = {}
         self._backends: dict[Hashable, dict[PreparedFold, FoldBackend]] = {}
         """Only a search that asks for one point at a time keeps some, for its latest setting."""
@@ -482,17 +484,19 @@ class Shortcut:
             self._confirm(leader, table[row], widest)
 
     def _confirm(self, candidate: SvmCandidate, outcomes: list[Outcome], places: list[int]) -> None:
-        """Replace the outcomes of these splits by those of the user's own SVM."""
+        """Replace these splits' outcomes by the user's own SVM's, but keep any training scores."""
         experiment = self._experiment
 
         def fit(place: int) -> None:
             with config_context(**experiment.config):
                 svm, split = clone(candidate.svm), experiment.splits[place]
-                outcomes[place] = experiment.outcome(svm, split, folds[place].arrays)
+                kept, arrays = outcomes[place].scores[1:], folds[place].arrays
+                real = experiment.outcome(svm, split, arrays[: len(arrays) - len(kept)])
+                outcomes[place] = replace(real, scores=real.scores + kept)
 
         for chunk in _chunks(places):
             folds = {place: self._fold(candidate, place) for place in chunk}
-            with start_workers(joblib.effective_n_jobs(experiment.n_jobs)) as workers:
+            with start_workers(self._n_threads) as workers:
                 workers.map(fit, chunk)
 
     def _solve(self, alike: list[SvmCandidate], places: Sequence[int]) -> list[Outcome]:
@@ -514,7 +518,7 @@ class Shortcut:
 
         # The scores set warning filters, which threads share and so might not restore.
         with (
-            start_workers(joblib.effective_n_jobs(self._experiment.n_jobs)) as workers,
+            start_workers(self._n_threads) as workers,
             warnings.catch_warnings(action="ignore", category=UndefinedMetricWarning),
         ):
             return list(chain.from_iterable(workers.map(solve, tasks)))
@@ -523,7 +527,9 @@ class Shortcut:
         if (key := (candidate.setting, place)) not in self._folds:
             while _BYTES_PER_CELL * sum(f.data.X.size for f in self._folds.values()) > self._memory:
                 del self._folds[next(iter(self._folds))]
-            self._folds[key] = PreparedFold.of(self._experiment, candidate, place)
+            # After a step has used them, BLAS's threads would spin beside ours for a while.
+            with serial_blas() if self._n_threads > 1 else nullcontext():
+                self._folds[key] = PreparedFold.of(self._experiment, candidate, place)
         return self._folds[key]
 
 

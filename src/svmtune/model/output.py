@@ -300,13 +300,13 @@ def _differences(scores: Floats) -> Floats:
 
 
 def _votes(decisions: Floats, n_classes: int) -> Floats:
-    for_second = np.ascontiguousarray((decisions > 0).T).T
-    return sum_by_class(~for_second, for_second, n_classes)
+    for_second = np.asfortranarray(decisions > 0, np.float32)
+    return sum_by_class(1 - for_second, for_second, n_classes)
 
 
-def sum_by_class(for_first: Labels, for_second: Labels, n_classes: int) -> Floats:
+def sum_by_class(for_first: Floats, for_second: Floats, n_classes: int) -> Floats:
     """From two values for each pair, (rows, pairs), to each class's total, (rows, classes)."""
-    totals, start = np.zeros((n_classes, len(for_first))), 0
+    totals, start = np.zeros((n_classes, len(for_first)), for_first.dtype), 0
     for first in range(n_classes - 1):
         pairs = slice(start, start + n_classes - 1 - first)
         totals[first] += for_first.T[pairs].sum(axis=0)

@@ -180,7 +180,7 @@ class ExactBackend(Backend):
         for split, order, (first, stop) in zip(splits, self._unsorting, runs, strict=True):
             own, decisions = decisions[: each * len(order)], decisions[each * len(order) :]
             n_vectors = int(np.count_nonzero(np.bincount(rows[first:stop])))
-            by_row = own.reshape(each, len(order)).T.take(order, axis=0)
+            by_row = own.reshape(each, len(order)).take(order, axis=1).T
             sv_rate = n_vectors / len(split.train)
             folds.append(Fold(by_row, sv_rate, solution.status, seconds / len(splits)))
         return folds
