@@ -21,7 +21,7 @@ from svmtune.runtime.threads import Workers
 _NARROWEST, _WIDEST, _PANELS = 128, 512, 16
 _PANELS_FOR_EACH_ELIMINATED = 5
 # An iteration must read the matrix, which takes as long as the arithmetic of this many sides.
-_FEWEST_SIDES = 4
+_FEWEST_SIDES = 3
 _USUAL_ITERATIONS, _PATIENCE = 25, 3
 _TINY = 1e-300
 _ENTRIES_PER_CALL = 2**28  # Between calls Python gets to see Ctrl-C and the clock.
@@ -62,7 +62,7 @@ class Cholesky:
         positive.
         """
         size, n_sides = right_sides.shape
-        affordable = size // (6 * max(n_sides, _FEWEST_SIDES))  # At the cost of all the panels.
+        affordable = size // (8 * max(n_sides, _FEWEST_SIDES))  # At the cost of all the panels.
         may_iterate = tol > 0 and affordable >= _USUAL_ITERATIONS
         n_panels = len(self._runs)
         self._eliminate(round(n_panels / _PANELS_FOR_EACH_ELIMINATED) if may_iterate else n_panels)

@@ -1,6 +1,7 @@
 """Where to search for one kernel's parameters, taken from the data and the user's search space."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Real
@@ -44,6 +45,7 @@ _SAMPLED_ROWS = 100
 # constant C * gamma on which good points lie.
 _PROBES = ((0, 0), (4, 0), (8, 0), (4, -4), (9, -4), (10, -8), (3, 3))
 _LONG_SHOT = (8, 0)  # On noisy rows it can take as long as all the others together.
+_BEYOND_A_GLANCE = ((8, 0), (4, -4), (10, -8), (3, 3))
 _PROBES_AT_KNOWN_NOISE = ((0, -1),)
 """The centre is then good, and the folds could choose another point only by chance."""
 
@@ -116,6 +118,8 @@ class Plan:
     """In standard errors of the score. The search does not move for less."""
     long_shot: int | None = None
     """The place of a costly probe. It is left out if the two before it show the score falling."""
+    unglanced: Sequence[int] = ()
+    """The places of the probes that a glance leaves out."""
 
     @cached_property
     def coordinates(self) -> Space:
@@ -124,6 +128,11 @@ class Plan:
     @cached_property
     def encoded_probes(self) -> list[Vector]:
         return list(map(self.coordinates.encode, self.probes))
+
+    def probes_for(self, is_glance: bool) -> list[Vector]:
+        return [
+            x for k, x in enumerate(self.encoded_probes) if not (is_glance and k in self.unglanced)
+        ]
 
     @property
     def _fixed(self) -> dict[str, Any]:
@@ -168,7 +177,9 @@ class Plan:
     def around(self, n_rows: int, *points: dict[str, Any]) -> "Plan":
         """A short search that checks points found on fewer rows."""
         probes = [point | self._fixed for point in points]
-        return replace(self, probes=probes, last_step=1.0, n_rows=n_rows, long_shot=None)
+        return replace(
+            self, probes=probes, last_step=1.0, n_rows=n_rows, long_shot=None, unglanced=()
+        )
 
 
 def plan_search(params: Params, trainer: Trainer, given: SearchSpace, *, for_grid: bool) -> Plan:
@@ -203,20 +214,23 @@ def plan_search(params: Params, trainer: Trainer, given: SearchSpace, *, for_gri
         {name: _nearest(space[name], target.get(name)) for name in space} for target in targets
     ]
 
-    long_shot = offsets.index(_LONG_SHOT) if _LONG_SHOT in offsets else None
+    places = {offset: place for place, offset in enumerate(offsets)}
     start = {name: value for name, value in given.start.items() if name in space}
     is_in_our_units = all(
         given.start.get(name, False) == getattr(params, name) for name in _CHANGE_THE_UNITS_OF_C
     )
     if start and start.get("kernel", kernel) == kernel and is_in_our_units and not for_grid:
         probes.insert(0, probes[0] | start)
-        long_shot = long_shot and long_shot + 1
+        places = {offset: place + 1 for offset, place in places.items()}
         space |= {
             name: _widened_to(space[name], start[name])
             for name in start
             if name not in given.entries
         }
-    return Plan(space, probes, n_rows=len(task.y), long_shot=long_shot)
+    unglanced = [places[offset] for offset in _BEYOND_A_GLANCE if offset in places]
+    return Plan(
+        space, probes, n_rows=len(task.y), long_shot=places.get(_LONG_SHOT), unglanced=unglanced
+    )
 
 
 def _centre_and_probes(params: Params, trainer: Trainer) -> tuple[Point, Probes]:

@@ -52,9 +52,9 @@ class Race:
         choices = leader.candidate.choices if leader.candidate else {}
         return Candidate(choices | {"kernel": leader.params["kernel"]} | change, needed_lead)
 
-    def probe(self, candidate: Candidate) -> None:
+    def probe(self, candidate: Candidate, *, is_glance: bool = False) -> None:
         """Score a few far-apart points of the candidate, on the first stage."""
-        self.search.probe(self._plans_of(candidate))
+        self.search.probe(self._plans_of(candidate), is_glance=is_glance)
 
     def refine(self, candidate: Candidate, evals_per_parameter: int | None) -> None:
         """Let the method go on from the candidate's best probe. None sets no limit."""

@@ -148,11 +148,10 @@ class Search:
         self.probe(plans)
         self.refine(plans, None)
 
-    def probe(self, plans: Sequence[Plan]) -> None:
+    def probe(self, plans: Sequence[Plan], *, is_glance: bool = False) -> None:
         """Evaluate the plans' probes or, for a grid, all of their points."""
         if not isinstance(self.method, Grid):
-            self._prefetch_at((plan, x) for plan in plans for x in plan.encoded_probes)
-            self._probed(plans)
+            self._probed(plans, is_glance)
             return
         for plan in plans:
             grid = plan.default_grid() if self.method == Grid() else self.method
@@ -168,7 +167,7 @@ class Search:
         for plan in plans:
             record = self._record(plan, value, most_evals)
             record.least_gain = plan.least_gain * noise(probes)
-            for x in self._worthwhile_probes(plan):
+            for x in self._probes_of(plan):
                 record.evaluate(x)
             start = record.best.x if record.best else plan.encoded_probes[0]
             self.method.run(record, plan.domain(), start, min_step=plan.last_step, seed=self.seed)
@@ -179,13 +178,14 @@ class Search:
             self._leader = {len(self.trials): winner(self.merit, self.trials)}
         return self._leader[len(self.trials)]
 
-    def _probed(self, plans: Sequence[Plan]) -> list[Trial]:
-        return [self._trial_at(plan, x) for plan in plans for x in self._worthwhile_probes(plan)]
+    def _probed(self, plans: Sequence[Plan], is_glance: bool = False) -> list[Trial]:
+        self._prefetch_at((plan, x) for plan in plans for x in plan.probes_for(is_glance))
+        return [self._trial_at(plan, x) for plan in plans for x in self._probes_of(plan, is_glance)]
 
-    def _worthwhile_probes(self, plan: Plan) -> Iterator[Vector]:
+    def _probes_of(self, plan: Plan, is_glance: bool = False) -> Iterator[Vector]:
         scores: list[float] = []
-        for place, x in enumerate(plan.encoded_probes):
-            if place != plan.long_shot or not scores[-1] < scores[-2]:
+        for place, x in enumerate(plan.probes_for(is_glance)):
+            if is_glance or place != plan.long_shot or not scores[-1] < scores[-2]:
                 yield x
                 scores.append(self._trial_at(plan, x).score)
 

@@ -78,13 +78,14 @@ def best_trial(
 
 
 def _race_on_first_stage(race: Race, effort: Effort) -> None:
-    plain = baseline(race)
-    race.probe(plain)
+    # Except on two classes the learned kernel mostly wins, and the others need only a glance.
+    plain, is_glance = baseline(race), effort.is_selective and race.first_stage.task.n_groups != 2
+    race.probe(plain, is_glance=is_glance)
     if not any(trial.usable for trial in race.search.trials):
         race.refine(plain, None)  # The method looks further for a point that has a score.
     elif effort.is_selective:
         for candidate in effort.candidates(race):
-            race.probe(candidate)
+            race.probe(candidate, is_glance=is_glance)
         _refine_contenders(race, effort)
     else:
         race.refine(plain, None)
