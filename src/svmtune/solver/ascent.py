@@ -42,14 +42,14 @@ _RUNAWAY = 1e16
 # Each side's steps undo some of the other's, so neither is solved closely on its own.
 _STEPS_PER_TURN = 8
 
-_NEWCOMERS = 48
+_NEWCOMERS = 32
 # A problem this small is its own working set.
 _SMALL = 256
 # With this share of a matrix's rows in the working set, gathering costs more than it saves.
 _MOST_GATHERED = 0.3
 # A working set is solved to a share of the gap only, as other variables will move next. The share
 # is smaller where those are many, since updating them then costs more than the steps do.
-_LEAST_GAP_SHARE, _MOST_GAP_SHARE = 0.04, 0.2
+_LEAST_GAP_SHARE, _MOST_GAP_SHARE = 0.1, 0.3
 # If the set has every variable, only float32's digits limit its solve.
 _WHOLE_GAP_SHARE = 1e-4
 _FLOAT32_ROUNDING = 2.0**-24
@@ -243,7 +243,7 @@ def _solve_block(
     work, step_work = 0.0, len(block.beta) + _STEP_OVERHEAD
     while ascent.steps[k] < max_steps and work < most_work:
         n_free = _count_free(block.beta, block.lower, block.upper)
-        cost = n_free * (n_free * (n_free / 16 + 8) + step_work)
+        cost = n_free * (n_free * (n_free / 8 + 16) + 2 * step_work)
         if ascent.credits[k] >= cost and 1 < n_free <= _LARGEST_NEWTON:
             most_pinned = int(2 * _WORK_PER_CALL) // (n_free * n_free)
             pinned = newton(block, n_free, most_pinned, shift is not None)
@@ -367,6 +367,8 @@ def choose_working_set(
     takes_free = n_free <= most - most // 16
     # Gathering costs the square of the set's size, so a large set should take in more at a time.
     extra = min(max(extra, n_free // 6), (most - n_free) // 2) if takes_free else most // 2
+    room = most - n_free - 2 * extra  # Newcomers may as well take the place of any padding.
+    extra += max(min(-(n_free + 2 * extra) % _PADDING, room), 0) // 2
 
     top, bottom = extremes(beta, residual, lower, upper)
     rising, falling = empty(size, np.int32), empty(size, np.int32)

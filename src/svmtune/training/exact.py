@@ -85,21 +85,22 @@ class ExactBackend(Backend):
     def solve_together(self, params: Params) -> list[Fold]:
         matrix, began, workers = self._matrix(params), working_clock(), self.resources.workers
         batch, start = self._batch_at_unit_C(params).with_C(params.C), None
-        if nearest := self._nearest(params):
+        if nearest := self._nearest(place := _Place.of(params)):
             same_kernel = nearest.kernel == params.formula
             start = self._solved[nearest].rescaled(batch.joined, same_kernel=same_kernel)
         solution = solve_batch(
             batch, matrix, start, tol=params.tol, workers=workers, tests=self._tests
         )
         if solution.status is Status.SOLVED:
-            self._solved[_Place.of(params)] = solution
+            self._solved[place] = solution
             if len(self._solved) > self._most_remembered:
                 del self._solved[next(iter(self._solved))]
         return self._folds(solution, min(workers.count, len(batch)) * (working_clock() - began))
 
     def warm_start(self, params: Params) -> WarmStart | None:
         """Solve on all of these rows while their matrix is at hand."""
-        if (nearest := self._nearest(params)) is None or _suits_bands(self.data.task, params):
+        nearest = self._nearest(_Place.of(params))
+        if nearest is None or _suits_bands(self.data.task, params):
             return None
         matrix, data, workers = self._matrix(params), self._sorted_data, self.resources.workers
         problems = data.task.problems(np.arange(len(data)), params)
@@ -165,8 +166,7 @@ class ExactBackend(Backend):
             self._unit_batch = setting, Batch.of(problems)
         return self._unit_batch[1]
 
-    def _nearest(self, params: Params) -> "_Place | None":
-        own = _Place.of(params)
+    def _nearest(self, own: "_Place") -> "_Place | None":
         nearest = min(reversed(self._solved), key=own.distance, default=None)
         return nearest if nearest and own.distance(nearest) < _TOO_FAR else None
 
