@@ -1,4 +1,4 @@
-"""Solves the least-squares SVM's linear system, by Cholesky's factorisation and conjugate gradients.
+"""Solves a least-squares SVM's linear system, by Cholesky's method and conjugate gradients.
 
 LAPACK's own factorisation would need the whole square in memory, hold the GIL, use one thread and
 ignore Ctrl-C. This one goes a panel of rows at a time, and can stop early. A kernel's few large
@@ -30,7 +30,7 @@ _ENTRIES_PER_CALL = 2**28  # Between calls Python gets to see Ctrl-C and the clo
 class Cholesky:
     """`make(rows)` gives those rows of a symmetric matrix, from the diagonal to the last column.
 
-    When such a panel is eliminated, it becomes the upper factor's, with its diagonal block inverted.
+    Once eliminated, such a panel is the upper factor's, with its diagonal block inverted.
     The matrix is padded to whole lines with rows of the identity.
     """
 
@@ -139,7 +139,7 @@ def _iterate(
     tol: float,
     count: int,
 ) -> float:
-    """Up to `count` iterations. Returns the largest residual, or NaN if the matrix is indefinite."""
+    """Up to `count` iterations. Returns the largest residual, or NaN for an indefinite matrix."""
     found, directions, products, residuals = state[0], state[1], state[2], state[3]
     for iteration in range(count + 1):
         worst = np.int32(0)  # LLVM vectorises the maximum of integers, and not that of floats.

@@ -269,7 +269,7 @@ def _fill_rows(
 
 
 def _in_strips(points: Floats) -> Floats:
-    """The points in strips, one below another. A strip has a row for each feature, padded with zeros."""
+    """The points in strips, one below another. Each has a row for each feature."""
     width, n_features = _STRIP_BYTES // points.itemsize, points.shape[1]
     n_whole, n_left = divmod(len(points), width)
     strips = aligned_empty((n_whole + bool(n_left), n_features, width), points.dtype, _CACHE_LINE)

@@ -80,7 +80,8 @@ def slopes(
             by_sum[i, k] *= slope[i, k]
             by_square[i, k] *= slope[i, k]
             of_sums, of_squares = of_sums + by_sum[i, k], of_squares + by_square[i, k]
-        of_signal, of_noise = of_signal + along / 2, of_noise + noises[i] * slope[i, i] / 2
+        of_signal += float(along) / 2
+        of_noise += noises[i] * slope[i, i] / 2
         totals[0, i], by_square[i, i] = of_sums, -of_squares
 
     of_mixed, of_ranks = padded_zeros(n_features, size), ranks
@@ -130,7 +131,7 @@ def _transposed(matrix: Floats) -> Floats:
 def _covariance(
     ranks: Floats, values: Floats, signal: np.float32, size: int
 ) -> tuple[Floats, Floats, Floats]:
-    """The covariance, and how fast it falls with the ranks' distance and half the values' square."""
+    """The covariance, and its fall with the ranks' distance and half the values' squared one."""
     covariance, norms = padded_zeros(size, size), padded_zeros(index(1), size)
     by_sum, by_square = padded_zeros(size, size), padded_zeros(size, size)
     add_pairwise(ranks, ranks, by_sum, np.bool_(True))

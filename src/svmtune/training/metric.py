@@ -17,7 +17,7 @@ from svmtune.model.transforms import dense_columns, interpolated
 from svmtune.model.transforms.ranks import Embedding, knots_of
 from svmtune.model.transforms.scaling import ColumnSummary, Fences
 from svmtune.runtime.arrays import Features, Floats, Indices, Mask, even_slices
-from svmtune.runtime.compiled import borrowing, empty, fused, high_bits, inner, vectorised
+from svmtune.runtime.compiled import borrowing, empty, fused, high_bits, index, inner, vectorised
 from svmtune.runtime.threads import Workers
 from svmtune.solver.formulas import expm1
 from svmtune.training.data import TrainingRows
@@ -139,7 +139,7 @@ def _climb(
     point: Floats,
     means: Floats,
 ) -> None:
-    """Adam's steps from `first` to `stop`, each on a row of `drawn` and its first one's neighbours."""
+    """Adam's steps `first` to `stop`, each on a `drawn` batch and its first row's neighbours."""
     for step in range(first, stop):
         batch, (widths, mixing) = drawn[step], widths_and_mixing(point, has_bins)
         one = other = gradient(rows, batch, point, has_bins, widths, mixing)
@@ -227,7 +227,7 @@ def _neighbours(ranks: Floats, centre: int, widths: Floats, count: int) -> Indic
         for i in range(n_rows):
             n_below = np.int32(n_below + (high_bits(distances[i]) < limit))
         if n_below < count:
-            reach, n_nearer = limit, n_below
+            reach, n_nearer = index(limit), index(n_below)
     n_found, n_ties = 0, count - n_nearer
     for i in range(n_rows):
         is_tie = (high_bits(distances[i]) == reach) & (n_ties > 0)
