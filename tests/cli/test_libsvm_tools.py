@@ -303,7 +303,7 @@ def test_svm_scale_and_svm_predict_give_our_predictions(svmtune, task, params):
 
 @pytest.mark.parametrize("task", ["two", "several"], indirect=True)
 def test_a_tuned_model_goes_from_file_to_svm_predict(svmtune, task):
-    svmtune("tune train --max-evals 4 -o tuned.svm")
+    svmtune("tune train --effort standard --max-evals 4 -o tuned.svm")
     svmtune("predict tuned.svm test -o ours")
     np.testing.assert_array_equal(follow(svmtune("export tuned.svm").stdout), predictions("ours"))
 

@@ -38,6 +38,23 @@ def test_an_error_on_one_thread_ends_the_others_and_leaves_none_running():
     assert threading.active_count() == before
 
 
+def test_ctrl_c_is_not_lost_behind_a_helpers_earlier_error():
+    both_running = threading.Barrier(2, timeout=30)
+
+    def task(item):
+        both_running.wait()
+        if threading.current_thread().name.startswith("svmtune"):
+            raise KeyError("first")
+        try:
+            while True:
+                workers.check()
+        finally:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt), start_workers(2) as workers:
+        workers.map(task, range(2))
+
+
 def test_an_outer_limit_on_threads_is_respected_and_restored():
     before = threadpool_info()
     with threadpool_limits(1), start_workers(None) as workers:

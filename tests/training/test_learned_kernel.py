@@ -1,7 +1,5 @@
-import functools
 import pickle
 
-import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +12,7 @@ from svmtune.training.classes import Classification
 from svmtune.training.likelihood import negated_inverse
 from svmtune.training.metric import even_embedding, gradient, standard_targets, widths_and_mixing
 from svmtune.training.task import Regression
+from tests.inner import callable_form
 
 
 def table(n_rows, seed):
@@ -30,12 +29,6 @@ def mean_kernel(A, B):
     (ranks, values), (other_ranks, other_values) = np.hsplit(A, 2), np.hsplit(B, 2)
     r = np.sqrt(3) * cdist(values, other_values)
     return (np.exp(-cdist(ranks, other_ranks, "cityblock")) + (1 + r) * np.exp(-r)) / 2
-
-
-@functools.cache
-def callable_form(inner):
-    """Python cannot call an inner compiled function itself."""
-    return numba.njit(lambda *given: inner(*given))
 
 
 def numbers(n_rows):

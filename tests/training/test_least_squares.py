@@ -157,3 +157,10 @@ def test_many_sorted_rows_meet_the_tolerance(C):
     model = SVR(C=C, kernel="learned", least_squares=True).fit(X, y)
     np.testing.assert_allclose(y - model.predict(X), model.dual_coef_[0] / C, atol=1e-3)
     assert abs(model.dual_coef_.sum()) < 1e-6
+
+
+def test_a_target_in_small_units_is_solved_as_closely():
+    X, y = make_friedman1(900, 5, random_state=0)
+    model = SVR(C=1000, kernel="learned", least_squares=True)
+    usual, small = (model.fit(X, unit * y).predict(X[:50] + 0.01) / unit for unit in (1, 1e-6))
+    np.testing.assert_allclose(small, usual, atol=0.03)

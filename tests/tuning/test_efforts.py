@@ -270,3 +270,28 @@ def test_a_score_for_rare_classes_gets_balanced_weights():
     tuner = TunedSVC(scoring="balanced_accuracy").fit(X[:1000], y[:1000])
     assert tuner.best_params_["class_weight"] == "balanced"
     assert tuner.score(X[1000:], y[1000:]) > 0.68
+
+
+@pytest.mark.parametrize(("noise", "is_tried"), [(0.0, True), (2.0, False)])
+def test_the_largest_C_is_probed_only_while_the_score_rises(noise, is_tried):
+    X, y = datasets.make_friedman1(300, 8, noise=3 * noise, random_state=0)
+    first, second, third = TunedSVR(max_evals=3).fit(X, y).cv_results_["params"]
+    assert second["C"] == pytest.approx(16 * first["C"])
+    assert (third["gamma"] == first["gamma"]) == is_tried
+
+
+def test_on_several_classes_a_beaten_plain_kernel_gets_only_a_glance():
+    X = np.random.default_rng(0).normal(size=(1000, 8))
+    tuner = TunedSVC().fit(X, np.digitize(X[:, 0], [-1, 0, 1]) % 3)
+    kernels = [point["kernel"] for point in tuner.cv_results_["params"]]
+    assert kernels[:4] == ["rbf", "rbf", "rbf", "learned"]
+    assert "rbf" not in kernels[4:]
+
+
+def test_a_plain_kernel_that_leads_after_a_glance_gets_its_other_probes():
+    X, y = datasets.make_blobs(150, centers=3, cluster_std=0.3, random_state=0)
+    tuners = TunedSVC().fit(X, y), TunedSVC(effort="standard", max_evals=7).fit(X, y)
+    default, standard = (
+        {(point["C"], point["gamma"]) for point in tuner.cv_results_["params"]} for tuner in tuners
+    )
+    assert default >= standard

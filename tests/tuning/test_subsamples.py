@@ -36,4 +36,6 @@ def test_the_choice_is_made_on_the_largest_subsample_and_fitted_exactly_on_all_r
 
 def test_a_rare_class_survives_subsampling():
     rows, labels = np.r_[X, np.full((10, 2), 4.0)], np.r_[Y, np.full(10, 2)]
-    assert TunedSVC(subsample=100, scoring="balanced_accuracy").fit(rows, labels).best_score_ > 0.93
+    settings = {"subsample": 100, "scoring": "balanced_accuracy"}
+    assert TunedSVC(effort="standard", **settings).fit(rows, labels).best_score_ > 0.93
+    assert (TunedSVC(**settings).fit(rows, labels).predict(rows[-10:]) == 2).all()

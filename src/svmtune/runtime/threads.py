@@ -138,7 +138,8 @@ class Workers:
                 except Abandoned:
                     pass
                 except BaseException as error:
-                    errors.append(error)
+                    # Ctrl-C comes first, since a caller may handle the other errors and go on.
+                    errors.insert(len(errors) if isinstance(error, Exception) else 0, error)
                     self._abandoned = True
 
         own, *others = (threading.Lock() for _ in range(min(self.count, len(items))))

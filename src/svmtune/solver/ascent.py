@@ -296,11 +296,13 @@ def _write_back(
     A block of the whole matrix has all the residuals already. They are kept if their rounding is
     small, which it is while no term has changed by more than `harmless`.
     """
-    rows, beta, residual, changes = own.rows, own.beta, own.residual, block.beta
+    rows, beta, residual = own.rows, own.beta, own.residual
+    changes = block.beta  # Each takes the place of its value.
     count, keeps_residuals = 0, block.is_whole_matrix
     for k in range(len(rows) if block.is_whole_matrix else len(members)):
         member, at = (k, rows[k]) if block.is_whole_matrix else (members[k], k)
-        beta[member], changes[at] = block.beta[at], block.beta[at] - beta[member]
+        value = block.beta[at]
+        changes[at], beta[member] = value - beta[member], value
         keeps_residuals &= abs(changes[at]) * block.matrix.scale < harmless
         count += changes[at] != 0
     if keeps_residuals:

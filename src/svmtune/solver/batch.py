@@ -139,18 +139,19 @@ def _rescale(
     ends: Indices, old: tuple[Floats, ...], new: tuple[Floats, ...], beta: Floats, residual: Floats
 ) -> None:
     """In place, from the `old` lower bounds, upper bounds and targets. `residual` may be empty."""
+    (old_lower, old_upper, old_target), (lower, upper, target) = old, new
     for k in range(len(ends) - 1):
         variables, factor, bounded = range(np.uint64(ends[k]), np.uint64(ends[k + 1])), np.inf, 0.0
         for i in variables:
             if beta[i] != 0:  # One of its two bounds is zero.
-                bounded += (beta[i] == old[0][i] + old[1][i]) - _BOUNDED_SHARE_THAT_SCALES
-                factor = min(factor, (new[0][i] + new[1][i]) / beta[i])
+                bounded += (beta[i] == old_lower[i] + old_upper[i]) - _BOUNDED_SHARE_THAT_SCALES
+                factor = min(factor, (lower[i] + upper[i]) / beta[i])
         factor = 1.0 if factor == np.inf or (factor > 1 and bounded <= 0) else factor
         for i in variables:
-            value, bound = factor * beta[i], new[0][i] + new[1][i]
+            value, bound = factor * beta[i], lower[i] + upper[i]
             beta[i] = bound if abs(value) > (1 - 1e-14) * abs(bound) else value
             if len(residual):
-                residual[i] = new[2][i] - factor * (old[2][i] - residual[i])
+                residual[i] = target[i] - factor * (old_target[i] - residual[i])
 
 
 def solve_batch(

@@ -29,7 +29,7 @@ from svmtune.training.task import Task
 
 # With a larger C, float32's rounding of the matrix would rival the 1 / C on its diagonal.
 _LARGEST_C_IN_FLOAT32 = 2.0**12
-_MOST_REFINEMENTS, _LOOSEST = 5, 0.1
+_MOST_REFINEMENTS = 5
 MOST_ROWS_EXACTLY = 20_000
 _ROWS_PER_LANDMARK, _FEWEST_LANDMARKS = 4, 100
 _MATRICES_AT_ONCE = 16
@@ -159,7 +159,7 @@ class ExactSquares(_Squares):
             centred = targets[order] - (means := targets.mean(axis=0))
             unit = np.abs(centred).max() or 1.0  # One `tol` then suits the side of ones too.
             sides = np.column_stack([np.ones(size), centred / unit])
-            sides[order] = _solved(system, sides, params, min(tol / unit, _LOOSEST))
+            sides[order] = _solved(system, sides, params, tol / max(unit, 1))
             of_ones, found = sides[:, :1], unit * sides[:, 1:]
             shifts = found.sum(axis=0) / of_ones.sum()
             return found - of_ones * shifts, means + shifts

@@ -84,7 +84,7 @@ def slopes(
         of_noise += noises[i] * slope[i, i] / 2
         totals[0, i], by_square[i, i] = of_sums, -of_squares
 
-    of_mixed, of_ranks = padded_zeros(n_features, size), ranks
+    of_mixed, of_ranks = padded_zeros(n_features, size), padded_zeros(n_features, size)
     add_pairwise(_transposed(mixed), by_square, of_mixed, np.bool_(False))
     add_pairwise(values_by_row, _transposed(of_mixed), of_mixing, np.bool_(False))
     _sum_with_signs(even, by_sum, totals, of_ranks)

@@ -143,7 +143,7 @@ def _climb(
     for step in range(first, stop):
         batch, (widths, mixing) = drawn[step], widths_and_mixing(point, has_bins)
         one = other = gradient(rows, batch, point, has_bins, widths, mixing)
-        if len(batch) < len(rows.values):
+        if len(batch) < len(rows.values):  # Otherwise both batches are all the rows.
             batch = _neighbours(rows.ranks, batch[0], widths, len(batch))
             other = gradient(rows, batch, point, has_bins, widths, mixing)
         averaged = step + 1 - (1 - _AVERAGED_SHARE) * len(drawn)
@@ -249,15 +249,14 @@ def _adam_step(
     pace = np.float32(rate * math.sqrt(1 - _MEMORY**step) / (1 - _MOMENTUM**step))
     for f in range(len(point)):
         for k in range(point.shape[1]):
-            total, own = (
-                one[f, k] + other[f, k],
-                pace if k < FIRST_MIXED else pace * np.float32(0.5),
-            )
+            total = one[f, k] + other[f, k]
+            own = pace if k < FIRST_MIXED else pace * np.float32(0.5)
             means[0, f, k] += np.float32(1 - _MOMENTUM) * (total - means[0, f, k])
             means[1, f, k] += np.float32(1 - _MEMORY) * (total * total - means[1, f, k])
             point[f, k] += own * means[0, f, k] / (np.sqrt(means[1, f, k]) + np.float32(1e-8))
-        for k in range(2 if f == len(point) - 1 else 0):
-            point[f, k] = min(max(point[f, k], _LOWEST_LEVEL), _HIGHEST_LEVEL)
+    for k in range(2):
+        point[-1, k] = min(max(point[-1, k], _LOWEST_LEVEL), _HIGHEST_LEVEL)
+    for f in range(len(point)):
         for k in range(point.shape[1]):
             means[2, f, k] += np.float32(share) * (point[f, k] - means[2, f, k])
 

@@ -111,8 +111,6 @@ class Params:
 
         `width` also counts the columns of zeros that were left out of X.
         """
-        if type(self.gamma) is type(self.C) is type(self.epsilon) is float:
-            return self
         gamma, kernel = self.gamma, kernel_of(self.kernel)
         if isinstance(gamma, str) and kernel.is_learned:
             gamma = 1.0  # Its weights have set the scale.

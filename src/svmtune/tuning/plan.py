@@ -3,7 +3,9 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import cached_property
+from itertools import zip_longest
 from numbers import Real
 from typing import Any
 
@@ -40,14 +42,27 @@ IN_OCTAVES = tuple(_OCTAVES_OF_A_GRID)
 Probes = tuple[tuple[int, int], ...]
 """A search's first points, as octaves of C and gamma from the centre."""
 
+
+class Role(Enum):
+    """When a probe is tried."""
+
+    ALWAYS = auto()
+    BEYOND_A_GLANCE = auto()
+    LONG_SHOT = auto()
+    """Beyond a glance too, and not if the score fell between the two probes before it.
+
+    On noisy rows, a large C can take as long as all the other probes together.
+    """
+
+
 _SAMPLED_ROWS = 100
 # The score is flat wherever gamma is far off, so these spread along and across the ridge of
 # constant C * gamma on which good points lie.
 _PROBES = ((0, 0), (4, 0), (8, 0), (4, -4), (9, -4), (10, -8), (3, 3))
-_LONG_SHOT = (8, 0)  # On noisy rows it can take as long as all the others together.
-_BEYOND_A_GLANCE = ((8, 0), (4, -4), (10, -8), (3, 3))
-_PROBES_AT_KNOWN_NOISE = ((0, -1),)
-"""The centre is then good, and the folds could choose another point only by chance."""
+_ROLES = {(8, 0): Role.LONG_SHOT} | dict.fromkeys([(4, -4), (10, -8), (3, 3)], Role.BEYOND_A_GLANCE)
+_PROBES_AT_KNOWN_NOISE = ((0, -1), (-2, -1))
+"""The centre is then good. A smoother point checks it, unless many rows have measured the noise."""
+_ROWS_FOR_SURE_NOISE = 1000
 
 
 @dataclass(frozen=True)
@@ -116,10 +131,8 @@ class Plan:
     candidate: Candidate | None = None
     least_gain: float = 0.0
     """In standard errors of the score. The search does not move for less."""
-    long_shot: int | None = None
-    """The place of a costly probe. It is left out if the two before it show the score falling."""
-    unglanced: Sequence[int] = ()
-    """The places of the probes that a glance leaves out."""
+    roles: Sequence[Role] = ()
+    """Of the first probes. The others are always tried."""
 
     @cached_property
     def coordinates(self) -> Space:
@@ -129,10 +142,9 @@ class Plan:
     def encoded_probes(self) -> list[Vector]:
         return list(map(self.coordinates.encode, self.probes))
 
-    def probes_for(self, is_glance: bool) -> list[Vector]:
-        return [
-            x for k, x in enumerate(self.encoded_probes) if not (is_glance and k in self.unglanced)
-        ]
+    def probes_for(self, is_glance: bool) -> list[tuple[Vector, Role | None]]:
+        probes = zip_longest(self.encoded_probes, self.roles)
+        return [(x, role) for x, role in probes if not is_glance or role in (Role.ALWAYS, None)]
 
     @property
     def _fixed(self) -> dict[str, Any]:
@@ -177,9 +189,7 @@ class Plan:
     def around(self, n_rows: int, *points: dict[str, Any]) -> "Plan":
         """A short search that checks points found on fewer rows."""
         probes = [point | self._fixed for point in points]
-        return replace(
-            self, probes=probes, last_step=1.0, n_rows=n_rows, long_shot=None, unglanced=()
-        )
+        return replace(self, probes=probes, last_step=1.0, n_rows=n_rows, roles=())
 
 
 def plan_search(params: Params, trainer: Trainer, given: SearchSpace, *, for_grid: bool) -> Plan:
@@ -214,23 +224,20 @@ def plan_search(params: Params, trainer: Trainer, given: SearchSpace, *, for_gri
         {name: _nearest(space[name], target.get(name)) for name in space} for target in targets
     ]
 
-    places = {offset: place for place, offset in enumerate(offsets)}
+    roles = [_ROLES.get(offset, Role.ALWAYS) for offset in offsets]
     start = {name: value for name, value in given.start.items() if name in space}
     is_in_our_units = all(
         given.start.get(name, False) == getattr(params, name) for name in _CHANGE_THE_UNITS_OF_C
     )
     if start and start.get("kernel", kernel) == kernel and is_in_our_units and not for_grid:
         probes.insert(0, probes[0] | start)
-        places = {offset: place + 1 for offset, place in places.items()}
+        roles.insert(0, Role.ALWAYS)
         space |= {
             name: _widened_to(space[name], start[name])
             for name in start
             if name not in given.entries
         }
-    unglanced = [places[offset] for offset in _BEYOND_A_GLANCE if offset in places]
-    return Plan(
-        space, probes, n_rows=len(task.y), long_shot=places.get(_LONG_SHOT), unglanced=unglanced
-    )
+    return Plan(space, probes, n_rows=len(task.y), roles=roles)
 
 
 def _centre_and_probes(params: Params, trainer: Trainer) -> tuple[Point, Probes]:
@@ -245,7 +252,8 @@ def _centre_and_probes(params: Params, trainer: Trainer) -> tuple[Point, Probes]
     if params.least_squares and kernel.is_learned:
         # This C gives the mean of the Gaussian process from which the kernel was learned.
         ratio = 2.0 ** round(math.log2(trainer.signal_to_noise(params)))
-        return centre | {"C": ratio / weight}, _PROBES_AT_KNOWN_NOISE
+        count = 1 if len(task.y) >= _ROWS_FOR_SURE_NOISE else 2
+        return centre | {"C": ratio / weight}, _PROBES_AT_KNOWN_NOISE[:count]
     C = 1 / _typical_value(kernel, X) / weight
     own = {"C": C} if params.least_squares else task.centre(C * task.unit)
     return centre | own, _BY_KERNEL.get(kernel.name, _USUAL).probes

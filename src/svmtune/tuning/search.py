@@ -25,7 +25,7 @@ from svmtune.training.params import Point
 from svmtune.tuning.checkpoint import Checkpoint
 from svmtune.tuning.cluster import Assignment, Cluster, Host, open_cluster
 from svmtune.tuning.merit import Merit, guidance, noise, winner
-from svmtune.tuning.plan import Plan
+from svmtune.tuning.plan import Plan, Role
 from svmtune.tuning.trial import Trial
 
 _MOST_KEPT_DECISIONS = 10_000_000
@@ -179,13 +179,13 @@ class Search:
         return self._leader[len(self.trials)]
 
     def _probed(self, plans: Sequence[Plan], is_glance: bool = False) -> list[Trial]:
-        self._prefetch_at((plan, x) for plan in plans for x in plan.probes_for(is_glance))
+        self._prefetch_at((plan, x) for plan in plans for x, _ in plan.probes_for(is_glance))
         return [self._trial_at(plan, x) for plan in plans for x in self._probes_of(plan, is_glance)]
 
     def _probes_of(self, plan: Plan, is_glance: bool = False) -> Iterator[Vector]:
         scores: list[float] = []
-        for place, x in enumerate(plan.probes_for(is_glance)):
-            if is_glance or place != plan.long_shot or not scores[-1] < scores[-2]:
+        for x, role in plan.probes_for(is_glance):
+            if not (role is Role.LONG_SHOT and scores[-1] < scores[-2]):
                 yield x
                 scores.append(self._trial_at(plan, x).score)
 

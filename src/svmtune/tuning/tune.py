@@ -78,8 +78,8 @@ def best_trial(
 
 
 def _race_on_first_stage(race: Race, effort: Effort) -> None:
-    # Except on two classes the learned kernel mostly wins, and the others need only a glance.
-    plain, is_glance = baseline(race), effort.is_selective and race.first_stage.task.n_groups != 2
+    # On several classes the learned kernel mostly wins, and each of the others' probes costs much.
+    plain, is_glance = baseline(race), effort.is_selective and race.first_stage.task.n_groups > 2
     race.probe(plain, is_glance=is_glance)
     if not any(trial.usable for trial in race.search.trials):
         race.refine(plain, None)  # The method looks further for a point that has a score.
