@@ -272,10 +272,13 @@ def test_a_score_for_rare_classes_gets_balanced_weights():
     assert tuner.score(X[1000:], y[1000:]) > 0.68
 
 
-@pytest.mark.parametrize(("noise", "is_tried"), [(0.0, True), (2.0, False)])
+@pytest.mark.filterwarnings("ignore::svmtune.SvmtuneWarning")
+@pytest.mark.parametrize(("noise", "is_tried"), [(0, True), (2, False)])
 def test_the_largest_C_is_probed_only_while_the_score_rises(noise, is_tried):
-    X, y = datasets.make_friedman1(300, 8, noise=3 * noise, random_state=0)
-    first, second, third = TunedSVR(max_evals=3).fit(X, y).cv_results_["params"]
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(600, 8))
+    y = X[:, 0] + (0 if noise else X[:, 1] * X[:, 2]) + noise * rng.normal(size=600) > 0
+    first, second, third = TunedSVC(max_evals=3).fit(X, y).cv_results_["params"]
     assert second["C"] == pytest.approx(16 * first["C"])
     assert (third["gamma"] == first["gamma"]) == is_tried
 

@@ -50,7 +50,7 @@ class _LineModel(models.PrimitiveModel):  # type: ignore[misc]
     lambda matrix, row, column, n_bytes: matrix[row, column:][: n_bytes // matrix.itemsize] + 0
 )
 def line_at(_: Any, matrix: Any, row: Any, column: Any, n_bytes: Any) -> Any:
-    """The values from `matrix[row, column]` onwards. `n_bytes` must be a constant."""
+    """The values from `matrix[row, column]` onwards. `n_bytes` must be a constant power of two."""
     line = _Line(matrix.dtype, n_bytes.literal_value)
 
     def emit(context: Any, builder: Any, _: Any, given: Any) -> Any:

@@ -36,8 +36,8 @@ from svmtune.solver.points import (
 _ROUNDING = 1e-9
 _FLOAT32_MARGIN, _FLOAT32_NORM = 2**12, 1e30
 
-# Three quarters of the vector registers of AVX2 or NEON.
-_STRIP_BYTES, _CACHE_LINE = 384, 64
+# A strip's three lines fill three quarters of the vector registers of AVX2 or NEON.
+_LINE_BYTES, _CACHE_LINE = 128, 64
 
 MOST_SUMS = 4
 """The most columns of coefficients for `apply_kernel`. BLAS is faster with more."""
@@ -270,7 +270,7 @@ def _fill_rows(
 
 def _in_strips(points: Floats) -> Floats:
     """The points in strips, one below another. Each has a row for each feature."""
-    width, n_features = _STRIP_BYTES // points.itemsize, points.shape[1]
+    width, n_features = 3 * _LINE_BYTES // points.itemsize, points.shape[1]
     n_whole, n_left = divmod(len(points), width)
     strips = aligned_empty((n_whole + bool(n_left), n_features, width), points.dtype, _CACHE_LINE)
     strips[n_whole:] = 0
@@ -283,7 +283,7 @@ def _in_strips(points: Floats) -> Floats:
 @fused
 def _products(rows: Floats, strips: Floats, tile: Floats) -> None:
     """Fill the first lines of `tile` with `rows @ points.T`. It is as wide as all the strips."""
-    n_features, width = rows.shape[1], strips.shape[1]
+    n_features, width, lanes = rows.shape[1], strips.shape[1], strips.shape[1] // 3
     ends, count = empty(len(rows) + 1, np.int64), 0
     features, values = empty(rows.size + 1, np.int64), empty(rows.size + 1, rows.dtype)
     ends[0] = 0
@@ -294,8 +294,12 @@ def _products(rows: Floats, strips: Floats, tile: Floats) -> None:
         ends[i + 1] = count
     for strip in range(tile.shape[1] // width):
         for i in range(len(rows)):
-            total = zero_line(tile, _STRIP_BYTES)
+            left = middle = right = zero_line(tile, _LINE_BYTES)
             for entry in range(np.uint64(ends[i]), np.uint64(ends[i + 1])):
-                line = line_at(strips, strip * n_features + features[entry], 0, _STRIP_BYTES)
-                total += line * values[entry]
-            set_line(tile, i, strip * width, total)
+                row, value = strip * n_features + features[entry], values[entry]
+                left += line_at(strips, row, 0, _LINE_BYTES) * value
+                middle += line_at(strips, row, lanes, _LINE_BYTES) * value
+                right += line_at(strips, row, 2 * lanes, _LINE_BYTES) * value
+            set_line(tile, i, strip * width, left)
+            set_line(tile, i, strip * width + lanes, middle)
+            set_line(tile, i, strip * width + 2 * lanes, right)

@@ -224,7 +224,8 @@ def plan_search(params: Params, trainer: Trainer, given: SearchSpace, *, for_gri
         {name: _nearest(space[name], target.get(name)) for name in space} for target in targets
     ]
 
-    roles = [_ROLES.get(offset, Role.ALWAYS) for offset in offsets]
+    # A regression's score is smooth, so even a poor probe helps to steer the search.
+    roles = [] if task.classes is None else [_ROLES.get(each, Role.ALWAYS) for each in offsets]
     start = {name: value for name, value in given.start.items() if name in space}
     is_in_our_units = all(
         given.start.get(name, False) == getattr(params, name) for name in _CHANGE_THE_UNITS_OF_C
