@@ -212,7 +212,9 @@ EVERY_LOOP = """
 import sys
 import numpy as np
 from scipy import sparse
-from svmtune import SVC, SVR, TunedSVC, read_data
+from svmtune import SVC, SVR, TunedSVC, TunedSVR, read_data
+from svmtune.runtime.threads import Workers
+from svmtune.solver.cholesky import Cholesky
 
 X, y = read_data(sys.argv[1])
 wide = sparse.hstack([sparse.csr_array(X), sparse.eye_array(len(y))], format="csr")
@@ -220,6 +222,10 @@ found = [SVC(kernel=kernel, scale="auto", tol=1e-6).fit(wide, y).decision_functi
          for kernel in ("rbf", "laplacian", "matern", "linear", "poly")]
 found.append(SVR(C=100, scale="auto", tol=1e-6).fit(X, y).predict(X))
 found.append(TunedSVC(max_evals=2, cv=2, tol=1e-6).fit(X, y).decision_function(X))
+found.append(TunedSVR(kernel="learned", max_evals=2, cv=2).fit(X, y).predict(X))
+matrix = np.eye(608) + 0.01 * (1 + np.eye(608, k=200) + np.eye(608, k=-200))
+system = Cholesky(608, lambda run: matrix[run, run.start :], np.dtype("float32"), Workers())
+found.append(system.solve(np.cos(np.arange(608))[:, None], tol=1e-4))
 np.save(sys.argv[2], np.concatenate(found, axis=None))
 """
 
@@ -232,6 +238,7 @@ def test_with_the_compiler_switched_off_the_results_are_the_same(tmp_path, monke
         env=os.environ | {"NUMBA_DISABLE_JIT": "1"},
         cwd=tmp_path,
         check=True,
+        timeout=120,  # On a wrong matrix the solver may never end.
     )
     monkeypatch.setattr(sys, "argv", ["", str(tmp_path / "rows"), str(tmp_path / "fast.npy")])
     exec(EVERY_LOOP, {})

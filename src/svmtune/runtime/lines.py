@@ -46,9 +46,18 @@ class _LineModel(models.PrimitiveModel):  # type: ignore[misc]
         super().__init__(manager, line, ir.VectorType(real, line.count))
 
 
-@in_llvm(
-    lambda matrix, row, column, n_bytes: matrix[row, column:][: n_bytes // matrix.itemsize] + 0
-)
+class _InterpretedLine(np.ndarray):
+    """A line is a value, as a float is, so `+=` must not change it under its other names."""
+
+    def __iadd__(self, other: Any) -> Any:  # type: ignore[misc]
+        return self + other
+
+
+def _values_at(matrix: Floats, row: int, column: int, n_bytes: int) -> Floats:
+    return matrix[row, column:][: n_bytes // matrix.itemsize].copy().view(_InterpretedLine)
+
+
+@in_llvm(_values_at)
 def line_at(_: Any, matrix: Any, row: Any, column: Any, n_bytes: Any) -> Any:
     """The values from `matrix[row, column]` onwards. `n_bytes` must be a constant power of two."""
     line = _Line(matrix.dtype, n_bytes.literal_value)
@@ -72,7 +81,7 @@ def set_line(_: Any, matrix: Any, row: Any, column: Any, line: Any) -> Any:
     return numba.void(matrix, numba.intp, numba.intp, line), emit
 
 
-@in_llvm(lambda matrix, n_bytes: np.zeros(n_bytes // matrix.itemsize, matrix.dtype))
+@in_llvm(lambda matrix, n_bytes: _values_at(np.zeros((1, n_bytes), matrix.dtype), 0, 0, n_bytes))
 def zero_line(_: Any, matrix: Any, n_bytes: Any) -> Any:
     """A line of zeros in the matrix's precision."""
     line = _Line(matrix.dtype, n_bytes.literal_value)
@@ -91,7 +100,7 @@ def where_below(_: Any, values: Any, limit: Any, kept: Any) -> Any:
     return kept(values, limit, kept), emit
 
 
-@in_llvm(np.sum)
+@in_llvm(lambda line: np.asarray(line).sum())
 def sum_of(_: Any, line: Any) -> Any:
     def emit(_context: Any, builder: Any, _: Any, given: Any) -> Any:
         (total,), count, place = given, line.count, ir.IntType(32)
