@@ -130,6 +130,7 @@ class Workers:
         pending, errors = deque(enumerate(items)), list[BaseException]()
 
         def drain(working: "threading.Lock") -> None:
+            _wait_for([starting])
             with working:
                 try:
                     while taken := _first_of(pending):
@@ -142,11 +143,12 @@ class Workers:
                     errors.insert(len(errors) if isinstance(error, Exception) else 0, error)
                     self._abandoned = True
 
-        own, *others = (threading.Lock() for _ in range(min(self.count, len(items))))
+        starting, own, *others = (threading.Lock() for _ in range(min(self.count, len(items)) + 1))
         self._busy = True
         try:
-            for working in others:
-                self._helpers.submit(drain, working)
+            with starting:  # The pool loses a thread if a task interrupts it while it starts one.
+                for working in others:
+                    self._helpers.submit(drain, working)
             drain(own)
             _wait_for(others)
         finally:  # After Ctrl-C a helper may be at work, or may yet start and find nothing to do.
