@@ -1,6 +1,7 @@
 """Where compiled code is kept, when it goes stale, and running without it."""
 
 import errno
+import gc
 import inspect
 import os
 import runpy
@@ -8,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import threading
 from importlib import import_module
 from pathlib import Path
 from unittest import mock
@@ -15,7 +17,9 @@ from unittest import mock
 import numba
 import numpy as np
 import pytest
+from llvmlite.binding import ffi
 from numba.core import caching
+from numba.core.compiler_lock import global_compiler_lock
 
 import svmtune
 from svmtune.runtime import compiled
@@ -206,6 +210,25 @@ def test_the_checksum_covers_every_callee():
                 assert files <= covered.keys(), value
                 checked += 1
     assert checked > 50
+
+
+@pytest.mark.parametrize("lock", [global_compiler_lock, ffi.lib._lock], ids=["Numba", "LLVM"])
+def test_after_ctrl_c_at_a_compilers_lock_another_thread_can_compile(lock, monkeypatch):
+    def interrupted(_):
+        monkeypatch.undo()
+        lock.__enter__()
+        raise KeyboardInterrupt
+
+    double, found = compiled.compiled(lambda x: x + x), []
+    double._cache = caching.NullCache()
+    double(0.5)
+    gc.collect()  # Or else a finaliser could get the interrupt.
+    monkeypatch.setattr(type(lock), "__enter__", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        double(1)
+    (other := threading.Thread(target=lambda: found.append(double(1)), daemon=True)).start()
+    other.join(30)
+    assert found == [2]
 
 
 EVERY_LOOP = """

@@ -16,8 +16,8 @@ import os
 import pickle
 import re
 import zlib
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any, TypeVar, cast
@@ -67,7 +67,8 @@ def fused_by_address(function: Callable[..., None], signature: Any) -> Any:
     options, cache = {"error_model": "numpy", "fastmath": {"contract"}}, _cache_for(function)
     c_function: Any = CFunc(function, (signature.args, signature.return_type), {}, options)
     c_function._cache = cache
-    with working_clock.stopped():  # Numba announces no compilation of a C function.
+    # Numba announces no compilation of a C function.
+    with working_clock.stopped(), _releasing_locks():
         c_function.compile()
     return c_function
 
@@ -175,8 +176,21 @@ def _compile(function: Function, fastmath: set[str] | bool) -> Function:
         _nrt=True,  # Or else it would inherit this from whichever caller is compiled first.
         pipeline_class=_Pipeline,
     )
-    dispatcher._cache = cache
+    dispatcher._cache, dispatcher.compile = cache, _releasing_locks()(dispatcher.compile)
     return cast(Function, dispatcher)
+
+
+@contextmanager
+def _releasing_locks() -> Iterator[None]:
+    """Ctrl-C can leave the compiler's locks held, and another thread would then wait for ever."""
+    locks = global_compiler_lock._lock, llvm.ffi.lib._lock._lock
+    taken_here = [lock for lock in locks if not lock._is_owned()]
+    try:
+        yield
+    finally:
+        for lock in taken_here:
+            while lock._is_owned():
+                lock.release()
 
 
 def _with_options(function: Function, **options: object) -> Function:
