@@ -46,6 +46,25 @@ def test_where_iterations_stall_the_factorisation_is_finished():
     assert np.abs(matrix @ found - sides).max() < 1e-6
 
 
+def test_iterations_that_would_cost_more_than_the_factorisation_end_early(monkeypatch):
+    counts, iterate = [], cholesky._iterate
+    monkeypatch.setattr(
+        cholesky, "_iterate", lambda *given: counts.append(given[-1]) or iterate(*given)
+    )
+    turn = np.linalg.qr(np.random.default_rng(0).normal(size=(800, 800)))[0]
+    sides = sides_for(matrix := turn * np.geomspace(1e-3, 1, 800) @ turn.T, 4)
+    found = system_of(matrix, np.float64).solve(sides, 1e-3)
+    assert np.abs(matrix @ found - sides).max() < 1e-9
+    assert 0 < sum(counts) <= 12  # The whole factorisation costs as much as 25.
+
+
+def test_a_large_system_with_many_sides_is_factorised_outright(monkeypatch):
+    monkeypatch.setattr(cholesky, "_LARGE", 700)
+    sides = sides_for(matrix := laplacian(1024, 0.1), 4)
+    found = system_of(matrix, np.float64).solve(sides, 1e-3)
+    assert np.abs(matrix @ found - sides).max() < 1e-9
+
+
 @pytest.mark.parametrize("tol", [0.0, 1e-3])
 def test_an_indefinite_matrix_is_refused(tol):
     matrix = laplacian(700, 0.1)

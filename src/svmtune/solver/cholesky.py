@@ -6,6 +6,7 @@ eigenvalues are nearly all in any even sample of its rows. So once the first pan
 the rest of the system needs only a few dozen iterations.
 """
 
+import math
 from collections.abc import Callable
 from functools import partial
 from itertools import pairwise, starmap
@@ -22,7 +23,10 @@ _NARROWEST, _WIDEST, _PANELS = 128, 512, 16
 _PANELS_FOR_EACH_ELIMINATED = 5
 # An iteration must read the matrix, which takes as long as the arithmetic of this many sides.
 _FEWEST_SIDES = 3
+# Past this size an iteration leaves the cache, while the factorisation gains from more threads.
+_LARGE = 2048
 _USUAL_ITERATIONS, _PATIENCE = 25, 3
+_FEWEST_TO_JUDGE = 12
 _TINY = 1e-300
 _ENTRIES_PER_CALL = 2**28  # Between calls Python gets to see Ctrl-C and the clock.
 
@@ -62,7 +66,8 @@ class Cholesky:
         positive.
         """
         size, n_sides = right_sides.shape
-        affordable = size // (8 * max(n_sides, _FEWEST_SIDES))  # At the cost of all the panels.
+        # So many iterations cost as much as all the panels.
+        affordable = min(size, _LARGE) // (8 * max(n_sides, _FEWEST_SIDES))
         may_iterate = tol > 0 and affordable >= _USUAL_ITERATIONS
         n_panels = len(self._runs)
         self._eliminate(round(n_panels / _PANELS_FOR_EACH_ELIMINATED) if may_iterate else n_panels)
@@ -74,7 +79,7 @@ class Cholesky:
             found[run.stop :] -= panel[:, len(panel) :].T @ found[run]
         if self._n_done < n_panels:
             rest = found[self._ends[self._n_done] :]
-            if (solved := self._iterated(rest.T, tol, _PATIENCE * affordable)) is None:
+            if (solved := self._iterated(rest.T, tol, affordable)) is None:
                 return self.solve(right_sides)
             rest[:] = solved.T
         for run, panel in reversed(done):
@@ -99,8 +104,11 @@ class Cholesky:
         factor = self._panels[done][:, -panel.shape[1] :]
         panel -= factor[:, : len(panel)].T @ factor
 
-    def _iterated(self, residuals: Floats, tol: float, most: int) -> Floats | None:
-        """Conjugate gradients on what elimination has left, for each row of `residuals`."""
+    def _iterated(self, residuals: Floats, tol: float, affordable: int) -> Floats | None:
+        """Conjugate gradients on what elimination has left, for each row of `residuals`.
+
+        They gain digits at an even pace, and give up if the rest would take over `affordable` more.
+        """
         done, rest = self._panels[: self._n_done], self._panels[self._n_done :]
         diagonal = np.concatenate([panel.diagonal() for panel in rest])
         for factor in (panel[:, -len(diagonal) :] for panel in done):
@@ -109,12 +117,15 @@ class Cholesky:
             return None
         state = aligned_empty((4, *residuals.shape), residuals.dtype, LINE_BYTES)
         state[:3], state[3], sizes = 0, residuals, np.ones(len(residuals))
-        for some in even_slices(most, _ENTRIES_PER_CALL // (self._values.size * len(sizes)) + 1):
+        first, n_to_judge = float(np.abs(residuals).max()), max(affordable // 4, _FEWEST_TO_JUDGE)
+        n_per_call = min(_ENTRIES_PER_CALL // (self._values.size * len(sizes)) + 1, n_to_judge)
+        for count in range(n_per_call, _PATIENCE * affordable, n_per_call):
             self._workers.check()
             matrix = self._values, self._ends, self._n_done, diagonal
-            if (worst := _iterate(*matrix, state, sizes, tol, some.stop - some.start)) <= tol:
+            if (worst := _iterate(*matrix, state, sizes, tol, n_per_call)) <= tol:
                 return np.asarray(state[0])
-            if np.isnan(worst):
+            is_on_pace = count * math.log(worst / tol) < affordable * math.log(first / worst)
+            if math.isnan(worst) or (count >= n_to_judge and not is_on_pace):
                 break
         return None
 

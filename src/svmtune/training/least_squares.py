@@ -29,7 +29,7 @@ from svmtune.training.task import Task
 
 # With a larger C, float32's rounding of the matrix would rival the 1 / C on its diagonal.
 _LARGEST_C_IN_FLOAT32 = 2.0**12
-_MOST_REFINEMENTS = 5
+_MOST_REFINEMENTS, _ROUGHEST_REFINEMENT = 5, 0.03
 MOST_ROWS_EXACTLY = 20_000
 _ROWS_PER_LANDMARK, _FEWEST_LANDMARKS = 4, 100
 _MATRICES_AT_ONCE = 16
@@ -96,7 +96,7 @@ class ExactSquares(_Squares):
             if (gaps := np.abs(residuals).max(axis=0)).max() <= params.tol:
                 break
             if step < _MOST_REFINEMENTS:
-                change, shift = solve(residuals)
+                change, shift = solve(residuals, is_refinement=True)
                 coefficients, intercepts = coefficients + change, intercepts + shift
         norms = (coefficients * fitted).sum(axis=0)
         objectives = norms, (norms + (coefficients * errors).sum(axis=0)) / 2
@@ -133,7 +133,7 @@ class ExactSquares(_Squares):
 
     def _solver(
         self, params: Params, points: Points, prices: Floats
-    ) -> Callable[[Floats], tuple[Floats, Floats]]:
+    ) -> Callable[..., tuple[Floats, Floats]]:
         """From targets to coefficients that sum to zero, and intercepts."""
         kernel, workers, size = params.formula, self.resources.workers, len(points)
         order = np.argsort(row_hash(np.arange(size)))
@@ -155,11 +155,12 @@ class ExactSquares(_Squares):
         # Float64 is for other kernels or a huge C, which iterations do not suit.
         tol = params.tol / 2 if points.dense.dtype == np.float32 else 0.0
 
-        def solve(targets: Floats) -> tuple[Floats, Floats]:
+        def solve(targets: Floats, is_refinement: bool = False) -> tuple[Floats, Floats]:
             centred = targets[order] - (means := targets.mean(axis=0))
             unit = np.abs(centred).max() or 1.0  # One `tol` then suits the side of ones too.
             sides = np.column_stack([np.ones(size), centred / unit])
-            sides[order] = _solved(system, sides, params, tol / max(unit, 1))
+            aim = min(tol / unit, _ROUGHEST_REFINEMENT) if is_refinement else tol / max(unit, 1)
+            sides[order] = _solved(system, sides, params, aim)
             of_ones, found = sides[:, :1], unit * sides[:, 1:]
             shifts = found.sum(axis=0) / of_ones.sum()
             return found - of_ones * shifts, means + shifts
