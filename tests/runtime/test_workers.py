@@ -65,27 +65,16 @@ def test_an_outer_limit_on_threads_is_respected_and_restored():
 
 
 def test_ctrl_c_while_the_threads_start_leaves_none_working(monkeypatch):
-    submit, begun, done = ThreadPoolExecutor.submit, threading.Event(), []
+    submit, done = ThreadPoolExecutor.submit, []
 
     def interrupted(*given):
         submit(*given)
-        begun.wait(30)
         raise KeyboardInterrupt
 
-    def task(item):
-        begun.set()
-        try:
-            while True:
-                workers.check()
-        finally:
-            done.append(item)
-
     monkeypatch.setattr(ThreadPoolExecutor, "submit", interrupted)
-    with start_workers(2) as workers:
-        with pytest.raises(KeyboardInterrupt):
-            workers.map(task, range(10))
-        assert done == [0]
-    assert done == [0]
+    with pytest.raises(KeyboardInterrupt), start_workers(2) as workers:
+        workers.map(done.append, range(10))
+    assert done == []
 
 
 def blas_threads():

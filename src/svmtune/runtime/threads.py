@@ -127,7 +127,7 @@ class Workers:
         if serial or self._busy or self.count == 1 or len(items) < 2:
             return [task(item) for item in items]
         results: list[Any] = [None] * len(items)
-        pending, errors = deque(enumerate(items)), list[BaseException]()
+        pending, errors = deque[tuple[int, Item]](), list[BaseException]()
 
         def drain(working: "threading.Lock") -> None:
             _wait_for([starting])
@@ -149,6 +149,7 @@ class Workers:
             with starting:  # The pool loses a thread if a task interrupts it while it starts one.
                 for working in others:
                     self._helpers.submit(drain, working)
+                pending.extend(enumerate(items))
             drain(own)
             _wait_for(others)
         finally:  # After Ctrl-C a helper may be at work, or may yet start and find nothing to do.
