@@ -58,6 +58,13 @@ def test_iterations_that_would_cost_more_than_the_factorisation_end_early(monkey
     assert 0 < sum(counts) <= 12  # The whole factorisation costs as much as 25.
 
 
+def test_where_iterations_overflow_the_factorisation_is_finished(monkeypatch):
+    monkeypatch.setattr(cholesky, "_iterate", lambda *_: np.inf)
+    sides = sides_for(matrix := laplacian(701, 0.1), 1)
+    found = system_of(matrix, np.float64).solve(sides, 1e-3)
+    assert np.abs(matrix @ found - sides).max() < 1e-9
+
+
 def test_a_large_system_with_many_sides_is_factorised_outright(monkeypatch):
     monkeypatch.setattr(cholesky, "_LARGE", 700)
     sides = sides_for(matrix := laplacian(1024, 0.1), 4)

@@ -124,8 +124,10 @@ class Cholesky:
             matrix = self._values, self._ends, self._n_done, diagonal
             if (worst := _iterate(*matrix, state, sizes, tol, n_per_call)) <= tol:
                 return np.asarray(state[0])
+            if not math.isfinite(worst):
+                break
             is_on_pace = count * math.log(worst / tol) < affordable * math.log(first / worst)
-            if math.isnan(worst) or (count >= n_to_judge and not is_on_pace):
+            if count >= n_to_judge and not is_on_pace:
                 break
         return None
 
