@@ -81,7 +81,11 @@ def set_line(_: Any, matrix: Any, row: Any, column: Any, line: Any) -> Any:
     return numba.void(matrix, numba.intp, numba.intp, line), emit
 
 
-@in_llvm(lambda matrix, n_bytes: _values_at(np.zeros((1, n_bytes), matrix.dtype), 0, 0, n_bytes))
+def _zeros(matrix: Floats, n_bytes: int) -> Floats:
+    return np.zeros(n_bytes // matrix.itemsize, matrix.dtype).view(_InterpretedLine)
+
+
+@in_llvm(_zeros)
 def zero_line(_: Any, matrix: Any, n_bytes: Any) -> Any:
     """A line of zeros in the matrix's precision."""
     line = _Line(matrix.dtype, n_bytes.literal_value)
